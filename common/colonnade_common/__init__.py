@@ -1,0 +1,1 @@
+"""What every role shares. Private: the public API is what `colonnade` exports."""

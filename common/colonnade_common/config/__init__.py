@@ -1,0 +1,1 @@
+"""The schema of federation.toml. Nothing here imports a numerical library."""

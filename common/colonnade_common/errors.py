@@ -1,0 +1,51 @@
+"""Failures that users see. Each has an exit status, and a separate text for peers."""
+
+
+class ColonnadeError(Exception):
+    """A failure whose message names the cause and the remedy.
+
+    The message stays on this machine, so it may quote columns and cells. Peers get `public` alone.
+    """
+
+    exit_status = 1
+    default_public = "failed; its own log has the cause."
+
+    def __init__(self, message: str, *, public: str | None = None) -> None:
+        super().__init__(message)
+        self.public = public or self.default_public
+
+
+class ConfigError(ColonnadeError):
+    """A setting is missing, unknown or impossible."""
+
+    exit_status = 2
+    default_public = "has a fault in its settings; its own log has the cause."
+
+
+class DataError(ColonnadeError):
+    """A table or a saved model cannot be used."""
+
+    exit_status = 2
+    default_public = "cannot use its data; its own log has the cause."
+
+
+class PeerError(ColonnadeError):
+    """Another party is absent, unauthorised or broke the protocol. The message holds no data, so peers may read it."""
+
+    exit_status = 3
+
+    def __init__(self, message: str, *, public: str | None = None) -> None:
+        super().__init__(message, public=public or message)
+
+
+class LinkLostError(PeerError):
+    """A link dropped. The job can go on from its last checkpoint once the peer is back."""
+
+
+class PolicyError(ColonnadeError):
+    """A party refuses the job. The message holds no data, so peers may read it."""
+
+    exit_status = 4
+
+    def __init__(self, message: str, *, public: str | None = None) -> None:
+        super().__init__(message, public=public or message)

@@ -1,0 +1,1 @@
+"""Authenticated, counted streams of typed messages between two parties."""

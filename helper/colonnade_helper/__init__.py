@@ -1,0 +1,1 @@
+"""The helper: it holds no data, matches opaque tags and deals randomness."""
