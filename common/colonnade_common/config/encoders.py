@@ -1,0 +1,70 @@
+"""A client's part of the split network. A client takes these from the server, so every size has a bound."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from colonnade_common.config.base import Settings
+
+MAX_WIDTH = 2048
+MAX_LAYERS = 8
+
+Layers = Annotated[list[Annotated[int, Field(ge=1, le=MAX_WIDTH)]], Field(min_length=1, max_length=MAX_LAYERS)]
+
+
+class MlpSettings(Settings):
+    """Fully connected layers."""
+
+    kind: Literal["mlp"] = Field(default="mlp", description="The kind of encoder.")
+    layers: Layers | None = Field(
+        default=None,
+        description="The width of each layer; the last is the cut. By default 32, then 16 or the prepared width if that is less.",
+    )
+
+
+class DdsaeSettings(Settings):
+    """A deep denoising sparse autoencoder, pretrained at the client without labels."""
+
+    kind: Literal["ddsae"] = Field(default="ddsae", description="The kind of encoder.")
+    form: Literal["dense", "convolutional"] | None = Field(
+        default=None, description="By default convolutional for signals and dense for columns."
+    )
+    layers: Layers | None = Field(
+        default=None,
+        description="Hidden layers before the code. Dense: widths, by default 256, 128. "
+        "Convolutional: channels, by default 32, 48, 64; each layer halves the time steps.",
+    )
+    code: int | None = Field(
+        default=None,
+        ge=1,
+        le=MAX_WIDTH,
+        description="Units in the code. Dense: 64 by default, or the prepared width if that is less. "
+        "Convolutional: units for each remaining time step, by default 4.",
+    )
+    cut: int = Field(
+        default=64,
+        ge=1,
+        le=MAX_WIDTH,
+        description="The width of the convolutional form's cut. The dense form's cut is its code.",
+    )
+    noise: float = Field(
+        default=0.1,
+        ge=0,
+        le=10,
+        description="Deviation of the Gaussian noise added to the standardised input in pretraining.",
+    )
+    dropout: float = Field(default=0.3, ge=0, lt=1, description="The share of hidden units dropped in training.")
+    sparsity: float = Field(default=0.05, gt=0, lt=1, description="The target for each code unit's mean activation.")
+    sparsity_weight: float = Field(
+        default=0.1, ge=0, le=1000, description="The weight of the KL penalty, averaged over the code's units."
+    )
+    epochs: int = Field(default=50, ge=0, le=1000, description="Passes over the training rows in pretraining.")
+    batch_size: int = Field(default=64, ge=1, le=4096, description="Rows in each pretraining batch.")
+    learning_rate: float = Field(default=0.001, gt=0, le=1, description="Adam's step size in pretraining.")
+
+
+def _mlp_unless_named(value: object) -> object:
+    return {"kind": "mlp", **value} if isinstance(value, dict) else value
+
+
+Encoder = Annotated[MlpSettings | DdsaeSettings, Field(discriminator="kind"), BeforeValidator(_mlp_unless_named)]
