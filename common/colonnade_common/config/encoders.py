@@ -18,7 +18,8 @@ class MlpSettings(Settings):
     kind: Literal["mlp"] = Field(default="mlp", description="The kind of encoder.")
     layers: Layers | None = Field(
         default=None,
-        description="The width of each layer; the last is the cut. By default 32, then 16 or the prepared width if that is less.",
+        description="The width of each layer; the last is the cut. "
+        "By default 32, then 16 or the prepared width if that is less.",
     )
 
 
@@ -46,6 +47,13 @@ class DdsaeSettings(Settings):
         ge=1,
         le=MAX_WIDTH,
         description="The width of the convolutional form's cut. The dense form's cut is its code.",
+    )
+    window: int | None = Field(
+        default=None,
+        ge=1,
+        le=10_000_000,
+        description="The convolutional form trains on random stretches of this many samples, and scores whole signals. "
+        "By default it trains on whole signals.",
     )
     noise: float = Field(
         default=0.1,

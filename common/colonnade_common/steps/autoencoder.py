@@ -1,0 +1,39 @@
+"""Training for the `autoencoder` step: a tanh encoder layer, a linear decoder layer and squared error."""
+
+import math
+
+import numpy as np
+import torch
+from torch import nn
+
+from colonnade_common.arrays import Floats
+from colonnade_common.config.steps import MAX_COMPONENTS, AutoencoderSettings
+from colonnade_common.networks.adam import FusedAdam
+from colonnade_common.networks.layers import seeded
+from colonnade_common.steps.blocks import centred, column_means, row_blocks
+from colonnade_common.steps.projections import Projection
+
+
+def fit_autoencoder(settings: AutoencoderSettings, matrix: Floats, *, seed: int) -> Projection:
+    rows, columns = matrix.shape
+    width = min(MAX_COMPONENTS, max(1, math.ceil(round(settings.ratio * columns, 9))))
+    means = column_means(matrix)
+    # One scale for all columns keeps tanh out of saturation and leaves their relative weight in the loss alone.
+    squares = sum(float((centred(matrix[block], means) ** 2).sum()) for block in row_blocks(matrix))
+    scale = math.sqrt(squares / matrix.size) or 1.0
+    with seeded(seed):
+        encoder, decoder = nn.Linear(columns, width), nn.Linear(width, columns)
+    parameters = [*encoder.parameters(), *decoder.parameters()]
+    # Adam moves every weight at the same pace, so a unit's input moves in proportion to the number of columns.
+    first_rate = settings.learning_rate or min(0.01, 1 / columns)
+    optimiser = FusedAdam(parameters, learning_rate=first_rate)
+    random = np.random.default_rng(seed)
+    with torch.enable_grad():
+        for step in range(settings.steps):
+            chosen = random.choice(rows, min(rows, settings.batch_size), replace=False)
+            batch = torch.from_numpy(centred(matrix[chosen], means) / scale).float()
+            loss = nn.functional.mse_loss(decoder(encoder(batch).tanh()), batch)
+            optimiser.learning_rate = first_rate * (1 - step / settings.steps)
+            optimiser.step(torch.autograd.grad(loss, parameters))
+    weights = np.ascontiguousarray(encoder.weight.detach().numpy().T, np.float64) / scale
+    return Projection(means, weights, encoder.bias.detach().numpy().copy())
