@@ -1,0 +1,144 @@
+"""Keys and certificates. A party's name and role are a DNS name in its certificate."""
+
+import datetime
+from dataclasses import dataclass
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from colonnade_common.config.network import TlsSettings
+from colonnade_common.errors import ConfigError
+
+_CLOCK_SKEW = datetime.timedelta(hours=1)
+
+
+@dataclass(frozen=True, repr=False)
+class Credentials:
+    """What one party needs for mutual TLS, as PEM."""
+
+    authority: bytes
+    chain: bytes
+    key: bytes
+
+    @classmethod
+    def load(cls, tls: TlsSettings) -> "Credentials":
+        credentials = cls(_read(tls.authority, "authority"), _read(tls.certificate, "certificate"), _read(tls.key, "key"))
+        _parse_certificate(credentials.authority, tls.authority)
+        certificate = _parse_certificate(credentials.chain, tls.certificate)
+        try:
+            key = serialization.load_pem_private_key(credentials.key, password=None)
+        except (ValueError, TypeError, UnsupportedAlgorithm):
+            raise ConfigError(f"{tls.key} is not a PEM private key without a passphrase.") from None
+        if key.public_key() != certificate.public_key():
+            raise ConfigError(f"{tls.key} is not the key of {tls.certificate}. Set the matching pair under [tls].")
+        if certificate.not_valid_after_utc < datetime.datetime.now(datetime.UTC):
+            raise ConfigError(f"{tls.certificate} expired on {certificate.not_valid_after_utc:%Y-%m-%d}. Request a new one.")
+        return credentials
+
+
+@dataclass(frozen=True, repr=False)
+class Authority:
+    """A federation's own certificate authority."""
+
+    certificate: x509.Certificate
+    key: ec.EllipticCurvePrivateKey
+
+    @classmethod
+    def create(cls, *, days: int) -> "Authority":
+        key = new_key()
+        identifier = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
+        name = _subject(f"Colonnade authority {identifier.digest[:4].hex()}")
+        certificate = (
+            _builder(name, name, key.public_key(), days)
+            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+            .add_extension(_key_usage(signs_certificates=True), critical=True)
+            .sign(key, hashes.SHA256())
+        )
+        return cls(certificate, key)
+
+    def sign(self, public_key: CertificatePublicKeyTypes, certificate_name: str, *, days: float) -> x509.Certificate:
+        purposes = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
+        return (
+            _builder(_subject(certificate_name), self.certificate.subject, public_key, days)
+            .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+            .add_extension(_key_usage(signs_certificates=False), critical=True)
+            .add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
+            .add_extension(x509.SubjectAlternativeName([x509.DNSName(certificate_name)]), critical=False)
+            .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key()), critical=False)
+            .sign(self.key, hashes.SHA256())
+        )
+
+    def issue(self, certificate_name: str, *, days: float) -> Credentials:
+        """Make a party's key here as well. That is for trials: a real site makes its own."""
+        key = new_key()
+        certificate = self.sign(key.public_key(), certificate_name, days=days)
+        return Credentials(certificate_pem(self.certificate), certificate_pem(certificate), key_pem(key))
+
+
+def new_key() -> ec.EllipticCurvePrivateKey:
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def key_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
+    return key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+
+
+def certificate_pem(certificate: x509.Certificate) -> bytes:
+    return certificate.public_bytes(serialization.Encoding.PEM)
+
+
+def names_in(pem: bytes) -> frozenset[str]:
+    """Return the DNS names of the first certificate in `pem`, in lower case."""
+    try:
+        names = x509.load_pem_x509_certificate(pem).extensions.get_extension_for_class(x509.SubjectAlternativeName)
+    except x509.ExtensionNotFound:
+        return frozenset()
+    return frozenset(name.lower() for name in names.value.get_values_for_type(x509.DNSName))
+
+
+def _read(path: Path, setting: str) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise ConfigError(
+            f"cannot read {path}: {error.strerror}. Make keys with `colonnade keys` or `colonnade provision`, "
+            f"or set {setting} under [tls]."
+        ) from None
+
+
+def _parse_certificate(pem: bytes, path: Path) -> x509.Certificate:
+    try:
+        return x509.load_pem_x509_certificate(pem)
+    except ValueError:
+        raise ConfigError(f"{path} is not a PEM certificate.") from None
+
+
+def _subject(common_name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name[:64])])
+
+
+def _builder(subject: x509.Name, issuer: x509.Name, key: CertificatePublicKeyTypes, days: float) -> x509.CertificateBuilder:
+    now = datetime.datetime.now(datetime.UTC)
+    end = now + datetime.timedelta(days=days)
+    return x509.CertificateBuilder(
+        issuer, subject, key, x509.random_serial_number(), min(now, end) - _CLOCK_SKEW, end
+    ).add_extension(x509.SubjectKeyIdentifier.from_public_key(key), critical=False)
+
+
+def _key_usage(*, signs_certificates: bool) -> x509.KeyUsage:
+    return x509.KeyUsage(
+        digital_signature=True,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=signs_certificates,
+        crl_sign=signs_certificates,
+        encipher_only=False,
+        decipher_only=False,
+    )

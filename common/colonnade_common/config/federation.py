@@ -1,0 +1,89 @@
+"""The whole of federation.toml. One schema serves a local trial and each real site."""
+
+from typing import Self
+
+from pydantic import Field, field_validator, model_validator
+
+from colonnade_common.config.base import Settings
+from colonnade_common.config.job import JobSettings
+from colonnade_common.config.linear import LinearSettings
+from colonnade_common.config.network import (
+    HELPER,
+    SERVER,
+    NetworkSettings,
+    TlsSettings,
+    default_certificate_name,
+    is_party_name,
+)
+from colonnade_common.config.parties import ClientSettings, HelperSettings, ServerSettings
+from colonnade_common.config.privacy import LabelPrivacy
+from colonnade_common.config.select import SelectSettings
+from colonnade_common.config.splitnn import SplitnnSettings
+from colonnade_common.config.trees import TreesSettings
+from colonnade_common.errors import ConfigError
+
+MAX_CLIENTS = 64
+
+
+class Federation(Settings):
+    job: JobSettings = Field(JobSettings(), description="What to train, and how to divide the rows.")
+    select: SelectSettings | None = Field(None, description="Secure feature selection before any model, if present.")
+    splitnn: SplitnnSettings = Field(SplitnnSettings(), description="The split network.")
+    linear: LinearSettings = Field(LinearSettings(), description="Linear models.")
+    trees: TreesSettings = Field(TreesSettings(), description="Boosted trees.")
+    privacy: LabelPrivacy = Field(LabelPrivacy(), description="Defences for the server's labels.")
+    server: ServerSettings = Field(ServerSettings(), description="The party that holds the labels.")
+    helper: HelperSettings = Field(HelperSettings(), description="The party that holds no data.")
+    clients: dict[str, ClientSettings] = Field(
+        {}, max_length=MAX_CLIENTS, description="One table for each client. At the server, this is the roster."
+    )
+    tls: TlsSettings = Field({}, validate_default=True, description="This party's certificates.")  # type: ignore[arg-type]
+    network: NetworkSettings = Field(NetworkSettings(), description="This party's timeouts.")
+
+    @field_validator("clients")
+    @classmethod
+    def _names_are_usable(cls, clients: dict[str, ClientSettings]) -> dict[str, ClientSettings]:
+        for name in clients:
+            if not is_party_name(name) or name.lower() in (SERVER, HELPER):
+                raise ValueError(
+                    f'"{name}" cannot name a client; use up to 40 letters, digits, - and _, '
+                    'starting with a letter, and neither "server" nor "helper"'
+                )
+        return clients
+
+    @model_validator(mode="after")
+    def _certificates_tell_parties_apart(self) -> Self:
+        seen: dict[str, str] = {}
+        for party in (SERVER, HELPER, *self.clients):
+            if (other := seen.setdefault(self.certificate_name(party).lower(), party)) != party:
+                raise ValueError(f"{other} and {party} would share one certificate name; rename one of them")
+        return self
+
+    def certificate_name(self, party: str) -> str:
+        settings = self.server if party == SERVER else self.helper if party == HELPER else self.clients[party]
+        return settings.certificate_name or default_certificate_name(party)
+
+    @property
+    def helper_address(self) -> str | None:
+        return self.helper.address if self.helper.enabled else None
+
+    def groups(self) -> list[list[str]]:
+        """Return the clients that feed each input of the model: a relay group's members, or one client."""
+        groups: dict[tuple[bool, str], list[str]] = {}
+        for name, client in self.clients.items():
+            groups.setdefault((client.relay is None, client.relay or name), []).append(name)
+        return list(groups.values())
+
+
+def require(config: Federation, *keys: str) -> None:
+    """Raise for all the dotted `keys` that a role needs and the file leaves out."""
+
+    def value(key: str) -> object:
+        node: object = config
+        for part in key.split("."):
+            node = node[part] if isinstance(node, dict) else getattr(node, part)
+        return node
+
+    faults = [key.rpartition(".") for key in keys if value(key) in (None, [])]
+    if faults:
+        raise ConfigError("\n".join(f"{name} is not set. Add it under [{table}]." for table, _, name in faults))

@@ -1,0 +1,65 @@
+"""Addresses, names, certificates and timeouts. Each party's own file decides these for it."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from colonnade_common.config.base import FilePath, Settings
+
+SERVER, HELPER = "server", "helper"
+
+
+def is_party_name(name: str) -> bool:
+    # Names become folder names and labels of a DNS name.
+    return re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,39}", name) is not None
+
+
+def default_certificate_name(party: str) -> str:
+    if party in (SERVER, HELPER):
+        return f"{party}.colonnade"
+    return f"{party.lower().replace('_', '-').rstrip('-')}.client.colonnade"
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    return host.strip("[]"), int(port)
+
+
+def _check_address(address: str) -> str:
+    if not re.fullmatch(r"([\w.-]+|\[[0-9A-Fa-f:.]+\]):\d{1,5}", address) or not 0 < host_and_port(address)[1] < 65536:
+        raise ValueError('write HOST:PORT, such as "127.0.0.1:7400"')
+    return address
+
+
+Address = Annotated[str, AfterValidator(_check_address)]
+
+
+class TlsSettings(Settings):
+    authority: FilePath = Field(
+        Path("keys/authority.pem"), validate_default=True, description="The certificates of the authorities to trust."
+    )
+    certificate: FilePath = Field(
+        Path("keys/certificate.pem"),
+        validate_default=True,
+        description="This party's certificate, followed by any intermediate ones.",
+    )
+    key: FilePath = Field(Path("keys/key.pem"), validate_default=True, description="This party's private key.")
+
+
+class NetworkSettings(Settings):
+    keepalive_seconds: float = Field(10, ge=0.1, le=3600, description="How often a quiet link is pinged.")
+    silence_seconds: float = Field(
+        20, ge=0.1, le=3600, description="A link counts as dropped when a ping goes unanswered this long."
+    )
+    rejoin_seconds: float = Field(
+        120, ge=0, description="How long a job waits for a party whose link dropped, before it names it and fails."
+    )
+    reply_seconds: float = Field(
+        3600, gt=0, description="How long to wait for a connected peer's next message. It must cover local pretraining."
+    )
+    redial_seconds: float = Field(2, gt=0, description="The longest pause between two attempts to dial.")
+    transcripts: FilePath | None = Field(
+        None, description="A folder in which to record every message that this party receives, for an audit."
+    )

@@ -1,0 +1,74 @@
+"""The tables that describe each party."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from colonnade_common.config.base import Settings
+from colonnade_common.config.encoders import Encoder, MlpSettings
+from colonnade_common.config.network import Address
+from colonnade_common.config.policy import Policy
+from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.config.signal import SignalSettings
+from colonnade_common.config.steps import Step
+from colonnade_common.config.table import TableSettings
+
+MAX_STEPS = 16
+
+# `positive = 1` and `positive = true` mean the label as it is written in the table.
+_LabelText = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, int | float) else value)]
+
+
+class Listening(Settings):
+    address: Address | None = Field(None, description="What the others dial. `colonnade run` needs none.")
+    listen: Address | None = Field(None, description="Where to listen, if that differs from `address`.")
+
+
+class Named(Settings):
+    certificate_name: str | None = Field(
+        None,
+        max_length=253,
+        description="The DNS name in this party's certificate, if an institution's authority issued it.",
+    )
+
+
+class Encoding(Settings):
+    prepare: list[Step] = Field([], max_length=MAX_STEPS, description="Column steps, applied in order.")
+    encoder: Encoder = Field(MlpSettings(), description="This party's part of the split network.")
+
+
+class DataParty(Named, Encoding, TableSettings):
+    device: str = Field("cpu", description='Where torch computes, such as "cpu", "cuda" or "cuda:1".')
+
+
+class ServerSettings(Listening, DataParty):
+    label: str | list[str] | None = Field(None, description="The label column, or a list of them for multilabel.")
+    positive: _LabelText | None = Field(
+        None, description="The positive class of two. Not needed for 0/1, false/true or no/yes."
+    )
+
+    @property
+    def label_names(self) -> list[str]:
+        return [self.label] if isinstance(self.label, str) else self.label or []
+
+
+class HelperSettings(Listening, Named):
+    enabled: bool = Field(True, description="Without a helper, only the split network can be trained.")
+    fingerprint: str | None = Field(
+        None, description="The SHA-256 fingerprint of the helper's certificate. Any other helper is refused."
+    )
+
+
+class ClientSettings(DataParty):
+    seed: int | None = Field(
+        None, ge=0, lt=2**63, description="Makes this site's part repeatable. Random by default. Keep it secret."
+    )
+    relay: str | None = Field(
+        None,
+        min_length=1,
+        max_length=100,
+        description="The relay group: clients that hold the same columns for different rows. The site must set it too.",
+    )
+    signal: SignalSettings | None = Field(None, description="Signals as input, in place of the table's columns.")
+    privacy: ColumnPrivacy = Field(ColumnPrivacy(), description="Defences for this client's columns.")
+    policy: Policy = Field(Policy(), description="The site's own rules.")

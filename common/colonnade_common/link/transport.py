@@ -1,0 +1,79 @@
+"""The one place that builds gRPC channels and servers."""
+
+import ipaddress
+from contextlib import suppress
+
+import grpc
+
+from colonnade_common.certificates import Credentials
+from colonnade_common.config.network import NetworkSettings, host_and_port
+from colonnade_common.errors import ConfigError
+
+SERVICE, METHOD = "colonnade.v1.Link", "Open"
+
+_Options = list[tuple[str, int | str]]
+
+
+def _liveness(network: NetworkSettings) -> _Options:
+    timeout = int(network.silence_seconds * 1000)
+    return [
+        # Pings find a dead link, and keep proxies from cutting a quiet one.
+        ("grpc.keepalive_time_ms", int(network.keepalive_seconds * 1000)),
+        ("grpc.keepalive_timeout_ms", timeout),
+        # Without this one, a dead link goes unnoticed for a minute whatever the timeout above.
+        ("grpc.http2.ping_timeout_ms", timeout),
+        ("grpc.http2.max_pings_without_data", 0),
+        ("grpc.keepalive_permit_without_calls", 1),
+    ]
+
+
+def open_channel(
+    address: str, *, certificate_name: str, credentials: Credentials | None, network: NetworkSettings
+) -> grpc.aio.Channel:
+    options: _Options = [
+        *_liveness(network),
+        # Each link has its own connection, so that socket bytes belong to it.
+        ("grpc.use_local_subchannel_pool", 1),
+        # A stream is never replayed, so gRPC need not keep copies of what it sent.
+        ("grpc.enable_retries", 0),
+    ]
+    if is_loopback(host_and_port(address)[0]):
+        # https_proxy would capture even 127.0.0.1.
+        options.append(("grpc.enable_http_proxy", 0))
+    if credentials is None:
+        return grpc.aio.insecure_channel(f"dns:///{address}", options)
+    # The certificate proves a role, whichever address leads to it.
+    options.append(("grpc.ssl_target_name_override", certificate_name))
+    tls = grpc.ssl_channel_credentials(credentials.authority, credentials.key, credentials.chain)
+    return grpc.aio.secure_channel(f"dns:///{address}", tls, options)
+
+
+def bind_server(address: str, *, credentials: Credentials | None, network: NetworkSettings) -> grpc.aio.Server:
+    options: _Options = [
+        *_liveness(network),
+        # Otherwise two servers share a port silently.
+        ("grpc.so_reuseport", 0),
+        # Otherwise a peer is dropped for pinging too often.
+        ("grpc.http2.min_ping_interval_without_data_ms", 100),
+        ("grpc.http2.max_ping_strikes", 0),
+    ]
+    server = grpc.aio.server(options=options)
+    try:
+        if credentials is None:
+            server.add_insecure_port(address)
+        else:
+            pair = (credentials.key, credentials.chain)
+            tls = grpc.ssl_server_credentials([pair], credentials.authority, require_client_auth=True)
+            server.add_secure_port(address, tls)
+    except RuntimeError:
+        raise ConfigError(
+            f"cannot listen on {address}: the port is taken, or the address is not this machine's. "
+            "Stop what uses it, or set another `listen` address."
+        ) from None
+    return server
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"

@@ -1,0 +1,1 @@
+"""What a party keeps on disk: models and checkpoints."""

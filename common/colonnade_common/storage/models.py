@@ -1,0 +1,77 @@
+"""One party's part of a model on disk. docs/model-format.md describes the files."""
+
+import hashlib
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors.numpy
+
+from colonnade_common.config.job import ModelName
+from colonnade_common.errors import DataError
+from colonnade_common.files import write_atomically, write_json
+from colonnade_common.state import State, combine, separate
+
+FORMAT = 1
+_MANIFEST, _OUTLINE, _ARRAYS = "manifest.json", "model.json", "arrays.safetensors"
+
+
+@dataclass(frozen=True)
+class ModelPart:
+    job: str
+    party: str
+    model: ModelName
+    state: State
+
+
+def save_part(job_folder: Path, part: ModelPart) -> None:
+    """Write `job_folder`/model, which appears whole or not at all."""
+    outline, arrays = separate(part.state)
+    files = {_OUTLINE: outline.encode(), _ARRAYS: safetensors.numpy.save(arrays)}
+    partial, final = job_folder / ".model.partial", job_folder / "model"
+    for name, data in files.items():
+        write_atomically(partial / name, data)
+    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    manifest = {"format": FORMAT, "job": part.job, "party": part.party, "model": part.model, "files": hashes}
+    write_json(partial / _MANIFEST, manifest)
+    # Only an interrupted attempt at this same job can have left one.
+    shutil.rmtree(final, ignore_errors=True)
+    partial.replace(final)
+
+
+def load_part(job_folder: Path, *, party: str, job: str | None = None) -> ModelPart:
+    """Read `party`'s part, and refuse one that is damaged, another party's, or not from `job`."""
+    folder = job_folder / "model"
+    if not folder.is_dir():
+        raise DataError(
+            f"there is no model in {job_folder}. Name the folder that a finished training job wrote.",
+            public="has no part of this model.",
+        )
+    try:
+        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        if manifest["format"] > FORMAT:
+            raise DataError(f"{folder} has model format {manifest['format']}. Upgrade Colonnade to use it.")
+        found = ModelPart(manifest["job"], manifest["party"], manifest["model"], {})
+        hashes = {name: manifest["files"][name] for name in (_OUTLINE, _ARRAYS)}
+    except (OSError, ValueError, KeyError, TypeError):
+        raise _damaged(folder / _MANIFEST) from None
+    if found.party != party:
+        raise DataError(f"{folder} is the part of {found.party}, not of {party}.", public="has another party's part.")
+    if job is not None and found.job != job:
+        problem = f"is from training job {found.job}, but the server's is from {job}. Use parts of one job."
+        raise DataError(f"the model in {job_folder} {problem}", public=f"has a model part that {problem}")
+    outline, arrays = (_verified(folder / name, hashes[name]) for name in (_OUTLINE, _ARRAYS))
+    return ModelPart(found.job, party, found.model, combine(outline, safetensors.numpy.load(arrays)))
+
+
+def _verified(path: Path, sha256: str) -> bytes:
+    if not path.is_file() or hashlib.sha256(data := path.read_bytes()).hexdigest() != sha256:
+        raise _damaged(path)
+    return data
+
+
+def _damaged(path: Path) -> DataError:
+    return DataError(
+        f"{path} is missing or damaged. Restore it from a backup, or train again.", public="has a damaged model part."
+    )

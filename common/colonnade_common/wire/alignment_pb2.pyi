@@ -1,0 +1,34 @@
+from colonnade_common.wire import link_pb2 as _link_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class TagKey(_message.Message):
+    __slots__ = ("key",)
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    key: bytes
+    def __init__(self, key: _Optional[bytes] = ...) -> None: ...
+
+class Tags(_message.Message):
+    __slots__ = ("tags",)
+    TAGS_FIELD_NUMBER: _ClassVar[int]
+    tags: _link_pb2.Tensor
+    def __init__(self, tags: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...
+
+class Matches(_message.Message):
+    __slots__ = ("shared", "supplied")
+    SHARED_FIELD_NUMBER: _ClassVar[int]
+    SUPPLIED_FIELD_NUMBER: _ClassVar[int]
+    shared: _link_pb2.Tensor
+    supplied: _containers.RepeatedCompositeFieldContainer[_link_pb2.Tensor]
+    def __init__(self, shared: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., supplied: _Optional[_Iterable[_Union[_link_pb2.Tensor, _Mapping]]] = ...) -> None: ...
+
+class Points(_message.Message):
+    __slots__ = ("points",)
+    POINTS_FIELD_NUMBER: _ClassVar[int]
+    points: _link_pb2.Tensor
+    def __init__(self, points: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...

@@ -1,0 +1,59 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class OpenSession(_message.Message):
+    __slots__ = ("members",)
+    class Member(_message.Message):
+        __slots__ = ("name", "certificate_name", "group")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        CERTIFICATE_NAME_FIELD_NUMBER: _ClassVar[int]
+        GROUP_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        certificate_name: str
+        group: int
+        def __init__(self, name: _Optional[str] = ..., certificate_name: _Optional[str] = ..., group: _Optional[int] = ...) -> None: ...
+    MEMBERS_FIELD_NUMBER: _ClassVar[int]
+    members: _containers.RepeatedCompositeFieldContainer[OpenSession.Member]
+    def __init__(self, members: _Optional[_Iterable[_Union[OpenSession.Member, _Mapping]]] = ...) -> None: ...
+
+class SessionOpened(_message.Message):
+    __slots__ = ("session",)
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    def __init__(self, session: _Optional[str] = ...) -> None: ...
+
+class MaskSeed(_message.Message):
+    __slots__ = ("seed",)
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    seed: bytes
+    def __init__(self, seed: _Optional[bytes] = ...) -> None: ...
+
+class TrafficReport(_message.Message):
+    __slots__ = ("flows",)
+    class Flow(_message.Message):
+        __slots__ = ("sender", "receiver", "phase", "payload_bytes", "socket_bytes", "messages")
+        SENDER_FIELD_NUMBER: _ClassVar[int]
+        RECEIVER_FIELD_NUMBER: _ClassVar[int]
+        PHASE_FIELD_NUMBER: _ClassVar[int]
+        PAYLOAD_BYTES_FIELD_NUMBER: _ClassVar[int]
+        SOCKET_BYTES_FIELD_NUMBER: _ClassVar[int]
+        MESSAGES_FIELD_NUMBER: _ClassVar[int]
+        sender: str
+        receiver: str
+        phase: str
+        payload_bytes: int
+        socket_bytes: int
+        messages: int
+        def __init__(self, sender: _Optional[str] = ..., receiver: _Optional[str] = ..., phase: _Optional[str] = ..., payload_bytes: _Optional[int] = ..., socket_bytes: _Optional[int] = ..., messages: _Optional[int] = ...) -> None: ...
+    FLOWS_FIELD_NUMBER: _ClassVar[int]
+    flows: _containers.RepeatedCompositeFieldContainer[TrafficReport.Flow]
+    def __init__(self, flows: _Optional[_Iterable[_Union[TrafficReport.Flow, _Mapping]]] = ...) -> None: ...
+
+class CloseSession(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
