@@ -126,8 +126,9 @@ def _cache_records(folder: Path, settings: SignalSettings, references: Sequence[
     paths = (folder / reference.removesuffix(".hea").removesuffix(".dat") for reference in references)
     first_path = next(paths)
     first = _read_record(first_path, settings.leads, settings.column)
-    # Where no leads are chosen, later records must have the first one's, though in any order.
-    leads = settings.leads or (first.leads if len(set(first.leads)) == len(first.leads) else range(len(first.leads)))
+    # Later records must have the first one's leads, in any order. Leads without distinct names go by position.
+    has_names = all(first.leads) and len(set(first.leads)) == len(first.leads)
+    leads = first.leads if has_names else settings.leads or range(len(first.leads))
     try:
         scratch.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=scratch) as cache:
@@ -165,18 +166,23 @@ def _read_record(path: Path, leads: Sequence[str | int] | None, column: str) -> 
     import wfdb  # brings pandas, which nothing else in a client needs
 
     try:
-        names = [name or "" for name in wfdb.rdheader(str(path), rd_segments=True).sig_name]
-        positions = _lead_positions(leads or range(len(names)), names, path)
-        record = wfdb.rdrecord(str(path), channels=positions, return_res=32)
+        # Parsing the header is nearly all of the cost, so it is parsed alone only if the names differ from `leads`.
+        named = leads is not None and all(isinstance(lead, str) for lead in leads)
+        record = wfdb.rdrecord(str(path), channel_names=leads, return_res=32) if named else None
+        if record is None or record.sig_name != leads:
+            names = [name or "" for name in wfdb.rdheader(str(path), rd_segments=True).sig_name]
+            positions = _lead_positions(leads or range(len(names)), names, path)
+            record = wfdb.rdrecord(str(path), channels=positions, return_res=32)
     except FileNotFoundError as error:
         raise DataError(
-            f'{error.filename or path} does not exist. Check `folder` under the client\'s `signal`, and the column "{column}".'
+            f"{error.filename or path} does not exist. "
+            f'Check `folder` under the client\'s `signal`, and the column "{column}".'
         ) from error
     except DataError:
         raise
     except Exception as error:  # wfdb has no error type of its own, and a damaged file can raise nearly any
         raise DataError(f"{path} is not a readable WFDB record ({error}). Replace it, or remove its row.") from error
-    return _Record(record.p_signal.T.astype(np.float32), [names[position] for position in positions], record.fs)
+    return _Record(record.p_signal.T.astype(np.float32), record.sig_name, record.fs)
 
 
 def _lead_positions(leads: Sequence[str | int], names: Sequence[str], source: Path) -> list[int]:

@@ -61,10 +61,16 @@ class DdsaeSettings(Settings):
         le=10,
         description="Deviation of the Gaussian noise added to the standardised input in pretraining.",
     )
-    dropout: float = Field(default=0.3, ge=0, lt=1, description="The share of hidden units dropped in training.")
+    dropout: float = Field(
+        default=0.3,
+        ge=0,
+        lt=1,
+        description="The share of units dropped in training. "
+        "Dense: in each hidden layer of the encoder. Convolutional: just before the cut.",
+    )
     sparsity: float = Field(default=0.05, gt=0, lt=1, description="The target for each code unit's mean activation.")
     sparsity_weight: float = Field(
-        default=0.1, ge=0, le=1000, description="The weight of the KL penalty, averaged over the code's units."
+        default=1.0, ge=0, le=1000, description="The weight of the KL penalty, averaged over the code's units."
     )
     epochs: int = Field(default=50, ge=0, le=1000, description="Passes over the training rows in pretraining.")
     batch_size: int = Field(default=64, ge=1, le=4096, description="Rows in each pretraining batch.")

@@ -15,6 +15,8 @@ from colonnade_common.networks.encoder import EncoderNetwork
 from colonnade_common.networks.layers import seeded
 from colonnade_common.signals import Rows, batches, lead_moments
 
+DENSE_LAYERS = (256, 128)
+
 
 def sparsity_penalty(activations: Tensor, target: float) -> Tensor:
     """Return the mean over units of KL(Bernoulli(`target`) ‖ Bernoulli(the unit's mean activation))."""
@@ -110,7 +112,7 @@ class DenseDdsae(Ddsae):
     def __init__(self, settings: DdsaeSettings, shape: tuple[int, ...]) -> None:
         inputs = math.prod(shape)
         super().__init__(settings, shape, settings.code or min(64, inputs))
-        widths = [inputs, *(settings.layers or [256, 128]), self.width]
+        widths = [inputs, *(settings.layers or DENSE_LAYERS), self.width]
         self.encoder = nn.Sequential(nn.Flatten(), *_dense_layers(widths, settings.dropout))
         self.decoder = nn.Sequential(*_dense_layers(widths[::-1], dropout=0))
 

@@ -24,7 +24,8 @@ def equal_width_bins(values: Floats, bins: int) -> Indices:
     offsets = values.astype(np.float64) - values.min()
     # Whole numbers often sit on an edge. The nudge keeps them in one bin whatever rounding their scaling left.
     positions = offsets * (bins / (offsets.max() or 1)) + 1e-5
-    return np.minimum(positions.astype(np.intp), bins - 1)
+    codes: Indices = np.minimum(positions.astype(np.intp), bins - 1)
+    return codes
 
 
 class BinnedColumns:
@@ -67,7 +68,7 @@ class BinnedColumns:
         return np.minimum(1, information / np.where(mean_entropies > 0, mean_entropies, np.inf))
 
     def _mutual_information(self, tables: Indices) -> Floats:
-        """From tables of counts (bins × bins × pairs): n·I = Σ c log c over cells − the same over both margins + n log n."""
+        """For counts c (bins × bins × pairs), n·I = Σ c log c over cells − the same over each margin + n log n."""
         weigh = self._count_log_count.take
         first, second = tables.sum(axis=1), tables.sum(axis=0)
         totals = first.sum(axis=0)

@@ -108,7 +108,7 @@ class _Projector(ClassNamePrefixFeaturesOutMixin, _Step):
 
 
 class Pca(_Projector):
-    """Keep the principal components that hold the share `variance` (0.9 by default), or at most `components` of them."""
+    """Keep the principal components that hold the share `variance` (0.9 by default), or the first `components`."""
 
     def __init__(self, variance: float | None = None, *, components: int | None = None) -> None:
         self.variance = variance
