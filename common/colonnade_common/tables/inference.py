@@ -73,8 +73,7 @@ class Typist:
 
     @cached_property
     def _numeric(self) -> Mask:
-        numeric: Mask = np.isfinite(list(self._by_mark.values())).any(axis=0)
-        return numeric
+        return np.asarray(np.isfinite(list(self._by_mark.values())).any(axis=0))
 
     @cached_property
     def _datelike(self) -> Mask:
@@ -129,7 +128,7 @@ class Typist:
     def _stray(self, name: str, codes: Indices, words: Indices, kind: str) -> DataError:
         source = self._source
         word = quote(self._scan.vocabulary[int(codes[np.isin(codes, words).argmax()])].strip())
-        others = np.count_nonzero(np.isin(codes, words)) - 1
+        others = int(np.isin(codes, words).sum()) - 1
         remedies = [
             f"If it means a missing value, {source.setting('format.missing', f'[{word}]', f'--missing {word}')}."
         ]
@@ -206,7 +205,8 @@ class Typist:
         distinct, cells = len(np.unique(unified[unified >= 0])), repeats[unified >= 0].sum()
         free_text = distinct > MAX_INFERRED_CATEGORIES or distinct > max(_FEW, cells / 2) or distinct == cells >= 10
         if free_text and not declared:
-            remedy = f" To use it, {self._source.type_setting(name, 'category')}." if distinct <= MAX_CATEGORIES else ""
+            usable = distinct <= MAX_CATEGORIES and distinct < cells
+            remedy = f" If they are categories, {self._source.type_setting(name, 'category')}." if usable else ""
             self.notes.append(
                 f"Left out the column {quote(name)} as free text: it has {distinct:,} different values.{remedy}"
             )

@@ -1,0 +1,130 @@
+"""`colonnade split`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+
+def _columns(name: str, text: str, panel: str | None = None) -> Any:
+    return typer.Option(name, metavar="COL", help=text, rich_help_panel=panel, show_default=False)
+
+
+def _reading(name: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel="Reading the table", show_default=False)
+
+
+_DEALING = "Dealing the columns"
+
+
+def split(
+    table: Annotated[Path, typer.Argument(help="A CSV, Parquet, xlsx or MATLAB file.", show_default=False)],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the party files and federation.toml.")],
+    label: Annotated[list[str] | None, _columns("--label", "The column to predict; repeat it for multilabel.")] = None,
+    id_columns: Annotated[list[str] | None, _columns("--id", "The ID column. Without it, IDs are made up.")] = None,
+    clients: Annotated[int, typer.Option(min=1, metavar="N", help="How many clients share the columns.")] = 2,
+    positive: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="The positive one of two classes; by default the rarer.")
+    ] = None,
+    task: Annotated[
+        Literal["binary", "multiclass", "multilabel", "regression"] | None,
+        typer.Option(help="The task, where the labels suggest another."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Seeds the shuffles and the job.")] = 0,
+    method: Annotated[
+        Literal["contiguous", "random", "score"],
+        typer.Option(help="In order, at random, or by information about the label.", rich_help_panel=_DEALING),
+    ] = "contiguous",
+    server_columns: Annotated[
+        int, typer.Option(min=0, metavar="N", help="How many columns the server keeps.", rich_help_panel=_DEALING)
+    ] = 0,
+    quasi_identifiers: Annotated[
+        list[str] | None, _columns("--quasi-identifiers", "Columns that could identify a person.", _DEALING)
+    ] = None,
+    sensitive: Annotated[
+        list[str] | None, _columns("--sensitive", "Columns to keep away from the quasi-identifiers.", _DEALING)
+    ] = None,
+    drop: Annotated[list[str] | None, _columns("--drop", "Columns that no party gets.", _DEALING)] = None,
+    rows_by: Annotated[
+        str | None, _columns("--rows-by", "Make each shard a relay group, with a client for each value.", _DEALING)
+    ] = None,
+    no_header: Annotated[bool, _reading("--no-header", None, "Call the columns column_1, column_2 and so on.")] = False,
+    encoding: Annotated[str, _reading("--encoding", "NAME", "The encoding, if not UTF-8.")] = "utf-8",
+    separator: Annotated[str | None, _reading("--separator", "CHAR", "The character between cells.")] = None,
+    decimal: Annotated[Literal[".", ","] | None, _reading("--decimal", None, "The decimal mark.")] = None,
+    skip_rows: Annotated[int | None, _reading("--skip-rows", "N", "How many lines stand above the table.")] = None,
+    sheet: Annotated[str | None, _reading("--sheet", "NAME", "The sheet of a workbook.")] = None,
+    date_format: Annotated[str | None, _reading("--date-format", "FORMAT", "Such as %d/%m/%Y.")] = None,
+    missing: Annotated[list[str] | None, _reading("--missing", "TEXT", "Another spelling of a missing value.")] = None,
+    not_missing: Annotated[list[str] | None, _reading("--not-missing", "TEXT", "A real value, such as NA.")] = None,
+    types: Annotated[list[str] | None, _reading("--type", "COL=TYPE", "A type: number, category or date.")] = None,
+    duplicates: Annotated[
+        Literal["error", "first", "last"], _reading("--duplicates", None, "Which row to keep when an ID repeats.")
+    ] = "error",
+) -> None:
+    """Deal one table out to a server and clients, for a trial.
+
+    Options that take columns can be repeated, or given a list with commas.
+    """
+    from pydantic import ValidationError
+
+    from colonnade.splitting import split_table
+    from colonnade_common.config.table import TableSettings
+    from colonnade_common.errors import ConfigError
+    from colonnade_common.tables.cells import count, quote_some
+
+    form = {
+        "header": not no_header,
+        "encoding": encoding,
+        "separator": separator,
+        "decimal": decimal,
+        "skip_rows": skip_rows,
+        "sheet": sheet,
+        "date": date_format,
+        "missing": missing or [],
+        "not_missing": not_missing or [],
+    }
+    declared = {name: kind for name, _, kind in (entry.rpartition("=") for entry in types or [])}
+    if "" in declared or not set(declared.values()) <= {"number", "category", "date"}:
+        raise ConfigError("--type takes COL=number, COL=category or COL=date.")
+    try:
+        settings = TableSettings.model_validate(
+            {
+                "id": id_columns or None,
+                "exclude": drop or [],
+                "duplicates": duplicates,
+                "types": declared,
+                "format": form,
+            }
+        )
+    except ValidationError as error:
+        fault = error.errors()[0]
+        option = str(fault["loc"][-1]).replace("_", "-")
+        raise ConfigError(f"--{option}: {fault['msg'].removeprefix('Value error, ')}.") from None
+    result = split_table(
+        table,
+        out,
+        labels=label or [],
+        clients=clients,
+        settings=settings,
+        positive=positive,
+        task=task,
+        method=method,
+        seed=seed,
+        server_columns=server_columns,
+        quasi_identifiers=quasi_identifiers or [],
+        sensitive=sensitive or [],
+        rows_by=rows_by,
+    )
+    for note in result.notes:
+        typer.echo(note)
+    typer.echo(f"Wrote to {out}:")
+    width = max(len(party.name) for party in result.parties) + len(".csv")
+    for party in result.parties:
+        held = ["the labels"] if party.name == "server" else []
+        if party.columns:
+            held.append(f"{count(len(party.columns), 'column')} ({quote_some(party.columns, 4)})")
+        typer.echo(f"  {party.name + '.csv':{width}}  {count(len(party.rows), 'row')}, {' and '.join(held)}")
+    typer.echo(f"  {result.config.name}")
+    typer.echo(f"Next: {shlex.join(['colonnade', 'run', str(result.config), '--out', str(out / 'run')])}")
