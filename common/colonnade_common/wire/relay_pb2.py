@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x63olonnade/v1/relay.proto\x12\x0c\x63olonnade.v1\"Z\n\x08RelayKey\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x19\n\x11\x63\x65rtificate_chain\x18\x02 \x01(\x0c\x12\x12\n\npublic_key\x18\x03 \x01(\x0c\x12\x11\n\tsignature\x18\x04 \x01(\x0c\"1\n\tRelayKeys\x12$\n\x04keys\x18\x01 \x03(\x0b\x32\x16.colonnade.v1.RelayKey\"\x1d\n\x08HandOver\x12\x11\n\trecipient\x18\x01 \x01(\t\"?\n\x06Parcel\x12\x0e\n\x06sender\x18\x01 \x01(\t\x12\x12\n\nciphertext\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x63olonnade/v1/relay.proto\x12\x0c\x63olonnade.v1\"Z\n\x08RelayKey\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x19\n\x11\x63\x65rtificate_chain\x18\x02 \x01(\x0c\x12\x12\n\npublic_key\x18\x03 \x01(\x0c\x12\x11\n\tsignature\x18\x04 \x01(\x0c\"1\n\tRelayKeys\x12$\n\x04keys\x18\x01 \x03(\x0b\x32\x16.colonnade.v1.RelayKey\"\x1d\n\x08HandOver\x12\x11\n\trecipient\x18\x01 \x01(\t\"O\n\x06Parcel\x12\x0e\n\x06sender\x18\x01 \x01(\t\x12\x12\n\nciphertext\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\x12\x0e\n\x06serial\x18\x04 \x01(\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,5 +38,5 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_HANDOVER']._serialized_start=185
   _globals['_HANDOVER']._serialized_end=214
   _globals['_PARCEL']._serialized_start=216
-  _globals['_PARCEL']._serialized_end=279
+  _globals['_PARCEL']._serialized_end=295
 # @@protoc_insertion_point(module_scope)

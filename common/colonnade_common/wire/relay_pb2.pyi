@@ -31,11 +31,13 @@ class HandOver(_message.Message):
     def __init__(self, recipient: _Optional[str] = ...) -> None: ...
 
 class Parcel(_message.Message):
-    __slots__ = ("sender", "ciphertext", "signature")
+    __slots__ = ("sender", "ciphertext", "signature", "serial")
     SENDER_FIELD_NUMBER: _ClassVar[int]
     CIPHERTEXT_FIELD_NUMBER: _ClassVar[int]
     SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
     sender: str
     ciphertext: bytes
     signature: bytes
-    def __init__(self, sender: _Optional[str] = ..., ciphertext: _Optional[bytes] = ..., signature: _Optional[bytes] = ...) -> None: ...
+    serial: int
+    def __init__(self, sender: _Optional[str] = ..., ciphertext: _Optional[bytes] = ..., signature: _Optional[bytes] = ..., serial: _Optional[int] = ...) -> None: ...
