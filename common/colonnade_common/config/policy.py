@@ -26,3 +26,19 @@ class Policy(Settings):
     relay_with: list[str] = Field(
         [], description="The other members of this site's relay group: the only clients it hands its encoder to."
     )
+    # Once any of these three is set, the site serves only jobs that meet one of them.
+    max_code_epsilon: float | None = Field(
+        None,
+        gt=0,
+        description="Require a defence: serve a frozen split network if its `code_epsilon` is at most this, "
+        "and its `code_delta` at most the default. A site that requires any defence refuses jobs that meet none.",
+    )
+    max_bin_epsilon: float | None = Field(
+        None, gt=0, description="Require a defence: serve trees if their `bin_epsilon` is at most this."
+    )
+    min_decorrelation: float | None = Field(
+        None,
+        gt=0,
+        description="Require a defence: serve a split network that is not frozen "
+        "if its `decorrelation` is at least this.",
+    )

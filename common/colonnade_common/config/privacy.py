@@ -1,11 +1,53 @@
 """Defences: the server's for its labels, and a client's for its columns."""
 
+from pydantic import Field
+
 from colonnade_common.config.base import Settings
+
+USUAL_DELTA = 1e-5
 
 
 class LabelPrivacy(Settings):
     """The server's defences."""
 
+    label_epsilon: float | None = Field(
+        None,
+        ge=0.01,
+        le=20,
+        description="Train on labels changed by randomised response, with this ε for each row. "
+        "Each row is drawn once and keeps its draw in later jobs. Lower is more private. Not for regression.",
+    )
+    gradient_noise: float | None = Field(
+        None,
+        gt=0,
+        le=1e6,
+        description="Split network: add noise to the gradients that clients get, shaped to hide the labels. "
+        "This is its power as a multiple of the gradients' own. Its effect is measured, not proved.",
+    )
+
 
 class ColumnPrivacy(Settings):
     """A client's defences."""
+
+    code_epsilon: float | None = Field(
+        None,
+        ge=0.01,
+        le=1000,
+        description="Frozen split network: clip each row's code and add Gaussian noise, "
+        "with this ε for each row in each job. Lower is more private.",
+    )
+    code_delta: float = Field(USUAL_DELTA, ge=1e-12, le=0.01, description="The δ that goes with `code_epsilon`.")
+    decorrelation: float | None = Field(
+        None,
+        gt=0,
+        le=1000,
+        description="Split network, not frozen: the weight of a penalty on the distance correlation "
+        "between this client's input and its embeddings. Its effect is measured, not proved.",
+    )
+    bin_epsilon: float | None = Field(
+        None,
+        ge=0.01,
+        le=20,
+        description="Trees: send each cell's bin once, changed by randomised response with this ε for each cell, "
+        "and let the server train by itself. A row's ε is this times its columns.",
+    )
