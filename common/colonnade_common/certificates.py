@@ -25,9 +25,15 @@ class Credentials:
     chain: bytes
     key: bytes
 
+    @property
+    def certificate(self) -> x509.Certificate:
+        return x509.load_pem_x509_certificate(self.chain)
+
     @classmethod
     def load(cls, tls: TlsSettings) -> "Credentials":
-        credentials = cls(_read(tls.authority, "authority"), _read(tls.certificate, "certificate"), _read(tls.key, "key"))
+        credentials = cls(
+            _read(tls.authority, "authority"), _read(tls.certificate, "certificate"), _read(tls.key, "key")
+        )
         _parse_certificate(credentials.authority, tls.authority)
         certificate = _parse_certificate(credentials.chain, tls.certificate)
         try:
@@ -37,7 +43,9 @@ class Credentials:
         if key.public_key() != certificate.public_key():
             raise ConfigError(f"{tls.key} is not the key of {tls.certificate}. Set the matching pair under [tls].")
         if certificate.not_valid_after_utc < datetime.datetime.now(datetime.UTC):
-            raise ConfigError(f"{tls.certificate} expired on {certificate.not_valid_after_utc:%Y-%m-%d}. Request a new one.")
+            raise ConfigError(
+                f"{tls.certificate} expired on {certificate.not_valid_after_utc:%Y-%m-%d}. Request a new one."
+            )
         return credentials
 
 
@@ -85,11 +93,17 @@ def new_key() -> ec.EllipticCurvePrivateKey:
 
 
 def key_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
-    return key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
 
 
 def certificate_pem(certificate: x509.Certificate) -> bytes:
     return certificate.public_bytes(serialization.Encoding.PEM)
+
+
+def fingerprint_of(certificate: x509.Certificate) -> str:
+    return certificate.fingerprint(hashes.SHA256()).hex()
 
 
 def names_in(pem: bytes) -> frozenset[str]:
@@ -122,7 +136,9 @@ def _subject(common_name: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name[:64])])
 
 
-def _builder(subject: x509.Name, issuer: x509.Name, key: CertificatePublicKeyTypes, days: float) -> x509.CertificateBuilder:
+def _builder(
+    subject: x509.Name, issuer: x509.Name, key: CertificatePublicKeyTypes, days: float
+) -> x509.CertificateBuilder:
     now = datetime.datetime.now(datetime.UTC)
     end = now + datetime.timedelta(days=days)
     return x509.CertificateBuilder(

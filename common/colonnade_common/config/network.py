@@ -33,7 +33,16 @@ def _check_address(address: str) -> str:
     return address
 
 
+def plain_fingerprint(text: str) -> str:
+    """Return a SHA-256 fingerprint as 64 lower-case digits. OpenSSL and browsers print it with colons or spaces."""
+    digits = re.sub(r"[:\s]", "", text).lower()
+    if not re.fullmatch(r"[0-9a-f]{64}", digits):
+        raise ValueError("write the 64 hexadecimal digits that `colonnade check` prints at the helper")
+    return digits
+
+
 Address = Annotated[str, AfterValidator(_check_address)]
+Fingerprint = Annotated[str, AfterValidator(plain_fingerprint)]
 
 
 class TlsSettings(Settings):

@@ -4,27 +4,35 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import grpc
+from cryptography import x509
 
-from colonnade_common.certificates import Credentials
-from colonnade_common.config.network import NetworkSettings, host_and_port
-from colonnade_common.errors import LinkLostError, PeerError
+from colonnade_common.certificates import Credentials, certificate_pem, fingerprint_of
+from colonnade_common.config.network import NetworkSettings, host_and_port, plain_fingerprint
+from colonnade_common.errors import ConfigError, LinkLostError, PeerError
 from colonnade_common.link import sockets
 from colonnade_common.link.link import PROTOCOL_VERSION, Link
 from colonnade_common.link.traffic import Meter
-from colonnade_common.link.transport import METHOD, SERVICE, open_channel
-from colonnade_common.wire.link_pb2 import Frame, Hello, Welcome
+from colonnade_common.link.transport import IDENTIFY, METHOD, SERVICE, open_channel
+from colonnade_common.wire.link_pb2 import Hello, Identity, Inquiry, Welcome
 
 log = logging.getLogger(__name__)
 
+NOT_LISTENING = "nothing listens there"
+
 _FIRST_PAUSE_SECONDS = 0.02
 _HANG_UP_SECONDS = 2.0
+_SIGNS_OF_SILENCE = ("timed out", "timeout", "deadline", "endpoint closing", "unreachable", "no route")
 _QUIET_SECONDS = 3.0  # parties that start together find each other sooner than this
 
 
 class Dialler:
-    """Dials one peer as `name`, and accepts it only if its certificate holds `certificate_name`."""
+    """Dials one peer as `name`, and accepts it only if its certificate holds `certificate_name`.
+
+    With a `fingerprint`, that one certificate is accepted and no other, whoever signed it.
+    """
 
     def __init__(
         self,
@@ -35,7 +43,11 @@ class Dialler:
         certificate_name: str,
         credentials: Credentials | None,
         network: NetworkSettings,
+        fingerprint: str | None = None,
     ) -> None:
+        if fingerprint and credentials is None:
+            raise ConfigError(f"the fingerprint of {peer} cannot be checked without TLS. Leave out --insecure.")
+        self.fingerprint = fingerprint and plain_fingerprint(fingerprint)
         self.name, self.peer, self.address = name, peer, address
         self.certificate_name, self.credentials, self.network = certificate_name, credentials, network
 
@@ -56,11 +68,13 @@ class Dialler:
 
     async def dial(self, *, session: str = "") -> Link:
         """Dial once. Raise LinkLostError if the peer cannot be reached, and PeerError if it refuses."""
+        credentials = self.credentials
+        if self.fingerprint and credentials and (pinned := await self.identify()):
+            # As the only trust anchor, the pinned certificate binds the very connection that carries the link.
+            credentials = replace(credentials, authority=certificate_pem(pinned))
         older = sockets.local_ends()
-        channel = open_channel(
-            self.address, certificate_name=self.certificate_name, credentials=self.credentials, network=self.network
-        )
-        call = channel.stream_stream(f"/{SERVICE}/{METHOD}", Frame.SerializeToString, Frame.FromString)()
+        channel = self._channel(credentials)
+        call: grpc.aio.StreamStreamCall[bytes, bytes] = channel.stream_stream(f"/{SERVICE}/{METHOD}")()
 
         async def hang_up() -> None:
             # Let the peer read what was sent before the connection goes.
@@ -87,18 +101,45 @@ class Dialler:
             raise
         return link
 
+    async def identify(self) -> x509.Certificate | None:
+        """Return the certificate that the peer says it has (None without TLS), if it is the pinned one."""
+        async with self._channel(self.credentials) as channel:
+            ask = channel.unary_unary(f"/{SERVICE}/{IDENTIFY}", Inquiry.SerializeToString, Identity.FromString)
+            try:
+                identity = await ask(Inquiry(), timeout=2 * self.network.silence_seconds)
+            except grpc.aio.AioRpcError as error:
+                raise LinkLostError(self._unreachable(error.details() or "")) from None
+        if self.credentials is None:
+            return None
+        try:
+            certificate = x509.load_pem_x509_certificate(identity.certificate)
+        except (ValueError, AttributeError):  # gRPC hands over None for an answer that it cannot parse
+            raise PeerError(f"{self.peer} broke the protocol: it sent a malformed certificate.") from None
+        if self.fingerprint and fingerprint_of(certificate) != self.fingerprint:
+            raise PeerError(
+                f"refused {self.peer} at {self.address}: its certificate is not the one pinned by fingerprint "
+                f"under [{self.peer}]. If it has a new one, ask its operator for the fingerprint."
+            )
+        return certificate
+
+    def _channel(self, credentials: Credentials | None) -> grpc.aio.Channel:
+        return open_channel(
+            self.address, certificate_name=self.certificate_name, credentials=credentials, network=self.network
+        )
+
     def _unreachable(self, details: str) -> str:
         """Turn gRPC's account of a failed connection into a cause and a remedy."""
         details = details.lower()
         if "refused" in details:
-            cause = "nothing listens there"
+            cause = NOT_LISTENING
         elif "dns" in details or "resolv" in details or "lookup" in details:
             cause = "the host name is unknown"
         elif "hostname verification" in details or "peer name" in details:
             cause = f"its certificate is not for {self.certificate_name}"
         elif "certificate_verify_failed" in details:
-            cause = "its certificate has expired, or is not from the authority under [tls]"
-        elif "timed out" in details or "timeout" in details or "unreachable" in details or "no route" in details:
+            trusted = "the pinned one" if self.fingerprint else "from the authority under [tls]"
+            cause = f"its certificate has expired, or is not {trusted}"
+        elif any(sign in details for sign in _SIGNS_OF_SILENCE):
             cause = "there is no answer; check the address and firewalls"
         elif self.credentials is None:
             cause = "it hung up; if it uses TLS, leave out --insecure"

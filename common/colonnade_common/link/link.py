@@ -25,6 +25,7 @@ _BACKLOG_BYTES = 1 << 25  # stop reading ahead here, so that flow control slows 
 _BOOKKEEPING_BYTES = 128  # what a waiting message costs beyond its body
 _FAREWELL_SECONDS = 2.0
 _REASON_CHARACTERS = 1000
+_KIND_CHARACTERS = 64
 
 # grpc.aio reports a write to a finished call in several ways, and does not export the base of them all.
 _STREAM_ERRORS = (grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError, grpc._cython.cygrpc.InternalError)  # type: ignore[attr-defined]
@@ -34,8 +35,10 @@ T = TypeVar("T")
 
 
 class Stream(Protocol):
+    """Carries serialised frames. gRPC would log a frame that it cannot parse and pass it off as the stream's end."""
+
     async def read(self) -> Any: ...
-    async def write(self, message: Frame, /) -> None: ...
+    async def write(self, message: bytes, /) -> None: ...
 
 
 class Link:
@@ -69,18 +72,14 @@ class Link:
         if self.failure:
             raise self.failure
         try:
-            async with self._writing, asyncio.timeout(self.network.reply_seconds):
-                for start in range(0, len(body) or 1, FRAME_BYTES):
-                    end = min(start + FRAME_BYTES, len(body))
-                    frame = Frame(kind="" if start else kind, body=body[start:end], remaining=len(body) - end)
-                    await self._stream.write(frame)
+            async with asyncio.timeout(self.network.reply_seconds):
+                await self._write(kind, body)
         except TimeoutError:
             raise self._too_slow() from None
         except _STREAM_ERRORS:
             # The peer may have said why it left.
             await self._wait_for_end()
             raise self.failure or self._lost() from None
-        self.meter.outgoing.count(len(body))
 
     async def receive(self, kind: type[M], *, seconds: float | None = None) -> M:
         """Return the next message, which must be a `kind`, within `seconds` (default: `network.reply_seconds`)."""
@@ -138,14 +137,24 @@ class Link:
             return
         self._closed = True
         if error is not None:
-            with suppress(ColonnadeError, TimeoutError):
-                await asyncio.wait_for(self.send(_abort_for(error)), _FAREWELL_SECONDS)
+            # Also on a link that has failed: a peer that broke the protocol is still there to be told.
+            with suppress(TimeoutError, *_STREAM_ERRORS):
+                async with asyncio.timeout(_FAREWELL_SECONDS):
+                    await self._write(Abort.DESCRIPTOR.name, _abort_for(error).SerializeToString())
         self.fail(self._lost())
         self.meter.close()
         try:
             await self._hang_up()
         finally:
             self._reader.cancel()
+
+    async def _write(self, kind: str, body: bytes) -> None:
+        async with self._writing:
+            for start in range(0, len(body) or 1, FRAME_BYTES):
+                end = min(start + FRAME_BYTES, len(body))
+                frame = Frame(kind="" if start else kind, body=body[start:end], remaining=len(body) - end)
+                await self._stream.write(frame.SerializeToString())
+        self.meter.outgoing.count(len(body))
 
     async def _read_ahead(self) -> None:
         try:
@@ -162,24 +171,23 @@ class Link:
                     await self._room.wait()
         except ColonnadeError as failure:
             self.fail(failure)
-        except DecodeError:
-            self.fail(self.violation("a frame that cannot be read"))
-        except _STREAM_ERRORS as error:
-            if isinstance(error, grpc.aio.AioRpcError) and error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
-                self.fail(self.violation("a frame over the size limit"))
+        except _STREAM_ERRORS:
+            pass
         finally:
             self.fail(self._lost())
 
     async def _read_message(self) -> tuple[str, bytes] | None:
-        frame = await self._stream.read()
-        if not isinstance(frame, Frame):
+        if (frame := await self._read_frame()) is None:
             return None
         kind, pieces, remaining = frame.kind, [frame.body], frame.remaining
+        if not 0 < len(kind) <= _KIND_CHARACTERS:
+            raise self.violation("a message without a proper name")
         if len(pieces[0]) > FRAME_BYTES or len(pieces[0]) + remaining > MESSAGE_BYTES:
-            raise self.violation(f"more than the limit of {FRAME_BYTES >> 20} MiB a frame or {MESSAGE_BYTES >> 20} MiB a message")
+            raise self.violation(
+                f"more than the limit of {FRAME_BYTES >> 20} MiB a frame or {MESSAGE_BYTES >> 20} MiB a message"
+            )
         while remaining:
-            frame = await self._stream.read()
-            if not isinstance(frame, Frame):
+            if (frame := await self._read_frame()) is None:
                 return None
             pieces.append(frame.body)
             if frame.kind == Abort.DESCRIPTOR.name:  # the sender was interrupted within a message
@@ -188,6 +196,10 @@ class Link:
                 raise self.violation("frames that do not add up to a message")
             remaining -= len(pieces[-1])
         return kind, b"".join(pieces)
+
+    async def _read_frame(self) -> Frame | None:
+        data = await self._stream.read()
+        return self._parse(Frame, data) if isinstance(data, bytes) else None
 
     def _parse(self, kind: type[M], body: bytes) -> M:
         try:

@@ -5,18 +5,19 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from colonnade_common.certificates import Credentials, names_in
+from colonnade_common.certificates import Credentials, certificate_pem, names_in
 from colonnade_common.config.network import NetworkSettings, is_party_name
 from colonnade_common.errors import ColonnadeError, PeerError
 from colonnade_common.link import sockets
 from colonnade_common.link.link import PROTOCOL_VERSION, Link
 from colonnade_common.link.traffic import Meter
-from colonnade_common.link.transport import METHOD, SERVICE, bind_server
-from colonnade_common.wire.link_pb2 import Frame, Hello, Welcome
+from colonnade_common.link.transport import IDENTIFY, METHOD, SERVICE, bind_server
+from colonnade_common.wire.link_pb2 import Hello, Identity, Inquiry, Welcome
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,9 @@ class Caller:
     async def welcome(self, certificate_name: str) -> Link:
         """Admit the caller if its certificate holds `certificate_name`."""
         if self.names is not None and certificate_name.lower() not in self.names:
-            raise PeerError(f"refused a caller that claims to be {self.hello.name}: its certificate is not for {certificate_name}.")
+            raise PeerError(
+                f"refused a caller that claims to be {self.hello.name}: its certificate is not for {certificate_name}."
+            )
         await self.link.send(Welcome())
         return self.link
 
@@ -52,7 +55,7 @@ async def listen(
     """Serve links and the standard health service. `admit` takes over a caller's link, or raises to refuse it."""
     refusals: set[str] = set()
 
-    async def answer(_: object, context: "grpc.aio.ServicerContext[Frame, Frame]") -> None:
+    async def answer(_: object, context: "grpc.aio.ServicerContext[bytes, bytes]") -> None:
         finished = asyncio.Event()
 
         async def hang_up() -> None:
@@ -77,9 +80,15 @@ async def listen(
             # gRPC cancels this task when the connection drops.
             await link.close()
 
+    async def identify(_inquiry: Inquiry, _context: object) -> Identity:
+        return Identity(certificate=certificate_pem(credentials.certificate) if credentials else b"")
+
     server = bind_server(address, credentials=credentials, network=network)
-    handler = grpc.stream_stream_rpc_method_handler(answer, Frame.FromString, Frame.SerializeToString)
-    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, {METHOD: handler})])
+    handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
+        METHOD: grpc.stream_stream_rpc_method_handler(answer),
+        IDENTIFY: grpc.unary_unary_rpc_method_handler(identify, Inquiry.FromString, Identity.SerializeToString),
+    }
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, handlers)])
     status = health.aio.HealthServicer()
     await status.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(status, server)

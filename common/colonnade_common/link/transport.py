@@ -8,13 +8,14 @@ import grpc
 from colonnade_common.certificates import Credentials
 from colonnade_common.config.network import NetworkSettings, host_and_port
 from colonnade_common.errors import ConfigError
+from colonnade_common.link.link import MESSAGE_BYTES
 
-SERVICE, METHOD = "colonnade.v1.Link", "Open"
+SERVICE, METHOD, IDENTIFY = "colonnade.v1.Link", "Open", "Identify"
 
 _Options = list[tuple[str, int | str]]
 
 
-def _liveness(network: NetworkSettings) -> _Options:
+def _shared_options(network: NetworkSettings) -> _Options:
     timeout = int(network.silence_seconds * 1000)
     return [
         # Pings find a dead link, and keep proxies from cutting a quiet one.
@@ -24,6 +25,8 @@ def _liveness(network: NetworkSettings) -> _Options:
         ("grpc.http2.ping_timeout_ms", timeout),
         ("grpc.http2.max_pings_without_data", 0),
         ("grpc.keepalive_permit_without_calls", 1),
+        # To a listener, gRPC's own refusal looks like a dropped link. Leave it to the link, which names the sender.
+        ("grpc.max_receive_message_length", MESSAGE_BYTES),
     ]
 
 
@@ -31,11 +34,13 @@ def open_channel(
     address: str, *, certificate_name: str, credentials: Credentials | None, network: NetworkSettings
 ) -> grpc.aio.Channel:
     options: _Options = [
-        *_liveness(network),
+        *_shared_options(network),
         # Each link has its own connection, so that socket bytes belong to it.
         ("grpc.use_local_subchannel_pool", 1),
         # A stream is never replayed, so gRPC need not keep copies of what it sent.
         ("grpc.enable_retries", 0),
+        # This is gRPC's limit on connecting: without it, an address that drops packets holds a dial for 20 s.
+        ("grpc.min_reconnect_backoff_ms", int(network.silence_seconds * 1000)),
     ]
     if is_loopback(host_and_port(address)[0]):
         # https_proxy would capture even 127.0.0.1.
@@ -50,7 +55,7 @@ def open_channel(
 
 def bind_server(address: str, *, credentials: Credentials | None, network: NetworkSettings) -> grpc.aio.Server:
     options: _Options = [
-        *_liveness(network),
+        *_shared_options(network),
         # Otherwise two servers share a port silently.
         ("grpc.so_reuseport", 0),
         # Otherwise a peer is dropped for pinging too often.

@@ -24,27 +24,31 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x63olonnade/v1/link.proto\x12\x0c\x63olonnade.v1\"6\n\x05\x46rame\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\x12\x11\n\tremaining\x18\x03 \x01(\x04\"@\n\x05Hello\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\"\t\n\x07Welcome\"\x87\x01\n\x05\x41\x62ort\x12(\n\x05\x63\x61use\x18\x01 \x01(\x0e\x32\x19.colonnade.v1.Abort.Cause\x12\x0e\n\x06reason\x18\x02 \x01(\t\"D\n\x05\x43\x61use\x12\x11\n\rCAUSE_FAILURE\x10\x00\x12\x10\n\x0c\x43\x41USE_POLICY\x10\x01\x12\x16\n\x12\x43\x41USE_INTERRUPTION\x10\x02\"\x83\x02\n\x06Tensor\x12\'\n\x04type\x18\x01 \x01(\x0e\x32\x19.colonnade.v1.Tensor.Type\x12\r\n\x05shape\x18\x02 \x03(\x04\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\xb2\x01\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\x10\n\x0cTYPE_FLOAT16\x10\x01\x12\x10\n\x0cTYPE_FLOAT32\x10\x02\x12\x10\n\x0cTYPE_FLOAT64\x10\x03\x12\x0e\n\nTYPE_UINT8\x10\x04\x12\x0f\n\x0bTYPE_UINT16\x10\x05\x12\x0e\n\nTYPE_INT32\x10\x06\x12\x0e\n\nTYPE_INT64\x10\x07\x12\x0f\n\x0bTYPE_UINT64\x10\x08\x12\x0c\n\x08TYPE_BIT\x10\t2<\n\x04Link\x12\x34\n\x04Open\x12\x13.colonnade.v1.Frame\x1a\x13.colonnade.v1.Frame(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x63olonnade/v1/link.proto\x12\x0c\x63olonnade.v1\"\t\n\x07Inquiry\"\x1f\n\x08Identity\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\x0c\"6\n\x05\x46rame\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\x12\x11\n\tremaining\x18\x03 \x01(\x04\"@\n\x05Hello\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\"\t\n\x07Welcome\"\x87\x01\n\x05\x41\x62ort\x12(\n\x05\x63\x61use\x18\x01 \x01(\x0e\x32\x19.colonnade.v1.Abort.Cause\x12\x0e\n\x06reason\x18\x02 \x01(\t\"D\n\x05\x43\x61use\x12\x11\n\rCAUSE_FAILURE\x10\x00\x12\x10\n\x0c\x43\x41USE_POLICY\x10\x01\x12\x16\n\x12\x43\x41USE_INTERRUPTION\x10\x02\"\x83\x02\n\x06Tensor\x12\'\n\x04type\x18\x01 \x01(\x0e\x32\x19.colonnade.v1.Tensor.Type\x12\r\n\x05shape\x18\x02 \x03(\x04\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\xb2\x01\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\x10\n\x0cTYPE_FLOAT16\x10\x01\x12\x10\n\x0cTYPE_FLOAT32\x10\x02\x12\x10\n\x0cTYPE_FLOAT64\x10\x03\x12\x0e\n\nTYPE_UINT8\x10\x04\x12\x0f\n\x0bTYPE_UINT16\x10\x05\x12\x0e\n\nTYPE_INT32\x10\x06\x12\x0e\n\nTYPE_INT64\x10\x07\x12\x0f\n\x0bTYPE_UINT64\x10\x08\x12\x0c\n\x08TYPE_BIT\x10\t2w\n\x04Link\x12\x34\n\x04Open\x12\x13.colonnade.v1.Frame\x1a\x13.colonnade.v1.Frame(\x01\x30\x01\x12\x39\n\x08Identify\x12\x15.colonnade.v1.Inquiry\x1a\x16.colonnade.v1.Identityb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'colonnade_common.wire.link_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_FRAME']._serialized_start=41
-  _globals['_FRAME']._serialized_end=95
-  _globals['_HELLO']._serialized_start=97
-  _globals['_HELLO']._serialized_end=161
-  _globals['_WELCOME']._serialized_start=163
-  _globals['_WELCOME']._serialized_end=172
-  _globals['_ABORT']._serialized_start=175
-  _globals['_ABORT']._serialized_end=310
-  _globals['_ABORT_CAUSE']._serialized_start=242
-  _globals['_ABORT_CAUSE']._serialized_end=310
-  _globals['_TENSOR']._serialized_start=313
-  _globals['_TENSOR']._serialized_end=572
-  _globals['_TENSOR_TYPE']._serialized_start=394
-  _globals['_TENSOR_TYPE']._serialized_end=572
-  _globals['_LINK']._serialized_start=574
-  _globals['_LINK']._serialized_end=634
+  _globals['_INQUIRY']._serialized_start=41
+  _globals['_INQUIRY']._serialized_end=50
+  _globals['_IDENTITY']._serialized_start=52
+  _globals['_IDENTITY']._serialized_end=83
+  _globals['_FRAME']._serialized_start=85
+  _globals['_FRAME']._serialized_end=139
+  _globals['_HELLO']._serialized_start=141
+  _globals['_HELLO']._serialized_end=205
+  _globals['_WELCOME']._serialized_start=207
+  _globals['_WELCOME']._serialized_end=216
+  _globals['_ABORT']._serialized_start=219
+  _globals['_ABORT']._serialized_end=354
+  _globals['_ABORT_CAUSE']._serialized_start=286
+  _globals['_ABORT_CAUSE']._serialized_end=354
+  _globals['_TENSOR']._serialized_start=357
+  _globals['_TENSOR']._serialized_end=616
+  _globals['_TENSOR_TYPE']._serialized_start=438
+  _globals['_TENSOR_TYPE']._serialized_end=616
+  _globals['_LINK']._serialized_start=618
+  _globals['_LINK']._serialized_end=737
 # @@protoc_insertion_point(module_scope)

@@ -1,0 +1,132 @@
+import asyncio
+from dataclasses import replace
+
+import pytest
+from cryptography.hazmat.primitives import hashes
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from colonnade_common.certificates import Authority, Credentials
+from colonnade_common.config.network import NetworkSettings
+from colonnade_common.errors import ConfigError, LinkLostError, PeerError
+from colonnade_common.link.transport import SERVICE
+from colonnade_common.wire.link_pb2 import Abort, Hello
+
+
+def stranger(wire, certificate_name):
+    """Keys from another authority, at a party that trusts ours."""
+    return replace(Authority.create(days=1).issue(certificate_name, days=1), authority=wire.keys("lab").authority)
+
+
+def fingerprint(credentials):
+    return credentials.certificate.fingerprint(hashes.SHA256()).hex(":").upper()
+
+
+CALLERS = {
+    "another authority": (lambda wire: {"credentials": stranger(wire, "lab.client.colonnade")}, "TLS handshake"),
+    "expired": (lambda wire: {"credentials": wire.keys("lab", days=-1)}, "TLS handshake"),
+    "no certificate": (lambda wire: {"credentials": Credentials(wire.keys("lab").authority, None, None)}, "handshake"),
+    "plaintext": (lambda wire: {"credentials": None}, "leave out --insecure"),
+    "another's name": (lambda wire: {"name": "bank"}, "claims to be bank"),
+    "the server's role": (lambda wire: {"name": "server"}, "claims to be server"),
+    "an impossible name": (lambda wire: {"name": "../lab"}, "a name that no party can have"),
+}
+
+
+@pytest.mark.parametrize("case", CALLERS)
+async def test_a_listener_refuses_a_caller_and_admits_the_next(wire, case):
+    changes, complaint = CALLERS[case]
+    await wire.listen()
+    with pytest.raises(PeerError, match=complaint):
+        await wire.dialler(**changes(wire)).dial()
+    assert wire.admitted.empty()
+    assert (await wire.pair())[1].peer == "lab"
+
+
+LISTENERS = {
+    "another authority": (lambda wire: stranger(wire, "helper.colonnade"), "not from the authority"),
+    "expired": (lambda wire: wire.keys("helper", days=-1), "has expired"),
+    "a client in the role": (lambda wire: wire.keys("bank"), "not for helper.colonnade"),
+    "plaintext": (lambda wire: None, "check that it uses TLS"),
+}
+
+
+@pytest.mark.parametrize("case", LISTENERS)
+async def test_a_dialler_refuses_a_listener_and_says_why(wire, case):
+    credentials, complaint = LISTENERS[case]
+    await wire.listen(credentials=credentials(wire))
+    with pytest.raises(PeerError, match=f"cannot reach helper at {wire.address}: .*{complaint}"):
+        await wire.dialler().dial()
+    assert wire.admitted.empty()
+
+
+async def test_another_protocol_version_is_refused(wire):
+    await wire.listen()
+    answer = await (await wire.raw(protocol_version=99)).read()
+    assert "version 99" in Abort.FromString(answer.body).reason
+
+
+async def test_a_second_listener_cannot_share_a_port(wire):
+    await wire.listen()
+    with pytest.raises(ConfigError, match="the port is taken"):
+        await wire.listen()
+
+
+async def test_a_dialler_waits_for_a_listener_that_starts_later(wire):
+    dialling = asyncio.create_task(wire.dialler().keep_dialling(seconds=None))
+    with pytest.raises(PeerError, match=r"nothing listens there\. Gave up after 0\.1 s"):
+        await wire.dialler().keep_dialling(seconds=0.1)
+    await wire.listen()
+    wire.stack.push_async_callback((await dialling).close)
+    await (await wire.admitted.get()).close()
+
+
+async def test_a_dial_that_gets_no_answer_ends_after_the_silence_limit(wire):
+    held = []
+    mute = await asyncio.start_server(lambda _, writer: held.append(writer), *wire.address.split(":"))
+    async with mute:
+        with pytest.raises(LinkLostError, match="there is no answer"):
+            await asyncio.wait_for(wire.dialler(network=NetworkSettings(silence_seconds=0.3)).dial(), 15)
+        for writer in held:
+            writer.close()
+
+
+async def test_the_standard_health_service_answers(wire):
+    await wire.listen()
+    health = health_pb2_grpc.HealthStub(await wire.channel())
+    for service in "", SERVICE:
+        answer = await health.Check(health_pb2.HealthCheckRequest(service=service))
+        assert answer.status == answer.SERVING
+
+
+async def test_the_pinned_helper_is_accepted(wire):
+    await wire.listen(credentials=(genuine := wire.keys("helper")))
+    lab, helper = await wire.pair(fingerprint=fingerprint(genuine))
+    await lab.send(Hello(name="pinned"))
+    assert (await helper.receive(Hello)).name == "pinned"
+    assert all(flow.socket_bytes for flow in lab.flows())
+
+
+async def test_a_pin_refuses_another_helper_from_the_same_authority(wire):
+    await wire.listen()
+    with pytest.raises(PeerError, match="not the one pinned"):
+        await wire.dialler(fingerprint=fingerprint(wire.keys("helper"))).keep_dialling(seconds=None)
+    assert wire.admitted.empty()
+
+
+async def test_a_pin_refuses_a_helper_that_shows_the_pinned_certificate_without_its_key(wire):
+    genuine = wire.keys("helper")
+
+    class Boastful(Credentials):
+        certificate = genuine.certificate
+
+    await wire.listen(credentials=Boastful(**vars(wire.keys("helper"))))
+    dialler = wire.dialler(fingerprint=fingerprint(genuine))
+    assert await dialler.identify() == genuine.certificate
+    with pytest.raises(PeerError, match="not the pinned one"):
+        await dialler.dial()
+    assert wire.admitted.empty()
+
+
+def test_a_pin_is_not_dropped_silently_without_tls(wire):
+    with pytest.raises(ConfigError, match="without TLS"):
+        wire.dialler(credentials=None, fingerprint="ab" * 32)
