@@ -1,0 +1,138 @@
+"""Finished runs side by side."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from colonnade.report import wording
+from colonnade.report.records import Record, read_record
+from colonnade_common.config.network import SERVER
+from colonnade_common.config.parties import Encoding
+from colonnade_common.errors import DataError
+
+# These say where a job ran, and differ between any two trials.
+_PLUMBING = {"tls", "network", "address", "listen", "certificate_name", "fingerprint"}
+_LEAST_COLUMN_WIDTH = 16
+
+# A section of the table: each row's title, then a cell for each run.
+Section = dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class _Run:
+    record: Record
+    test_rows: frozenset[tuple[str, ...]]
+
+
+def print_comparison(folders: Sequence[Path], console: Console) -> None:
+    runs = [_read(folder) for folder in folders]
+    summaries = [run.record.summary for run in runs]
+    settings = _side_by_side([_settings(run.record.config) for run in runs])
+    differing = {key: cells for key, cells in settings.items() if len(set(cells)) > 1}
+    sections = [differing, *(_side_by_side([part(s) for s in summaries]) for part in (_sizes, _metrics, _costs))]
+
+    titles = max(len(title) for section in sections for title in section)
+    at_once = max(2, (console.width - titles) // (_LEAST_COLUMN_WIDTH + 2))
+    for start in range(0, len(runs), at_once):
+        console.print(_table(_names(folders), sections, slice(start, start + at_once)))
+    if len(runs) > 1 and not differing:
+        console.print("The settings are the same.")
+    if len({run.test_rows for run in runs}) > 1:
+        console.print("These runs were tested on different rows. For a fair comparison, give them one job.seed.")
+
+
+def _read(folder: Path) -> _Run:
+    if (folder / SERVER).is_dir():
+        folder /= SERVER
+    record = read_record(folder)
+    if record.summary.get("status") != "finished" or "test" not in record.summary:
+        raise DataError(f"{folder} holds no test results. Name the --out folder of a finished `run` or `server`.")
+    id_columns = record.config["server"]["id"]
+    width = 1 if isinstance(id_columns, str) else len(id_columns)
+    try:
+        with (folder / "predictions.csv").open(encoding="utf-8", newline="") as file:
+            return _Run(record, frozenset(tuple(row[:width]) for row in csv.reader(file)))
+    except (OSError, UnicodeDecodeError) as error:
+        raise DataError(f"cannot read predictions.csv in {folder}: {error}. Restore it as it was written.") from None
+
+
+def _names(folders: Sequence[Path]) -> list[str]:
+    short = [folder.resolve().name for folder in folders]
+    return short if len(set(short)) == len(short) else [str(folder) for folder in folders]
+
+
+def _settings(config: dict[str, Any]) -> dict[str, str]:
+    parties = {"server": config["server"]} | {f"clients.{name}": table for name, table in config["clients"].items()}
+    described = {}
+    for party, table in parties.items():
+        encoding = Encoding.model_validate({key: table[key] for key in Encoding.model_fields if key in table})
+        described[f"{party}.prepare"] = ", ".join(_call(step.step, step) for step in encoding.prepare) or "none"
+        described[f"{party}.encoder"] = _call(encoding.encoder.kind, encoding.encoder)
+    others = {
+        key: value if isinstance(value, str) else wording.setting(value)
+        for key, value in wording.flatten(config).items()
+        if _PLUMBING.isdisjoint((key.split(".")[0], key.split(".")[-1]))
+        and ".".join(key.split(".")[: 3 if key.startswith("clients.") else 2]) not in described
+    }
+    return others | described
+
+
+def _call(name: str, settings: BaseModel) -> str:
+    """Name a step or an encoder, with those of its settings that are not defaults."""
+    changed = settings.model_dump(exclude_defaults=True)
+    return " ".join([name, *(f"{key}={wording.setting(value).replace(' ', '')}" for key, value in changed.items())])
+
+
+def _sizes(summary: dict[str, Any]) -> dict[str, str]:
+    return {
+        "Training rows": f"{summary['rows']['train']:,}",
+        "Test rows": f"{summary['rows']['test']:,}",
+        "Columns in the model": f"{sum(party['used'] for party in summary['columns'].values()):,}",
+    }
+
+
+def _metrics(summary: dict[str, Any]) -> dict[str, str]:
+    return {
+        name: wording.score(summary["test"][key]) for key, name in wording.METRICS.items() if key in summary["test"]
+    }
+
+
+def _costs(summary: dict[str, Any]) -> dict[str, str]:
+    wire = summary["wire"]
+    return {
+        "Time in training": wording.duration(summary["seconds"]["train"]),
+        "Time in all": wording.duration(sum(summary["seconds"].values())),
+        "Bytes in training": wording.size(sum(f["payload_bytes"] for f in wire["links"] if f["phase"] == "train")),
+        "Bytes in all": wording.size(wire["payload_bytes"]),
+        "Bytes on the sockets": wording.size(wire["socket_bytes"]),
+    }
+
+
+def _side_by_side(columns: Sequence[dict[str, str]]) -> Section:
+    titles = dict.fromkeys(title for column in columns for title in column)
+    return {title: [column.get(title, wording.ABSENT) for column in columns] for title in titles}
+
+
+def _table(names: Sequence[str], sections: Sequence[Section], shown: slice) -> Table:
+    table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column(no_wrap=True)
+    for name in names[shown]:
+        table.add_column(_literal(name), justify="right", overflow="fold")
+    for section in sections:
+        for title, cells in section.items():
+            table.add_row(*map(_literal, [title, *cells[shown]]))
+        table.add_section()
+    return table
+
+
+def _literal(text: str) -> Text:
+    """Keep a user's text from acting as Rich's markup or a terminal's escape sequence."""
+    return Text("".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text))

@@ -1,0 +1,61 @@
+"""What the server's folder says about a finished run."""
+
+import csv
+import json
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from colonnade_common.arrays import Floats
+from colonnade_common.errors import DataError
+
+# `write_csv` puts an apostrophe before text that a spreadsheet would run.
+_GUARD = re.compile(r"^'(?='*\s*[=+\-@])")
+
+
+@dataclass(frozen=True)
+class Record:
+    summary: dict[str, Any]
+    config: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Test rows × outputs, as `measure` takes them."""
+
+    labels: Floats
+    scores: Floats
+
+
+def read_record(folder: Path) -> Record:
+    try:
+        summary = json.loads((folder / "summary.json").read_bytes())
+        return Record(summary, tomllib.loads((folder / "config.toml").read_text(encoding="utf-8")))
+    except OSError as error:
+        raise DataError(f"cannot read {error.filename}: {error.strerror}. Name the folder of a finished run.") from None
+    except ValueError as error:
+        raise DataError(f"summary.json or config.toml in {folder} is damaged: {error}.") from None
+
+
+def read_predictions(folder: Path, record: Record) -> Predictions:
+    task, classes = record.summary["task"], record.summary["classes"]
+    with (folder / "predictions.csv").open(encoding="utf-8", newline="") as file:
+        header, *rows = csv.reader(file)
+    columns = dict(zip(header, zip(*rows, strict=True), strict=True))
+
+    def numbers(*names: str) -> Floats:
+        return np.array([columns[name] for name in names], dtype=np.float64).T
+
+    if task == "regression":
+        return Predictions(numbers("label"), numbers("prediction"))
+    if task == "multilabel":
+        return Predictions(*(numbers(*(f"{kind}_{name}" for name in classes)) for kind in ("label", "score")))
+    positions = {cell: classes.index(_GUARD.sub("", cell)) for cell in set(columns["label"])}
+    one_hot = np.eye(len(classes))[[positions[cell] for cell in columns["label"]]]
+    if task == "binary":
+        return Predictions(one_hot[:, 1:], numbers("score"))
+    return Predictions(one_hot, numbers(*(f"score_{name}" for name in classes)))

@@ -1,0 +1,62 @@
+"""Figures and settings as people read them, in the report and in `colonnade compare`."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+METRICS = {"auc": "AUC", "accuracy": "Accuracy", "f1": "F1", "r2": "R²", "rmse": "RMSE"}
+ABSENT = "–"
+
+
+def score(value: float | None) -> str:
+    if value is None:
+        return ABSENT
+    text = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.2e}" if 0 < value < 5e-4 else f"{value:z.3f}"
+    return text.replace("-", "−")
+
+
+def change(value: float) -> str:
+    return f"{value:+z.3f}".replace("-", "−")
+
+
+def tick(value: float) -> str:
+    for suffix, unit in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if abs(value) >= 10 * unit:
+            return tick(value / unit) + suffix
+    return f"{value:z.5g}".replace("-", "−")
+
+
+def size(count: int | None) -> str:
+    if count is None:
+        return ABSENT
+    for name, unit in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= 0.9995 * unit:
+            return f"{count / unit:,.{2 if count < 10 * unit else 1 if count < 100 * unit else 0}f} {name}"
+    return f"{count} B"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 600:
+        return f"{seconds / 60:,.0f} min"
+    return f"{seconds:.{2 if seconds < 10 else 1}f} s"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def setting(value: object) -> str:
+    """Write a value as it would stand in the config file."""
+    if isinstance(value, Mapping):
+        return f"{{ {', '.join(f'{key} = {setting(item)}' for key, item in value.items())} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(setting, value))}]"
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Return nested settings under the dotted keys that `--set` takes."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
