@@ -48,7 +48,7 @@ async def test_a_receiver_that_lags_holds_the_sender_back(wire, monkeypatch):
     assert not (await asyncio.wait([sending], timeout=0.5))[0]
     for _ in range(count):
         await helper.receive(Tensor)
-    await sending
+    assert len(await sending) == count
 
 
 async def test_payload_and_socket_bytes_agree_at_both_ends(wire):
