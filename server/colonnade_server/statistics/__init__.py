@@ -1,0 +1,1 @@
+"""The server's mathematics for selection and for linear models."""
