@@ -44,3 +44,12 @@ def test_autoencoder_keeps_nearly_as_much_held_out_variance_as_pca(breast, unit)
     autoencoder = Autoencoder(random_state=0)
     assert explained(autoencoder) > explained(PCA(8)) - 0.03
     assert autoencoder.n_components_ == 8
+
+
+def test_autoencoder_finds_the_factors_of_a_wide_table():
+    random = np.random.default_rng(0)
+    factors = random.normal(size=(160, 4))
+    table = factors @ random.normal(size=(4, 400)) + 3 * random.normal(size=(160, 400)) + 50
+    codes = Autoencoder(0.01, random_state=0).fit(table[:100]).transform(table[100:])
+    assert codes.shape == (60, 4)
+    assert LinearRegression().fit(codes, factors[100:]).score(codes, factors[100:]) > 0.95
