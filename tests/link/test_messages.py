@@ -44,11 +44,12 @@ async def test_a_receiver_that_lags_holds_the_sender_back(wire, monkeypatch):
     await wire.listen()
     lab, helper = await wire.pair()
     message, count = Tensor(data=bytes(FRAME_BYTES)), 120
-    sending = asyncio.create_task(gather(lab.send(message) for _ in range(count)))
-    assert not (await asyncio.wait([sending], timeout=0.5))[0]
+    sending = asyncio.gather(*(lab.send(message) for _ in range(count)))
+    await asyncio.wait([sending], timeout=0.5)
+    assert not sending.done()
     for _ in range(count):
         await helper.receive(Tensor)
-    assert len(await sending) == count
+    await sending
 
 
 async def test_payload_and_socket_bytes_agree_at_both_ends(wire):

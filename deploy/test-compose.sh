@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# Bring up compose.yaml on the demo data, and check the result, the health checks and what each container can see.
+set -euo pipefail
+cd "$(dirname "$0")"
+unset COLONNADE_FILES
+scratch=$(mktemp -d)
+
+compose() { docker compose --project-name "colonnade-test-$$" --file compose.yaml "$@"; }
+inspect() { docker inspect --format "$1" "$(compose ps --all --quiet "$2")"; }
+fail() { echo "test-compose: $*" >&2; exit 1; }
+
+finish() {
+  local status=$?
+  ((status == 0)) || compose logs --no-color >&2
+  compose down --volumes >/dev/null 2>&1
+  rm -rf "$scratch"
+  exit "$status"
+}
+trap finish EXIT
+
+await() {
+  for _ in $(seq 300); do
+    [[ $(inspect "$2" "$1") == "$3" ]] && return
+    sleep 1
+  done
+  fail "$1 is not $3 after five minutes"
+}
+
+compose up --build --detach
+await server '{{.State.Status}}' exited
+[[ $(inspect '{{.State.ExitCode}}' server) == 0 ]] || fail "the server failed"
+
+for party in helper client-1 client-2; do
+  await "$party" '{{.State.Health.Status}}' healthy
+  [[ $(compose exec -T "$party" id -u) != 0 ]] || fail "$party runs as root"
+  [[ $(inspect '{{range .Mounts}}{{.Name}}{{end}}' "$party") == "colonnade-test-$$_$party" ]] ||
+    fail "$party has more than its own volume"
+  compose cp "$party:/site" "$scratch/$party"
+done
+
+# A second job finds the same helper and clients still running.
+compose run --rm --use-aliases -T server --set job.seed=1
+compose cp server:/results "$scratch/results"
+
+python3 - "$scratch" <<'PY'
+import json, sys
+from pathlib import Path
+
+scratch = Path(sys.argv[1])
+runs = sorted(scratch.glob("results/*/summary.json"))
+assert len(runs) == 2, runs
+for path in runs:
+    summary = json.loads(path.read_text())
+    assert summary["status"] == "finished" and summary["test"]["auc"] > 0.8, summary
+    assert (path.parent / "report.html").exists()
+    print(f"test-compose: {path.parent.name} finished with test AUC {summary['test']['auc']:.3f}")
+for party, tables in {"helper": 0, "client-1": 1, "client-2": 1}.items():
+    files = [path for path in (scratch / party).rglob("*") if path.is_file()]
+    assert sum(b"PRIVATE KEY" in path.read_bytes() for path in files) == 1, (party, files)
+    assert sum(path.suffix == ".csv" for path in files) == tables, (party, files)
+PY
+
+compose stop
+for party in helper client-1 client-2; do
+  [[ $(inspect '{{.State.ExitCode}}' "$party") == 0 ]] || fail "$party did not stop cleanly"
+done
+echo "test-compose: passed in $SECONDS s"
