@@ -127,7 +127,7 @@ def _read(path: Path, setting: str) -> bytes:
 
 def _parse_certificate(pem: bytes, path: Path) -> x509.Certificate:
     try:
-        return x509.load_pem_x509_certificate(pem)
+        return x509.load_pem_x509_certificates(pem)[0]
     except ValueError:
         raise ConfigError(f"{path} is not a PEM certificate.") from None
 
