@@ -20,9 +20,10 @@ class LabelPrivacy(Settings):
     gradient_noise: float | None = Field(
         None,
         gt=0,
-        le=1e6,
+        le=1000,
         description="Split network: add noise to the gradients that clients get, shaped to hide the labels. "
-        "This is its power as a multiple of the gradients' own. Its effect is measured, not proved.",
+        "This is the noise's power over the gradients' own, once a client has averaged all epochs; try 15. "
+        "Its effect is measured, not proved.",
     )
 
 
