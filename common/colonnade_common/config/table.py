@@ -25,7 +25,7 @@ class FormatSettings(Settings):
     skip_rows: int | None = Field(
         None, ge=0, description="How many lines stand above the table. By default a title is found and skipped."
     )
-    sheet: str | None = Field(None, description="The sheet of a workbook. Needed when several sheets hold cells.")
+    sheet: str | None = Field(None, description="The sheet of a workbook. Needed when several sheets hold tables.")
     missing: list[str] = Field(
         [], description="Further spellings of a missing value, beside a blank, `NA`, `?` and the other usual ones."
     )

@@ -32,7 +32,7 @@ class Cleaner:
 
     @classmethod
     def fit(cls, features: pl.DataFrame, rows: Indices) -> Self:
-        columns = {name: _kind(dtype) for name, dtype in zip(features.columns, features.dtypes, strict=True)}
+        columns = {name: type_of(dtype) for name, dtype in zip(features.columns, features.dtypes, strict=True)}
         categories = {
             column.name: sorted(column.gather(rows).drop_nulls().unique().cast(pl.String).to_list())
             for column in features
@@ -121,7 +121,7 @@ class Cleaner:
                 yield np.where(missing, np.nan, codes == code)
 
 
-def _kind(dtype: pl.DataType) -> str:
+def type_of(dtype: pl.DataType) -> str:
     return "number" if dtype.is_numeric() else "date" if dtype in (pl.Date, pl.Datetime) else "category"
 
 

@@ -84,7 +84,7 @@ def _read(
     )
 
     notes = [*source.notes]
-    id_columns = pl.DataFrame([scanned.text[position].alias(name) for name, position in keys.items()])
+    id_columns = pl.DataFrame({name: scanned.text[position] for name, position in keys.items()})
     ids = (
         join_key(source, id_columns, scanned.lines) if keys else pl.Series("id", [None] * len(scanned.lines), pl.String)
     )
@@ -101,7 +101,7 @@ def _read(
     written = {name: scanned.text[position].alias(name) for name, position in shown.items()}
     for name in texts:
         written[name] = _with_one_spelling(written[name], notes)
-    frames = [id_columns, typed, pl.DataFrame(list(written.values()))]
+    frames = [id_columns, typed, pl.DataFrame(written)]
 
     if surplus.any():
         notes.append(

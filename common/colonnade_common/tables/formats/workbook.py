@@ -21,10 +21,14 @@ class Workbook(Source):
             choices = book.sheet_names
             if name is None:
                 sheets = [book.load_sheet(choice, header_row=None, dtypes="string") for choice in choices]
-                choices = [sheet.name for sheet in sheets if sheet.height and sheet.visible == "visible"]
-                if not choices:
+                sheets = [sheet for sheet in sheets if sheet.height and sheet.visible == "visible"]
+                if not sheets:
                     raise self.fault("is empty. Export it again.")
+                # A sheet of one column holds notes.
+                choices = [sheet.name for sheet in [sheet for sheet in sheets if sheet.width > 1] or sheets]
                 name = choices[0] if len(choices) == 1 else None
+                if name and len(sheets) > 1:
+                    self.notes.append(f"Read the sheet {quote(name)}, the only table in {self.path.name}.")
             if name is None or name not in choices:
                 cause = "has several sheets" if name is None else f"has no sheet {quote(name)}, only"
                 remedy = self.setting("format.sheet", quote(choices[0]), f"--sheet {quote(choices[0])}")

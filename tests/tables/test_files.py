@@ -1,0 +1,200 @@
+"""However a table was saved, it reads as the clean one does, or the error names the cause."""
+
+import csv
+import gzip
+import io
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+
+from colonnade_common.errors import DataError
+from colonnade_common.tables import limits, scan
+from colonnade_common.tables.formats import delimited
+
+HEADER = ["id", "weight", "city", "seen"]
+ROWS = [
+    ["007", 70.5, "Zürich", datetime(2023, 1, 15)],
+    ["7", None, 'Basel, "CH"', datetime(2023, 2, 3)],
+    ["a8", -1234.25, "Zürich", None],
+    ["b9", 64.0, None, datetime(2022, 11, 30)],
+]
+
+
+def saved(separator=",", *, number=str, date="%Y-%m-%d", missing="", header=HEADER, **dialect):
+    def spell(cell):
+        if cell is None:
+            return missing
+        return cell.strftime(date) if isinstance(cell, datetime) else number(cell) if isinstance(cell, float) else cell
+
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=separator, **{"lineterminator": "\n", **dialect})
+    writer.writerows(filter(None, [header, *([spell(cell) for cell in row] for row in ROWS)]))
+    return text.getvalue()
+
+
+def workbook(sheets):
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"default_date_format": "dd/mm/yyyy"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 1, row)
+    return content.getvalue()
+
+
+def rows_of(table):
+    return [[id_, *row] for id_, row in zip(table.ids, table.features.rows(), strict=True)]
+
+
+def german(number):
+    return f"{number:,}".translate(str.maketrans(",.", ".,"))
+
+
+CLEAN = saved()
+SAVED = {
+    "clean": CLEAN,
+    "tabs": saved("\t"),
+    "bars": saved("|"),
+    "semicolons": saved(";"),
+    "german": saved(";", number=german, date="%d.%m.%Y"),
+    "quoted decimal commas": saved(number=german),
+    "thousands": saved(number="{:,}".format),
+    "accounting": saved(number=lambda value: f"${value}" if value > 0 else f"(${-value:,})"),
+    "american dates": saved(date="%m/%d/%Y 12:00 AM"),
+    "month names": saved(date="%d %B %Y"),
+    "all quoted": saved(quoting=csv.QUOTE_ALL),
+    "windows": "\ufeff" + saved(lineterminator="\r\n"),
+    "old mac": saved(lineterminator="\r"),
+    "no last line end": CLEAN.rstrip(),
+    "title": "Laboratory export, March\n\n" + CLEAN,
+    "padded title": "Laboratory export,,,\nPrinted,2024-03-01,,\n,,,\n" + CLEAN,
+    "excel's hint": "sep=;\n" + saved(";"),
+    "empty rows": CLEAN.replace("\n", "\n\n  \n,,,\n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "stray spaces": saved("\t").replace("\t", "\u00a0\t "),
+    "decomposed accents": CLEAN.replace("ü", "u\u0308", 1),
+    **{f"missing as {word}": saved(missing=word) for word in ("NA", "?", "\t?", "n/a", "NULL", "#N/A", "--", "NaN")},
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_text_files_read_alike(read, way):
+    table = read(SAVED[way])
+    assert table.features.columns == HEADER[1:]
+    assert rows_of(table) == ROWS
+
+
+def test_other_formats_read_alike(read, tmp_path):
+    pd.DataFrame(ROWS, columns=HEADER).to_parquet(tmp_path / "pandas.parquet")
+    titled = [["Laboratory export"], [], HEADER, ROWS[0], [], *ROWS[1:]]
+    assert rows_of(read(tmp_path / "pandas.parquet")) == ROWS
+    assert rows_of(read(gzip.compress(CLEAN.encode()), name="lab.csv.gz")) == ROWS
+    assert rows_of(read(workbook({"Read me": [["Ask the lab"]], "March": titled}), name="lab.XLSX")) == ROWS
+
+
+def test_a_workbook_keeps_every_digit(read):
+    table = read(workbook({"a": [["id", "x"], [123456789012345, 1.23456789012e-7], [2, 1 / 3]]}), name="lab.xlsx")
+    assert rows_of(table) == [["123456789012345", 1.23456789012e-7], ["2", 1 / 3]]
+
+
+def test_one_of_several_sheets_must_be_named(read):
+    content = workbook({"March": [HEADER, ROWS[0]], "April": [HEADER, *ROWS]})
+    with pytest.raises(DataError, match=r'"March", "April"\. .* format\.sheet'):
+        read(content, name="lab.xlsx")
+    assert rows_of(read(content, name="lab.xlsx", format={"sheet": "April"})) == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_a_setting_and_never_a_guess(read, encoding):
+    with pytest.raises(DataError, match=r"not utf-8 text.*format\.encoding .* \[clients\.lab\]"):
+        read(CLEAN.encode(encoding))
+    assert rows_of(read(CLEAN.encode(encoding), format={"encoding": encoding})) == ROWS
+
+
+def test_a_file_without_a_header_is_read_when_the_settings_say_so(read):
+    assert rows_of(read(saved(header=None), id="column_1", format={"header": False})) == ROWS
+    with pytest.raises(DataError, match=r"format\.header = false"):
+        read("1,2,3\n4,5,6\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        ("", "lab.csv", "is empty"),
+        ("id,x\n", "lab.csv", "no rows of data"),
+        ("id,x,y\n1,2,3\n\n4,5\n6,7,8\n", "lab.csv", "2 cells at line 4, and 3 columns"),
+        ("id,x\n1,2\n3,4\n5,6,7\n8,9\n", "lab.csv", "3 cells at line 4"),
+        ('id,x\n1,a\n2,"b\n3,c\n', "lab.csv", "quote at line 3 that is never closed"),
+        ("id,x\n1,2\n3,4\nTotal,6\n", "lab.csv", r'totals \("Total" at line 4\)'),
+        ("id,x,x\n1,2,3\n", "lab.csv", 'name "x" on both column 2 and column 3'),
+        ("ids,x\n1,2\n", "lab.csv", 'no column "id" .* Did you mean "ids"'),
+        (gzip.compress(CLEAN.encode())[:-20], "lab.csv.gz", "cannot be read"),
+        (CLEAN, "lab.parquet", "cannot be read as Parquet"),
+        (CLEAN, "lab.xlsx", "cannot be read as a workbook"),
+        (CLEAN, "lab.mat", "cannot be read as a MATLAB file"),
+        (",".join(f"c{n}" for n in range(limits.MAX_COLUMNS + 1)), "lab.csv", "the limit is 50,000"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_broken_file_is_refused_with_its_cause(read, content, name, message):
+    with pytest.raises(DataError, match=f"^{name} .*{message}"):
+        read(content, name=name)
+
+
+@pytest.mark.parametrize("name", ["*", "^x.*$", "column_0", "a.b", "count", "=1+1"])
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_name_is_never_taken_for_a_pattern(read, tmp_path, name, suffix):
+    frame = pd.DataFrame({"id": ["a", "b", "b"], name: [1.0, 2.0, 3.0], "x": ["u", "v", "w"]})
+    getattr(frame, f"to_{suffix}")(tmp_path / f"lab.{suffix}", index=False)
+    table = read(tmp_path / f"lab.{suffix}", duplicates="first")
+    assert table.features.to_dict(as_series=False) == {name: [1, 2], "x": ["u", "v"]}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_awkward_cells_and_their_lines_survive_any_block_size(read, monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", int(random.integers(1, 400)))
+    words = random.choice(["a", "b,c", 'd"e', '"', "f\ng", "h;i", "j\n\nk"], 60).tolist()
+    numbers = random.normal(size=60).tolist()
+    text = io.StringIO()
+    csv.writer(text).writerows([["id", "word", "x"], *zip(range(60), words, numbers, strict=True)])
+    table = read(text.getvalue())
+    assert table.features.to_dict(as_series=False) == {"word": words, "x": numbers}
+    with pytest.raises(DataError, match=f'"oops" at line {text.getvalue().count(chr(10)) + 1} '):
+        read(text.getvalue() + "60,a,oops\r\n")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_large_table_is_held_as_float32(read, tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(scan, "MAX_FLOAT64_CELLS", 500)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 1000)
+    values = np.random.default_rng(0).normal(size=(300, 3))
+    getattr(pl.DataFrame(values).with_row_index("id"), f"write_{suffix}")(tmp_path / f"lab.{suffix}")
+    features = read(tmp_path / f"lab.{suffix}").features
+    assert features.dtypes == [pl.Float32] * 3
+    np.testing.assert_array_equal(features.to_numpy(), values.astype(np.float32))
+
+
+@pytest.mark.parametrize(
+    ("file", "key"),
+    [
+        ("other/titanic.csv", "PassengerId"),
+        ("other/cs-training.csv.gz", ""),
+        ("medical/kidney_disease.csv", "id"),
+        ("medical/TCGA_GBM_LGG_Mutations_all.csv", "Case_ID"),
+        ("ptbxl/ptbxl_database.csv", "ecg_id"),
+    ],
+)
+def test_published_files_read_as_pandas_reads_them(read, shared_data, file, key):
+    table = read(shared_data / file, id=key)
+    expected = pd.read_csv(shared_data / file, na_values=["\t?", "--"])
+    assert table.id_columns.columns == [key]
+    assert table.ids.to_list() == expected[key or "Unnamed: 0"].astype(str).to_list()
+    for name in expected.select_dtypes("number").columns.drop(key or "Unnamed: 0", errors="ignore"):
+        np.testing.assert_array_equal(table.features[name].to_numpy(), expected[name])
+    for column in table.features.select(pl.col(pl.Categorical)):
+        assert column.n_unique() == expected[column.name].astype("string").str.strip().nunique(dropna=False)
