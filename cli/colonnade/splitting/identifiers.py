@@ -1,6 +1,7 @@
 """Making IDs, and recognising columns that only identify a row."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -36,3 +37,10 @@ def identifies_rows(column: pl.Series, *, first: bool) -> bool:
 def shuffled_ids(rows: int, generator: np.random.Generator) -> pl.Series:
     """Return IDs that say nothing of the rows' order. The letter keeps spreadsheets from dropping the zeros."""
     return "r" + pl.Series(generator.permutation(rows) + 1).cast(pl.String).str.zfill(len(str(rows)))
+
+
+def unused_id_name(names: Sequence[str]) -> str:
+    taken, name = {name.casefold() for name in names}, "id"
+    while name in taken:
+        name = f"row_{name}"
+    return name

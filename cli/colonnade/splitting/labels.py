@@ -14,6 +14,7 @@ _SELF_EVIDENT = ({"0", "1"}, {"false", "true"}, {"no", "yes"})
 class Target:
     """None leaves a setting to the server."""
 
+    labels: list[str]
     task: str | None = None
     positive: str | None = None
     note: str | None = None
@@ -27,7 +28,7 @@ def describe_target(labels: pl.DataFrame, *, task: str | None, positive: str | N
     if labels.width > 1:
         if task not in (None, "multilabel"):
             raise ConfigError(f"Several labels make a multilabel task, not {task}. Drop --task, or give one --label.")
-        return Target("multilabel", positive)
+        return Target(labels.columns, "multilabel", positive)
     name = labels.columns[0]
     counts = dict(labels.to_series().drop_nulls().alias("class").value_counts().rows())
     classes = sorted(counts)
@@ -39,14 +40,17 @@ def describe_target(labels: pl.DataFrame, *, task: str | None, positive: str | N
         whole = (
             class_codes and len(classes) <= labels.height / 2 and all(code.lstrip("-").isdigit() for code in classes)
         )
-        return Target(task or ("multiclass" if whole else None))
+        return Target(labels.columns, task or ("multiclass" if whole else None))
     if positive is not None and positive not in classes:
         raise ConfigError(f"--positive {quote(positive)} is not a class of {quote(name)}: {quote_some(classes)}.")
     if positive is not None or {value.lower() for value in classes} in _SELF_EVIDENT:
-        return Target("binary", positive)
+        return Target(labels.columns, "binary", positive)
     if classes == ["0.0", "1.0"]:
-        return Target("binary", "1.0")
+        return Target(labels.columns, "binary", "1.0")
     rarer = min(reversed(classes), key=counts.__getitem__)
     return Target(
-        "binary", rarer, f"Took the rarer class, {quote(rarer)}, as positive. To change that, pass --positive."
+        labels.columns,
+        "binary",
+        rarer,
+        f"Took the rarer class, {quote(rarer)}, as positive. To change that, pass --positive.",
     )

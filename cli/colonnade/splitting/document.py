@@ -1,0 +1,51 @@
+"""The federation.toml that runs the party files."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from colonnade.splitting.dealing import Party
+from colonnade.splitting.labels import Target
+from colonnade_common.config.loading import Document
+from colonnade_common.config.table import TableSettings
+from colonnade_common.tables.cleaner import type_of
+
+
+def federation_document(
+    parties: Sequence[Party], features: pl.DataFrame, settings: TableSettings, target: Target, *, seed: int
+) -> Document:
+    """`settings` names the ID columns of the party files, and holds the types that the user declared."""
+    columns = features.to_dict()
+
+    def needs_type(name: str, party: Party) -> bool:
+        if name in settings.types or not party.relay:
+            return name in settings.types
+        # A relay member sees only some rows, from which it might infer other columns than its peers do.
+        return not (columns[name].dtype.is_float() and columns[name].gather(party.rows).count())
+
+    def section(party: Party) -> Document:
+        peers = [peer.name for peer in parties if peer.relay == party.relay and peer is not party]
+        return _given(
+            data=f"{party.name}.csv",
+            id=_one_or_many(settings.id_names),
+            relay=party.relay,
+            types={name: type_of(columns[name].dtype) for name in party.columns if needs_type(name, party)} or None,
+            format={"not_missing": settings.format.not_missing} if settings.format.not_missing else None,
+            policy={"relay_with": peers} if party.relay else None,
+        )
+
+    server, *clients = parties
+    return {
+        "job": _given(model="splitnn", task=target.task, seed=seed),
+        "server": section(server) | _given(label=_one_or_many(target.labels), positive=target.positive),
+        "clients": {client.name: section(client) for client in clients},
+    }
+
+
+def _one_or_many(names: Sequence[str]) -> str | list[str]:
+    return names[0] if len(names) == 1 else list(names)
+
+
+def _given(**values: object) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
