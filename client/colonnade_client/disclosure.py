@@ -20,7 +20,7 @@ CLASS_SCREEN_CEILING = 0.25
 
 
 class Disclosure:
-    """What the server has learnt of one table: an earlier job's table counts if it had this file name or these columns."""
+    """What the server has learnt of one table. Earlier jobs count if their table had this name or these columns."""
 
     def __init__(
         self, ledger: Ledger, *, job: str, table: str, columns: Iterable[str], ids: Sequence[str], limit: float
