@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from colonnade_common.arrays import Floats, Indices
 from colonnade_common.config.steps import AutoencoderSettings, PcaSettings, Step
 from colonnade_common.seeds import derive
@@ -47,6 +49,15 @@ class StepChain:
         for stage in self.stages:
             matrix = stage.apply(matrix)
         return matrix
+
+    def inputs_behind(self, outputs: Indices) -> Indices:
+        """Return the input columns on which `outputs` depend."""
+        for stage in reversed(self.stages):
+            if isinstance(stage, _Selection):
+                outputs = stage.kept[outputs]
+            elif len(outputs):
+                outputs = np.arange(len(stage.means))
+        return outputs
 
     def state(self) -> State:
         return {"stages": [dict(vars(stage)) for stage in self.stages], "names": list(self.names)}

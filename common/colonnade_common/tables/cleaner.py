@@ -52,7 +52,7 @@ class Cleaner:
         return cleaner
 
     def transform(self, features: pl.DataFrame, rows: Indices) -> Floats:
-        """Return rows × outputs, in the order of `rows`."""
+        """Return rows × outputs, in the order of `rows`. A column that `features` lacks is all missing."""
         result = np.empty((len(rows), len(self.mean)), self.dtype)
         factor = np.divide(1, self.deviation, out=np.zeros(len(self.mean)), where=self.deviation > 0)
         for outputs, values in self._unscaled(features, rows):
@@ -82,6 +82,10 @@ class Cleaner:
         """The table's column behind each output."""
         return [name for name, _ in self._outputs]
 
+    def columns_behind(self, outputs: Indices) -> dict[str, str]:
+        """Return the part of `columns` on which `outputs` depend."""
+        return {self.sources[output]: self.columns[self.sources[output]] for output in outputs}
+
     def state(self) -> State:
         # Names are values, never keys, so that none can be mistaken for a part of the format.
         columns = [[name, kind, self.categories.get(name)] for name, kind in self.columns.items()]
@@ -98,23 +102,25 @@ class Cleaner:
         by_name = dict(zip(features.columns, features.get_columns(), strict=True))
         step = max(4, BLOCK_CELLS // max(len(rows), 1))
         width = len(self.mean)
-        outputs = (values for name in self.columns for values in self._expand(by_name[name], rows))
+        outputs = (values for name in self.columns for values in self._expand(name, by_name.get(name), rows))
         for start in range(0, width, step):
             block = np.empty((min(step, width - start), len(rows)))
             for row in block:
                 row[:] = next(outputs)
             yield slice(start, start + len(block)), block
 
-    def _expand(self, column: pl.Series, rows: Indices) -> Iterator[Floats]:
-        kind = self.columns[column.name]
-        if kind == "number":
+    def _expand(self, name: str, column: pl.Series | None, rows: Indices) -> Iterator[Floats]:
+        kind = self.columns[name]
+        if column is None:
+            yield from np.full((len(_indicated(self.categories[name])) if kind == "category" else 1, 1), np.nan)
+        elif kind == "number":
             # Rounding as in training gives a row the same value in a small file and in a large one.
             numbers = column if column.dtype.is_float() else column.cast(pl.Float64)
             yield numbers.to_numpy()[rows].astype(self.dtype, copy=False)
         elif kind == "date":
             yield column.dt.epoch("ms").to_numpy()[rows] / _MILLISECONDS_A_DAY
         else:
-            known = self.categories[column.name]
+            known = self.categories[name]
             codes = column.cast(pl.String).cast(pl.Enum(known), strict=False).to_physical().to_numpy()[rows]
             missing = np.isnan(codes)
             for code in range(len(known) - len(_indicated(known)), len(known)):
