@@ -11,15 +11,15 @@ import argparse
 import ast
 import csv
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 SUPERCLASSES = ["NORM", "MI", "STTC", "CD", "HYP"]
 LEADS = {"limb": ["I", "II", "III", "AVR", "AVL", "AVF"], "chest": ["V1", "V2", "V3", "V4", "V5", "V6"]}
 SEXES = {"male": "0", "female": "1"}
-TEST_FOLDS = (9, 10)
+HELD_OUT_FOLDS = {"9": "validation", "10": "test"}  # as the data set's authors propose
 
-# The settings below were chosen by training on folds 1 to 6 and scoring folds 7 and 8.
+# The settings below were chosen on fold 9.
 JOB = f"""\
 [job]
 model = "splitnn"
@@ -27,10 +27,10 @@ seed = 0
 split_column = "split"
 
 [splitnn]
-epochs = 32
-batch_size = 64
-head = [64]
-learning_rate = 0.003
+epochs = 20
+batch_size = 32
+head = []
+learning_rate = 0.002
 schedule = "cosine"
 
 [server]
@@ -44,21 +44,20 @@ CLIENT = """
 data = "{name}.csv"
 id = "ecg_id"
 {relay}signal = {{ column = "record", folder = {folder}, leads = {leads} }}
-encoder = {{ kind = "ddsae", window = 256, epochs = 40, batch_size = 16, learning_rate = 0.002 }}
+encoder = {{ kind = "ddsae", window = 256, epochs = 24, batch_size = 16, learning_rate = 0.003 }}
 """
 
 
-def write_federation(ptbxl: Path, out: Path, *, by_sex: bool = False, validation_folds: Collection[int] = ()) -> Path:
+def write_federation(ptbxl: Path, out: Path, *, by_sex: bool = False) -> Path:
     """Write a table for each party, and return the path of the federation's file."""
     records = read_table(ptbxl / "ptbxl_database.csv")
     superclass_of = {row[""]: row["diagnostic_class"] for row in read_table(ptbxl / "scp_statements.csv")}
-    splits = dict.fromkeys(validation_folds, "validation") | dict.fromkeys(TEST_FOLDS, "test")
     out.mkdir(parents=True, exist_ok=True)
 
     diagnoses = []
     for record in records:
         found = {superclass_of[code] for code in ast.literal_eval(record["scp_codes"])}
-        split = splits.get(int(record["strat_fold"]), "train")  # a patient's records all lie in one fold
+        split = HELD_OUT_FOLDS.get(record["strat_fold"], "train")  # a patient's records all lie in one fold
         diagnoses.append([record["ecg_id"], split, *(int(name in found) for name in SUPERCLASSES)])
     write_table(out / "diagnoses.csv", ["ecg_id", "split", *SUPERCLASSES], diagnoses)
 
@@ -72,7 +71,8 @@ def write_federation(ptbxl: Path, out: Path, *, by_sex: bool = False, validation
             write_table(
                 out / f"{name}.csv", ["ecg_id", "record"], ([row["ecg_id"], row["filename_lr"]] for row in held)
             )
-            relay = f'relay = "{group}"\n' if by_sex else ""
+            others = json.dumps([other for other in members if other != name])
+            relay = f'relay = "{group}"\npolicy = {{ relay_with = {others} }}\n' if by_sex else ""
             text += CLIENT.format(name=name, relay=relay, folder=folder, leads=json.dumps(leads))
     federation = out / "federation.toml"
     federation.write_text(text, encoding="utf-8")
@@ -94,24 +94,13 @@ def main() -> None:
     parser.add_argument("ptbxl", type=Path, metavar="PTBXL_FOLDER")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write the federation")
     parser.add_argument("--by-sex", action="store_true", help="make each client a relay group of two, divided by sex")
-    parser.add_argument(
-        "--validation-folds",
-        type=int,
-        nargs="+",
-        default=(),
-        choices=range(1, 9),
-        metavar="FOLD",
-        help="folds from 1 to 8 to keep out of training, for choosing settings",
-    )
     options = parser.parse_args()
     for name in ("ptbxl_database.csv", "scp_statements.csv", "records100"):
         if not (options.ptbxl / name).exists():
             parser.error(f"{options.ptbxl} has no {name}. Give the folder that holds the unpacked data set.")
     if (options.out / "federation.toml").exists():
         parser.error(f"{options.out} already holds a federation. Choose another --out.")
-    federation = write_federation(
-        options.ptbxl, options.out, by_sex=options.by_sex, validation_folds=options.validation_folds
-    )
+    federation = write_federation(options.ptbxl, options.out, by_sex=options.by_sex)
     print(f"Wrote {federation}. Train it with:\n  colonnade run {federation} --out {options.out}-run")
 
 

@@ -74,7 +74,9 @@ class DdsaeSettings(Settings):
     )
     epochs: int = Field(default=50, ge=0, le=1000, description="Passes over the training rows in pretraining.")
     batch_size: int = Field(default=64, ge=1, le=4096, description="Rows in each pretraining batch.")
-    learning_rate: float = Field(default=0.001, gt=0, le=1, description="Adam's step size in pretraining.")
+    learning_rate: float = Field(
+        default=0.001, gt=0, le=1, description="Adam's step size in pretraining. It falls to zero over the last 40%."
+    )
 
 
 def _mlp_unless_named(value: object) -> object:

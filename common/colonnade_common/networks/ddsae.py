@@ -16,6 +16,8 @@ from colonnade_common.networks.layers import seeded
 from colonnade_common.signals import Rows, batches, lead_moments
 
 DENSE_LAYERS = (256, 128)
+_SETTLING = 0.4  # the last share of pretraining, over which the step size falls to zero
+_MAX_GRADIENT_NORM = 0.3  # otherwise the rare record with a huge artefact undoes many steps
 
 
 def sparsity_penalty(activations: Tensor, target: float) -> Tensor:
@@ -77,6 +79,8 @@ class Ddsae(EncoderNetwork):
         for epoch in range(settings.epochs):
             order = random.permutation(len(train))
             for start in range(0, len(order), settings.batch_size):
+                left = 1 - (epoch + start / len(order)) / settings.epochs
+                optimiser.learning_rate = settings.learning_rate * min(1, left / _SETTLING)
                 batch = torch.as_tensor(train[order[start : start + settings.batch_size]], dtype=torch.float32)
                 clean = self.scaled(self.excerpt(batch).to(device))
                 code = self.encode(clean + settings.noise * torch.randn_like(clean))
@@ -85,7 +89,7 @@ class Ddsae(EncoderNetwork):
                 if not loss.isfinite():
                     message = "saw its encoder's pretraining diverge. Lower `learning_rate` in its encoder."
                     raise ConfigError(f"This client {message}", public=message)
-                optimiser.step(torch.autograd.grad(loss, parameters))
+                optimiser.step(_clipped(torch.autograd.grad(loss, parameters)))
             on_epoch(epoch + 1, settings.epochs)
 
     @torch.no_grad()
@@ -122,6 +126,11 @@ class DenseDdsae(Ddsae):
 
     def forward(self, batch: Tensor) -> Tensor:
         return self.spread(self.encode(self.scaled(batch)))
+
+
+def _clipped(gradients: Sequence[Tensor]) -> Sequence[Tensor]:
+    scale = (_MAX_GRADIENT_NORM / nn.utils.get_total_norm(gradients)).clamp(max=1)
+    return [gradient * scale for gradient in gradients]
 
 
 def _dense_layers(widths: Sequence[int], dropout: float) -> list[nn.Module]:
