@@ -47,6 +47,7 @@ def parties(tmp_path):
             at_helper, helper = await connect(stack, network, listener="helper", dialler="server")
             ends = {name: await connect(stack, network, listener="server", dialler=name) for name in "ab"}
             dealing = asyncio.create_task(deal(at_helper, seeds))
+            stack.callback(dealing.cancel)
             server = ServerProducts(helper, seeds["server"], tmp_path)
             stack.callback(server.close)
             yield SimpleNamespace(
@@ -54,6 +55,7 @@ def parties(tmp_path):
                 helper=helper,
                 dealing=dealing,
                 links={name: pair[0] for name, pair in ends.items()},
+                client_links={name: pair[1] for name, pair in ends.items()},
                 clients={name: ClientProducts(pair[1], seeds[name]) for name, pair in ends.items()},
             )
             if not dealing.done():

@@ -16,6 +16,7 @@ from colonnade_common.config.parties import ClientSettings
 from colonnade_common.config.trees import MAX_BINS
 from colonnade_common.link.link import Link
 from colonnade_common.link.tensors import pack
+from colonnade_common.partition import Partition
 from colonnade_common.privacy import randomised_response
 from colonnade_common.ring.arithmetic import blocks
 from colonnade_common.ring.operands import Indicators
@@ -43,16 +44,16 @@ async def train(session: Session) -> Trained:
         raise link.violation(f"a request for {most} bins")
     bins = Bins.fit(features.train, most)
     layout = bins.layout
-    binned = np.vstack([bins.assign(features.train), bins.assign(features.validation)])
     await link.send(BinLayout(counts=pack(layout.counts), missing=pack(layout.missing), randomised=epsilon is not None))
 
     # A second draw would spend epsilon again, so the first is on disk before any of it leaves.
     if (drawn := session.checkpoints.restored("bins")) is None:
-        drawn = {} if epsilon is None else _draw(layout, binned, bins.assign(features.test), epsilon)
+        drawn = {} if epsilon is None else _draw(layout, features.map(bins.assign), epsilon)
         await session.checkpoints.save("bins", drawn)
 
     await link.receive(SendBins)
     if epsilon is None:
+        binned = np.vstack([bins.assign(features.train), bins.assign(features.validation)])
         done = await _answer_requests(session, layout, binned, training_rows=len(features.train))
     else:
         done = await _hand_over(session, drawn["training"])
@@ -72,8 +73,8 @@ async def score(state: State, features: Rows, link: Link, site: ClientSettings) 
     bins = Bins.from_state(state["bins"])
     binned = bins.assign(np.asarray(features))
     if randomised := state["randomised"]:
-        is_test = _digest(binned) == randomised["test_digest"]
-        binned = randomised["test"] if is_test else _randomise(bins.layout, binned, randomised["epsilon"])
+        drawn = randomised["held_out"].get(_digest(binned))
+        binned = _randomise(bins.layout, binned, randomised["epsilon"]) if drawn is None else drawn
     for start in range(0, len(binned), SCORING_ROWS):
         await link.send(Sides(right=pack(bins.layout.sides(binned[start : start + SCORING_ROWS], state["splits"]))))
 
@@ -105,10 +106,14 @@ async def _hand_over(session: Session, randomised: Binned) -> ForestDone:
             return message
 
 
-def _draw(layout: Layout, training: Binned, test: Binned, epsilon: float) -> State:
-    # The test rows are drawn now as well, because an interrupted job may score them twice.
-    scoring = {"epsilon": epsilon, "test": _randomise(layout, test, epsilon), "test_digest": _digest(test)}
-    return {"training": _randomise(layout, training, epsilon), "scoring": scoring}
+def _draw(layout: Layout, binned: Partition[Binned], epsilon: float) -> State:
+    """Randomise all of the job's rows. `score` may see the held-out ones more than once, and knows them by a digest."""
+    drawn = binned.map(lambda part: _randomise(layout, part, epsilon))
+    held_out = {_digest(binned.test): drawn.test, _digest(binned.validation): drawn.validation}
+    return {
+        "training": np.vstack([drawn.train, drawn.validation]),
+        "scoring": {"epsilon": epsilon, "held_out": held_out},
+    }
 
 
 def _randomise(layout: Layout, binned: Binned, epsilon: float) -> Binned:

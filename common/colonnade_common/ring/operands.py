@@ -4,6 +4,8 @@
 `Indicators` times `Fixed` or `Grouped` does because no sum of a column's values gets that far.
 """
 
+from typing import Protocol
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,10 +16,18 @@ _LONGEST_COLUMN = 1.4 * 2**31  # its square is below 2⁶³
 _LARGEST_SUM = 1.9 * 2**62
 
 
+class RealRows(Protocol):
+    """An array, or a view that makes its rows on demand."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    def __getitem__(self, rows: slice, /) -> Floats: ...
+
+
 class Fixed:
     """Real numbers (rows × columns) with `bits` fractional bits. No column may be longer than 1.4 × 2^(31 − bits)."""
 
-    def __init__(self, values: Floats, bits: int) -> None:
+    def __init__(self, values: RealRows, bits: int) -> None:
         self.rows, self.columns = values.shape
         self.bits = bits
         self.ring: Ring = np.empty((self.columns, self.rows), np.uint64)
