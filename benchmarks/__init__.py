@@ -1,0 +1,1 @@
+"""Benchmarks. Each is `python -m benchmarks.NAME` and prints Markdown tables."""

@@ -1,0 +1,1 @@
+"""The three papers that Colonnade builds on, reproduced with networked federations."""
