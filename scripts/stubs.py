@@ -19,7 +19,9 @@ def generate() -> dict[str, str]:
             sys.exit("protoc failed")
         # protoc names Python modules after the proto path, but `colonnade` is the command line's package.
         return {
-            path.name: re.sub(r"(from |')colonnade\.v1(?= import|\.\w+_pb2')", r"\1colonnade_common.wire", path.read_text())
+            path.name: re.sub(
+                r"(from |')colonnade\.v1(?= import|\.\w+_pb2')", r"\1colonnade_common.wire", path.read_text()
+            )
             for path in Path(folder).rglob("*_pb2.py*")
         }
 

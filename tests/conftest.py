@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from colonnade.trial import Trial
+
 
 @pytest.fixture(scope="session")
 def shared_data():
@@ -11,3 +13,10 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are absent; set COLONNADE_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def trial():
+    """Party processes that serve the jobs of many tests."""
+    with Trial() as running:
+        yield running

@@ -1,1 +1,45 @@
-"""Vertical federated learning."""
+"""Vertical federated learning: train one model on columns that different organisations hold."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from colonnade.api import predict, run
+    from colonnade.runs import Run, load_run
+    from colonnade.trial import Trial
+    from colonnade_common.errors import ColonnadeError, ConfigError, DataError, PeerError, PolicyError
+    from colonnade_common.steps import Autoencoder, CorrelationFilter, EntropyFilter, MiFilter, Pca
+
+__all__ = [
+    "Autoencoder",
+    "ColonnadeError",
+    "ConfigError",
+    "CorrelationFilter",
+    "DataError",
+    "EntropyFilter",
+    "MiFilter",
+    "Pca",
+    "PeerError",
+    "PolicyError",
+    "Run",
+    "Trial",
+    "load_run",
+    "predict",
+    "run",
+]
+
+_HOMES = {
+    "colonnade.api": ("predict", "run"),
+    "colonnade.runs": ("Run", "load_run"),
+    "colonnade.trial": ("Trial",),
+    "colonnade_common.errors": ("ColonnadeError", "ConfigError", "DataError", "PeerError", "PolicyError"),
+    "colonnade_common.steps": ("Autoencoder", "CorrelationFilter", "EntropyFilter", "MiFilter", "Pca"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    # On demand, so that `colonnade --help` and the helper load none of it.
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -10,6 +10,7 @@ from typing import Any
 from colonnade_common.errors import DataError
 
 FORMAT = 1
+LEDGER = "ledger.jsonl"
 
 
 class Ledger:

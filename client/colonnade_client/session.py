@@ -9,6 +9,7 @@ import polars as pl
 from google.protobuf.message import Message
 
 from colonnade_client.ledger import Ledger
+from colonnade_client.products import Products
 from colonnade_client.relay import Relay
 from colonnade_common.config.parties import ClientSettings
 from colonnade_common.config.request import Request
@@ -52,7 +53,7 @@ class Session:
     seed: int
     folder: Path
     link: Link
-    mask_seed: bytes  # from the helper, new in every attempt; empty without a helper
+    products: Products
     ids: Partition[pl.Series]
     # Prepared columns as arrays, in which missing cells are NaN for trees, and otherwise 0, the mean.
     # Only the split network may get signals instead, and then no `preparation`.

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -10,10 +9,8 @@ import polars as pl
 from colonnade_common.arrays import Floats, Indices
 from colonnade_common.config.steps import Step
 from colonnade_common.state import State
+from colonnade_common.steps import StepChain
 from colonnade_common.tables import Cleaner
-
-if TYPE_CHECKING:
-    from colonnade_common.steps import StepChain
 
 _BLOCK_CELLS = 1 << 22
 
@@ -21,8 +18,7 @@ _BLOCK_CELLS = 1 << 22
 @dataclass(frozen=True)
 class Preparation:
     cleaner: Cleaner
-    # scikit-learn takes a second to import, so a party without steps never loads it.
-    steps: "StepChain | None" = None
+    steps: StepChain | None = None
     selected: Indices | None = None
 
     @classmethod
@@ -30,14 +26,18 @@ class Preparation:
         cleaner = Cleaner.fit(features, train)
         if not steps or not cleaner.names:
             return cls(cleaner)
-        from colonnade_common.steps import StepChain
-
         return cls(cleaner, StepChain.fit(steps, cleaner.transform(features, train), cleaner.names, seed=seed))
 
     @property
     def names(self) -> list[str]:
         names = (self.steps or self.cleaner).names
         return names if self.selected is None else [names[index] for index in self.selected]
+
+    @property
+    def needed_columns(self) -> dict[str, str]:
+        """The table's columns that scoring must read, and their types."""
+        outputs = np.arange(len(self.names)) if self.selected is None else self.selected
+        return self.cleaner.columns_behind(self.steps.inputs_behind(outputs) if self.steps else outputs)
 
     def select(self, columns: Indices) -> "Preparation":
         return replace(self, selected=columns)
@@ -57,13 +57,15 @@ class Preparation:
         return matrix
 
     def state(self) -> State:
-        return {"cleaner": self.cleaner.state(), "steps": self.steps.state() if self.steps else None, "selected": self.selected}
+        return {
+            "cleaner": self.cleaner.state(),
+            "steps": self.steps.state() if self.steps else None,
+            "selected": self.selected,
+        }
 
     @classmethod
     def from_state(cls, state: State) -> "Preparation":
         cleaner = Cleaner.from_state(state["cleaner"])
         if state["steps"] is None:
             return cls(cleaner, None, state["selected"])
-        from colonnade_common.steps import StepChain
-
         return cls(cleaner, StepChain.from_state(state["steps"]), state["selected"])

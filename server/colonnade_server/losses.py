@@ -13,13 +13,15 @@ def probabilities(task: Task, margins: Floats) -> Floats:
     return np.exp(_log_probabilities(task, margins))
 
 
-def mean_loss(task: Task, margins: Floats, labels: Floats) -> float:
+def mean_loss(task: Task, margins: Floats, labels: Floats, weights: Floats | None = None) -> float:
     """Return the mean cross-entropy, or in regression the mean squared error."""
     if task == "regression":
-        return float(np.mean((margins - labels) ** 2))
-    if task == "multiclass":
-        return float(-np.sum(labels * _log_probabilities(task, margins)) / len(labels))
-    return float(np.mean(np.logaddexp(0, margins) - labels * margins))
+        losses = (margins - labels) ** 2
+    elif task == "multiclass":
+        losses = -np.sum(labels * _log_probabilities(task, margins), axis=1, keepdims=True)
+    else:
+        losses = np.logaddexp(0, margins) - labels * margins
+    return float(np.mean(losses if weights is None else losses * weights))
 
 
 def _log_probabilities(task: Task, margins: Floats) -> Floats:

@@ -15,6 +15,7 @@ from colonnade_common.partition import Partition
 from colonnade_common.state import State
 from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.wire.job_pb2 import Checkpoint, Checkpointed
+from colonnade_server.products import Products
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,9 @@ class Session:
     config: Federation
     seed: int
     folder: Path
+    lasting: Path  # the folder of what the server keeps from job to job
     clients: Sequence[Client]
-    helper: Link | None
-    mask_seed: bytes  # from the helper, new in every attempt
+    products: Products
     task: Task
     classes: list[str]  # binary: negative, positive; multilabel: the label columns; regression: none
     ids: Partition[pl.Series]

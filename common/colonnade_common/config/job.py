@@ -23,7 +23,8 @@ class JobSettings(Settings):
     test_fraction: float = Field(0.2, gt=0, lt=1, description="The share of rows held out for the test, stratified.")
     validation_fraction: float = Field(0.0, ge=0, lt=1, description="The share of rows held out for validation.")
     split_column: str | None = Field(
-        None, description="A column of the server's table that says train, validation or test, in place of the fractions."
+        None,
+        description="A column of the server's table that says train, validation or test, in place of the fractions.",
     )
     group: str | None = Field(
         None, description="A column of the server's table. Rows with the same value stay on one side of the split."

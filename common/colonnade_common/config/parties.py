@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from colonnade_common.config.base import Settings
 from colonnade_common.config.encoders import Encoder, MlpSettings
-from colonnade_common.config.network import Address
+from colonnade_common.config.network import Address, Fingerprint
 from colonnade_common.config.policy import Policy
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.config.signal import SignalSettings
@@ -16,7 +16,9 @@ from colonnade_common.config.table import TableSettings
 MAX_STEPS = 16
 
 # `positive = 1` and `positive = true` mean the label as it is written in the table.
-_LabelText = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, int | float) else value)]
+_LabelText = Annotated[
+    str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, int | float) else value)
+]
 
 
 class Listening(Settings):
@@ -54,7 +56,7 @@ class ServerSettings(Listening, DataParty):
 
 class HelperSettings(Listening, Named):
     enabled: bool = Field(True, description="Without a helper, only the split network can be trained.")
-    fingerprint: str | None = Field(
+    fingerprint: Fingerprint | None = Field(
         None, description="The SHA-256 fingerprint of the helper's certificate. Any other helper is refused."
     )
 

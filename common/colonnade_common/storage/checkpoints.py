@@ -10,7 +10,7 @@ from colonnade_common.files import write_atomically
 from colonnade_common.state import State, from_bytes, to_bytes
 
 FORMAT = 1
-STAGES = ("start", "prepare", "select", "train")
+STAGES = ("start", "prepare", "select", "bins", "train")
 
 
 class CheckpointStore:

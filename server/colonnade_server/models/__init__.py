@@ -34,7 +34,7 @@ class Scoring:
 @dataclass(frozen=True)
 class Scores:
     margins: Floats  # rows × outputs: logits, or the prediction itself in regression
-    # The margins when one client's (or relay group's) input is replaced by its average over the training rows.
+    # The margins when one client's (or relay group's) input is replaced by its average.
     without: dict[str, Floats] = field(default_factory=dict)
 
 

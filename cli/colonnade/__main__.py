@@ -1,0 +1,5 @@
+"""`python -m colonnade`."""
+
+from colonnade.main import main
+
+main()

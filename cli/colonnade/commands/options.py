@@ -1,0 +1,18 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ConfigFile = Annotated[Path, typer.Argument(metavar="FILE", help="A federation.toml.", show_default=False)]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Change one setting, such as splitnn.epochs=20.", show_default=False
+    ),
+]
+Insecure = Annotated[
+    bool, typer.Option("--insecure", help="No TLS: anyone on the network can read the traffic and pose as any party.")
+]
+Wait = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="How long to wait for the other parties to join.")]

@@ -1,0 +1,45 @@
+"""`colonnade predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from colonnade.commands.options import Assignments, ConfigFile, Insecure, Wait
+from colonnade.commands.server import STOPPED
+
+
+def predict(
+    file: ConfigFile,
+    model: Annotated[Path, typer.Option(metavar="DIR", help="The --out folder of the training job.")],
+    out: Annotated[Path, typer.Option(metavar="CSV", help="Where to write the predictions.")],
+    local: Annotated[bool, typer.Option("--local", help="Launch every party here, as `run` does.")] = False,
+    assignments: Assignments = None,
+    wait: Wait = 600,
+    insecure: Insecure = False,
+) -> None:
+    """Score the rows of `predict_data` with a trained model."""
+    from colonnade_common.config.loading import load_config, parse_assignments
+
+    settings = parse_assignments(assignments or [])
+    if local:
+        from colonnade.trial import Trial
+
+        with Trial(verbose=True) as trial:
+            trial.predict(file, model=model, out=out, settings=settings)
+    else:
+        from colonnade.parties import credentials_of, play, prepare_process
+
+        prepare_process("server", insecure=insecure)
+
+        from colonnade.runs import server_folder
+        from colonnade_server.jobs import scoring
+
+        async def role() -> None:
+            config = load_config(file, settings)
+            await scoring.predict(
+                config, server_folder(model), out, credentials_of(config, insecure=insecure), wait=wait
+            )
+
+        play("server", role(), when_stopped=STOPPED)
+    print(f"Wrote {out}.")

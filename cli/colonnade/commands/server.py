@@ -1,0 +1,38 @@
+"""`colonnade server`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from colonnade.commands.options import Assignments, ConfigFile, Insecure, Wait
+
+STOPPED = 143  # as a shell reports SIGTERM
+
+
+def server(
+    file: ConfigFile,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the model, the summary and the report.")],
+    assignments: Assignments = None,
+    wait: Wait = 600,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with the interrupted job in DIR.")] = False,
+    insecure: Insecure = False,
+) -> None:
+    """Run one training job as the server."""
+    from colonnade.parties import credentials_of, play, prepare_process
+
+    prepare_process("server", insecure=insecure)
+
+    from colonnade.outcome import print_outcome
+    from colonnade.report import write_report
+    from colonnade.runs import load_run
+    from colonnade_common.config.loading import load_config, parse_assignments
+    from colonnade_server.jobs.training import train
+
+    async def role() -> None:
+        config = load_config(file, parse_assignments(assignments or []))
+        await train(config, out, credentials_of(config, insecure=insecure), home=file.parent, wait=wait, resume=resume)
+        write_report(out)
+
+    play("server", role(), when_stopped=STOPPED)
+    print_outcome(load_run(out))

@@ -1,0 +1,40 @@
+"""The command line. Each command is the function of the same name in `colonnade.commands`."""
+
+import os
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from colonnade.commands import keys
+from colonnade_common.errors import ColonnadeError
+
+_COMMANDS = {
+    "Trials on one machine": ("demo", "split", "run", "compare", "leakage", "provision"),
+    "Real sites": ("server", "client", "helper", "predict", "check"),
+}
+
+app = typer.Typer(
+    help="Train one model on columns that different organisations hold, without pooling them.",
+    no_args_is_help=True,
+    add_completion=False,
+    # A decorated traceback would print variables, and so cells.
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+)
+for panel, names in _COMMANDS.items():
+    for name in names:
+        if find_spec(f"colonnade.commands.{name}"):
+            app.command(rich_help_panel=panel)(getattr(import_module(f"colonnade.commands.{name}"), name))
+app.add_typer(keys.app, name="keys", rich_help_panel="Real sites")
+
+
+def main() -> None:
+    # Otherwise gRPC logs each failed handshake in its own words, beside Colonnade's.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    try:
+        app(prog_name="colonnade")
+    except ColonnadeError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_status)

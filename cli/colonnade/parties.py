@@ -1,0 +1,67 @@
+"""Running one party as this process."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from colonnade_common.certificates import Credentials
+from colonnade_common.config.federation import Federation
+from colonnade_common.errors import ColonnadeError, ConfigError
+
+log = logging.getLogger("colonnade_common")
+
+
+def start_logging(party: str, *, level: int, timed: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter(f"{'%(asctime)s ' * timed}{party}: %(message)s", "%Y-%m-%d %H:%M:%S"))
+    for package in ("colonnade_client", "colonnade_common", "colonnade_helper", "colonnade_server"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [handler], False
+        logger.setLevel(level)
+
+
+def prepare_process(party: str, *, insecure: bool) -> None:
+    start_logging(party, level=logging.INFO, timed=True)
+    # Threads that spin while they wait would starve another party on the same machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    if insecure:
+        log.warning("Running without TLS. Anyone on the network can read the traffic and pose as any party.")
+
+
+def credentials_of(config: Federation, *, insecure: bool) -> Credentials | None:
+    return None if insecure else Credentials.load(config.tls)
+
+
+def explain(error: OSError) -> ColonnadeError:
+    """Turn a full disk or a missing permission into a message."""
+    return ConfigError(f"cannot use {error.filename or 'a file'}: {error.strerror or error}.")
+
+
+def play(party: str, role: Coroutine[Any, Any, None], *, when_stopped: int = 0) -> None:
+    """Run `role` to its end. On SIGTERM or Ctrl-C it takes leave of its peers, and exits with `when_stopped`."""
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(role)
+    with suppress(NotImplementedError):  # Windows
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, task.cancel)
+    try:
+        loop.run_until_complete(task)
+    except asyncio.CancelledError:
+        log.info("Stopped.")
+        _exit(when_stopped)
+    except (ColonnadeError, OSError) as error:
+        failure = explain(error) if isinstance(error, OSError) else error
+        print(f"{party}: {failure}", file=sys.stderr)
+        _exit(failure.exit_status)
+
+
+def _exit(status: int) -> NoReturn:
+    """A thread may still be reading or pretraining. Files are written atomically, so nothing need wait for it."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)

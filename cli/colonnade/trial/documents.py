@@ -1,0 +1,47 @@
+"""Dividing one config among the parties, so that each holds only the settings that it owns."""
+
+from colonnade_common.config.federation import Federation
+from colonnade_common.config.loading import Document
+from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.seeds import derive
+
+_ASKED_BY_SERVER = ("prepare", "encoder")
+_KNOWN_TO_BOTH = ("privacy", "relay", "certificate_name")
+
+
+def party_documents(config: Federation, *, server_address: str, helper_address: str) -> dict[str, Document]:
+    whole = config.model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude={"tls"})
+    clients, server = whole.get("clients", {}), {**whole.get(SERVER, {}), "address": server_address}
+    helper = {**_without(whole.get(HELPER, {}), "fingerprint"), "address": helper_address}
+    helper = helper if config.helper.enabled else {"enabled": False}
+    common = {
+        **_only(whole, "network"),
+        SERVER: _only(server, "address", "certificate_name"),
+        HELPER: _without(helper, "listen"),
+    }
+    roster = {name: _only(client, *_ASKED_BY_SERVER, *_KNOWN_TO_BOTH) for name, client in clients.items()}
+    documents = {SERVER: {**whole, **common, SERVER: server, "clients": roster}}
+    if config.helper.enabled:
+        documents[HELPER] = {**common, HELPER: helper}
+    for group in config.groups():
+        for name in group:
+            own = _without(clients[name], *_ASKED_BY_SERVER)
+            if config.job.seed is not None:
+                own.setdefault("seed", derive(config.job.seed, "client", name))
+            if others := [other for other in group if other != name]:
+                own["policy"] = {"relay_with": others, **own.get("policy", {})}
+            renamed = {
+                other: _only(clients[other], "certificate_name")
+                for other in others
+                if config.clients[other].certificate_name
+            }
+            documents[name] = {**common, "clients": {name: own, **renamed}}
+    return documents
+
+
+def _only(table: Document, *keys: str) -> Document:
+    return {key: value for key, value in table.items() if key in keys}
+
+
+def _without(table: Document, *keys: str) -> Document:
+    return {key: value for key, value in table.items() if key not in keys}

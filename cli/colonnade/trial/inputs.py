@@ -1,0 +1,38 @@
+"""A trial's config, from a file or from Python."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from colonnade_common.config.federation import Federation
+from colonnade_common.config.loading import Document, override, read_document, validate
+
+Config = str | os.PathLike[str] | Mapping[str, Any]
+
+
+def resolve(config: Config, settings: Mapping[str, object] | None, scratch: Path) -> Federation:
+    """Data frames become Parquet files in `scratch`, because each party is a process of its own."""
+    if isinstance(config, Mapping):
+        document, folder, source = dict(config), Path(), "the config"
+    else:
+        document, folder, source = read_document(Path(config)), Path(config).parent, Path(config).name
+    return validate(_with_files(override(document, settings or {}), scratch, ()), folder=folder, source=source)
+
+
+def _with_files(table: Document, scratch: Path, place: tuple[str, ...]) -> Document:
+    result = dict(table)
+    for key, value in table.items():
+        if isinstance(value, dict):
+            result[key] = _with_files(value, scratch, (*place, key))
+        elif key in ("data", "predict_data") and hasattr(value, "columns"):
+            name = ".".join(part if part.replace("-", "_").isidentifier() else "_" for part in (*place, key))
+            result[key] = scratch / f"{name}.parquet"
+            _as_polars(value).write_parquet(result[key])
+    return result
+
+
+def _as_polars(frame: Any) -> pl.DataFrame:
+    return frame if isinstance(frame, pl.DataFrame) else pl.from_pandas(frame)

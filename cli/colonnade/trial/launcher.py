@@ -1,0 +1,167 @@
+"""Launching every party of a job on this machine."""
+
+import logging
+import os
+import socket
+import sys
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+
+from colonnade.runs import TRANSCRIPTS, Run, read_predictions
+from colonnade.trial.documents import party_documents
+from colonnade.trial.inputs import Config, resolve
+from colonnade.trial.pool import Pool
+from colonnade_common.certificates import Authority
+from colonnade_common.config.federation import Federation
+from colonnade_common.config.loading import override
+from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.errors import ConfigError
+from colonnade_common.storage import folders
+from colonnade_common.storage.checkpoints import CheckpointStore
+
+_PathLike = str | os.PathLike[str]
+_DAYS = 30
+_LINE = ".line"
+# Nobody restarts a trial's party, so there is nothing to wait for.
+_NETWORK = {"network.rejoin_seconds": 0, "network.redial_seconds": 0.1}
+
+
+class Trial:
+    """Runs jobs, one at a time, and keeps the parties' processes between them so that they start only once.
+
+    Use it in a `with` block. With `verbose`, the server logs its progress; warnings are always shown.
+    """
+
+    def __init__(self, *, verbose: bool = False) -> None:
+        self._verbose, self._pool = verbose, Pool()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.close()
+
+    @property
+    def pids(self) -> dict[str, int]:
+        return {name: worker.pid for name, worker in self._pool.workers.items()}
+
+    def run(
+        self,
+        config: Config,
+        *,
+        out: _PathLike,
+        settings: Mapping[str, object] | None = None,
+        latency: float = 0,
+        bandwidth: float | None = None,
+        record: bool = False,
+        report: bool = True,
+        ledgers: _PathLike | None = None,
+    ) -> Run:
+        """Train, as `colonnade.run` does.
+
+        `record` keeps every message for `Run.received`. `ledgers` is a folder in which each party keeps its ledger
+        and other lasting state from job to job; by default each job starts with none.
+        """
+        folder = Path(out).absolute()
+        recording = {"network.transcripts": folder / TRANSCRIPTS} if record else {}
+        with tempfile.TemporaryDirectory() as scratch:
+            federation = resolve(config, {**(settings or {}), **recording}, Path(scratch))
+            parties = [SERVER, *federation.clients]
+            if (folder / folders.SUMMARY).exists():
+                folders.claim(folder)
+            for party in parties:
+                folders.claim(folder / party)
+            for party in parties:
+                CheckpointStore(folder / party).clear()
+            home = Path(ledgers or folder).absolute()
+            self._launch(
+                federation,
+                {party: {"out": folder / party, "home": home / party} for party in parties},
+                latency,
+                bandwidth,
+            )
+        if report:
+            from colonnade.report import write_report
+
+            write_report(folder / SERVER)
+        return Run(Path(out))
+
+    def predict(
+        self,
+        config: Config,
+        *,
+        model: _PathLike | Run,
+        out: _PathLike | None = None,
+        settings: Mapping[str, object] | None = None,
+    ) -> pl.DataFrame:
+        """Score, as `colonnade.predict` does. Nothing is written to the model's folder."""
+        from colonnade_common.storage.models import load_part
+
+        folder = (model.folder if isinstance(model, Run) else Path(model)).absolute()
+        folder = folder.parent if folder.name == SERVER and not (folder / SERVER).exists() else folder
+        if not (folder / SERVER).is_dir():
+            raise ConfigError(f"{folder} holds no model of a local run. Name the --out folder of `colonnade run`.")
+        part = load_part(folder / SERVER, party=SERVER)
+        with tempfile.TemporaryDirectory() as name:
+            scratch = Path(name)
+            federation = resolve(config, {**(settings or {}), "job.model": part.model}, scratch)
+            table = Path(out or scratch / "predictions.csv").absolute()
+            needed = [client for group in part.state["groups"] for client in group if client in federation.clients]
+            places = {client: {"out": folder / client, "home": scratch / client} for client in needed}
+            self._launch(federation, {SERVER: {"model": folder / SERVER, "out": table}, **places}, 0, None)
+            return read_predictions(table)
+
+    def _launch(
+        self, config: Federation, places: Mapping[str, Mapping[str, Path]], latency: float, bandwidth: float | None
+    ) -> None:
+        """Run the parties in `places`, with the helper and any slow line."""
+        authority, orders = Authority.create(days=_DAYS), dict[str, dict[str, Any]]()
+        with ExitStack() as ports:
+            listening = dialled = {party: _reserve_port(ports) for party in (SERVER, HELPER)}
+            if latency or bandwidth:
+                dialled = {party: _reserve_port(ports) for party in listening}
+                routes = {dialled[party]: listening[party] for party in listening}
+                orders[_LINE] = {
+                    "role": "line",
+                    "routes": routes,
+                    "latency": latency,
+                    "bandwidth": bandwidth,
+                    "log_level": logging.WARNING,
+                }
+            for party, document in party_documents(
+                config, server_address=dialled[SERVER], helper_address=dialled[HELPER]
+            ).items():
+                if party != HELPER and party not in places:
+                    continue
+                keys = authority.issue(config.certificate_name(party), days=_DAYS)
+                own = {f"{party}.listen": listening[party]} if party in listening else {}
+                orders[party] = {
+                    "role": party if party in listening else "client",
+                    "party": party,
+                    "document": override(document, {**_NETWORK, **own}),
+                    "credentials": [pem.decode() for pem in (keys.authority, keys.chain, keys.key)],
+                    "preload": config.job.model,
+                    "log_level": logging.INFO if self._verbose and party == SERVER else logging.WARNING,
+                    **{key: str(path) for key, path in places.get(party, {}).items()},
+                }
+            self._pool.carry_out(orders, threads=max(1, _cores() // len(places)))
+
+
+def _reserve_port(stack: ExitStack) -> str:
+    holder = stack.enter_context(socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    address = f"127.0.0.1:{holder.getsockname()[1]}"
+    # Linux lets a party listen on a port that is held here, and meanwhile gives it to nobody else.
+    if sys.platform != "linux":
+        holder.close()
+    return address
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -1,0 +1,64 @@
+"""One process of a trial: `python -m colonnade.worker NAME`.
+
+It reads orders as JSON lines on standard input, and answers each with one line. It ends when that input closes,
+so that no party outlives its launcher, however the launcher dies.
+"""
+
+import asyncio
+import gc
+import json
+import os
+import signal
+import sys
+import threading
+import traceback
+from typing import TextIO
+
+from colonnade.parties import explain, start_logging
+from colonnade.worker import roles
+from colonnade_common.errors import ColonnadeError
+
+
+async def work(name: str, answers: TextIO) -> None:
+    loop = asyncio.get_running_loop()
+    orders: asyncio.Queue[roles.Order] = asyncio.Queue()
+    dismissed = asyncio.Event()
+
+    def take(order: roles.Order | None) -> None:
+        if order is None:
+            dismissed.set()
+        else:
+            dismissed.clear()
+            orders.put_nowait(order)
+
+    def listen() -> None:
+        for line in sys.stdin:
+            loop.call_soon_threadsafe(take, json.loads(line))
+        os._exit(0)
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        order = await orders.get()
+        start_logging(name, level=order["log_level"], timed=False)
+        failure = await _failure_of(order, dismissed)
+        print(json.dumps(failure and [type(failure).__name__, str(failure)]), file=answers, flush=True)
+        gc.collect(1)
+
+
+async def _failure_of(order: roles.Order, dismissed: asyncio.Event) -> ColonnadeError | None:
+    try:
+        await getattr(roles, order["role"])(order, dismissed)
+    except ColonnadeError as error:
+        return error
+    except OSError as error:
+        return explain(error)
+    except Exception:
+        return ColonnadeError(f"failed unexpectedly, which is a bug in Colonnade.\n{traceback.format_exc()}")
+    return None
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the launcher's to handle
+    channel = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever a library prints must not pass for an answer
+    asyncio.run(work(sys.argv[1], channel))

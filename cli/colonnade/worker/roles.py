@@ -1,0 +1,78 @@
+"""What a trial's worker does for one order. Each role imports only its own package."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
+
+from colonnade_common.certificates import Credentials
+from colonnade_common.config.federation import Federation
+from colonnade_common.config.loading import validate
+
+Order = dict[str, Any]
+
+
+async def server(order: Order, dismissed: asyncio.Event) -> None:
+    config, credentials = _settings(order)
+    if "model" in order:
+        from colonnade_server.jobs.scoring import predict
+
+        await predict(config, Path(order["model"]), Path(order["out"]), credentials)
+    else:
+        from colonnade_server.jobs.training import train
+
+        await train(config, Path(order["out"]), credentials, home=Path(order["home"]))
+
+
+async def client(order: Order, dismissed: asyncio.Event) -> None:
+    from colonnade_client.jobs.service import serve_offer, wait_for_offer
+    from colonnade_client.jobs.site import Site
+    from colonnade_client.ledger import LEDGER, Ledger
+    from colonnade_client.models import load_model
+
+    config, credentials = _settings(order)
+    load_model(order["preload"])  # while the server loads its own
+    site = Site(
+        order["party"],
+        lambda: config,
+        lambda _: credentials,
+        lambda _: Path(order["out"]),
+        Ledger(Path(order["home"]) / LEDGER),
+    )
+    offer = asyncio.create_task(wait_for_offer(site, seconds=None))
+    await _until(dismissed, offer)
+    if not offer.cancelled():
+        await serve_offer(site, *offer.result())
+
+
+async def helper(order: Order, dismissed: asyncio.Event) -> None:
+    from colonnade_helper.service import serve
+
+    await _until(dismissed, asyncio.create_task(serve(*_settings(order))))
+
+
+async def line(order: Order, dismissed: asyncio.Event) -> None:
+    from colonnade.worker.line import open_line
+
+    async with AsyncExitStack() as stack:
+        for listen, target in order["routes"].items():
+            stack.callback(
+                (await open_line(listen, target, latency=order["latency"], bandwidth=order["bandwidth"])).close
+            )
+        await dismissed.wait()
+
+
+def _settings(order: Order) -> tuple[Federation, Credentials]:
+    return validate(order["document"], folder=Path(), source="the config"), Credentials(
+        *map(str.encode, order["credentials"])
+    )
+
+
+async def _until(dismissed: asyncio.Event, task: asyncio.Task[Any]) -> None:
+    """Wait for `task`, and cancel it once the trial needs this party no more."""
+    dismissal = asyncio.create_task(dismissed.wait())
+    dismissal.add_done_callback(lambda _: task.cancel())
+    await asyncio.wait([task])
+    dismissal.cancel()
+    if not task.cancelled():
+        task.result()

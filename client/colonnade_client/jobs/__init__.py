@@ -1,0 +1,1 @@
+"""Serving the server's jobs, one after another."""

@@ -1,0 +1,71 @@
+"""What this client sends for a row, and whether it may."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from colonnade_client.session import Session
+from colonnade_common.arrays import Floats
+from colonnade_common.config.parties import ClientSettings, Encoding
+from colonnade_common.config.splitnn import Codec
+from colonnade_common.errors import DataError, PolicyError
+from colonnade_common.link.link import Link
+from colonnade_common.networks import EncoderNetwork, build_encoder, load_weights
+from colonnade_common.seeds import derive
+from colonnade_common.signals import Rows
+from colonnade_common.splitnn.codec import encode
+from colonnade_common.splitnn.learners import BLOCK_ROWS, check_finite, outputs
+from colonnade_common.state import State
+from colonnade_common.steps.projections import Projection
+from colonnade_common.wire.splitnn_pb2 import Embedding
+
+
+def new_encoder(session: Session) -> EncoderNetwork | None:
+    """Return None when the prepared columns are themselves the frozen codes."""
+    request, shape = session.request, session.features.train.shape[1:]
+    if request.frozen and request.encoder.kind == "mlp":
+        steps = session.preparation.steps if session.preparation else None
+        stages = steps.stages if steps else []
+        if not any(isinstance(stage, Projection) and stage.width < len(stage.weights) for stage in stages):
+            raise PolicyError(
+                "refuses a frozen job, because no step compresses its columns and its codes would give them away. "
+                "Add a pca or autoencoder step that keeps fewer columns than it gets, or use a ddsae encoder."
+            )
+        return None
+    return build_encoder(request.encoder, shape, seed=derive(session.seed, "encoder"))
+
+
+def checked_width(encoder: EncoderNetwork | None, rows: Rows, site: ClientSettings) -> int:
+    width = encoder.width if encoder else rows.shape[1]
+    if width > site.policy.max_width:
+        raise PolicyError(
+            f"refuses a cut of width {width}: its policy's max_width is {site.policy.max_width}. Narrow the cut."
+        )
+    return width
+
+
+def embeddings(encoder: EncoderNetwork | None, rows: Rows, device: str) -> Iterator[Floats]:
+    if encoder:
+        return outputs(encoder, rows, device)
+    return (rows[np.arange(start, min(start + BLOCK_ROWS, len(rows)))] for start in range(0, len(rows), BLOCK_ROWS))
+
+
+async def send_embeddings(link: Link, blocks: Iterator[Floats], codec: Codec, *, seed: int) -> None:
+    random = np.random.default_rng(seed)
+    for block in blocks:
+        await link.send(Embedding(values=encode(check_finite(block), codec, random)))
+
+
+async def score(state: State, features: Rows, link: Link, site: ClientSettings) -> None:
+    if not len(features):
+        return
+    if list(features.shape[1:]) != list(state["shape"]):
+        raise DataError(
+            f"the signals have {features.shape[1:]} leads × samples, but the model needs {tuple(state['shape'])}."
+        )
+    encoder = None
+    if state["weights"] is not None:
+        encoder = build_encoder(Encoding(encoder=state["encoder"]).encoder, features.shape[1:], seed=0)
+        load_weights(encoder, state["weights"])
+    checked_width(encoder, features, site)
+    await send_embeddings(link, embeddings(encoder, features, site.device), "float32", seed=0)

@@ -1,0 +1,50 @@
+"""The site's rules, applied to what the server asks."""
+
+import datetime
+
+from colonnade_common.config.parties import ClientSettings
+from colonnade_common.config.policy import Policy
+from colonnade_common.config.request import PINNABLE, Request
+from colonnade_common.errors import PolicyError
+from colonnade_common.privacy.requirements import check_defences
+
+
+def agree_to_train(site: ClientSettings, request: Request) -> Request:
+    """Return the request with the site's pinned settings, or refuse it."""
+    pins = {key: getattr(site, key) for key in PINNABLE if key in site.model_fields_set}
+    for key, value in pins.items():
+        if key not in request.unset and getattr(request, key) != value:
+            raise PolicyError(f"refuses the job: its site has pinned `{key}`. Ask for the same, or leave `{key}` out.")
+    request = request.model_copy(update=pins)
+    check_use(site.policy, request)
+    if request.relay is not None and request.relay != site.relay:
+        raise PolicyError("refuses the job: its site has not joined that relay group. It must set the same `relay`.")
+    if request.relay is not None and (request.model != "splitnn" or request.select):
+        raise PolicyError("refuses the job: a relay group trains only the split network, without [select].")
+    if site.signal and (request.model != "splitnn" or request.select or request.prepare):
+        raise PolicyError(
+            "refuses the job: it holds signals, which suit only the split network, without [select] or `prepare`."
+        )
+    return request
+
+
+def check_use(policy: Policy, training: Request) -> None:
+    """Refuse to train such a model, or to score with one."""
+    if policy.expires and datetime.datetime.now(datetime.UTC).date() > policy.expires:
+        raise PolicyError(f"refuses the job: its policy expired on {policy.expires}. Its site must renew `expires`.")
+    if training.model not in policy.models:
+        allowed = ", ".join(policy.models) or "none"
+        raise PolicyError(f'refuses model = "{training.model}": its policy\'s models are {allowed}.')
+    check_defences(policy, training)
+
+
+def check_training_rows(policy: Policy, rows: int) -> None:
+    if rows < policy.min_rows:
+        raise PolicyError(f"refuses to train on {rows:,} shared rows: its policy's min_rows is {policy.min_rows:,}.")
+
+
+def check_scored_rows(policy: Policy, rows: int) -> None:
+    if policy.max_predict_rows is not None and rows > policy.max_predict_rows:
+        raise PolicyError(
+            f"refuses to score {rows:,} rows: its policy's max_predict_rows is {policy.max_predict_rows:,}."
+        )

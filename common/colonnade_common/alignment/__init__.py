@@ -1,0 +1,1 @@
+"""The mathematics of finding the IDs that all parties hold."""

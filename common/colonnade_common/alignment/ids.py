@@ -1,0 +1,57 @@
+"""A party's IDs on their way into an alignment and out of it."""
+
+import hashlib
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from colonnade_common.arrays import Array, Indices
+from colonnade_common.errors import DataError
+from colonnade_common.tables import describe_ids
+
+KEY_BYTES = 32
+_CHUNK = 1 << 14
+
+
+def chunks(ids: pl.Series) -> Iterator[list[bytes]]:
+    """Yield the IDs that are not blank as bytes, a few at a time."""
+    present = ids.drop_nulls().cast(pl.Binary)
+    for start in range(0, len(present), _CHUNK):
+        yield present.slice(start, _CHUNK).to_list()
+
+
+def in_own_order(ids: pl.Series, stand_ins: Array) -> tuple[Array, Indices]:
+    """Sort the stand-ins for `chunks(ids)`, which hides the file's order, and return the row behind each."""
+    order = np.argsort(stand_ins.view(np.uint64)[:, 0])
+    return stand_ins[order], np.flatnonzero(ids.is_not_null().to_numpy())[order]
+
+
+def keyed_tags(ids: pl.Series, key: bytes) -> tuple[Array, Indices]:
+    """Return the IDs' 128-bit keyed BLAKE2b tags (IDs × 2, uint64), and the row behind each."""
+    fresh = hashlib.blake2b(key=key, digest_size=16).copy
+    digests = bytearray()
+    for chunk in chunks(ids):
+        for identifier in chunk:
+            state = fresh()
+            state.update(identifier)
+            digests += state.digest()
+    return in_own_order(ids, np.frombuffer(digests, np.uint64).reshape(-1, 2))
+
+
+def order_by_id(ids: pl.Series, rows: Indices) -> Indices:
+    """Return the permutation that puts `rows` in the order on which all parties agree."""
+    return ids.gather(rows).arg_sort().to_numpy()
+
+
+def digest(ids: pl.Series) -> str:
+    """Return a fingerprint by which a resumed job recognises its rows."""
+    return hashlib.sha256(ids.str.join("\0").item().encode()).hexdigest()
+
+
+def nothing_shared(ids: pl.Series) -> DataError:
+    return DataError(
+        f"no ID is shared by all parties. As for the IDs here, {describe_ids(ids)}. "
+        "Compare that with the other sites, and check `id` at each.",
+        public="found no ID that all parties share.",
+    )

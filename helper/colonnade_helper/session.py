@@ -1,0 +1,73 @@
+"""One attempt at a job, as the helper sees it: seeds, alignment, then dealing."""
+
+import asyncio
+import secrets
+from collections.abc import Mapping
+from dataclasses import asdict
+
+from colonnade_common.config.federation import MAX_CLIENTS
+from colonnade_common.config.network import HELPER, SERVER, is_party_name
+from colonnade_common.errors import PeerError
+from colonnade_common.link.link import Link, gather
+from colonnade_common.link.listener import Caller
+from colonnade_common.watching import while_linked
+from colonnade_common.wire.session_pb2 import MaskSeed, OpenSession, SessionOpened, TrafficReport
+from colonnade_helper.alignment import align
+from colonnade_helper.products import deal
+
+_SEED_BYTES = 32
+
+
+class Session:
+    def __init__(self, server: Link, opening: OpenSession, *, server_certificate_name: str) -> None:
+        self.id = secrets.token_hex(16)
+        self._server = server
+        self._members = {member.name: member for member in opening.members}
+        certificate_names = {member.certificate_name.lower() for member in opening.members}
+        if not (
+            0 < len(opening.members) == len(self._members) == len(certificate_names) <= MAX_CLIENTS
+            and all(is_party_name(name) and name not in (SERVER, HELPER) for name in self._members)
+            # The server would get that member's seed.
+            and server_certificate_name.lower() not in certificate_names
+        ):
+            raise server.violation("a roster that no job can have")
+        self._joined: dict[str, Link] = {}
+        self._complete = asyncio.Event()
+
+    async def admit(self, caller: Caller) -> None:
+        name = caller.hello.name
+        if name not in self._members:
+            raise PeerError(f"refused {name}, which is not on this job's roster.")
+        link = await caller.welcome(self._members[name].certificate_name)
+        if self._joined.setdefault(name, link) is not link:
+            raise PeerError(f"refused {name}, which has joined this job already.")
+        if len(self._joined) == len(self._members):
+            self._complete.set()
+
+    async def run(self) -> None:
+        try:
+            await self._server.send(SessionOpened(session=self.id))
+            seeds = await while_linked(self._meet(), [self._server])
+        except BaseException as error:
+            await gather(link.close(error) for link in self._joined.values())
+            raise
+        await deal(self._server, seeds)
+
+    async def _meet(self) -> Mapping[str, bytes]:
+        """Align the parties and give each its seed. The clients need nothing more from the helper."""
+        await self._complete.wait()
+        clients = {name: self._joined[name] for name in self._members}
+        parties = {SERVER: self._server, **clients}
+        for link in parties.values():
+            link.meter.enter("align")
+        seeds = {name: secrets.token_bytes(_SEED_BYTES) for name in parties}
+        await gather(link.send(MaskSeed(seed=seeds[name])) for name, link in parties.items())
+        groups: dict[int, list[str]] = {}
+        for name, member in self._members.items():
+            groups.setdefault(member.group, []).append(name)
+        await align(self._server, clients, list(groups.values()))
+        await gather(link.ended() for link in clients.values())
+        flows = [asdict(flow) for link in clients.values() for flow in link.flows()]
+        await gather(link.close() for link in clients.values())
+        await self._server.send(TrafficReport(flows=flows))
+        return seeds
