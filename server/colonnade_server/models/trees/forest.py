@@ -43,7 +43,7 @@ def predict(tree: Tree, side_of: SideOf, *, without: int | None = None) -> Float
 
 def trees_to_state(trees: Sequence[Tree]) -> State:
     columns = {
-        field.name: np.array([getattr(node, field.name) for tree in trees for node in tree], field.type)  # type: ignore[arg-type]
+        field.name: np.array([getattr(node, field.name) for tree in trees for node in tree], field.type)
         for field in fields(Node)
     }
     return {"sizes": np.array([len(tree) for tree in trees], np.int64), **columns}

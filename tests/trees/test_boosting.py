@@ -1,0 +1,182 @@
+import numpy as np
+import polars as pl
+import pytest
+import xgboost
+from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
+
+from colonnade_common.storage.models import load_part
+from colonnade_server.models.trees.forest import LEAF, trees_from_state
+from trees import pooled
+
+SETTINGS = {"rounds": 4, "depth": 3, "learning_rate": 0.3, "l2": 1.0, "min_child_weight": 1.0}
+THREE_CLIENTS = {"lab": (2,), "bank": (3, 4), "shop": (5,)}
+
+
+def saved_trees(run, columns):
+    """Put the parties' saved parts together, in the form of `pooled`. `columns` has each party's."""
+    states = [load_part(run.folder / party, party=party).state["model"] for party in columns]
+
+    def nested(tree, index=0):
+        node = tree[index]
+        if node.party == LEAF:
+            return node.value
+        column, first, missing_left = states[node.party]["splits"][node.reference].tolist()
+        split = list(columns.values())[node.party][column], first, bool(missing_left)
+        return split, node.gain, nested(tree, node.left), nested(tree, node.left + 1)
+
+    return [nested(tree) for tree in trees_from_state(states[0]["trees"])]
+
+
+def flat(tree):
+    if isinstance(tree, tuple | list):
+        return [number for part in tree for number in flat(part)]
+    return [float(tree)]
+
+
+def splits_of(tree):
+    return [tree[:2], *splits_of(tree[2]), *splits_of(tree[3])] if isinstance(tree, tuple) else []
+
+
+@pytest.mark.parametrize(
+    ("task", "server", "clients", "changes"),
+    [
+        ("binary", (0, 1), {"lab": (2, 3, 4, 5)}, {"depth": 5, "min_child_weight": 0.5}),
+        ("binary", (), {"lab": (0, 1, 2, 3, 4, 5)}, {}),
+        ("multiclass", (0, 1), THREE_CLIENTS, {"l2": 3.0}),
+        ("multilabel", (0, 1), {"lab": (2, 3, 4, 5)}, {"depth": 1}),
+        ("regression", (0, 1), THREE_CLIENTS, {"l2": 0.0, "min_child_weight": 8}),
+    ],
+)
+def test_the_trees_are_those_of_a_pooled_table(study, task, server, clients, changes):
+    run = study.run(study.config(task, server=server, clients=clients, **SETTINGS | changes))
+    start, trees = pooled.boost(*study.rows("train", task), task, **SETTINGS | changes)
+
+    columns = {"server": server} | clients
+    assert flat(saved_trees(run, columns)) == pytest.approx(flat(trees), rel=1e-8, abs=1e-10)
+    expected = pooled.predict(start, trees, study.rows("test")[0], task)
+    assert study.scores(run.predictions) == pytest.approx(expected, rel=1e-5, abs=1e-5)
+
+    splits = [split for tree in trees for split in splits_of(tree)]
+    assert {missing_left for (_, _, missing_left), _ in splits} == {False, True}
+    for party, own in columns.items():
+        gains = {f"c{index}": sum(gain for split, gain in splits if split[0] == index) for index in own}
+        assert run.parties[party]["trees"]["column_gain"] == pytest.approx(gains)
+        assert run.summary["trees"]["gain"][party] == pytest.approx(sum(gains.values()))
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+def test_the_settings_mean_what_they_mean_in_xgboost(study, task):
+    study.make(3000)
+    run = study.run(study.config(task, l2=5, min_child_weight=20))
+    table, labels = study.rows("train", task)
+    options = {"n_estimators": 4, "max_depth": 3, "learning_rate": 0.3, "reg_lambda": 5, "min_child_weight": 20}
+    test = study.rows("test")[0]
+    if task == "regression":
+        expected = xgboost.XGBRegressor(n_jobs=1, **options).fit(table, labels).predict(test)[:, None]
+    else:
+        classes = labels.argmax(axis=1) if task == "multiclass" else labels[:, 0]
+        expected = xgboost.XGBClassifier(n_jobs=1, **options).fit(table, classes).predict_proba(test)
+    assert study.scores(run.predictions) == pytest.approx(expected[:, -labels.shape[1] :], rel=1e-3, abs=1e-5)
+
+
+def test_the_baseline_is_the_model_of_the_servers_columns(study):
+    run = study.run(study.config(), {"job.baseline": True})
+    (table, labels), (test, truth) = study.rows("train"), study.rows("test")
+    expected = pooled.predict(*pooled.boost(table[:, :2], labels, "binary", **SETTINGS), test[:, :2], "binary")
+    assert run.summary["baseline"]["auc"] == pytest.approx(roc_auc_score(truth, expected))
+
+
+def test_without_a_client_a_stump_on_its_columns_gives_the_training_average(study):
+    config = study.config("regression", server=(), clients={"lab": (0, 2), "idle": (1,)}, rounds=1, depth=1, l2=0)
+    run = study.run(config)
+    labels, truth = study.rows("train", "regression")[1], study.rows("test", "regression")[1]
+    assert run.summary["trees"]["gain"]["idle"] == 0
+    assert run.summary["without"]["idle"] == run.summary["test"]
+    average = np.full_like(truth, labels.mean())
+    assert run.summary["without"]["lab"]["rmse"] == pytest.approx(root_mean_squared_error(truth, average))
+
+
+def test_patience_keeps_the_round_of_least_validation_loss(study):
+    settings = SETTINGS | {"learning_rate": 1.0}
+    run = study.run(study.config(**settings | {"rounds": 50}), {"job.patience": 3})
+    curve, kept = run.summary["curve"], run.summary["trees"]["rounds"]
+    start, trees = pooled.boost(*study.rows("train"), "binary", **settings | {"rounds": len(curve)})
+    table, labels = study.rows("validation")
+    losses = [
+        log_loss(labels, pooled.predict(start, trees[: index + 1], table, "binary")) for index in range(len(trees))
+    ]
+    assert [entry["validation_loss"] for entry in curve] == pytest.approx(losses)
+    assert kept == np.argmin(losses) + 1 == len(curve) - 3
+    expected = pooled.predict(start, trees[:kept], study.rows("test")[0], "binary")
+    assert study.scores(run.predictions) == pytest.approx(expected, abs=1e-5)
+    at_lab = {split for tree in trees[:kept] for split, _ in splits_of(tree) if split[0] >= 2}
+    assert run.parties["lab"]["trees"]["splits"] == len(at_lab)
+
+
+def test_each_tree_samples_its_share_of_rows_and_columns_from_the_seed(study):
+    config = study.config(rounds=12, subsample=0.5, colsample_bytree=0.34)
+    first, again, other = study.run(config), study.run(config), study.run(config, {"job.seed": 2})
+    assert first.predictions.equals(again.predictions)
+    assert not first.predictions.equals(other.predictions)
+
+    trees = saved_trees(first, {"server": (0, 1), "lab": (2, 3, 4, 5)})
+    used = [{split[0] for split, _ in splits_of(tree)} for tree in trees]
+    assert max(map(len, used)) == 2
+    assert len(set().union(*used)) > 4
+    sizes = [
+        tree[0].rows
+        for tree in trees_from_state(load_part(first.folder / "server", party="server").state["model"]["trees"])
+    ]
+    assert np.mean(sizes) / len(study.rows("train")[0]) == pytest.approx(0.5, abs=0.03)
+    assert len(set(sizes)) > 1
+
+
+def test_categories_split_one_against_the_rest_and_an_unseen_one_is_of_the_rest(study):
+    config = study.config(rounds=20)
+    labels, random = study.labels["binary"][:, 0], np.random.default_rng(0)
+    colours = np.where(labels, "green", random.choice(["blue", "red"], len(labels))).astype(object)
+    colours[(study.parts == "test") & (colours == "red")] = "violet"
+    table = pl.DataFrame({"id": study.ids, "colour": list(colours)})
+    # The rest is the majority, as it is for all but one of a column's categories.
+    keep = (labels == 0) | (np.arange(len(labels)) % 2 == 0)
+    config["clients"]["lab"]["data"] = table.filter(keep)
+    run = study.run(config)
+    assert run.summary["test"]["accuracy"] == 1
+    assert [name for name, gain in run.parties["lab"]["trees"]["column_gain"].items() if gain] == ["colour=green"]
+
+
+def test_a_client_with_only_constant_columns_changes_nothing(study):
+    config = study.config()
+    alone = study.run(config)
+    config["clients"]["idle"] = {"data": pl.DataFrame({"id": study.ids, "same": [1] * len(study.ids)}), "id": "id"}
+    assert study.run(config).predictions.equals(alone.predictions)
+
+
+def test_after_selection_the_trees_are_those_of_the_kept_columns(study):
+    config = study.config(clients={"lab": (2, 3), "bank": (4, 5)}) | {"select": {}}
+    run = study.run(config)
+    kept = {
+        party: [int(name[1:]) for name in run.parties[party]["selection"]["kept"]]
+        for party in ("server", "lab", "bank")
+    }
+    columns = [index for own in kept.values() for index in own]
+    assert 1 < len(columns) < 6
+    (table, labels), test = study.rows("train"), study.rows("test")[0]
+    expected = pooled.predict(
+        *pooled.boost(table[:, columns], labels, "binary", **SETTINGS), test[:, columns], "binary"
+    )
+    assert study.scores(run.predictions) == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_credit_pair_is_as_accurate_as_xgboost(study, shared_data):
+    guest, host = (
+        pl.read_csv(shared_data / f"pairs/default_credit_hetero_{side}.csv.gz").sort("id") for side in ("guest", "host")
+    )
+    test = np.random.default_rng(0).random(len(guest)) < 0.2
+    config = study.config(rounds=20, depth=4)
+    config["server"] |= {"data": guest.with_columns(part=pl.Series(np.where(test, "test", "train"))), "label": "y"}
+    config["clients"]["lab"]["data"] = host
+    table, labels = np.hstack([guest.drop("id", "y"), host.drop("id")]), guest["y"].to_numpy()
+    model = xgboost.XGBClassifier(n_estimators=20, max_depth=4, learning_rate=0.3, max_bin=32, n_jobs=1)
+    expected = roc_auc_score(labels[test], model.fit(table[~test], labels[~test]).predict_proba(table[test])[:, 1])
+    assert study.run(config).summary["test"]["auc"] == pytest.approx(expected, abs=0.005)
