@@ -1,0 +1,109 @@
+"""Relay groups through real federations: a and b hold the same columns for different rows, and c holds others."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from colonnade_common.errors import DataError, PolicyError
+from colonnade_common.state import separate, to_bytes
+from colonnade_common.storage.models import load_part
+from colonnade_common.wire.relay_pb2 import Parcel
+
+ROWS = 620
+NAMES = ["glucose", "albumin", "ferritin"]
+RANDOM = np.random.default_rng(0)
+IDS = pl.Series("id", [f"p{row:03}" for row in range(ROWS)])
+COLUMNS, OTHER = RANDOM.normal(size=(ROWS, 3)), RANDOM.normal(size=(ROWS, 2))
+LAB = pl.from_numpy(COLUMNS * [1, 50, 0.1] + 100, NAMES).with_columns(IDS)
+SERVER = pl.DataFrame({"id": IDS, "y": (COLUMNS[:, 0] - COLUMNS[:, 1] + OTHER[:, 0] > 0).astype(int)})
+
+
+def federation(a=LAB[:310], b=LAB[290:600]):
+    """Both members hold rows 290 to 309, and neither holds the last 20."""
+
+    def client(table, **settings):
+        return {"data": table, "predict_data": table, "id": "id", "encoder": {"layers": [16, 4]}, **settings}
+
+    return {
+        "job": {"seed": 0, "validation_fraction": 0.1, "patience": 3, "baseline": False},
+        "splitnn": {"epochs": 6, "batch_size": 32, "learning_rate": 0.01, "head": []},
+        "server": {"data": SERVER, "predict_data": SERVER.select("id"), "id": "id", "label": "y"},
+        "clients": {
+            "a": client(a, relay="lab", policy={"relay_with": ["b"]}),
+            "b": client(b, relay="lab", policy={"relay_with": ["a"]}),
+            "c": client(pl.from_numpy(OTHER).with_columns(IDS)),
+        },
+    }
+
+
+@pytest.fixture(scope="module")
+def trained(trial, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("relay") / "run"
+    return folder, trial.run(federation(), out=folder, record=True)
+
+
+def test_a_group_learns_as_well_as_one_client_with_all_its_rows(trial, trained, tmp_path):
+    config = federation(a=LAB[:600])
+    del config["clients"]["b"], config["clients"]["a"]["relay"]
+    pooled, relayed = trial.run(config, out=tmp_path / "run", report=False).summary, trained[1].summary
+    assert relayed["rows"] == pooled["rows"]
+    assert relayed["rows"]["aligned"] == 600
+    assert relayed["test"]["auc"] == pytest.approx(pooled["test"]["auc"], abs=0.02)
+    assert relayed["test"]["auc"] > 0.95
+    assert set(relayed["without"]) == {"lab", "c"}
+
+
+def test_members_end_with_the_same_steps_and_weights(trained):
+    a, b = (load_part(trained[0] / name, party=name).state for name in "ab")
+    np.testing.assert_equal(a["preparation"], b["preparation"])
+    np.testing.assert_equal(a["model"], b["model"])
+
+
+def test_the_server_never_sees_weights_or_fitted_steps_in_the_clear(trial, tmp_path):
+    # Without early stopping, the saved weights are exactly those of the last parcel.
+    settings = {"job.patience": None, "splitnn.epochs": 2}
+    run = trial.run(federation(), out=tmp_path / "run", settings=settings, record=True, report=False)
+    state = load_part(tmp_path / "run" / "b", party="b").state
+    weights = [array.tobytes() for array in separate(state["model"])[1].values()]
+    secrets = [data[start : start + 8] for data in weights for start in range(0, len(data) - 7, 8)]
+    secrets += [name.encode() for name in NAMES]
+    assert len(secrets) > 50
+    assert all(secret in to_bytes(state) for secret in secrets)  # the search would find them
+
+    messages = [message for name in "ab" for message in run.received("server", name)]
+    assert {message.sender for message in messages if isinstance(message, Parcel)} == {"a", "b"}
+    seen = b"".join(message.SerializeToString() for message in messages)
+    seen += b"".join(path.read_bytes() for path in (tmp_path / "run" / "server").rglob("*") if path.is_file())
+    assert not [secret for secret in secrets if secret in seen]
+    assert not any(isinstance(message, Parcel) for message in run.received("c", "server"))
+
+
+@pytest.mark.parametrize("tables", [{}, {"a": LAB[600:].with_columns(id=pl.col("id") + "x"), "b": LAB[:600]}])
+def test_whichever_member_holds_a_row_scores_it_alike(trial, trained, tables):
+    folder, run = trained
+    scored = trial.predict(federation(**tables), model=folder)
+    assert scored["status"].to_list() == ["ok"] * 600 + ["unmatched"] * 20
+    both = run.predictions.join(scored, on="id")
+    assert len(both) == 120
+    np.testing.assert_allclose(both["score"], both["score_right"], atol=1e-5)
+
+
+def test_a_site_hands_nothing_to_a_member_that_it_has_not_named(trial, tmp_path):
+    with pytest.raises(PolicyError, match=r'add "b" to relay_with under \[clients.a.policy\]'):
+        trial.run(federation(), out=tmp_path / "run", settings={"clients.a.policy.relay_with": ["c"]})
+
+
+def test_a_member_that_lacks_a_column_is_told_which(trial, tmp_path):
+    with pytest.raises(DataError, match="albumin"):
+        trial.run(federation(b=LAB[290:600].drop("albumin")), out=tmp_path / "run")
+
+
+@pytest.mark.parametrize("shape", [(3, 16), (2, 24)])
+def test_members_with_unlike_signals_are_refused(trial, tmp_path, shape):
+    config = federation(a=IDS[:310].to_frame().with_row_index(), b=IDS[290:].to_frame().with_row_index())
+    for name, own in {"a": (2, 16), "b": shape}.items():
+        np.save(tmp_path / f"{name}.npy", np.random.default_rng(0).normal(size=(330, *own)))
+        config["clients"][name]["signal"] = {"column": "index", "array": str(tmp_path / f"{name}.npy")}
+        config["clients"][name]["encoder"] = {"kind": "ddsae", "layers": [4], "epochs": 1}
+    with pytest.raises(DataError, match="leads × samples"):
+        trial.run(config, out=tmp_path / "run")
