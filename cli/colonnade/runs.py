@@ -59,7 +59,9 @@ def server_folder(folder: Path) -> Path:
 
 
 def read_predictions(path: Path) -> pl.DataFrame:
-    text = pl.read_csv(path, infer_schema=False)
+    # Polars leaves a header's doubled quotes as they are, so the header is read as a row.
+    rows = pl.read_csv(path, has_header=False, infer_schema=False)
+    text = rows.slice(1).rename(rows.fill_null("").row(0, named=True))
     scores = [name for name in text.columns if name.split("_")[0] == "score"]
     numeric = scores or ["prediction"]  # regression has no scores
     columns = [column.cast(pl.Float64) if column.name in numeric else trim(column) for column in text]
