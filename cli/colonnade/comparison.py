@@ -14,7 +14,7 @@ from rich.text import Text
 
 from colonnade.report import wording
 from colonnade.report.records import Record, read_record
-from colonnade_common.config.network import SERVER
+from colonnade.runs import server_folder
 from colonnade_common.config.parties import Encoding
 from colonnade_common.errors import DataError
 
@@ -50,8 +50,7 @@ def print_comparison(folders: Sequence[Path], console: Console) -> None:
 
 
 def _read(folder: Path) -> _Run:
-    if (folder / SERVER).is_dir():
-        folder /= SERVER
+    folder = server_folder(folder)
     record = read_record(folder)
     if record.summary.get("status") != "finished" or "test" not in record.summary:
         raise DataError(f"{folder} holds no test results. Name the --out folder of a finished `run` or `server`.")

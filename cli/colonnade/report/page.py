@@ -146,4 +146,6 @@ def _settings(record: Record) -> dict[str, Any]:
     if record.summary["model"] != "splitnn":
         clients = {name: {key: client[key] for key in client if key != "encoder"} for name, client in clients.items()}
     tables = {name: config.get(name, {}) for name in ("select", record.summary["model"], "privacy")}
-    return wording.flatten({"job": job, **tables, "clients": clients})
+    settings = wording.flatten({"job": job, **tables, "clients": clients})
+    # A δ means nothing without its ε.
+    return {key: value for key, value in settings.items() if key.replace("code_delta", "code_epsilon") in settings}

@@ -1,0 +1,109 @@
+import re
+from html.parser import HTMLParser
+
+import pytest
+from sklearn import metrics
+
+
+class Page(HTMLParser):
+    def __init__(self, run):
+        super().__init__()
+        self.source = (run.folder / "server" / "report.html").read_text(encoding="utf-8")
+        self.tags, self.attributes, self.rows, self.text = [], set(), [], ""
+        self._in_cell = False
+        self.feed(self.source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes |= {name for name, _ in attributes}
+        if tag == "tr":
+            self.rows.append([])
+        if tag in ("td", "th"):
+            self._in_cell = True
+
+    def handle_endtag(self, tag):
+        self._in_cell &= tag not in ("td", "th")
+
+    def handle_data(self, data):
+        self.text += data
+        if self._in_cell and data.strip():
+            self.rows[-1].append(data.strip())
+
+    def numbers(self, title):
+        row = next(row for row in self.rows if row and row[0] == title and re.fullmatch(r"[−\d.,]+", row[-1]))
+        return [float(cell.replace("−", "-")) for cell in row[1:]]
+
+
+CASES = [("binary", "splitnn"), ("multiclass", "trees"), ("multilabel", "splitnn"), ("regression", "linear")]
+
+
+@pytest.fixture(scope="module")
+def runs(trial, federation, tmp_path_factory):
+    return {
+        task: trial.run(federation(task), out=tmp_path_factory.mktemp(task) / "run", settings={"job.model": model})
+        for task, model in CASES
+    }
+
+
+@pytest.fixture(params=[task for task, _ in CASES])
+def run(request, runs):
+    return runs[request.param]
+
+
+def test_the_page_says_what_each_partner_added(run):
+    page, summary = Page(run), run.summary
+    metric = "r2" if summary["task"] == "regression" else "auc"
+    whole = summary["test"][metric]
+    expected = {"Server alone": summary["baseline"], **{f"Without {n}": m for n, m in summary["without"].items()}}
+    assert len(expected) == 3
+    for title, scores in expected.items():
+        assert page.numbers(title)[:2] == pytest.approx([scores[metric], scores[metric] - whole], abs=5.1e-4)
+    assert "The model relies most on strong." in page.text
+
+
+def test_each_interval_encloses_the_summarys_metric(run):
+    tiles = re.findall(r"Test \S+\s+(\S+)\s+95%: (\S+) to (\S+)", Page(run).text.replace("−", "-"))
+    assert sorted(float(value) for value, _, _ in tiles) == pytest.approx(
+        sorted(run.summary["test"].values()), abs=1e-3
+    )
+    assert all(float(low) < float(value) < float(high) for value, low, high in tiles)
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+def test_the_confusion_matrix_counts_the_predictions(runs, task):
+    run = runs[task]
+    classes, table = run.summary["classes"], run.predictions
+    expected = metrics.confusion_matrix(table["label"], table["prediction"], labels=classes)
+    assert [Page(run).numbers(name) for name in classes] == expected.tolist()
+
+
+def test_each_of_several_labels_has_its_own_counts(runs):
+    run = runs["multilabel"]
+    for name in run.summary["classes"]:
+        actual, predicted = (run.predictions[f"{kind}_{name}"].cast(int) for kind in ("label", "prediction"))
+        (_, false_alarms), (missed, found) = metrics.confusion_matrix(actual, predicted)
+        assert Page(run).numbers(name) == [found, missed, false_alarms]
+
+
+def test_users_text_stays_text_and_the_page_loads_nothing(run):
+    page = Page(run)
+    assert all(text in page.text for text in ["<script>alert(2)</script>", *run.summary["classes"]])
+    assert page.tags.count("svg") == 2
+    assert not {"script", "link", "img", "iframe"} & set(page.tags)
+    assert not {"src", "href"} & page.attributes
+    assert "url(" not in page.source
+
+
+def test_the_page_counts_columns_and_holds_no_column_name_id_seed_or_path(run):
+    page = Page(run)
+    assert [page.numbers(party) for party in ("server", "strong", "idle")] == [[1, 1, 1], [3, 3, 3], [2, 2, 2]]
+    assert not re.search(r"secret_|patient\d|918273645|\.csv|\.parquet", page.source)
+
+
+def test_what_a_party_learns_follows_the_job(runs, trial, federation, tmp_path):
+    settings = {"helper.enabled": False, "splitnn.frozen": True, "job.baseline": False, "splitnn.epochs": 1}
+    settings |= {f"clients.{name}.prepare": [{"step": "pca", "components": 1}] for name in ("idle", "strong")}
+    frozen = Page(trial.run(federation("binary"), out=tmp_path / "run", settings=settings)).text
+    assert "gradient" not in frozen and "The helper" not in frozen and "Server alone" not in frozen
+    assert "give the labels away" in Page(runs["binary"]).text
+    assert "every row's bin" in Page(runs["multiclass"]).text
