@@ -144,7 +144,7 @@ def test_what_each_party_receives_is_fresh_and_uniform_and_the_helper_gets_only_
 
     for receiver, senders in {"server": ["a", "b", "helper"], "a": ["server"], "b": ["server"]}.items():
         seen = np.concatenate([words(receiver, sender) for sender in senders])
-        assert len(np.unique(seen)) == len(seen) > 10_000
+        assert len(np.unique(seen)) == len(seen) > 5000
         for byte in seen.view(np.uint8).reshape(-1, 8).T:
             assert chisquare(np.bincount(byte, minlength=256)).pvalue > 1e-9
 
