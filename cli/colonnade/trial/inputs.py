@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.loading import Document, override, read_document, validate
+from colonnade_common.errors import DataError
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -35,4 +37,19 @@ def _with_files(table: Document, scratch: Path, place: tuple[str, ...]) -> Docum
 
 
 def _as_polars(frame: Any) -> pl.DataFrame:
-    return frame if isinstance(frame, pl.DataFrame) else pl.from_pandas(frame)
+    """A named pandas index is a column. What is not plain numbers goes as text, for the reader to type."""
+    if isinstance(frame, pl.DataFrame):
+        return frame
+    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame.columns])
+    if frame.columns.has_duplicates:
+        raise DataError(
+            f'a data frame has two columns named "{frame.columns[frame.columns.duplicated()][0]}". Rename one.'
+        )
+    return pl.DataFrame(
+        {
+            str(name): column.to_numpy()
+            if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf"
+            else pl.Series(column.astype("string").to_numpy(object, na_value=None).tolist(), dtype=pl.String)
+            for name, column in frame.items()
+        }
+    )
