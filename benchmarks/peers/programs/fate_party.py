@@ -1,12 +1,13 @@
 """One party of FATE's SecureBoost or coordinated logistic regression. Runs in .peers/fate.
 
-The parties use FATE's standalone backend, which passes messages through files. The guest prints the seconds of one
+The parties use FATE's standalone backend, which passes messages through files. The guest reports the seconds of one
 tree or epoch alone: reading, binning and making keys are left out.
 """
 
 import json
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -75,4 +76,4 @@ def take_part(*, model: str, role: str, table: str, store: str, depth: int, key_
 
 
 if __name__ == "__main__":
-    print(json.dumps(take_part(**json.loads(sys.argv[1]))))
+    Path("result.json").write_text(json.dumps(take_part(**json.loads(sys.argv[1]))))

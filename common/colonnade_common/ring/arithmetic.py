@@ -14,6 +14,7 @@ Ring = NDArray[np.uint64]
 MAX_ROWS, MAX_COLUMNS, MAX_RESULT_CELLS = 1 << 26, 1 << 17, 1 << 24
 
 _BLOCK_CELLS = 1 << 19  # 4 MiB
+_NARROW_BLOCK_CELLS = 1 << 16  # copies of this size stay in the cache, and reuse memory that is already mapped
 _LEAST_BLOCK_ROWS = 128  # shorter sums spend their time in einsum's outer loop
 _CACHED_ROWS = 2048
 
@@ -24,7 +25,8 @@ class RingOverflowError(DataError):
 
 def blocks(rows: int, columns: int) -> Iterator[slice]:
     """Yield the ranges of rows in which a matrix is masked, sent and multiplied."""
-    step = max(_BLOCK_CELLS // max(columns, 1) // _LEAST_BLOCK_ROWS, 1) * _LEAST_BLOCK_ROWS
+    cells = min(max(_CACHED_ROWS * columns, _NARROW_BLOCK_CELLS), _BLOCK_CELLS)
+    step = max(cells // max(columns, 1) // _LEAST_BLOCK_ROWS, 1) * _LEAST_BLOCK_ROWS
     for start in range(0, rows, step):
         yield slice(start, min(start + step, rows))
 

@@ -113,9 +113,10 @@ class _Booster:
         """Keep the helper and a second thread busy with the shares of the trees to come."""
         settings = self.session.config.trees
         to_come = settings.rounds * self.margins.shape[1] - len(self.trees)
+        vectors = vectors_per_tree(settings.depth)
         for owner in self.owners:
             if isinstance(owner, MaskedOwner):
-                owner.matrix.prepare(min(to_come * vectors_per_tree(settings.depth), BATCH))
+                owner.matrix.prepare(min(to_come * vectors, vectors + BATCH))
 
 
 def _sample(

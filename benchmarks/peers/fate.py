@@ -1,0 +1,57 @@
+"""One SecureBoost tree and one epoch of coordinated logistic regression in FATE, beside Colonnade's.
+
+Both train on the default_credit pair. FATE's trees need no third party; its regression has an arbiter, which holds the
+Paillier key. Colonnade needs its helper for both. FATE takes minutes.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import polars as pl
+
+from benchmarks.peers.environments import install, run_parties
+from benchmarks.trees import ALMOST_ALL_ROWS, DATA, Runner, read_pair
+from colonnade.trial import Trial
+
+_TREES = 20
+
+
+def fate_seconds(model: str, guest: pl.DataFrame, host: pl.DataFrame, *, depth: int, key_bits: int) -> float:
+    # Unpinned, torch would be a CUDA build of several gigabytes.
+    python = install("fate", "pyfate==2.2.0", "pandas==2.0.3", "torch==2.13.0")
+    roles = ["guest", "host"] if model == "trees" else ["guest", "host", "arbiter"]
+    with tempfile.TemporaryDirectory() as folder:
+        guest.write_csv(f"{folder}/guest.csv")
+        host.write_csv(f"{folder}/host.csv")
+        job = {"model": model, "store": f"{folder}/store", "depth": depth, "key_bits": key_bits}
+        parties = [job | {"role": role, "table": f"{folder}/{role}.csv"} for role in roles]
+        return float(run_parties(python, "fate_party.py", parties, timeout=3600)[0])
+
+
+def colonnade_seconds(runner: Runner, model: str, guest: pl.DataFrame, host: pl.DataFrame, *, depth: int) -> float:
+    """Return all of training, set-up included, over its number of trees or of iterations on every row."""
+    settings = ALMOST_ALL_ROWS | {"job.model": model, "trees.depth": depth, "trees.rounds": _TREES}
+    runner.run(guest, host, settings | {"trees.rounds": 1})  # pays for the imports
+    summary = runner.run(guest, host, settings).summary
+    return float(summary["seconds"]["train"] / len(summary["curve"]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=DATA)
+    parser.add_argument("--depth", type=int, default=3)
+    parser.add_argument("--key-bits", type=int, default=1024, help="of FATE's Paillier keys")
+    options = parser.parse_args()
+    guest, host = read_pair(options.data, "default_credit")
+
+    print(f"| Step | FATE, {options.key_bits}-bit keys (s) | Colonnade (s) | Ratio |\n|---|--:|--:|--:|")
+    for model, step in [("trees", f"A tree of depth {options.depth}"), ("linear", "An epoch of logistic regression")]:
+        with Trial() as trial, tempfile.TemporaryDirectory() as folder:
+            ours = colonnade_seconds(Runner(trial, Path(folder)), model, guest, host, depth=options.depth)
+        theirs = fate_seconds(model, guest, host, depth=options.depth, key_bits=options.key_bits)
+        print(f"| {step} | {theirs:.1f} | {ours:.4f} | {theirs / ours:,.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

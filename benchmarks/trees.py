@@ -1,0 +1,177 @@
+"""Boosted trees: speed beside the bare ring product, growth with the rows, and accuracy beside XGBoost."""
+
+import argparse
+import re
+import tempfile
+import timeit
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import xgboost
+from sklearn.metrics import accuracy_score, roc_auc_score, root_mean_squared_error
+
+from colonnade import Run
+from colonnade.trial import Trial
+from colonnade_common.ring.arithmetic import blocks, multiply
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+ALMOST_ALL_ROWS: dict[str, Any] = {"job.test_fraction": 0.001}
+_XGBOOST = {"n_estimators": 100, "max_depth": 5, "learning_rate": 0.1, "max_bin": 32, "n_jobs": 1}
+_SAMPLING = {"subsample": 0.8, "colsample_bytree": 0.8}
+
+
+@dataclass
+class Runner:
+    trial: Trial
+    folder: Path
+
+    def run(self, guest: pl.DataFrame, host: pl.DataFrame, settings: dict[str, Any]) -> Run:
+        config = {
+            "job": {"model": "trees", "seed": 0, "baseline": False},
+            "server": {"data": guest, "id": "id", "label": "y"},
+            "clients": {"host": {"data": host, "id": "id"}},
+        }
+        out = Path(tempfile.mkdtemp(dir=self.folder), "run")
+        return self.trial.run(config, out=out, settings=settings, report=False)
+
+
+def read_pair(data: Path, name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the table with the labels, and the client's, row for row."""
+    if name == "cs-training":
+        table = pl.read_csv(data / "other" / "cs-training.csv.gz", null_values="NA", infer_schema_length=None)
+        table.columns = ["id", "y", *table.columns[2:]]
+        return table[:, :7], table.select("id", *table.columns[7:])
+    guest, host = (
+        pl.read_csv(next((data / "pairs").glob(f"{name}_hetero_{side}.csv*")), infer_schema_length=None)
+        for side in ("guest", "host")
+    )
+    return guest.sort("id"), host.sort("id").rename(lambda column: column.replace("x", "h"))
+
+
+def speed(data: Path, folder: Path) -> Iterator[str]:
+    """A tree's seconds are all of training, set-up included, over 30 trees."""
+    guest, host = read_pair(data, "default_credit")
+    swapped = host.with_columns(guest["y"]), guest.drop("y")
+    yield "| Client's columns | Its bins | Depth | Tree (s) | Bare product (s) | Ratio | MB a tree | MB once |"
+    yield "|--:|--:|--:|--:|--:|--:|--:|--:|"
+    with Trial() as trial:
+        runner, rounds = Runner(trial, folder), 30
+        runner.run(guest, host, {"trees.rounds": 1})  # pays for the imports
+        for pair, depth in [((guest, host), 5), ((guest, host), 3), (swapped, 5)]:
+            summary = runner.run(*pair, ALMOST_ALL_ROWS | {"trees.rounds": rounds, "trees.depth": depth}).summary
+            rows, once = summary["rows"]["train"], summary["trees"]["plan"]["bins_bytes"]
+            slots = once // (8 * rows)
+            tree, bare = summary["seconds"]["train"] / rounds, _bare_product(rows, slots, 2**depth)
+            sent = sum(link["payload_bytes"] for link in summary["wire"]["links"] if link["phase"] == "train")
+            yield (
+                f"| {pair[1].width - 1} | {slots} | {depth} | {tree:.3f} | {bare:.3f} | {tree / bare:.2f} "
+                f"| {(sent - once) / rounds / 1e6:.1f} | {once / 1e6:.0f} |"
+            )
+
+
+def _bare_product(rows: int, columns: int, vectors: int) -> float:
+    """Return the least time that one party takes for one tree's product, with nothing to mask or send."""
+    random = np.random.default_rng(0)
+    operands = [
+        [random.integers(2**64, size=(width, part.stop - part.start), dtype=np.uint64) for width in (columns, vectors)]
+        for part in blocks(rows, columns)
+    ]
+    return min(timeit.repeat(lambda: [multiply(*pair) for pair in operands], number=1, repeat=5))
+
+
+def scale(data: Path, folder: Path) -> Iterator[str]:
+    """The default_credit pair, and ten copies of it. Memory is each process's peak, as Linux reports it."""
+    pair, rounds = read_pair(data, "default_credit"), 20
+    yield f"| Rows | Training {rounds} trees (s) | All phases (s) | Server (MB) | Client (MB) | Helper (MB) |"
+    yield "|--:|--:|--:|--:|--:|--:|"
+    for copies in (1, 10):
+        guest, host = (pl.concat([table.drop("id")] * copies).with_row_index("id") for table in pair)
+        with Trial() as trial:
+            runner = Runner(trial, folder)
+            runner.run(guest[:1000], host[:1000], {"trees.rounds": 1})
+            seconds = runner.run(guest, host, ALMOST_ALL_ROWS | {"trees.rounds": rounds}).summary["seconds"]
+            peaks = " | ".join(f"{_peak_bytes(trial.pids[party]) / 1e6:.0f}" for party in ("server", "host", "helper"))
+        yield f"| {len(guest):,} | {seconds['train']:.1f} | {sum(seconds.values()):.1f} | {peaks} |"
+
+
+def _peak_bytes(pid: int) -> int:
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
+
+
+def accuracy(data: Path, folder: Path) -> Iterator[str]:
+    """Default settings on both sides. Each figure is a mean over random 80/20 splits; gaps are absolute."""
+    yield "| Data | Splits | Metric | Colonnade | XGBoost, pooled | Gap | Gap between two XGBoost seeds with sampling |"
+    yield "|---|--:|---|--:|--:|--:|--:|"
+    cases = [
+        ("default_credit", 1, "auc"),
+        ("cs-training", 1, "auc"),
+        ("vehicle_scale", 10, "accuracy"),
+        ("student", 10, "rmse"),
+    ]
+    with Trial() as trial:
+        for name, splits, metric in cases:
+            guest, host = read_pair(data, name)
+            results = []
+            for seed in range(splits):
+                test = np.random.default_rng(seed).permutation(len(guest)) < len(guest) / 5
+                ours = Runner(trial, folder).run(*_split(guest, host, test)).summary["test"][metric]
+                options = [{}, _SAMPLING | {"random_state": 1}, _SAMPLING | {"random_state": 2}]
+                results.append([ours, *(_xgboost(guest, host, test, metric, option) for option in options)])
+            ours, theirs, first, second = np.transpose(results)
+            figures = ours, theirs, abs(ours - theirs), abs(first - second)
+            yield f"| {name} | {splits} | {metric} | {' | '.join(f'{figure.mean():.4f}' for figure in figures)} |"
+
+
+def _split(guest: pl.DataFrame, host: pl.DataFrame, test: Any) -> tuple[pl.DataFrame, pl.DataFrame, dict[str, Any]]:
+    return guest.with_columns(part=pl.Series(np.where(test, "test", "train"))), host, {"job.split_column": "part"}
+
+
+def _xgboost(guest: pl.DataFrame, host: pl.DataFrame, test: Any, metric: str, options: dict[str, Any]) -> float:
+    features, labels = np.hstack([guest.drop("id", "y").to_numpy(), host.drop("id").to_numpy()]), guest["y"].to_numpy()
+    if metric == "rmse":
+        regressor = xgboost.XGBRegressor(**_XGBOOST, **options).fit(features[~test], labels[~test])
+        return float(root_mean_squared_error(labels[test], regressor.predict(features[test])))
+    labels = np.unique(labels, return_inverse=True)[1]
+    scores = (
+        xgboost.XGBClassifier(**_XGBOOST, **options).fit(features[~test], labels[~test]).predict_proba(features[test])
+    )
+    if metric == "auc":
+        return float(roc_auc_score(labels[test], scores[:, 1]))
+    return float(accuracy_score(labels[test], scores.argmax(axis=1)))
+
+
+def randomised(data: Path, folder: Path) -> Iterator[str]:
+    """`bin_epsilon` on default_credit, with the split of `accuracy`. The noise differs from run to run."""
+    guest, host = read_pair(data, "default_credit")
+    guest, host, settings = _split(guest, host, np.random.default_rng(0).permutation(len(guest)) < len(guest) / 5)
+    yield "| ε a cell | ε a row | Test AUC | The server alone | MB in training |"
+    yield "|--:|--:|--:|--:|--:|"
+    with Trial() as trial:
+        for epsilon in (1, 2, 4, 8):
+            changes = {"job.baseline": True, "clients.host.privacy.bin_epsilon": epsilon}
+            run = Runner(trial, folder).run(guest, host, settings | changes)
+            summary, row_epsilon = run.summary, run.parties["host"]["privacy"]["row_epsilon"]
+            sent = sum(link["payload_bytes"] for link in summary["wire"]["links"] if link["phase"] == "train")
+            aucs = f"{summary['test']['auc']:.4f} | {summary['baseline']['auc']:.4f}"
+            yield f"| {epsilon} | {row_epsilon:g} | {aucs} | {sent / 1e6:.2f} |"
+
+
+def main() -> None:
+    tables = {table.__name__: table for table in (speed, scale, accuracy, randomised)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=DATA)
+    parser.add_argument("--only", choices=tables, help="one table; by default, all")
+    options = parser.parse_args()
+    for name in [options.only] if options.only else tables:
+        with tempfile.TemporaryDirectory() as folder:
+            for line in tables[name](options.data, Path(folder)):
+                print(line, flush=True)
+        print()
+
+
+if __name__ == "__main__":
+    main()
