@@ -96,11 +96,10 @@ class _Booster:
     async def add_round(self) -> None:
         session, owners, settings = self.session, self.owners, self.session.config.trees
         labels, rows = session.labels, len(session.labels.train)
+        widths = [len(owner.layout.counts) for owner in owners]
         for output, values in enumerate(derivatives(session.task, self.margins[:rows], labels.train)):
             self._work_ahead()
-            # Each tree has its own generator, so a resumed job draws the same samples.
-            random = np.random.default_rng(derive(session.seed, "tree", len(self.trees)))
-            sample, allowed = _sample(random, rows, [len(owner.layout.counts) for owner in owners], settings)
+            sample, allowed = tree_sample(session.seed, len(self.trees), rows, widths, settings)
             tree = await Grower(owners, Gradients.round(values), allowed, settings).grow(sample)
             self.margins[:, output] += predict(tree, lambda party, reference: owners[party].side(reference))
             self.trees.append(tree)
@@ -119,10 +118,11 @@ class _Booster:
                 owner.matrix.prepare(min(to_come * vectors, vectors + BATCH))
 
 
-def _sample(
-    random: np.random.Generator, rows: int, widths: Sequence[int], settings: TreesSettings
+def tree_sample(
+    seed: int, index: int, rows: int, widths: Sequence[int], settings: TreesSettings
 ) -> tuple[Indices, list[Mask]]:
-    """Return one tree's rows, and each party's columns."""
+    """Return the rows of tree number `index`, and each party's columns. A resumed job gets the same."""
+    random = np.random.default_rng(derive(seed, "tree", index))
     columns = sum(widths)
     allowed = random.permutation(columns) < max(1, int(settings.colsample_bytree * columns))
     return np.flatnonzero(random.random(rows) < settings.subsample), np.split(allowed, np.cumsum(widths)[:-1])
