@@ -21,7 +21,7 @@ import scipy.io
 
 from colonnade.trial import Trial
 
-MODELS = {
+MODELS: dict[str, dict[str, Any]] = {
     "linear": {"linear.accept_label_exposure": True},
     # The default trees would give the client's one-hot matrix more columns than a masked product takes.
     "trees": {"trees.rounds": 20, "trees.depth": 3, "trees.bins": 8, "trees.learning_rate": 0.3},

@@ -129,3 +129,11 @@ def test_a_fit_that_is_cut_short_says_so(trial, tmp_path):
     config = federation(*example("binary"), (4, 5), train=320, linear={"max_iterations": 3})
     summary = trial.run(config, out=tmp_path, report=False).summary
     assert (summary["linear"]["iterations"], summary["linear"]["converged"]) == (3, False)
+
+
+def test_noised_labels_go_through_selection_and_training(trial, tmp_path):
+    x, y = example("multiclass", rows=2000)
+    config = federation(x, y, (3, 3, 3), train=1600, select={}, privacy={"label_epsilon": 2.0})
+    summary = trial.run(config, out=tmp_path, report=False).summary
+    assert summary["linear"]["converged"]
+    assert summary["test"]["accuracy"] > np.mean(pooled("multiclass", x, y, 1600).argmax(axis=1) == y[1600:]) - 0.1

@@ -19,7 +19,7 @@ from colonnade_common.ring import Fixed, decode
 from colonnade_common.ring.arithmetic import blocks
 from colonnade_common.signals import Rows
 from colonnade_common.state import State
-from colonnade_common.statistics.block import GRADIENT, MAX_MEMORY, Block, Predictor, fractional_bits
+from colonnade_common.statistics.block import GRADIENT, Block, Predictor, affordable_memory, fractional_bits
 from colonnade_common.statistics.columns import Scaled
 from colonnade_common.wire.linear_pb2 import LinearFinish, LinearPlan, LinearSlope, LinearStep, PartialScores
 
@@ -27,7 +27,8 @@ from colonnade_common.wire.linear_pb2 import LinearFinish, LinearPlan, LinearSlo
 async def train(session: Session) -> Trained:
     link, features = session.link, session.features.map(np.asarray)
     plan = await link.receive(LinearPlan)
-    _check(plan, link, session.site)
+    _check_plan(plan, link, columns=features.train.shape[1])
+    _check_width(plan.outputs, session.site)
     if saved := session.checkpoints.restored("train"):
         block = Block.from_state(saved)
     else:
@@ -63,16 +64,15 @@ async def _send_scores(link: Link, predictor: Predictor, features: Floats) -> No
         await link.send(PartialScores(scores=pack(predictor.scores(features[rows]))))
 
 
-def _check(plan: LinearPlan, link: Link, site: ClientSettings) -> None:
+def _check_plan(plan: LinearPlan, link: Link, *, columns: int) -> None:
     if not (
         plan.outputs > 0
-        and 0 < plan.memory <= MAX_MEMORY
+        and 0 < plan.memory <= affordable_memory(columns * plan.outputs)
         and 0 <= plan.l2 < math.inf
         and 0 < plan.curvature <= 1
         and 0 < plan.residual_scale < math.inf
     ):
         raise link.violation("an impossible plan for a linear model")
-    _check_width(plan.outputs, site)
 
 
 def _check_width(outputs: int, site: ClientSettings) -> None:

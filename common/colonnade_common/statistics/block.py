@@ -14,8 +14,9 @@ from colonnade_common.statistics.columns import Scaled, Scaling, row_blocks
 
 # Every party numbers its vectors alike: these two, then a ring of (step, change of gradient) pairs.
 POINT, GRADIENT = 0, 1
-MAX_MEMORY = 50
 
+_HISTORY_CELLS = 1 << 25  # 256 MiB
+_LEAST_MEMORY, _MOST_MEMORY = 5, 30
 _MAX_WHITENED_COLUMNS = 2000  # beyond this the eigenvectors cost more than the iterations that they save
 _NULL_EIGENVALUE = 1e-12
 
@@ -23,6 +24,11 @@ _NULL_EIGENVALUE = 1e-12
 def fractional_bits(rows: int) -> int:
     """Return the most that leave room for a product of two columns of length √rows."""
     return (62 - (rows - 1).bit_length()) // 2
+
+
+def affordable_memory(cells: int) -> int:
+    """Return how many past steps to keep, when each vector has this many cells."""
+    return min(max(_HISTORY_CELLS // (2 * cells), _LEAST_MEMORY), _MOST_MEMORY)
 
 
 def vector_count(memory: int) -> int:
@@ -90,7 +96,8 @@ class Block:
             spread, directions = np.linalg.eigh(sum(block.T @ block for block in blocks))
             real = spread > _NULL_EIGENVALUE * max(spread[-1], rows)
             hessian = curvature * spread[real] + l2
-            basis = directions[:, real] / np.sqrt(hessian)
+            # Laid out as a checkpoint would return it, so that a resumed job rounds alike.
+            basis = np.ascontiguousarray(directions[:, real] / np.sqrt(hessian))
         else:
             hessian = np.full(columns, curvature * rows + l2)
             basis = 1 / np.sqrt(hessian)

@@ -11,13 +11,11 @@ from colonnade_common.config.job import Task
 from colonnade_common.config.linear import LinearSettings
 from colonnade_common.partition import Partition
 from colonnade_common.state import State
-from colonnade_common.statistics.block import GRADIENT, Block
+from colonnade_common.statistics.block import GRADIENT, Block, affordable_memory
 from colonnade_common.statistics.columns import row_blocks
 from colonnade_server.losses import mean_loss, probabilities
 from colonnade_server.statistics.lbfgs import Search
 
-_HISTORY_CELLS = 1 << 25  # 256 MiB for the largest party's past steps
-_LEAST_MEMORY, _MOST_MEMORY = 5, 30
 _ROWS_TO_WHITEN = 20  # to a column
 _QUIET_STEPS = 3
 # A class that is certain or absent has its optimum at infinity. Once its odds are this small, it no longer counts.
@@ -38,7 +36,7 @@ class Plan:
     @classmethod
     def make(cls, task: Task, labels: Floats, *, columns: Sequence[int], l2: float) -> "Plan":
         rows, outputs = labels.shape
-        memory = min(max(_HISTORY_CELLS // (2 * max(rows, *columns) * outputs), _LEAST_MEMORY), _MOST_MEMORY)
+        memory = affordable_memory(max(rows, *columns) * outputs)
         if task == "regression":
             # The loss only falls, so the residuals are never longer than those of the mean.
             largest, curvature, whiten = _deviation(labels), 1.0, sum(columns) < rows

@@ -43,7 +43,7 @@ class Search:
         move = np.tensordot(direction[1:used], self.scores[1:used], 1)
         pull = direction @ self.penalised
         rows = len(labels)
-        length = line_minimum(task, self.margins[:rows], move[:rows], labels, pull[POINT], pull @ direction)
+        length = line_minimum(task, self.margins[:rows], move[:rows], labels, pull[POINT], float(pull @ direction))
         return length * direction, length * move
 
     def record(self, move: Floats, gradient_scores: Floats, products: Floats) -> None:
