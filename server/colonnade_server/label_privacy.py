@@ -6,12 +6,8 @@ label, under a key from the operating system that the server keeps.
 
 import hmac
 import json
-import os
-import secrets
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 import numpy as np
 import polars as pl
@@ -19,13 +15,13 @@ import polars as pl
 from colonnade_common.arrays import Floats, Indices
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.job import Task
-from colonnade_common.errors import ConfigError, DataError
+from colonnade_common.errors import ConfigError
 from colonnade_common.partition import Partition
+from colonnade_common.privacy.keys import lasting_key
 from colonnade_common.privacy.randomness import uniform_from
 from colonnade_common.privacy.response import debias, respond
 
 KEY_FILE = "label-noise.key"
-_KEY_BYTES = 32
 
 
 def protect(
@@ -46,7 +42,7 @@ def protect(
     epsilon = config.privacy.label_epsilon
     if epsilon is None:
         return labels
-    key, columns = _lasting_key(home), config.server.label_names
+    key, columns = lasting_key(home / KEY_FILE), config.server.label_names
 
     def noisy(ids: pl.Series, labels: Floats) -> Floats:
         if task == "multiclass":
@@ -78,6 +74,11 @@ def check_label_defences(config: Federation, task: Task | None) -> None:
             "label_epsilon needs classes, and this job is a regression. "
             "Remove it from [privacy]; a split network can use gradient_noise or frozen = true instead."
         )
+    if config.privacy.label_epsilon is not None and config.job.model == "splitnn" and config.splitnn.class_weight:
+        raise ConfigError(
+            "class_weight would bias the loss that label_epsilon corrects. "
+            "Remove it from [splitnn], and move the threshold on the scores instead."
+        )
     if config.privacy.gradient_noise is not None and config.job.model != "splitnn":
         raise ConfigError(
             f'gradient_noise acts only on the split network, and this job has model = "{config.job.model}". '
@@ -98,30 +99,3 @@ def _responses(
         for rank, row in zip(ranks.tolist(), ids, strict=True)
     )
     return order[respond(ranks, len(classes), uniform_from(b"".join(digests)), epsilon=epsilon)]
-
-
-def _lasting_key(home: Path) -> bytes:
-    path = home / KEY_FILE
-    try:
-        if not path.exists():
-            _create_key(path)
-        key = path.read_bytes()
-    except OSError as error:
-        raise ConfigError(
-            f"label_epsilon keeps its key in {path}, which cannot be used: {error.strerror}. "
-            "Let the server read and write there."
-        ) from None
-    if len(key) != _KEY_BYTES:
-        raise DataError(f"{path} is damaged. Restore it; a new key would spend every label's ε again.")
-    return key
-
-
-def _create_key(path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with NamedTemporaryFile(dir=path.parent) as file:
-        file.write(secrets.token_bytes(_KEY_BYTES))
-        file.flush()
-        os.fsync(file.fileno())
-        # Unlike a rename, a link never replaces the key of a job that started at the same moment.
-        with suppress(FileExistsError):
-            os.link(file.name, path)

@@ -17,8 +17,13 @@ def uniform(shape: tuple[int, ...]) -> Floats:
     return uniform_from(os.urandom(8 * math.prod(shape))).reshape(shape)
 
 
-def normal(shape: tuple[int, ...]) -> Floats:
+def normal_from(data: bytes) -> Floats:
+    """Return a standard normal number for each eight bytes."""
     from scipy.special import ndtri
 
-    values: Floats = ndtri(uniform(shape))
+    values: Floats = ndtri(uniform_from(data))
     return values
+
+
+def normal(shape: tuple[int, ...]) -> Floats:
+    return normal_from(os.urandom(8 * math.prod(shape))).reshape(shape)

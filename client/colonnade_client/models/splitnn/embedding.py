@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import polars as pl
 
 from colonnade_client.session import Session
 from colonnade_common.arrays import Floats
@@ -11,6 +12,7 @@ from colonnade_common.config.splitnn import Codec
 from colonnade_common.errors import DataError, PolicyError
 from colonnade_common.link.link import Link
 from colonnade_common.networks import EncoderNetwork, build_encoder, load_weights
+from colonnade_common.privacy.codes import CodeNoise
 from colonnade_common.seeds import derive
 from colonnade_common.signals import Rows
 from colonnade_common.splitnn.codec import encode
@@ -35,6 +37,14 @@ def new_encoder(session: Session) -> EncoderNetwork | None:
     return build_encoder(request.encoder, shape, seed=derive(session.seed, "encoder"))
 
 
+def saved_encoder(state: State) -> EncoderNetwork | None:
+    if state["weights"] is None:
+        return None
+    encoder = build_encoder(Encoding(encoder=state["encoder"]).encoder, tuple(state["shape"]), seed=0)
+    load_weights(encoder, state["weights"])
+    return encoder
+
+
 def checked_width(encoder: EncoderNetwork | None, rows: Rows, site: ClientSettings) -> int:
     width = encoder.width if encoder else rows.shape[1]
     if width > site.policy.max_width:
@@ -50,22 +60,26 @@ def embeddings(encoder: EncoderNetwork | None, rows: Rows, device: str) -> Itera
     return (rows[np.arange(start, min(start + BLOCK_ROWS, len(rows)))] for start in range(0, len(rows), BLOCK_ROWS))
 
 
+def with_noise(blocks: Iterator[Floats], ids: pl.Series, noise: CodeNoise | None) -> Iterator[Floats]:
+    for start, block in zip(range(0, len(ids), BLOCK_ROWS), blocks, strict=True):
+        yield noise.release(check_finite(block), ids.slice(start, BLOCK_ROWS)) if noise else block
+
+
 async def send_embeddings(link: Link, blocks: Iterator[Floats], codec: Codec, *, seed: int) -> None:
     random = np.random.default_rng(seed)
     for block in blocks:
         await link.send(Embedding(values=encode(check_finite(block), codec, random)))
 
 
-async def score(state: State, features: Rows, link: Link, site: ClientSettings) -> None:
+async def score(state: State, features: Rows, link: Link, site: ClientSettings, ids: pl.Series | None = None) -> None:
     if not len(features):
         return
     if list(features.shape[1:]) != list(state["shape"]):
         raise DataError(
             f"the signals have {features.shape[1:]} leads × samples, but the model needs {tuple(state['shape'])}."
         )
-    encoder = None
-    if state["weights"] is not None:
-        encoder = build_encoder(Encoding(encoder=state["encoder"]).encoder, features.shape[1:], seed=0)
-        load_weights(encoder, state["weights"])
+    encoder, noise = saved_encoder(state), CodeNoise(**state["noise"]) if state.get("noise") else None
+    if ids is None:
+        ids = pl.Series(np.random.default_rng().integers(2**62, size=len(features))).cast(pl.String)
     checked_width(encoder, features, site)
-    await send_embeddings(link, embeddings(encoder, features, site.device), "float32", seed=0)
+    await send_embeddings(link, with_noise(embeddings(encoder, features, site.device), ids, noise), "float32", seed=0)

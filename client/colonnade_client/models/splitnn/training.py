@@ -1,6 +1,7 @@
 """Training: this client follows the server's orders."""
 
 import asyncio
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -8,10 +9,19 @@ from google.protobuf.message import Message
 from pydantic import ValidationError
 
 from colonnade_client.models import Trained
-from colonnade_client.models.splitnn.embedding import checked_width, embeddings, new_encoder, send_embeddings
+from colonnade_client.models.splitnn.defences import Decorrelation, fit_code_noise
+from colonnade_client.models.splitnn.embedding import (
+    checked_width,
+    embeddings,
+    new_encoder,
+    send_embeddings,
+    with_noise,
+)
 from colonnade_client.session import Session
 from colonnade_common.config.splitnn import SharedTraining
+from colonnade_common.errors import DataError
 from colonnade_common.networks import load_weights, weights_of
+from colonnade_common.privacy.codes import CodeNoise
 from colonnade_common.progress import progress
 from colonnade_common.seeds import derive
 from colonnade_common.splitnn import schedule
@@ -54,6 +64,8 @@ class _Training:
         self._encoder = new_encoder(session)
         self._width = checked_width(self._encoder, rows, session.site)
         self._learner = learner_for(self._encoder, settings, session.site.device) if self._encoder else None
+        weight = None if settings.frozen else session.request.privacy.decorrelation
+        self._penalty = Decorrelation(weight) if weight else None
         self._figures: dict[str, float] = {}
         self._best: State | None = None
 
@@ -74,8 +86,9 @@ class _Training:
                     await asyncio.to_thread(self._pretrain)
                     await link.send(Pretrained())
                 case Embed():
-                    rows = session.features.train if order.part == Embed.PART_TRAIN else session.features.validation
-                    blocks = embeddings(self._encoder, rows, session.site.device)
+                    part = "train" if order.part == Embed.PART_TRAIN else "validation"
+                    blocks = embeddings(self._encoder, getattr(session.features, part), session.site.device)
+                    blocks = with_noise(blocks, getattr(session.ids, part), self._noise)
                     await send_embeddings(link, blocks, self._settings.codec, seed=derive(session.seed, "rounding"))
                 case KeepBest() if self._encoder:
                     self._best = weights_of(self._encoder)
@@ -86,6 +99,15 @@ class _Training:
                 case _:
                     return self._finish()
 
+    @cached_property
+    def _noise(self) -> CodeNoise | None:
+        """Fitted when the first codes are due, since the encoder is final by then."""
+        return fit_code_noise(self._session, self._encoder)
+
+    def _check_link(self) -> None:
+        if self._link.failure:
+            raise self._link.failure
+
     def _pretrain(self) -> None:
         if not self._encoder:
             return
@@ -93,14 +115,16 @@ class _Training:
         with progress("Pretraining epoch", getattr(session.request.encoder, "epochs", 0)) as report:
 
             def on_epoch(done: int, total: int) -> None:
-                if self._link.failure:
-                    raise self._link.failure
+                self._check_link()
                 report(done, "")
 
             seed = derive(session.seed, "pretrain")
             self._figures = self._encoder.pretrain(
                 rows.train, rows.test, seed=seed, device=session.site.device, on_epoch=on_epoch
             )
+        if self._penalty and self._learner:
+            seed, size = derive(session.seed, "warm-up"), self._settings.batch_size
+            self._penalty.warm_up(self._learner, rows.train, batch_size=size, seed=seed, on_step=self._check_link)
 
     async def _turn(self, turn: Turn) -> None:
         settings, link, learner, rows = self._settings, self._link, self._learner, self._session.features.train
@@ -115,11 +139,15 @@ class _Training:
         # The lag is fixed, whenever gradients really arrive, so that the result does not depend on the network.
         for position in range(len(batches) + settings.pipeline):
             if position < len(batches):
-                embedding = check_finite(learner.forward(rows[batches[position]]))
+                inputs = rows[batches[position]]
+                embedding = check_finite(learner.forward(inputs))
                 await link.send(Embedding(values=encode(embedding, settings.codec, random)))
+                if self._penalty:
+                    self._penalty.note(inputs, embedding)
             if (answered := position - settings.pipeline) >= 0:
                 coded = (await link.receive(Gradient)).values
-                learner.backward(decode(coded, settings.codec, link, rows=len(batches[answered]), width=self._width))
+                gradient = decode(coded, settings.codec, link, rows=len(batches[answered]), width=self._width)
+                learner.backward(self._penalty.added_to(gradient) if self._penalty else gradient)
                 learner.update()
 
     def _finish(self) -> Trained:
@@ -129,13 +157,24 @@ class _Training:
             "encoder": self._session.request.encoder.model_dump(),
             "shape": list(self._session.features.train.shape[1:]),
             "weights": weights_of(self._encoder) if self._encoder else None,
+            "noise": self._noise.state() if self._noise else None,
         }
-        return Trained(state, {"width": self._width, **self._figures})
+        summary: State = {"width": self._width, **self._figures}
+        if noise := self._noise:
+            summary["privacy"] = {"row_epsilon": noise.epsilon, "row_delta": noise.delta}
+        return Trained(state, summary)
 
     def _progress(self) -> State:
-        return {"learner": self._learner.state() if self._learner else None}
+        shape = list(self._session.features.train.shape[1:])
+        return {"learner": self._learner.state() if self._learner else None, "shape": shape}
 
     def _take(self, state: State) -> None:
+        if state["shape"] != list(own := self._session.features.train.shape[1:]):
+            raise DataError(
+                f"the signals have {own} leads × samples, but the others of the relay group have "
+                f"{tuple(state['shape'])}. Choose the same leads, rate and length.",
+                public="holds signals of another shape than the others of its relay group.",
+            )
         if self._learner:
             self._learner.load_state(state["learner"])
 

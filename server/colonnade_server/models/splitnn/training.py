@@ -11,6 +11,7 @@ import torch
 from colonnade_common.arrays import Floats, Indices
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.tensors import pack
+from colonnade_common.privacy.gradients import GradientNoise
 from colonnade_common.progress import progress
 from colonnade_common.seeds import derive
 from colonnade_common.splitnn import schedule
@@ -79,6 +80,8 @@ class _Training:
         self._own_width = network.encoder.width if network.encoder else 0
         edges = accumulate((source.width for source in inputs), initial=self._own_width)
         self._columns = [slice(*edge) for edge in pairwise(edges)]
+        power, epochs = session.config.privacy.gradient_noise, self._settings.epochs
+        self._noise = [GradientNoise(power=power, epochs=epochs) if power else None for _ in inputs]
         self._codes: dict[str, list[Floats]] = {}  # when frozen: each input's embeddings of "train" and "validation"
         self._curve: list[dict[str, float]] = []
         self._best: State | None = None
@@ -166,8 +169,9 @@ class _Training:
             embeddings.append(decode(coded, codec, link, rows=len(batch), width=source.width))
         margins = check_finite(self._head.forward(np.concatenate(embeddings, axis=1)))
         gradient = self._head.backward(self._objective.gradient(margins, batch))
-        for link, columns in zip(links, self._columns, strict=False):
-            await link.send(Gradient(values=encode(gradient[:, columns], codec, random)))
+        for link, columns, noise in zip(links, self._columns, self._noise, strict=False):
+            sent = noise.perturb(gradient[:, columns]) if noise else gradient[:, columns]
+            await link.send(Gradient(values=encode(sent, codec, random)))
         self._head.update()
         if self._own:
             self._own.backward(gradient[:, : self._own_width])

@@ -1,0 +1,78 @@
+"""The result as a table for the terminal."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from colonnade.leakage.advice import MARGIN
+from colonnade.leakage.attacks.labels import KNOWN_LABELS
+
+_SHOWN_COLUMNS = 12
+
+_Row = tuple[str, float, float]  # the attack, its figure and the baseline
+
+
+def print_leakage(result: dict[str, Any], console: Console) -> None:
+    figures = (Column(header, justify="right") for header in ("Attack", "Without taking part"))
+    table = Table(Column("", overflow="fold"), *figures, "", box=box.SIMPLE_HEAD, pad_edge=False)
+    for name, labels in result["labels"].items():
+        _add(table, f"Labels, as {name} sees them (AUC)", _label_rows(result["model"], labels))
+    for name, columns in result["columns"].items():
+        _add(table, f"Columns of {name}, as the server sees them (R²)", _column_rows(columns))
+        if bins := result["bins"].get(name):
+            row = ("share of cells in the right bin", bins["recovered"], bins["baseline"])
+            _add(table, f"Bins of {name}, as the server sees them", iter([row]))
+    if table.rows:
+        console.print(table)
+    lines = [
+        f"Not scored at {name}, as free text or unreadable: {', '.join(columns['unscored'])}."
+        for name, columns in result["columns"].items()
+        if columns["unscored"]
+    ]
+    metric, title = ("auc", "AUC") if result["test"].get("auc") is not None else ("r2", "R²")
+    if (value := result["test"].get(metric)) is not None:
+        alone = (result["baseline"] or {}).get(metric)
+        lines.append(
+            f"Test {title} {value:.3f}" + ("." if alone is None else f"; the server alone reaches {alone:.3f}.")
+        )
+    for line in lines:
+        console.print(Text(line))
+    for line in result["advice"]:
+        console.print(Text(f"\n{line}"))
+
+
+def _add(table: Table, title: str, rows: Iterator[_Row]) -> None:
+    table.add_row(Text(title, "bold"))
+    for attack, figure, baseline in rows:
+        verdict = Text("leaks", "red") if figure > baseline + MARGIN else ""
+        table.add_row(Text(f"  {attack}"), f"{figure:.3f}", f"{baseline:.3f}", verdict)
+    table.add_section()
+
+
+def _label_rows(model: str, labels: dict[str, float]) -> Iterator[_Row]:
+    part = {"splitnn": "encoder", "linear": "coefficients", "trees": "chosen splits"}[model]
+    if model == "splitnn":
+        yield "gradient norm", labels["gradient_norm_auc"], labels["baseline_auc"]
+    if model != "trees":
+        yield "gradient direction", labels["gradient_direction_auc"], labels["baseline_auc"]
+    yield f"its {part} and {KNOWN_LABELS} known labels", labels["encoder_auc"], labels["baseline_auc"]
+
+
+def _column_rows(figures: dict[str, Any]) -> Iterator[_Row]:
+    ranked = sorted(figures["columns"], key=lambda column: -column["r2"])
+    used = [column for column in ranked if not column["excluded"]]
+    shown = f"; the highest {_SHOWN_COLUMNS} follow" if len(used) > _SHOWN_COLUMNS else ""
+    if len(used) > 1:
+        yield f"mean of {len(used)}{shown}", figures["mean_r2"], figures["baseline_mean_r2"]
+    for column in used[:_SHOWN_COLUMNS]:
+        yield _printable(column["name"]), column["r2"], column["baseline_r2"]
+    for column in (column for column in ranked if column["excluded"]):
+        yield f"{_printable(column['name'])} (excluded)", column["r2"], column["baseline_r2"]
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() else ascii(name)

@@ -1,0 +1,106 @@
+"""One recorded trial, and every attack on it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+
+from colonnade.leakage.advice import advise
+from colonnade.leakage.attacks.columns import reconstruction_attack, whitened
+from colonnade.leakage.attacks.labels import few_labels_attack
+from colonnade.leakage.truth import ClientTruth, Truth, read_truth
+from colonnade.leakage.views import Received, View
+from colonnade.runs import Run
+from colonnade.trial import Config, Trial
+from colonnade.trial.inputs import resolve
+from colonnade_common.arrays import Floats
+from colonnade_common.files import write_json
+from colonnade_common.link.transcript import replay
+from colonnade_common.storage import folders
+
+RESULT = "leakage.json"
+FORMAT = 1
+_OWN_COMPONENTS = 32  # more of the server's own columns would drown what it received
+
+
+def measure(
+    trial: Trial, config: Config, *, out: Path, settings: Mapping[str, object] | None = None, verbose: bool = False
+) -> dict[str, Any]:
+    """Run a job into `out`, attack it, and write and return the result."""
+    with TemporaryDirectory() as frames:
+        federation = resolve(config, settings, Path(frames))
+        folders.claim(out)
+        # Transcripts are large and hold keys, so they go beside the run, and only for as long as they are needed.
+        with TemporaryDirectory(prefix=".transcripts-", dir=out.absolute()) as name:
+            scratch = Path(name)
+            run = trial.run(config, out=out, settings={**(settings or {}), "network.transcripts": scratch})
+            with Console(stderr=True, quiet=not verbose).status("Attacking what each party received"):
+                truth = read_truth(federation, run, scratch=scratch)
+                result = _attack(truth, run, partial(replay, scratch))
+    write_json(out / RESULT, result)
+    return result
+
+
+def _attack(truth: Truth, run: Run, received: Received) -> dict[str, Any]:
+    model = truth.config.job.model
+    result: dict[str, Any] = {
+        "format": FORMAT,
+        "job": run.summary["job"],
+        "model": model,
+        "test": run.summary["test"],
+        "baseline": run.summary["baseline"],
+        "labels": {},
+        "columns": {},
+        "bins": {},
+    }
+    # On demand, because only the split network needs torch.
+    views = import_module(f"colonnade.leakage.views.{model}").views(truth, received)
+    for client, view in zip(truth.clients, views, strict=True):
+        result["labels"][client.name] = _labels(truth, client, view)
+        result["columns"][client.name] = _columns(truth, client, view)
+        if view.bins:
+            result["bins"][client.name] = asdict(view.bins)
+    return {**result, "advice": advise(truth.config, truth.task, result)}
+
+
+def _labels(truth: Truth, client: ClientTruth, view: View) -> dict[str, float]:
+    classes = truth.classes[client.rows]
+    encoder = few_labels_attack(view.encoded, classes)
+    unaided = [few_labels_attack(columns, classes) for columns in client.own]
+    return {
+        "gradient_norm_auc": view.gradients.norm,
+        "gradient_direction_auc": view.gradients.direction,
+        "encoder_auc": encoder,
+        "baseline_auc": max([*unaided, encoder] if view.unaided else unaided),
+    }
+
+
+def _columns(truth: Truth, client: ClientTruth, view: View) -> dict[str, Any]:
+    own = truth.own if truth.own.shape[1] <= _OWN_COMPONENTS else whitened(truth.own, _OWN_COMPONENTS)
+    own = np.hstack([own, truth.labels])[client.rows]
+    targets = np.hstack([column.values for column in client.columns])
+    unaided = reconstruction_attack([own], targets)
+    # The server is free to ignore what it received.
+    aided = np.maximum(reconstruction_attack([np.hstack([form, own]) for form in view.received], targets), unaided)
+    edges = np.cumsum([column.values.shape[1] for column in client.columns])[:-1]
+
+    def by_column(scores: Floats) -> list[float]:
+        return [float(indicators.mean()) for indicators in np.split(scores, edges)]
+
+    columns: list[dict[str, Any]] = [
+        {"name": column.name, "excluded": column.excluded, "r2": r2, "baseline_r2": baseline}
+        for column, r2, baseline in zip(client.columns, by_column(aided), by_column(unaided), strict=True)
+    ]
+    used = [column for column in columns if not column["excluded"]]
+    return {
+        "mean_r2": float(np.mean([column["r2"] for column in used])),
+        "baseline_mean_r2": float(np.mean([column["baseline_r2"] for column in used])),
+        "columns": columns,
+        "unscored": client.unscored,
+    }
