@@ -1,0 +1,89 @@
+import math
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+
+from colonnade_common.config.federation import Federation
+from colonnade_common.errors import ConfigError, DataError
+from colonnade_common.partition import Partition
+from colonnade_server.label_privacy import KEY_FILE, protect
+
+ROWS = 6000
+IDS = pl.Series([f"p{row}" for row in range(ROWS)])
+BINARY = (np.arange(ROWS) % 3 == 0).astype(float)[:, None]
+
+
+def protected(home, labels=BINARY, *, ids=IDS, epsilon=1.0, task="binary", classes=("no", "yes"), **tables):
+    label = list(classes) if task == "multilabel" else "y"
+    config = Federation.model_validate({"privacy": {"label_epsilon": epsilon}, "server": {"label": label}, **tables})
+    ids, labels = Partition(ids, ids, ids), Partition(labels, labels, labels)
+    return protect(config, task=task, classes=classes, ids=ids, labels=labels, home=home)
+
+
+def flipped_at(rate, noisy, labels):
+    return stats.binomtest(int(((noisy > 0.5) != labels).sum()), labels.size, rate).pvalue > 1e-6
+
+
+def test_without_epsilon_nothing_changes_and_no_key_is_made(tmp_path):
+    assert protected(tmp_path, epsilon=None).train is BINARY
+    assert not list(tmp_path.iterdir())
+
+
+def test_training_and_validation_labels_flip_at_the_stated_rate_and_test_labels_stay(tmp_path):
+    noisy = protected(tmp_path)
+    assert flipped_at(1 / (1 + math.e), noisy.train, BINARY)
+    assert flipped_at(1 / (1 + math.e), noisy.validation, BINARY)
+    assert noisy.test is BINARY
+    assert np.unique(noisy.train) == pytest.approx([-1 / (math.e - 1), math.e / (math.e - 1)])
+    assert (tmp_path / KEY_FILE).stat().st_mode & 0o077 == 0
+
+
+def test_a_row_keeps_its_answer_among_other_rows_and_when_the_positive_class_is_swapped(tmp_path):
+    first, some = protected(tmp_path).train, np.random.default_rng(0).permutation(ROWS)[:2000]
+    assert (protected(tmp_path, BINARY[some], ids=IDS.gather(some)).train == first[some]).all()
+    assert protected(tmp_path, 1 - BINARY, classes=("yes", "no")).train == pytest.approx(1 - first)
+
+
+def test_another_server_or_epsilon_draws_independently(tmp_path):
+    def flips(home, epsilon):
+        return ((protected(home, epsilon=epsilon).train > 0.5) != BINARY).ravel()
+
+    for other in (flips(tmp_path / "other", 1.0), flips(tmp_path, 1.01)):
+        assert stats.pearsonr(flips(tmp_path, 1.0), other).pvalue > 1e-6
+
+
+def test_multiclass_labels_are_unbiased(tmp_path):
+    truth = np.arange(ROWS) % 3
+    noisy = protected(tmp_path, np.eye(3)[truth], epsilon=2.0, task="multiclass", classes=("c", "a", "b")).train
+    assert noisy.sum(axis=1) == pytest.approx(1)
+    assert np.array([noisy[truth == label].mean(axis=0) for label in range(3)]) == pytest.approx(np.eye(3), abs=0.08)
+
+
+def test_the_labels_of_a_multilabel_row_share_its_epsilon(tmp_path):
+    labels = np.hstack([BINARY, BINARY])
+    noisy = protected(tmp_path, labels, epsilon=2.0, task="multilabel", classes=("a", "b")).train
+    assert flipped_at(1 / (1 + math.e), noisy, labels)
+    assert (noisy[:, 0] != noisy[:, 1]).mean() > 0.3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"task": "regression"}, "needs classes"),
+        ({"splitnn": {"class_weight": "balanced"}}, "class_weight would bias"),
+        ({"privacy": {"gradient_noise": 1}, "job": {"model": "linear"}}, "only on the split network"),
+        ({"labels": BINARY[:1], "ids": IDS[:1]}, "drowns a class"),
+    ],
+)
+def test_a_defence_that_cannot_work_is_refused(tmp_path, arguments, message):
+    with pytest.raises(ConfigError, match=message):
+        protected(tmp_path, **arguments)
+
+
+def test_a_damaged_key_is_never_replaced(tmp_path):
+    (tmp_path / KEY_FILE).write_bytes(b"short")
+    with pytest.raises(DataError, match="Restore it"):
+        protected(tmp_path)
+    assert (tmp_path / KEY_FILE).read_bytes() == b"short"
