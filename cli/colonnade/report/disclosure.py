@@ -26,26 +26,32 @@ _SELECTION = Disclosure(
 )
 _TRAINING = {
     "splitnn": Disclosure(
-        "Training",
+        "Model",
         "Each client's embedding of every row. Columns can be partly rebuilt from these.",
         "A gradient for every training row. Undefended, these give the labels away.",
     ),
-    "frozen": Disclosure("Training", "Each client's code for every row, once. Columns can be partly rebuilt from it."),
+    "frozen": Disclosure("Model", "Each client's code for every row, once. Columns can be partly rebuilt from it."),
     "linear": Disclosure(
-        "Training",
-        "Each client's partial scores, which span its columns. Assume that it can read binary columns, unnamed.",
+        "Model",
+        "Each client's partial scores for every row, which span its columns. "
+        "Assume that it can read binary columns, unnamed.",
         "Its own gradient. That can give the labels away when rows are within ten times its columns, "
         "or positives are rare.",
         _SHAPES,
     ),
     "trees": Disclosure(
-        "Training",
-        "Histograms and the chosen splits. Assume that it can read every row's bin in every column, unnamed.",
+        "Model",
+        "Histograms, the chosen splits and each row's branches. "
+        "Assume that it can read every row's bin in every column, unnamed.",
         "Which of its splits were chosen.",
         _SHAPES,
     ),
 }
-_TEST = Disclosure("Test", "Each client's embedding, partial score or branches for every test row.")
+_RELAY = Disclosure(
+    "Relay",
+    "Which member of a group holds each row.",
+    "The fitted steps and the encoder's weights of the other members of its group.",
+)
 
 _LABEL_DEFENCES = {
     "label_epsilon": "Training used labels changed by randomised response, with ε = {:g} for each row.",
@@ -65,7 +71,7 @@ def disclosures(record: Record) -> list[Disclosure]:
         _alignment(helper=record.summary["helper"]),
         *([_SELECTION] if "select" in config else []),
         _TRAINING["frozen" if frozen else model],
-        _TEST,
+        *([_RELAY] if any("relay" in client for client in config["clients"].values()) else []),
         Disclosure("Limited by", " ".join(_column_defences(config)), " ".join(_label_defences(config))),
     ]
 

@@ -20,9 +20,9 @@ def change(value: float) -> str:
 
 
 def tick(value: float) -> str:
-    for suffix, unit in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
-        if abs(value) >= 10 * unit:
-            return tick(value / unit) + suffix
+    for suffix, unit, least in (("T", 1e12, 1e12), ("G", 1e9, 1e9), ("M", 1e6, 1e6), ("k", 1e3, 1e4)):
+        if abs(value) >= least:
+            return f"{value / unit:.4g}{suffix}".replace("-", "−")
     return f"{value:z.5g}".replace("-", "−")
 
 
