@@ -159,10 +159,11 @@ class Sites(ExitStack):
         assignments = [f"--set={key}={json.dumps(value)}" for key, value in (settings or {}).items()]
         return self.start("server", "--out", out, *assignments, *arguments)
 
-    def train(self, out, settings=None):
+    def train(self, out, settings=None, *, resume=False):
         """Play the server in this process, which spares its start, and return its summary."""
         config = self.config("server", settings)
-        self._play(train(config, out, self.keys("server"), home=self.folder / "server", wait=PATIENCE_SECONDS))
+        home = self.folder / "server"
+        self._play(train(config, out, self.keys("server"), home=home, wait=PATIENCE_SECONDS, resume=resume))
         return summary(out)
 
     def predict(self, model, out):
