@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-compose lint format stubs reference
+.PHONY: install demo test test-install test-compose lint format stubs reference
 
 install: $(INSTALLED)
 
@@ -17,6 +17,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-install: install
+	scripts/test-install.sh
 
 test-compose:
 	deploy/test-compose.sh

@@ -101,9 +101,7 @@ async def _prepare(visit: Visit, request: Request, table: Table, shared: Indices
     }
     if restored := checkpoints.restored("prepare"):
         if restored["identity"] != identity:
-            message = (
-                "the shared rows or the settings have changed since this job began. Start it afresh in a new folder."
-            )
+            message = "its shared rows or settings have changed since this job began. Start afresh in a new folder."
             raise DataError(message, public=f"found that {message}")
         seed = restored["seed"]
         preparation = Preparation.from_state(restored["preparation"]) if restored["preparation"] else None
@@ -188,7 +186,7 @@ def _check_columns(cleaner: Cleaner, table: Table, train: Indices) -> None:
     present = Cleaner.fit(table.features, train[:1]).columns
     if unlike := [name for name, kind in cleaner.columns.items() if present.get(name) != kind]:
         raise DataError(
-            f"the steps were fitted on {quote_some(unlike)}, which this table lacks, excludes or has with another type. "
+            f"the steps were fitted on {quote_some(unlike)}, which this table lacks, excludes or types otherwise. "
             "A relay group's members, and a resumed job, need the same columns."
         )
 

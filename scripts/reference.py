@@ -1,0 +1,90 @@
+"""Write the tables of docs/configuration.md from the schema. A test fails when they are out of date."""
+
+import json
+import types
+import typing
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from colonnade_common.config.federation import Federation
+from colonnade_common.config.loading import models_in
+from colonnade_common.config.parties import DataParty
+
+PAGE = Path(__file__).parents[1] / "docs" / "configuration.md"
+MARK = "<!-- What follows is written by `make reference`. -->\n"
+
+_TYPE_NAMES = {"str": "text", "int": "integer", "float": "number", "bool": "true or false", "Path": "path"}
+_BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
+_SHARED = "[server] and [clients.NAME]"
+
+
+def page() -> str:
+    return PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK + "".join(_sections())
+
+
+def _sections() -> Iterator[str]:
+    for name, field in Federation.model_fields.items():
+        [model] = models_in(field.annotation)
+        place = "clients.NAME" if name == "clients" else name
+        shared = issubclass(model, DataParty)
+        own = {
+            key: value for key, value in model.model_fields.items() if not (shared and key in DataParty.model_fields)
+        }
+        yield from _section(f"[{place}]", place, field.description, own)
+        if name == "clients":
+            yield from _section(_SHARED, "PARTY", "Every party with a table has these too.", DataParty.model_fields)
+
+
+def _section(title: str, place: str, description: str | None, fields: dict[str, FieldInfo]) -> Iterator[str]:
+    yield f"\n### `{title}`\n\n".replace(" and ", "` and `")
+    yield f"{description}\n\n| Key | Values | Default | Meaning |\n|---|---|---|---|\n"
+    for key, field in fields.items():
+        if not field.description:
+            raise ValueError(f"{place}.{key} has no description.")
+        yield f"| `{key}` | {_values(field.annotation)}{_bounds(field)} | {_default(field)} | {field.description} |\n"
+    for key, field in fields.items():
+        models = list(models_in(field.annotation))
+        for model in models:
+            members = dict(model.model_fields)
+            if len(models) == 1:
+                yield from _section(f"[{place}.{key}]", f"{place}.{key}", field.description, members)
+            else:
+                tag = next(iter(members))
+                title = f'{key}: {{ {tag} = "{members.pop(tag).default}" }}'
+                yield from _section(title, key, (model.__doc__ or "").partition("\n")[0], members)
+
+
+def _values(annotation: object) -> str:
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is typing.Annotated:
+        return _values(arguments[0])
+    if origin is typing.Literal:
+        return ", ".join(f"`{json.dumps(value)}`" for value in arguments)
+    if origin in (typing.Union, types.UnionType):
+        return " or ".join(dict.fromkeys(_values(member) for member in arguments if member is not types.NoneType))
+    if origin in (list, dict):
+        return "list" if origin is list else "table"
+    assert isinstance(annotation, type)
+    return "table" if issubclass(annotation, BaseModel) else _TYPE_NAMES.get(annotation.__name__, annotation.__name__)
+
+
+def _bounds(field: FieldInfo) -> str:
+    limits = [
+        (sign, getattr(rule, name)) for rule in field.metadata for name, sign in _BOUNDS.items() if hasattr(rule, name)
+    ]
+    return "".join(f", {sign} {limit:,}" for sign, limit in limits if limit < 2**62)
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    if field.default is None or isinstance(field.default, BaseModel) or field.default in ([], {}):
+        return ""
+    return f"`{json.dumps(field.default, default=str)}`"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

@@ -1,0 +1,98 @@
+"""`demo` and `run` as users start them, and how they end."""
+
+import re
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from colonnade import load_run
+from support import COLONNADE, federation, synthetic_tables
+
+
+class Launched:
+    """A command, and every process that it starts."""
+
+    def __init__(self, *arguments, cwd=None):
+        self.process = psutil.Popen(
+            [*COLONNADE, *map(str, arguments)], cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        )
+        self.workers = {}
+
+    def look(self):
+        for child in self.process.children():
+            try:
+                if "colonnade.worker" in (words := child.cmdline()):
+                    self.workers[words[-1]] = child
+            except psutil.Error:
+                continue
+
+    def wait_for(self, words):
+        assert any(words in line for line in self.process.stderr)
+        self.look()
+
+    def finish(self, seconds=200):
+        deadline = time.monotonic() + seconds
+        while self.process.poll() is None and time.monotonic() < deadline:
+            self.look()
+            time.sleep(0.02)
+        if self.process.poll() is None:
+            self.process.kill()
+        self.out, self.err = self.process.communicate(timeout=30)
+        psutil.wait_procs(self.workers.values(), timeout=0.1)
+        assert not [worker for worker in self.workers.values() if worker.is_running() and worker.status() != "zombie"]
+        assert "Traceback" not in self.err
+        return self.process.returncode
+
+
+def test_the_demo_trains_as_four_processes_and_shows_the_result(tmp_path):
+    demo = Launched("demo", cwd=tmp_path)
+    assert demo.finish() == 0
+    assert set(demo.workers) == {"server", "helper", "cytology", "pathology"}
+    run = load_run(next((tmp_path / "runs").iterdir()))
+    accuracy, alone = (float(re.search(rf"{row} +([\d.]+)", demo.out)[1]) for row in ("Federation", "Server alone"))
+    assert alone < 0.94 <= accuracy == round(run.summary["test"]["accuracy"], 3)
+    assert f"{run.summary['wire']['socket_bytes']:,}" in demo.out
+    assert run.report.is_file()
+
+
+@pytest.mark.parametrize(
+    ("setting", "status", "words"),
+    [
+        ("splitnn.epoch=3", 2, "splitnn.epoch is not a known key. Did you mean epochs?"),
+        ("clients.lab.data=absent.csv", 2, "lab: {folder}/absent.csv does not exist"),
+        ("server.data=absent.csv", 2, "server: {folder}/absent.csv does not exist"),
+        ("clients.lab.id=x2", 2, "server: no ID is shared by all parties"),
+        ("clients.bank.policy.min_rows=1000", 4, "bank: refuses to train on 300 shared rows"),
+    ],
+)
+def test_a_fault_ends_every_process_with_its_message_and_status(tmp_path, setting, status, words):
+    config = federation(synthetic_tables(), tmp_path)
+    run = Launched("run", config, "--out", tmp_path / "run", "--set", setting, "--set", "job.model=linear")
+    assert run.finish(30) == status
+    assert words.format(folder=tmp_path) in run.err
+
+
+@pytest.mark.parametrize("victim", ["server", "lab", "helper", "launcher"])
+def test_a_killed_process_ends_all_the_others(tmp_path, victim):
+    config = federation(synthetic_tables(), tmp_path)
+    run = Launched("run", config, "--out", tmp_path / "run", "--set", "job.model=trees", "--set", "trees.rounds=5000")
+    run.wait_for("Aligned")
+    run.workers.get(victim, run.process).kill()
+    status = run.finish(30)
+    if victim != "launcher":
+        assert status == 3
+        assert f"{victim}: its process was killed by signal 9" in run.err
+
+
+def test_help_and_the_helper_load_neither_torch_nor_the_table_reader():
+    program = (
+        "import sys, colonnade.main, colonnade.worker.__main__, colonnade_helper.service\n"
+        "colonnade.main.app(['--help'], standalone_mode=False)\n"
+        "print({'torch', 'sklearn', 'polars'} & set(sys.modules))"
+    )
+    shown = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    assert "demo" in shown
+    assert shown.endswith("set()\n")
