@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from colonnade_common.arrays import Array, Floats, Indices, Mask
+from colonnade_common.arrays import Floats, Indices, Mask
 from colonnade_common.tables.cells import SPACES, as_text, missing_words, stack
 from colonnade_common.tables.formats.source import Block, Source
 from colonnade_common.tables.limits import BLOCK_CELLS, MAX_FLOAT64_CELLS
@@ -37,19 +37,24 @@ def scan(source: Source, *, text: Sequence[int], features: Sequence[int], worded
     encoded = pl.Categorical(categories)
     # Polars forgets the categories once no column uses them.
     holder = pl.Series([""], dtype=encoded)
-    precision: type[np.floating] = np.float64
+    most = source.most_rows()
+    precision = np.float64 if exact or most * len(features) <= MAX_FLOAT64_CELLS else np.float32
     decimal: str | None = source.form.decimal
     plain = [position for position in written if position not in worded]
     coded = [position for position in written if position in worded]
+    # Blocks go straight to their places: the allocator would keep the memory of blocks that were joined later.
+    numbers, codes = np.empty((len(written), most), precision), np.empty((len(written), most), np.uint32)
     late: set[int] = set()
-    lines, texts, numbers, codes = [], [], [], []
+    lines, texts = [], []
     height = 0
 
     def encode(columns: Sequence[pl.Series]) -> Indices:
         return stack(columns).fill_null("").cast(encoded).to_physical().to_numpy().reshape(len(columns), -1)
 
     for block in source.blocks(positions):
-        columns = dict(zip(positions, block.columns, strict=True))
+        columns, rows = dict(zip(positions, block.columns, strict=True)), slice(height, height + len(block.lines))
+        if rows.stop > most:
+            raise source.fault("grew while it was being read. Try again when it is complete.")
         if plain:
             cells = stack([columns[position] for position in plain])
             if not height and not decimal and source.separator is not None:
@@ -60,24 +65,22 @@ def scan(source: Source, *, text: Sequence[int], features: Sequence[int], worded
             else:
                 coded += np.compress(failed, plain).tolist()
                 plain, values = np.compress(~failed, plain).tolist(), values[~failed]
-            numbers.append(values)
+            with np.errstate(over="ignore"):
+                numbers[: len(plain), rows] = values
         if coded:
-            codes.append(encode([columns[position] for position in coded]))
+            codes[: len(coded), rows] = encode([columns[position] for position in coded])
         if text:
             texts.append(_text_columns(source, Block([columns[position] for position in text], block.lines)))
         lines.append(block.lines)
-        height += len(block.lines)
-        if not exact and height * len(features) > MAX_FLOAT64_CELLS:
-            precision = np.float32
-            with np.errstate(over="ignore"):
-                numbers = [part.astype(precision, copy=False) for part in numbers]
+        height = rows.stop
     if not height:
         raise source.fault("has no rows of data. Export it again.")
 
-    all_numbers = {position: row for position, row in _join(plain, numbers, height).items() if position not in late}
-    all_codes = _join(coded, codes, height)
+    all_numbers = {position: numbers[at, :height] for at, position in enumerate(plain) if position not in late}
+    all_codes: dict[int, Indices] = {position: codes[at, :height] for at, position in enumerate(coded)}
     if late:  # Their first word came after the first block, so their text is gone.
-        all_codes |= _join(sorted(late), [encode(block.columns) for block in source.blocks(sorted(late))], height)
+        again = np.hstack([encode(block.columns) for block in source.blocks(sorted(late))])
+        all_codes.update(zip(sorted(late), again, strict=True))
     step = max(1, 4 * BLOCK_CELLS // height)
     for start in range(0, len(stored), step):
         values = _without_missing_codes(source, source.numbers(stored[start : start + step]))
@@ -120,15 +123,3 @@ def _without_missing_codes(source: Source, values: Floats) -> Floats:
     if source.form.missing:
         values[np.isin(values, floats(pl.Series(source.form.missing).str.replace(",", ".")))] = np.nan
     return values
-
-
-def _join(positions: Sequence[int], parts: list[Array], height: int) -> dict[int, Array]:
-    """Join blocks of columns × rows, freeing each as it goes so that the table is never held twice."""
-    if not positions:
-        return {}
-    whole = np.empty((len(positions), height), parts[-1].dtype)
-    while parts:
-        part = parts.pop()
-        whole[:, height - part.shape[1] : height] = part
-        height -= part.shape[1]
-    return dict(zip(positions, whole, strict=True))

@@ -91,6 +91,12 @@ class DelimitedText(Source):
         )
         return names
 
+    def most_rows(self) -> int:
+        # Rows of bare separators are not counted: a spreadsheet may export a million of them.
+        blank = f"{SPACES}{self.separator}"
+        with self._open() as file:
+            return sum(1 for line in islice(file, self._lines_above, None) if line.lstrip(blank))
+
     def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
         wanted = [0, *positions]
         last = None

@@ -27,6 +27,9 @@ class Matlab(Source):
         self._columns = np.vstack([features.T, labels.reshape(1, -1)], dtype=np.float64)
         return [*(f"x{position + 1}" for position in range(features.shape[1])), "Y"]
 
+    def most_rows(self) -> int:
+        return int(self._columns.shape[1])
+
     def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
         height = self._columns.shape[1]
         cells = pl.Series(self._columns[list(positions)].ravel()).cast(pl.String).str.strip_suffix(".0")

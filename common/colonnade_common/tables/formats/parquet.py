@@ -40,6 +40,9 @@ class Parquet(Source):
             return column.cast(pl.String).str.strip_suffix(".0")
         return column.cast(pl.String)
 
+    def most_rows(self) -> int:
+        return self._height
+
     def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
         with self._open() as file:
             frame = file.select(pl.nth(positions)).collect() if positions else pl.DataFrame()

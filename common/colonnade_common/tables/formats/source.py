@@ -39,6 +39,10 @@ class Source(ABC):
     def _read_names(self) -> list[str]: ...
 
     @abstractmethod
+    def most_rows(self) -> int:
+        """Return the number of rows, or a little more."""
+
+    @abstractmethod
     def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
         """Yield the columns at `positions`, without empty rows."""
 

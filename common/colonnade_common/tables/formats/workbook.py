@@ -58,6 +58,9 @@ class Workbook(Source):
         self._rows = rows[above:]
         return names
 
+    def most_rows(self) -> int:
+        return len(self._rows)
+
     def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
         if len(self._rows):
             first, *columns = (self._cells.gather(self._starts[position] + self._rows) for position in (0, *positions))
