@@ -39,5 +39,5 @@ async def predict(visit: Visit, request: Request) -> None:
             features = preparation.transform(table.features, shared, keep_missing=part.model == "trees")
         else:
             features = await visit.signals(table, shared, folder)
-        await model.score(part.state["model"], features, visit.link, site)
+        await model.score(part.state["model"], features, visit.link, site, table.ids.gather(shared))
     await visit.link.receive(Done)

@@ -58,9 +58,9 @@ async def train(visit: Visit, request: Request) -> None:
     await visit.enter("train")
     trained = await model.train(session) if takes_part else None
     await visit.enter("evaluate")
-    for held_out in (session.features.validation, session.features.test):
+    for held_out, ids in list(zip(session.features, session.ids, strict=True))[1:]:
         if trained and len(held_out):
-            await model.score(trained.state, held_out, link, session.site)
+            await model.score(trained.state, held_out, link, session.site, ids)
 
     await visit.enter("save")
     _save(session, trained)

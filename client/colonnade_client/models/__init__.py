@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, Protocol, cast
 
+import polars as pl
+
 from colonnade_client.session import Session
 from colonnade_common.config.job import ModelName
 from colonnade_common.config.parties import ClientSettings
@@ -20,7 +22,7 @@ class Trained:
 
 class Model(Protocol):
     async def train(self, session: Session) -> Trained: ...
-    async def score(self, state: State, features: Rows, link: Link, site: ClientSettings) -> None: ...
+    async def score(self, state: State, features: Rows, link: Link, site: ClientSettings, ids: pl.Series) -> None: ...
 
 
 def load_model(name: ModelName) -> Model:

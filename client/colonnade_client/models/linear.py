@@ -7,6 +7,7 @@ import asyncio
 import math
 
 import numpy as np
+import polars as pl
 
 from colonnade_client.models import Trained
 from colonnade_client.session import Session
@@ -53,7 +54,7 @@ async def train(session: Session) -> Trained:
     return Trained(block.predictor().state(), {"linear": {"coefficients": block.named_coefficients(session.names)}})
 
 
-async def score(state: State, features: Rows, link: Link, site: ClientSettings) -> None:
+async def score(state: State, features: Rows, link: Link, site: ClientSettings, ids: pl.Series) -> None:
     predictor = Predictor.from_state(state)
     _check_width(predictor.coefficients.shape[1], site)
     await _send_scores(link, predictor, np.asarray(features))

@@ -8,6 +8,7 @@ With `bin_epsilon`, all that leaves about a row comes from one randomised copy o
 import hashlib
 
 import numpy as np
+import polars as pl
 
 from colonnade_client.models import Trained
 from colonnade_client.session import Session
@@ -69,7 +70,7 @@ async def train(session: Session) -> Trained:
     return Trained({"bins": bins.state(), "splits": splits, "randomised": drawn.get("scoring")}, summary)
 
 
-async def score(state: State, features: Rows, link: Link, site: ClientSettings) -> None:
+async def score(state: State, features: Rows, link: Link, site: ClientSettings, ids: pl.Series) -> None:
     bins = Bins.from_state(state["bins"])
     binned = bins.assign(np.asarray(features))
     if randomised := state["randomised"]:
