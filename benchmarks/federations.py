@@ -28,7 +28,7 @@ def normal_federation(*, rows: int, clients: int, columns: int) -> dict[str, Any
 
 
 def credit_federation(data: Path) -> dict[str, Any]:
-    """Return a config for the default_credit pair: the guest's labels at the server, and each side's columns at a client."""
+    """Return a config for the default_credit pair: the labels at the server, and each side's columns at a client."""
     guest, host = (
         pl.read_csv(data / "pairs" / f"default_credit_hetero_{side}.csv.gz", infer_schema_length=None)
         for side in ("guest", "host")

@@ -79,7 +79,7 @@ def converse(parties, tmp_path):  # noqa: F811
                 checkpoints=client_session.Checkpoints(CheckpointStore(folder / "a"), far, {}),
             )
             ours, theirs = await gather([server_trees.train(server), client_trees.train(client)])
-            await client_trees.score(theirs.state, client.features.test, far, None)
+            await client_trees.score(theirs.state, client.features.test, far, None, None)
             await server_trees.score(ours.state, Scoring(server.features.test, {"a": near}, {}, "cpu", ablate=False))
             return ours
 
