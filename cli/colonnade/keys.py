@@ -75,7 +75,7 @@ def sign_request(
     """Write what the site needs into `out`: its certificate, and the authority's."""
     signer = _load_authority(authority)
     end = signer.certificate.not_valid_after_utc
-    days_left = (end - datetime.datetime.now(datetime.UTC)) / datetime.timedelta(days=1)
+    days_left = (end - datetime.datetime.now(datetime.UTC) - datetime.timedelta(minutes=1)) / datetime.timedelta(days=1)
     if days_left <= 0:
         raise ConfigError(f"the authority expired on {end:%Y-%m-%d}. Make a new one with `colonnade keys init`.")
     if (out / CERTIFICATE).exists():

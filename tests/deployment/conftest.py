@@ -1,8 +1,11 @@
 from contextlib import ExitStack
 
 import pytest
+from typer.testing import CliRunner
 
+from colonnade.main import app
 from colonnade_common.config.loading import read_document
+from colonnade_common.errors import ColonnadeError
 from deployment.sites import CLIENTS, Sites
 
 
@@ -30,3 +33,17 @@ def running(_running):
     for party in "helper", *CLIENTS:
         process = _running.processes[party]
         assert process.popen.poll() is None and "Traceback" not in process.log, process.log
+
+
+@pytest.fixture
+def command():
+    """Run a command in this process, and return its exit status and what it printed."""
+
+    def invoke(*words):
+        result = CliRunner().invoke(app, list(map(str, words)), env={"COLUMNS": "10000"})
+        if isinstance(result.exception, ColonnadeError):
+            return result.exception.exit_status, f"{result.output}{result.exception}"
+        assert result.exception is None or isinstance(result.exception, SystemExit), repr(result.exception)
+        return result.exit_code, result.output
+
+    return invoke

@@ -45,7 +45,6 @@ def test_twenty_jobs_in_a_row_leave_no_state_and_no_memory_behind(running, tmp_p
     assert len({tuple(scores(tmp_path / f"first-{number}")["score"]) for number in range(len(JOBS))}) == len(JOBS)
     for process, earlier in zip(services, before, strict=True):
         mebibytes, files = footprint(process) - earlier
-        print(mebibytes, files, earlier)
         assert mebibytes < 8 and files < 5
 
 
@@ -106,3 +105,14 @@ def test_a_bad_message_is_refused_in_its_senders_name_and_the_next_job_runs(runn
     assert not isinstance(refusal.value, LinkLostError)
     running.processes[receiver].await_line("server broke the protocol", after=earlier)
     assert running.train(tmp_path / "next", {"job.model": "linear"})["attempts"] == 1
+
+
+def test_a_client_that_is_dialling_picks_up_new_settings_and_keys(running, tmp_path):
+    lab, address = running.processes["lab"], running.config("lab").server.address
+    earlier = len(lab.log)
+    running.edit("lab", {"server.address": (elsewhere := running.reserve_address())})
+    lab.await_line(f"cannot reach server at {elsewhere}", after=earlier)
+    running.edit("lab", {"server.address": address, "tls.key": "renewed.pem"})
+    lab.await_line("renewed.pem", after=earlier)
+    running.edit("lab", {"tls": None})
+    assert running.train(tmp_path, {"job.model": "linear"})["status"] == "finished"

@@ -4,23 +4,22 @@ import logging
 import shutil
 import textwrap
 from collections import Counter
-from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from colonnade.commands.options import Assignments, ConfigFile
 
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 _LABEL_WIDTH = 9
 
 
 def check(
-    file: Annotated[Path, typer.Argument(help="The party's federation.toml.", show_default=False)],
+    file: ConfigFile,
     name: Annotated[
         str | None, typer.Option("--name", metavar="NAME", help="The party to check, if the file describes several.")
     ] = None,
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting.", show_default=False)
-    ] = None,
+    assignments: Assignments = None,
     insecure: Annotated[bool, typer.Option("--insecure", help="Check a party that runs without TLS.")] = False,
 ) -> None:
     """Find every fault in settings, data, certificates and reachability, and say what others can learn."""
@@ -31,7 +30,7 @@ def check(
     from colonnade_common.errors import ConfigError
 
     logging.getLogger("colonnade_server").setLevel(logging.ERROR)  # its notes come back as findings
-    config, faults = salvage(override(read_document(file), parse_assignments(settings or [])), file)
+    config, faults = salvage(override(read_document(file), parse_assignments(assignments or [])), file)
     tally = Counter(fault.level for fault in faults)
     for fault in faults:
         _show(fault.level, fault.text)

@@ -16,6 +16,7 @@ from colonnade_client.jobs.visit import Visit
 from colonnade_common.config.network import SERVER
 from colonnade_common.config.request import Request
 from colonnade_common.errors import ColonnadeError, LinkLostError
+from colonnade_common.link.dialler import Dialler, keep_dialling
 from colonnade_common.link.link import Link
 from colonnade_common.link.peers import dialler
 from colonnade_common.wire.job_pb2 import Offer
@@ -61,20 +62,26 @@ async def serve_once(site: Site) -> None:
 
 async def wait_for_offer(site: Site, *, seconds: float | None) -> tuple[str, Link, Offer]:
     """Return who offers a job, the link and the offer. Each stretch of dialling may last `seconds`, or for ever."""
-    while True:
+    server: Dialler
+
+    def to_server() -> Dialler:
+        nonlocal server
         config = site.read_config()
-        credentials = site.read_credentials(config)
-        link = await dialler(config, credentials, name=site.name, peer=SERVER).keep_dialling(seconds=seconds)
+        server = dialler(config, site.read_credentials(config), name=site.name, peer=SERVER)
+        return server
+
+    while True:
+        link = await keep_dialling(to_server, seconds=seconds)
         log.info("Connected to the server, and waiting for a job.")
         try:
             offer = await link.receive(Offer, seconds=math.inf)
             if not _JOB_ID.fullmatch(offer.job) or (offer.model_job and not _JOB_ID.fullmatch(offer.model_job)):
                 raise link.violation("a job ID that is not 32 hexadecimal digits")
-            who = config.certificate_name(SERVER) if credentials else "a server without a certificate"
-            return f"{who} at {config.server.address}", link, offer
+            who = server.certificate_name if server.credentials else "a server without a certificate"
+            return f"{who} at {server.address}", link, offer
         except LinkLostError:
             await link.close()
-            await asyncio.sleep(min(0.1, config.network.redial_seconds))
+            await asyncio.sleep(min(0.1, server.network.redial_seconds))
         except BaseException as error:
             await link.close(error)
             raise

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -53,18 +54,7 @@ class Dialler:
 
     async def keep_dialling(self, *, seconds: float | None, session: str = "") -> Link:
         """Dial with backoff until the peer answers, for `seconds` or for ever."""
-        start, pause, reported = time.monotonic(), _FIRST_PAUSE_SECONDS, ""
-        while True:
-            try:
-                return await self.dial(session=session)
-            except LinkLostError as error:
-                waited = time.monotonic() - start
-                if seconds is not None and waited >= seconds:
-                    raise PeerError(f"{error} Gave up after {seconds:g} s.") from None
-                if waited > _QUIET_SECONDS and str(error) != reported:
-                    log.info("%s Still trying.", reported := str(error))
-            await asyncio.sleep(min(pause, self.network.redial_seconds))
-            pause = min(pause * 1.3, self.network.redial_seconds)
+        return await keep_dialling(lambda: self, seconds=seconds, session=session)
 
     async def dial(self, *, session: str = "") -> Link:
         """Dial once. Raise LinkLostError if the peer cannot be reached, and PeerError if it refuses."""
@@ -146,3 +136,20 @@ class Dialler:
         else:
             cause = "it hung up during the TLS handshake; check that it uses TLS and trusts this party's certificate"
         return f"cannot reach {self.peer} at {self.address}: {cause}."
+
+
+async def keep_dialling(make_dialler: Callable[[], Dialler], *, seconds: float | None, session: str = "") -> Link:
+    """Dial with backoff. Each attempt has a new dialler, so that a long wait picks up a renewed certificate."""
+    start, pause, reported = time.monotonic(), _FIRST_PAUSE_SECONDS, ""
+    while True:
+        dialler = make_dialler()
+        try:
+            return await dialler.dial(session=session)
+        except LinkLostError as error:
+            waited = time.monotonic() - start
+            if seconds is not None and waited >= seconds:
+                raise PeerError(f"{error} Gave up after {seconds:g} s.") from None
+            if waited > _QUIET_SECONDS and str(error) != reported:
+                log.info("%s Still trying.", reported := str(error))
+        await asyncio.sleep(min(pause, dialler.network.redial_seconds))
+        pause = min(pause * 1.3, dialler.network.redial_seconds)

@@ -1,0 +1,98 @@
+import datetime
+import shutil
+
+import pytest
+
+from colonnade_common.certificates import Authority, fingerprint_of
+from deployment.sites import ROWS, UNSHARED
+
+
+def lines(said, level):
+    return [line for line in said.splitlines() if line.split()[:1] == [level]]
+
+
+def install(sites, party, credentials):
+    for name, pem in ("authority", credentials.authority), ("certificate", credentials.chain), ("key", credentials.key):
+        (sites.folder / party / "keys" / f"{name}.pem").write_bytes(pem)
+
+
+def test_sound_sites_pass_and_no_job_starts(running, command):
+    running.processes["helper"].await_line("Listening")
+    running.edit("lab", {"helper.fingerprint": fingerprint_of(running.keys("helper").certificate)})
+    sessions = running.processes["helper"].log.count("opened")
+    for party in "server", "helper", "lab":
+        status, said = command("check", running.file(party))
+        assert status == 0 and said.startswith(party), said
+    assert f"lab.csv has {ROWS + UNSHARED} rows and 6 usable columns" in said and "It is the pinned one" in said
+    assert "That is usual between jobs" in lines(said, "warning")[0]
+    assert running.processes["helper"].log.count("opened") == sessions
+
+
+def test_faults_in_settings_data_certificates_and_reachability_come_at_once(sites, command):
+    sites.provision()
+    sites.edit("lab", {"clients.lab.policy.min_row": 5, "network.reply_seconds": -1, "clients.lab.predict_data": None})
+    with (sites.folder / "lab" / "lab.csv").open("a") as table:
+        table.write("1,2,3,4,5,6,P7\n")
+    install(sites, "lab", sites.keys("bank"))
+
+    status, said = command("check", sites.file("lab"))
+    expected = ["Did you mean min_rows", "reply_seconds", "repeated value", "not lab.client.colonnade", "reach helper"]
+    assert status == 2 and len(lines(said, "fault")) == len(expected), said
+    assert all(text in line for text, line in zip(expected, lines(said, "fault"), strict=True)), said
+    assert "can learn" not in said
+
+
+def test_the_servers_plan_and_labels_are_checked(sites, command):
+    sites.provision({"job.model": "trees", "helper.enabled": False, "server.label": "il"})
+    status, said = command("check", sites.file("server"))
+    assert status == 2 and "needs a helper" in lines(said, "fault")[0] and '"il"' in lines(said, "fault")[1]
+
+
+@pytest.mark.parametrize(
+    ("days", "authority_days", "status", "text"),
+    [
+        (31, 99, 0, "no faults and no warnings"),
+        (29, 99, 0, "this party's certificate expires on"),
+        (60, 29, 0, "the certificate of the authority"),
+        (-1, 99, 2, "expired on"),
+    ],
+)
+def test_a_certificate_near_its_end_is_reported(sites, command, days, authority_days, status, text):
+    install(sites.provision(), "helper", Authority.create(days=authority_days).issue("helper.colonnade", days=days))
+    found, said = command("check", sites.file("helper"))
+    assert found == status and text in said
+
+
+def test_a_party_that_the_helper_does_not_trust_is_told_so(running, command, tmp_path):
+    running.processes["helper"].await_line("Listening")
+    shutil.copytree(running.folder / "lab", tmp_path / "lab", ignore=shutil.ignore_patterns("out"))
+    foreign = Authority.create(days=99).issue("lab.client.colonnade", days=99)
+    (tmp_path / "lab/keys/certificate.pem").write_bytes(foreign.chain)
+    (tmp_path / "lab/keys/key.pem").write_bytes(foreign.key)
+    status, said = command("check", tmp_path / "lab" / "federation.toml")
+    assert status == 2 and "trusts this party's certificate" in lines(said, "fault")[0]
+    assert "no authority in" in lines(said, "warning")[0]
+
+
+def test_what_others_can_learn_follows_the_policy(sites, command):
+    open_policy = command("check", sites.provision().file("lab"))[1]
+    assert "Trees show the server" in open_policy and "no end date" in open_policy
+
+    policy = {"models": ["splitnn"], "max_width": 4, "max_predict_rows": 1000, "expires": datetime.date(2020, 1, 31)}
+    sites.edit("lab", {"clients.lab.policy": policy, "clients.lab.exclude": ["lab_0"]})
+    strict = command("check", sites.file("lab"))[1]
+    for text in "Trees are refused", "up to 4 numbers", "up to 1,000 rows", '"lab_0"', "ended on 2020-01-31":
+        assert text in strict
+
+    sites.edit("lab", {"clients.lab.policy": {"max_bin_epsilon": 2}})
+    defended = command("check", sites.file("lab"))[1]
+    for text in "Linear models are refused", "Split networks are refused", "selection is refused", "ε at most 2":
+        assert text in defended
+
+
+def test_a_trials_file_needs_no_keys_or_addresses(command, tmp_path):
+    command("demo", "--out", tmp_path, "--files-only")
+    status, said = command("check", tmp_path / "federation.toml", "--set", "job.model=trees")
+    assert status == 0 and "no faults and no warnings" in said
+    status, said = command("check", tmp_path / "federation.toml", "--name", "cytology")
+    assert status == 2 and "address is not set" in said and "colonnade keys" in said
