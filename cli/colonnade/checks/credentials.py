@@ -82,6 +82,7 @@ def _check_chain(config: Federation, credentials: Credentials) -> Iterator[Findi
         )
     yield from check_validity(chain[0], "this party's certificate")
     latest_root = sorted(roots, key=lambda root: root.not_valid_after_utc)[-1:]
+    yield from (Finding("note", f"Authority fingerprint: {fingerprint_of(root)}") for root in latest_root)
     for issuer in *chain[1:], *latest_root:
         yield from check_validity(issuer, f"the certificate of the authority {issuer.subject.rfc4514_string()}")
 
