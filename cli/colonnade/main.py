@@ -3,12 +3,11 @@
 import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
 from colonnade.commands import keys
-from colonnade_common.errors import ColonnadeError
+from colonnade_common.errors import ColonnadeError, explained
 
 _COMMANDS = {
     "Trials on one machine": ("demo", "split", "run", "compare", "leakage", "provision"),
@@ -25,8 +24,7 @@ app = typer.Typer(
 )
 for panel, names in _COMMANDS.items():
     for name in names:
-        if find_spec(f"colonnade.commands.{name}"):
-            app.command(rich_help_panel=panel)(getattr(import_module(f"colonnade.commands.{name}"), name))
+        app.command(rich_help_panel=panel)(getattr(import_module(f"colonnade.commands.{name}"), name))
 app.add_typer(keys.app, name="keys", rich_help_panel="Real sites")
 
 
@@ -35,6 +33,7 @@ def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
         app(prog_name="colonnade")
-    except ColonnadeError as error:
-        print(error, file=sys.stderr)
-        sys.exit(error.exit_status)
+    except (ColonnadeError, OSError) as error:
+        failure = explained(error)
+        print(failure, file=sys.stderr)
+        sys.exit(failure.exit_status)

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from colonnade_common.certificates import Credentials
 from colonnade_common.config.federation import Federation
-from colonnade_common.errors import ColonnadeError, ConfigError
+from colonnade_common.errors import ColonnadeError, explained
 
 log = logging.getLogger("colonnade_common")
 
@@ -37,11 +37,6 @@ def credentials_of(config: Federation, *, insecure: bool) -> Credentials | None:
     return None if insecure else Credentials.load(config.tls)
 
 
-def explain(error: OSError) -> ColonnadeError:
-    """Turn a full disk or a missing permission into a message."""
-    return ConfigError(f"cannot use {error.filename or 'a file'}: {error.strerror or error}.")
-
-
 def play(party: str, role: Coroutine[Any, Any, None], *, when_stopped: int = 0) -> None:
     """Run `role` to its end. On SIGTERM or Ctrl-C it takes leave of its peers, and exits with `when_stopped`."""
     loop = asyncio.new_event_loop()
@@ -55,7 +50,7 @@ def play(party: str, role: Coroutine[Any, Any, None], *, when_stopped: int = 0) 
         log.info("Stopped.")
         _exit(when_stopped)
     except (ColonnadeError, OSError) as error:
-        failure = explain(error) if isinstance(error, OSError) else error
+        failure = explained(error)
         print(f"{party}: {failure}", file=sys.stderr)
         _exit(failure.exit_status)
 

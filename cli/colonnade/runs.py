@@ -55,7 +55,7 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
 
 
 def server_folder(folder: Path) -> Path:
-    return folder / SERVER if (folder / SERVER).is_dir() else folder
+    return folder / SERVER if (folder / SERVER).is_dir() and not (folder / SUMMARY).exists() else folder
 
 
 def read_predictions(path: Path) -> pl.DataFrame:

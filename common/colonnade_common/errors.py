@@ -49,3 +49,10 @@ class PolicyError(ColonnadeError):
 
     def __init__(self, message: str, *, public: str | None = None) -> None:
         super().__init__(message, public=public or message)
+
+
+def explained(error: ColonnadeError | OSError) -> ColonnadeError:
+    """Turn a full disk or a missing permission into a message."""
+    if isinstance(error, ColonnadeError):
+        return error
+    return ConfigError(f"cannot use {error.filename or 'a file'}: {error.strerror or error}.")

@@ -141,3 +141,9 @@ def test_a_finished_run_is_never_overwritten_and_a_failed_one_may_be_repeated(tr
         trial.run(config, out=tmp_path / "run")
     assert job in (tmp_path / "run" / "server" / "summary.json").read_text()
     assert not list((tmp_path / "run").glob("*/checkpoints"))
+
+
+def test_a_folder_with_a_model_of_the_users_own_is_refused(trial, tmp_path):
+    (tmp_path / "run" / "lab" / "model").mkdir(parents=True)
+    with pytest.raises(ConfigError, match="would overwrite"):
+        trial.run(federation(synthetic_tables(), tmp_path), out=tmp_path / "run")

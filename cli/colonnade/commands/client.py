@@ -30,6 +30,7 @@ def client(
         raise ConfigError(f"{file.name} describes no client. Add a table such as [clients.lab].")
     if name is None or name not in names:
         raise ConfigError(f"{file.name} describes the clients {', '.join(names)}. Choose one of them with --name.")
+    out.mkdir(parents=True, exist_ok=True)
     prepare_process(name, insecure=insecure)
 
     from colonnade_client.jobs.service import serve, serve_once

@@ -22,7 +22,6 @@ from colonnade_common.config.loading import override
 from colonnade_common.config.network import HELPER, SERVER
 from colonnade_common.errors import ConfigError
 from colonnade_common.storage import folders
-from colonnade_common.storage.checkpoints import CheckpointStore
 
 _PathLike = str | os.PathLike[str]
 _DAYS = 30
@@ -76,8 +75,6 @@ class Trial:
                 folders.claim(folder)
             for party in parties:
                 folders.claim(folder / party)
-            for party in parties:
-                CheckpointStore(folder / party).clear()
             home = Path(ledgers or folder).absolute()
             self._launch(
                 federation,

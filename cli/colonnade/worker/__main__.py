@@ -14,9 +14,9 @@ import threading
 import traceback
 from typing import TextIO
 
-from colonnade.parties import explain, start_logging
+from colonnade.parties import start_logging
 from colonnade.worker import roles
-from colonnade_common.errors import ColonnadeError
+from colonnade_common.errors import ColonnadeError, explained
 
 
 async def work(name: str, answers: TextIO) -> None:
@@ -48,10 +48,8 @@ async def work(name: str, answers: TextIO) -> None:
 async def _failure_of(order: roles.Order, dismissed: asyncio.Event) -> ColonnadeError | None:
     try:
         await getattr(roles, order["role"])(order, dismissed)
-    except ColonnadeError as error:
-        return error
-    except OSError as error:
-        return explain(error)
+    except (ColonnadeError, OSError) as error:
+        return explained(error)
     except Exception:
         return ColonnadeError(f"failed unexpectedly, which is a bug in Colonnade.\n{traceback.format_exc()}")
     return None

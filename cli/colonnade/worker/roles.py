@@ -21,7 +21,7 @@ async def server(order: Order, dismissed: asyncio.Event) -> None:
     else:
         from colonnade_server.jobs.training import train
 
-        await train(config, Path(order["out"]), credentials, home=Path(order["home"]))
+        await train(config, Path(order["out"]), credentials, home=Path(order["home"]), restart=True)
 
 
 async def client(order: Order, dismissed: asyncio.Event) -> None:

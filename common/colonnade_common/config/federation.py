@@ -37,7 +37,7 @@ class Federation(Settings):
     clients: dict[str, ClientSettings] = Field(
         {}, max_length=MAX_CLIENTS, description="One table for each client. At the server, this is the roster."
     )
-    tls: TlsSettings = Field({}, validate_default=True, description="This party's certificates.")  # type: ignore[arg-type]
+    tls: TlsSettings = Field({}, validate_default=True, description="This party's certificates.")
     network: NetworkSettings = Field(NetworkSettings(), description="This party's timeouts.")
 
     @field_validator("clients")

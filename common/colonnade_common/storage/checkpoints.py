@@ -1,6 +1,6 @@
 """A party's checkpoints for one job: numbered states of each stage, each written atomically."""
 
-import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -42,7 +42,11 @@ class CheckpointStore:
         return {stage: max(serials) for stage in STAGES if (serials := self._serials(stage))}
 
     def clear(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        for stage in STAGES:
+            for path in self.folder.glob(f"*{stage}-*.safetensors*"):
+                path.unlink()
+        with suppress(OSError):  # it may hold a user's files
+            self.folder.rmdir()
 
     def _serials(self, stage: str) -> list[int]:
         return [int(path.stem.rpartition("-")[2]) for path in self.folder.glob(f"{stage}-*.safetensors")]

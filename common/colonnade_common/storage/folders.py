@@ -3,18 +3,23 @@
 from pathlib import Path
 
 from colonnade_common.errors import ConfigError
+from colonnade_common.storage.checkpoints import CheckpointStore
 
 SUMMARY, CONFIG, PREDICTIONS = "summary.json", "config.toml", "predictions.csv"
 SUMMARY_FORMAT = 1
 
 
 def claim(folder: Path) -> None:
-    """Make `folder`, unless it holds a finished run."""
+    """Make `folder`, unless it holds a finished run or other files that a job would overwrite."""
     if (folder / SUMMARY).exists():
         raise ConfigError(
             f"{folder} holds a finished run, which is never overwritten. Choose another --out.",
             public="has finished this job already.",
         )
+    # A job that was cut off while it saved has left its checkpoints too. Otherwise these files are someone else's.
+    taken = [name for name in ("model", CONFIG, PREDICTIONS, "report.html") if (folder / name).exists()]
+    if taken and not CheckpointStore(folder).latest():
+        raise ConfigError(f"the job would overwrite {folder / taken[0]}. Choose another --out.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

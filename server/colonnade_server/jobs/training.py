@@ -53,21 +53,26 @@ async def train(
     home: Path,
     wait: float = WAIT_SECONDS,
     resume: bool = False,
+    restart: bool = False,
 ) -> None:
-    """Run one job and write its results to `folder`. `home` holds what the server keeps from job to job."""
+    """Run one job and write its results to `folder`.
+
+    `home` holds what the server keeps from job to job. An interrupted job in `folder` is refused,
+    unless `resume` goes on with it or `restart` discards it.
+    """
     check_plan(config)
     folders.claim(folder)
     table = await asyncio.to_thread(LabelledTable, config)
     load_model(config.job.model)
     store = CheckpointStore(folder)
-    job = _Job(config, folder, home, table, _beginning(config, store, resume=resume), store)
+    job = _Job(config, folder, home, table, _beginning(config, store, resume=resume, restart=restart), store)
     await persist(
         job.attempt, config=config, credentials=credentials, groups=config.groups(), wait=wait, progress=store.latest
     )
     store.clear()
 
 
-def _beginning(config: Federation, store: CheckpointStore, *, resume: bool) -> State:
+def _beginning(config: Federation, store: CheckpointStore, *, resume: bool, restart: bool) -> State:
     """Return the job's ID and seed: new ones, or those of the job to resume."""
     stages, folder = store.latest(), store.folder.parent
     if resume and "start" in stages:
@@ -77,7 +82,7 @@ def _beginning(config: Federation, store: CheckpointStore, *, resume: bool) -> S
         return beginning
     if resume:
         log.warning("There is nothing to resume in %s, so the job starts from the beginning.", folder)
-    elif "train" in stages:
+    elif "train" in stages and not restart:
         raise ConfigError(f"{folder} holds an interrupted job. Add --resume to go on with it, or choose another --out.")
     store.clear()
     seed = fresh_seed() if config.job.seed is None else config.job.seed
@@ -243,7 +248,7 @@ class _Job:
         narrowed = replace(
             session,
             clients=[replace(client, columns=counts[client.name]) for client in session.clients if counts[client.name]],
-            features=session.features.map(lambda matrix: matrix.take(own, axis=1)),
+            features=session.features.map(lambda matrix: np.ascontiguousarray(matrix[:, own])),
             names=preparation.names,
         )
         return narrowed, preparation, {**state["summary"], "kept": preparation.names}
