@@ -27,10 +27,10 @@ seed = 0
 split_column = "split"
 
 [splitnn]
-epochs = 20
+epochs = 40
 batch_size = 32
 head = []
-learning_rate = 0.002
+learning_rate = 0.003
 schedule = "cosine"
 
 [server]
@@ -44,7 +44,7 @@ CLIENT = """
 data = "{name}.csv"
 id = "ecg_id"
 {relay}signal = {{ column = "record", folder = {folder}, leads = {leads} }}
-encoder = {{ kind = "ddsae", window = 256, epochs = 24, batch_size = 16, learning_rate = 0.003 }}
+encoder = {{ kind = "ddsae", window = 256, jitter = 0.5, epochs = 24, batch_size = 16, learning_rate = 0.003 }}
 """
 
 

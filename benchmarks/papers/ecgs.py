@@ -49,6 +49,8 @@ class Ecgs:
         config["job"]["baseline"] = False
         if method in ("dense", "mlp", "pca"):
             config["splitnn"], config["job"]["patience"] = dict(_PAPER_TRAINING), _PATIENCE
+        if method.startswith("code-"):  # only their pretraining is reported
+            config["splitnn"]["epochs"] = 1
         for name, client in config["clients"].items():
             group, ids = client.get("relay", name), client["data"]["ecg_id"]
             signals = self.signals[group][:, :, :samples]

@@ -155,3 +155,25 @@ def test_split_training_updates_all_that_the_cut_depends_on_and_no_more(make, se
     codes.sum().backward()
     assert codes.shape == (8, encoder.width)
     assert {id(each) for each in encoder.parameters() if each.grad is not None} == set(map(id, encoder.trainable()))
+
+
+def test_jitter_shifts_each_lead_as_a_whole_and_only_in_training():
+    encoder = build_encoder(parse({"kind": "ddsae", "layers": [2], "jitter": 0.5}), (2, 16), seed=0)
+    seen = []
+    encoder.encoder.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    torch.manual_seed(0)
+    encoder.train()(torch.zeros(2000, 2, 16))
+    encoder.eval()(torch.zeros(1, 2, 16))
+    assert not seen[0].diff(dim=2).any()
+    np.testing.assert_allclose(seen[0][:, :, 0].T.cov(), 0.25 * np.eye(2), atol=0.03)
+    assert not seen[1].any()
+
+
+@pytest.mark.parametrize("window", [None, 1, 32, 33, 999])
+def test_a_whole_signal_is_scored_by_the_mean_peak_of_stretches_as_long_as_the_window(window):
+    encoder = build_encoder(parse({"kind": "ddsae", "layers": [3], "window": window}), (2, 61), seed=0).eval()
+    signals = torch.randn(4, 2, 61, generator=torch.Generator().manual_seed(0))
+    features = encoder.summary(encoder.spread(encoder.encode(signals)))
+    steps = encoder.summary(encoder.encode(signals[:, :, :window])).shape[2]
+    peaks = nn.functional.max_pool1d(features, steps, stride=1).mean(dim=2)
+    torch.testing.assert_close(encoder(signals), encoder.cut(torch.cat([features.mean(dim=2), peaks], dim=1)))

@@ -55,6 +55,13 @@ class DdsaeSettings(Settings):
         description="The convolutional form trains on random stretches of this many samples, and scores whole signals. "
         "By default it trains on whole signals.",
     )
+    jitter: float = Field(
+        default=0.0,
+        ge=0,
+        le=10,
+        description="In split training, the convolutional form shifts each standardised lead by a random level of this "
+        "deviation. That curbs overfitting where a signal's level means nothing, as in an ECG.",
+    )
     noise: float = Field(
         default=0.1,
         ge=0,

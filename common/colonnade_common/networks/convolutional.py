@@ -5,6 +5,7 @@ layers summarise the code over time, and only that summary crosses the cut. No l
 output never depends on the rest of its batch, nor on which member of a relay group trained last.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -23,6 +24,7 @@ class ConvolutionalDdsae(Ddsae):
         self.encoder = nn.Sequential(*_halving(channels), nn.Conv1d(widest, units, 3, padding=1))
         self.decoder = nn.Sequential(nn.Conv1d(units, widest, 3, padding=1), *_doubling(channels[::-1]))
         self.summary = nn.Sequential(*_halving([units, widest, widest]))
+        self._samples_per_step: int = 2 ** (len(channels) + 1)  # of the summary
         self.cut = nn.Sequential(nn.Dropout(settings.dropout), nn.Linear(2 * widest, self.width))
 
     def excerpt(self, batch: Tensor) -> Tensor:
@@ -38,9 +40,14 @@ class ConvolutionalDdsae(Ddsae):
         return signals[:, :, : like.shape[2]]  # halving rounds odd lengths up
 
     def forward(self, batch: Tensor) -> Tensor:
-        code = self.encode(self.scaled(self.excerpt(batch) if self.training else batch))
-        features = self.summary(self.spread(code))
-        pooled: Tensor = self.cut(torch.cat([features.mean(dim=2), features.amax(dim=2)], dim=1))
+        signals = self.scaled(self.excerpt(batch) if self.training else batch)
+        if self.training and self.settings.jitter:
+            signals = signals + self.settings.jitter * torch.randn_like(signals[:, :, :1])
+        features = self.summary(self.spread(self.encode(signals)))
+        # Peaks grow with length, so a whole signal gets the mean peak of its stretches, each as long as in training.
+        samples = min(signals.shape[2], self.settings.window or signals.shape[2])
+        peaks = features.unfold(2, math.ceil(samples / self._samples_per_step), 1).amax(dim=3).mean(dim=2)
+        pooled: Tensor = self.cut(torch.cat([features.mean(dim=2), peaks], dim=1))
         return pooled
 
 
