@@ -16,12 +16,19 @@ from sklearn.metrics import accuracy_score, roc_auc_score, root_mean_squared_err
 
 from colonnade import Run
 from colonnade.trial import Trial
+from colonnade_common.arrays import Floats, Mask
+from colonnade_common.bins import Bins
 from colonnade_common.ring.arithmetic import blocks, multiply
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 ALMOST_ALL_ROWS: dict[str, Any] = {"job.test_fraction": 0.001}
-_XGBOOST = {"n_estimators": 100, "max_depth": 5, "learning_rate": 0.1, "max_bin": 32, "n_jobs": 1}
-_SAMPLING = {"subsample": 0.8, "colsample_bytree": 0.8}
+_XGBOOST: dict[str, Any] = {"n_estimators": 100, "max_depth": 5, "learning_rate": 0.1, "max_bin": 32, "n_jobs": 1}
+_CASES = [
+    ("default_credit", 1, "auc"),
+    ("cs-training", 1, "auc"),
+    ("vehicle_scale", 10, "accuracy"),
+    ("student", 10, "rmse"),
+]
 
 
 @dataclass
@@ -53,13 +60,13 @@ def read_pair(data: Path, name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 
 def speed(data: Path, folder: Path) -> Iterator[str]:
-    """A tree's seconds are all of training, set-up included, over 30 trees."""
+    """A tree's seconds are all of training, set-up included, over the default 100 trees."""
     guest, host = read_pair(data, "default_credit")
     swapped = host.with_columns(guest["y"]), guest.drop("y")
     yield "| Client's columns | Its bins | Depth | Tree (s) | Bare product (s) | Ratio | MB a tree | MB once |"
     yield "|--:|--:|--:|--:|--:|--:|--:|--:|"
     with Trial() as trial:
-        runner, rounds = Runner(trial, folder), 30
+        runner, rounds = Runner(trial, folder), 100
         runner.run(guest, host, {"trees.rounds": 1})  # pays for the imports
         for pair, depth in [((guest, host), 5), ((guest, host), 3), (swapped, 5)]:
             summary = runner.run(*pair, ALMOST_ALL_ROWS | {"trees.rounds": rounds, "trees.depth": depth}).summary
@@ -104,50 +111,51 @@ def _peak_bytes(pid: int) -> int:
 
 def accuracy(data: Path, folder: Path) -> Iterator[str]:
     """Default settings on both sides. Each figure is a mean over random 80/20 splits; gaps are absolute."""
-    yield "| Data | Splits | Metric | Colonnade | XGBoost, pooled | Gap | Gap between two XGBoost seeds with sampling |"
-    yield "|---|--:|---|--:|--:|--:|--:|"
-    cases = [
-        ("default_credit", 1, "auc"),
-        ("cs-training", 1, "auc"),
-        ("vehicle_scale", 10, "accuracy"),
-        ("student", 10, "rmse"),
-    ]
+    yield "| Data | Splits | Metric | Colonnade | XGBoost on the same bins | XGBoost | Gap | Gap between seeds |"
+    yield "|---|--:|---|--:|--:|--:|--:|--:|"
     with Trial() as trial:
-        for name, splits, metric in cases:
+        for name, splits, metric in _CASES:
             guest, host = read_pair(data, name)
             results = []
             for seed in range(splits):
-                test = np.random.default_rng(seed).permutation(len(guest)) < len(guest) / 5
+                test = _test_rows(len(guest), seed)
                 ours = Runner(trial, folder).run(*_split(guest, host, test)).summary["test"][metric]
-                options = [{}, _SAMPLING | {"random_state": 1}, _SAMPLING | {"random_state": 2}]
-                results.append([ours, *(_xgboost(guest, host, test, metric, option) for option in options)])
-            ours, theirs, first, second = np.transpose(results)
-            figures = ours, theirs, abs(ours - theirs), abs(first - second)
+                results.append([ours, *_references(guest, host, test, metric)])
+            ours, same_bins, theirs, first, second = np.transpose(results)
+            figures = ours, same_bins, theirs, abs(ours - theirs), abs(first - second)
             yield f"| {name} | {splits} | {metric} | {' | '.join(f'{figure.mean():.4f}' for figure in figures)} |"
 
 
-def _split(guest: pl.DataFrame, host: pl.DataFrame, test: Any) -> tuple[pl.DataFrame, pl.DataFrame, dict[str, Any]]:
+def _test_rows(rows: int, seed: int) -> Mask:
+    return np.random.default_rng(seed).permutation(rows) < rows / 5
+
+
+def _split(guest: pl.DataFrame, host: pl.DataFrame, test: Mask) -> tuple[pl.DataFrame, pl.DataFrame, dict[str, Any]]:
     return guest.with_columns(part=pl.Series(np.where(test, "test", "train"))), host, {"job.split_column": "part"}
 
 
-def _xgboost(guest: pl.DataFrame, host: pl.DataFrame, test: Any, metric: str, options: dict[str, Any]) -> float:
-    features, labels = np.hstack([guest.drop("id", "y").to_numpy(), host.drop("id").to_numpy()]), guest["y"].to_numpy()
-    if metric == "rmse":
-        regressor = xgboost.XGBRegressor(**_XGBOOST, **options).fit(features[~test], labels[~test])
-        return float(root_mean_squared_error(labels[test], regressor.predict(features[test])))
-    labels = np.unique(labels, return_inverse=True)[1]
-    scores = (
-        xgboost.XGBClassifier(**_XGBOOST, **options).fit(features[~test], labels[~test]).predict_proba(features[test])
-    )
-    if metric == "auc":
-        return float(roc_auc_score(labels[test], scores[:, 1]))
-    return float(accuracy_score(labels[test], scores.argmax(axis=1)))
+def _references(guest: pl.DataFrame, host: pl.DataFrame, test: Mask, metric: str) -> list[float]:
+    """Return XGBoost's figure on the pooled table: with Colonnade's bins, with its own, and twice with sampling."""
+    features = np.hstack([guest.drop("id", "y").to_numpy(), host.drop("id").to_numpy()]).astype(np.float64)
+    labels = guest["y"].to_numpy() if metric == "rmse" else np.unique(guest["y"], return_inverse=True)[1]
+    binned = np.where(np.isnan(features), np.nan, Bins.fit(features[~test], 32).assign(features))
+
+    def measure(table: Floats, **changes: Any) -> float:
+        kind = xgboost.XGBRegressor if metric == "rmse" else xgboost.XGBClassifier
+        model: Any = kind(**_XGBOOST | changes).fit(table[~test], labels[~test])
+        if metric == "auc":
+            return float(roc_auc_score(labels[test], model.predict_proba(table[test])[:, 1]))
+        score = root_mean_squared_error if metric == "rmse" else accuracy_score
+        return float(score(labels[test], model.predict(table[test])))
+
+    sampled = [measure(features, subsample=0.8, colsample_bytree=0.8, random_state=seed) for seed in (1, 2)]
+    return [measure(binned, max_bin=256), measure(features), *sampled]
 
 
 def randomised(data: Path, folder: Path) -> Iterator[str]:
     """`bin_epsilon` on default_credit, with the split of `accuracy`. The noise differs from run to run."""
     guest, host = read_pair(data, "default_credit")
-    guest, host, settings = _split(guest, host, np.random.default_rng(0).permutation(len(guest)) < len(guest) / 5)
+    guest, host, settings = _split(guest, host, _test_rows(len(guest), 0))
     yield "| ε a cell | ε a row | Test AUC | The server alone | MB in training |"
     yield "|--:|--:|--:|--:|--:|"
     with Trial() as trial:

@@ -14,8 +14,6 @@ from benchmarks.peers.environments import install, run_parties
 from benchmarks.trees import ALMOST_ALL_ROWS, DATA, Runner, read_pair
 from colonnade.trial import Trial
 
-_TREES = 20
-
 
 def fate_seconds(model: str, guest: pl.DataFrame, host: pl.DataFrame, *, depth: int, key_bits: int) -> float:
     # Unpinned, torch would be a CUDA build of several gigabytes.
@@ -31,7 +29,7 @@ def fate_seconds(model: str, guest: pl.DataFrame, host: pl.DataFrame, *, depth: 
 
 def colonnade_seconds(runner: Runner, model: str, guest: pl.DataFrame, host: pl.DataFrame, *, depth: int) -> float:
     """Return all of training, set-up included, over its number of trees or of iterations on every row."""
-    settings = ALMOST_ALL_ROWS | {"job.model": model, "trees.depth": depth, "trees.rounds": _TREES}
+    settings = ALMOST_ALL_ROWS | {"job.model": model, "trees.depth": depth}
     runner.run(guest, host, settings | {"trees.rounds": 1})  # pays for the imports
     summary = runner.run(guest, host, settings).summary
     return float(summary["seconds"]["train"] / len(summary["curve"]))

@@ -80,9 +80,12 @@ def _plan(session: Session, own: Layout, answers: Sequence[tuple[Layout, bool]])
     total = stored + per_tree * settings.rounds * session.labels.train.shape[1]
     if session.clients:
         log.info(
-            "The clients will send %s of bins once, and the server will keep %s of that on disk. "
+            "The clients will send %s of bins once, and the server will keep %s. "
             "A tree sends up to %s more, and all training up to about %s.",
-            *map(_size, (stored, disk, per_tree, total)),
+            _size(stored),
+            f"{_size(disk)} of that on disk" if disk else "them in memory",
+            _size(per_tree),
+            _size(total),
         )
     return {"bins_bytes": stored, "disk_bytes": disk, "tree_bytes": per_tree}
 
