@@ -15,10 +15,11 @@ from colonnade.leakage.views import BinLeak, Received, View
 from colonnade_common.arrays import Floats, Indices, Mask
 from colonnade_common.bins import Binned, Bins, Layout, Splits
 from colonnade_common.config.network import SERVER
+from colonnade_common.config.trees import TreesSettings
 from colonnade_common.link.tensors import unpack
 from colonnade_common.privacy.response import debias
 from colonnade_common.wire.trees_pb2 import RandomisedBins, Sides, SidesRequest
-from colonnade_server.models.trees.forest import LEAF, Tree, predict, trees_from_state
+from colonnade_server.models.trees.forest import LEAF, Node, Tree, predict, trees_from_state
 from colonnade_server.models.trees.gradients import derivatives
 from colonnade_server.models.trees.training import tree_sample
 
@@ -103,11 +104,11 @@ def _from_histograms(received: Received, client: str, holder: _Holder, equations
 
 def _equations(truth: Truth, holders: Sequence[_Holder]) -> Equations:
     rows = len(truth.labels)
-    weights = list(islice(node_weights(truth, holders), max(2, _MAX_CELLS // rows)))
+    weights = list(islice(_node_weights(truth, holders), max(2, _MAX_CELLS // rows)))
     return Equations(np.array(weights).reshape(-1, rows))
 
 
-def node_weights(truth: Truth, holders: Sequence[_Holder]) -> Iterator[Floats]:
+def _node_weights(truth: Truth, holders: Sequence[_Holder]) -> Iterator[Floats]:
     """Replay the boosting, and yield the vectors by which the server multiplied the clients' bins."""
     settings, (rows, outputs) = truth.config.trees, truth.labels.shape
     widths = [len(holder.layout.counts) for holder in holders]
@@ -117,11 +118,11 @@ def node_weights(truth: Truth, holders: Sequence[_Holder]) -> Iterator[Floats]:
         side: Mask = holders[party].sides(slice(reference, reference + 1))[0]
         return side
 
-    def deepest(tree: Tree, place: int, inside: Mask) -> Iterator[Mask]:
+    def deepest(tree: Tree, place: int, inside: Mask) -> Iterator[tuple[Node, Mask]]:
         """A pair of nodes surely had histograms if one of them was split. A parent's is the sum of its children's."""
         node = tree[place]
         if node.party == LEAF or all(child.party == LEAF for child in tree[node.left : node.left + 2]):
-            yield inside
+            yield node, inside
             return
         right = side_of(node.party, node.reference)
         yield from deepest(tree, node.left, inside & ~right)
@@ -131,6 +132,17 @@ def node_weights(truth: Truth, holders: Sequence[_Holder]) -> Iterator[Floats]:
         for output, values in enumerate(derivatives(truth.task, margins, truth.trained_on)):
             tree, sampled = trees[first + output], np.zeros(rows, np.bool_)
             sampled[tree_sample(truth.seed, first + output, rows, widths, settings)[0]] = True
-            for inside in deepest(tree, 0, sampled):
+            for node, inside in deepest(tree, 0, sampled):
+                _check_replay(node, values[:, inside], settings)
                 yield from values * inside
             margins[:, output] += predict(tree, side_of)
+
+
+def _check_replay(node: Node, values: Floats, settings: TreesSettings) -> None:
+    """Any vectors would solve for the bins, so the attack proves something only if these are the server's."""
+    gradient, hessian = values.sum(axis=1)
+    same_sums = not node.value or np.isclose(
+        node.value * (hessian + settings.l2), -settings.learning_rate * gradient, atol=1e-6 * np.abs(values).sum()
+    )
+    if values.shape[1] != node.rows or not same_sums:
+        raise RuntimeError("The replayed boosting differs from the trees that were saved.")

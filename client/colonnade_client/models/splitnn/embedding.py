@@ -71,7 +71,7 @@ async def send_embeddings(link: Link, blocks: Iterator[Floats], codec: Codec, *,
         await link.send(Embedding(values=encode(check_finite(block), codec, random)))
 
 
-async def score(state: State, features: Rows, link: Link, site: ClientSettings, ids: pl.Series | None = None) -> None:
+async def score(state: State, features: Rows, link: Link, site: ClientSettings, ids: pl.Series) -> None:
     if not len(features):
         return
     if list(features.shape[1:]) != list(state["shape"]):
@@ -79,7 +79,5 @@ async def score(state: State, features: Rows, link: Link, site: ClientSettings, 
             f"the signals have {features.shape[1:]} leads × samples, but the model needs {tuple(state['shape'])}."
         )
     encoder, noise = saved_encoder(state), CodeNoise(**state["noise"]) if state.get("noise") else None
-    if ids is None:
-        ids = pl.Series(np.random.default_rng().integers(2**62, size=len(features))).cast(pl.String)
     checked_width(encoder, features, site)
     await send_embeddings(link, with_noise(embeddings(encoder, features, site.device), ids, noise), "float32", seed=0)

@@ -1,0 +1,161 @@
+"""What each defence hides and what it costs: one table for each data set, and one plot."""
+
+import argparse
+import json
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from colonnade.leakage import RESULT, measure
+from colonnade.trial import Trial
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+DIABETES_ROWS = 20_000
+_ATTACKS = ("gradient_norm_auc", "gradient_direction_auc", "encoder_auc")
+
+Result = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class DataSet:
+    name: str
+    server: pl.DataFrame
+    client: pl.DataFrame  # with the quasi-identifiers `age` and `sex`
+
+
+@dataclass(frozen=True)
+class Defence:
+    key: str  # its mark in the plot
+    title: str
+    settings: dict[str, Any]
+
+
+def _frozen(**pca: float) -> dict[str, Any]:
+    return {"splitnn.frozen": True, "clients.site.prepare": [{"step": "pca", **pca}]}
+
+
+def _site(**privacy: float) -> dict[str, Any]:
+    return {"clients.site.privacy": privacy}
+
+
+_TREES = {"job.model": "trees"}
+DEFENCES = [
+    Defence("A", "Split network, undefended", {"job.baseline": True}),
+    Defence("B", "`exclude` age and sex", {"clients.site.exclude": ["age", "sex"]}),
+    Defence("C", "`label_epsilon = 1`", {"privacy.label_epsilon": 1}),
+    Defence("D", "`gradient_noise = 15`, cosine", {"privacy.gradient_noise": 15, "splitnn.schedule": "cosine"}),
+    Defence("E", "`decorrelation = 0.2`", _site(decorrelation=0.2)),
+    Defence("F", "A cut of width 1", {"clients.site.encoder": {"layers": [32, 1]}}),
+    Defence("G", "Frozen, `pca` to 90%", _frozen(variance=0.9)),
+    Defence("H", "Frozen, one component", _frozen(components=1)),
+    Defence("I", "G with `code_epsilon = 8`", _frozen(variance=0.9) | _site(code_epsilon=8)),
+    Defence("J", "Trees, undefended", _TREES),
+    Defence("K", "Trees, `bin_epsilon = 4`", _TREES | _site(bin_epsilon=4)),
+    Defence("L", "Trees, `bin_epsilon = 1`", _TREES | _site(bin_epsilon=1)),
+    Defence("M", "Linear, undefended", {"job.model": "linear"}),
+]
+
+
+def data_sets(data: Path) -> Iterator[DataSet]:
+    guest, host = (
+        pl.read_csv(data / "pairs" / f"default_credit_hetero_{side}.csv.gz", infer_schema_length=None)
+        for side in ("guest", "host")
+    )
+    # The host has the first ten columns of the UCI table, in its order.
+    yield DataSet("credit", guest, host.rename({"x1": "sex", "x4": "age"}))
+    table = pl.read_csv(data / "medical" / "diabetes_prediction_dataset.csv.gz").unique(maintain_order=True)
+    table = table.sample(DIABETES_ROWS, seed=0).rename({"diabetes": "y", "gender": "sex"}).with_row_index("id")
+    yield DataSet("diabetes", table.select("id", "y", "blood_glucose_level"), table.drop("y", "blood_glucose_level"))
+
+
+def attacked(trial: Trial, data: DataSet, defence: Defence, folder: Path, seed: int) -> Result:
+    out = folder / f"{data.name}-{defence.key}-{seed}"
+    if not (out / RESULT).exists():
+        config = {
+            "job": {"seed": seed, "baseline": False},
+            "server": {"data": data.server, "id": "id", "label": "y"},
+            "clients": {"site": {"data": data.client, "id": "id"}},
+        }
+        measure(trial, config, out=out, settings=defence.settings)
+    result: Result = json.loads((out / RESULT).read_bytes())
+    return result
+
+
+def table(name: str, results: dict[str, Result]) -> Iterator[str]:
+    figures_of_labels = "Norm | Direction | Encoder | Client's baseline"
+    yield f"| | {name.capitalize()} | Test AUC | {figures_of_labels} | Mean R² | Age | Sex | Bins |"
+    yield "|---|---|" + "--:|" * 9
+    for defence in DEFENCES:
+        result = results[defence.key]
+        labels, columns, bins = result["labels"]["site"], result["columns"]["site"], result["bins"].get("site")
+        figures = [result["test"]["auc"], *(labels[key] for key in (*_ATTACKS, "baseline_auc")), columns["mean_r2"]]
+        cells = [*(f"{figure:.3f}" for figure in figures), *_identifiers(columns, "r2")]
+        yield f"| {defence.key} | {defence.title} | {' | '.join(cells)} | {_share(bins, 'recovered')} |"
+    columns, bins = results["A"]["columns"]["site"], results["J"]["bins"]["site"]
+    cells = [f"{results['A']['baseline']['auc']:.3f}", *[""] * 4, f"{columns['baseline_mean_r2']:.3f}"]
+    cells += [*_identifiers(columns, "baseline_r2"), _share(bins, "baseline")]
+    yield f"| | The server alone | {' | '.join(cells)} |"
+
+
+def _identifiers(columns: Result, key: str) -> list[str]:
+    return [f"{column[key]:.2f}" for name in ("age", "sex") for column in columns["columns"] if column["name"] == name]
+
+
+def _share(bins: Result | None, key: str) -> str:
+    return f"{bins[key]:.0%}" if bins else ""
+
+
+def plot(results: dict[str, dict[str, Result]], path: Path) -> None:
+    figure = Figure(figsize=(10, 4 * len(results)), layout="constrained")
+    for (name, runs), (left, right) in zip(
+        results.items(), figure.subplots(len(results), 2, sharey="row", squeeze=False), strict=True
+    ):
+        plain = runs["A"]
+        labels = {key: max(run["labels"]["site"][attack] for attack in _ATTACKS) for key, run in runs.items()}
+        columns = {key: run["columns"]["site"]["mean_r2"] for key, run in runs.items()}
+        _panel(left, runs, labels, plain["labels"]["site"]["baseline_auc"])
+        _panel(right, runs, columns, plain["columns"]["site"]["baseline_mean_r2"])
+        left.set(title=f"{name.capitalize()}: labels", xlabel="AUC of the client's best attack", ylabel="Test AUC")
+        right.set(title=f"{name.capitalize()}: columns", xlabel="Mean R² of the server's attack")
+    figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "leakage"}):
+        figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+
+
+def _panel(axes: Axes, runs: dict[str, Result], leaks: dict[str, float], baseline: float) -> None:
+    for index, defence in enumerate(DEFENCES):
+        label = f"{defence.key}  {defence.title.replace('`', '')}"
+        point, colour = (leaks[defence.key], runs[defence.key]["test"]["auc"]), f"C{index % 10}"
+        axes.plot(*point, "os"[index // 10], color=colour, label=label)
+        offset = [(5, 4), (-11, 4), (5, -10), (-11, -10)][index % 4]
+        axes.annotate(defence.key, point, xytext=offset, textcoords="offset points", color=colour)
+    axes.axvline(baseline, color="grey", linestyle=":", label="A guess without taking part")
+    axes.axhline(runs["A"]["baseline"]["auc"], color="grey", linestyle="--", label="The server alone")
+    axes.margins(0.08)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=DATA)
+    parser.add_argument("--plot", type=Path, default=Path("leakage.svg"), help="where to save the plot")
+    parser.add_argument("--runs", type=Path, help="keep the runs in this folder, and reuse those that are there")
+    parser.add_argument("--seed", type=int, default=0, help="of the split and the weights; never of the noise")
+    arguments = parser.parse_args()
+    results: dict[str, dict[str, Result]] = {}
+    with Trial() as trial, tempfile.TemporaryDirectory() as scratch:
+        for data in data_sets(arguments.data):
+            folder = arguments.runs or Path(scratch)
+            results[data.name] = {each.key: attacked(trial, data, each, folder, arguments.seed) for each in DEFENCES}
+            print("\n".join(table(data.name, results[data.name])), end="\n\n", flush=True)
+    plot(results, arguments.plot)
+
+
+if __name__ == "__main__":
+    main()
