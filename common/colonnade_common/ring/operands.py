@@ -61,9 +61,12 @@ class Indicators:
 
         widths = counts.astype(np.int32) - 1
         self.rows, self.columns = len(categories), int(widths.sum())
-        present = categories > 0
-        self._indices = (categories + (np.cumsum(widths, dtype=np.int32) - widths - 1))[present]
-        self._starts = np.concatenate([[0], np.cumsum(present.sum(axis=1))])
+        offsets = np.cumsum(widths, dtype=np.int32) - widths - 1
+        self._starts = np.concatenate([[0], np.cumsum(np.count_nonzero(categories, axis=1))])
+        self._indices = np.empty(self._starts[-1], np.int32)
+        for rows in blocks(*categories.shape):
+            block = categories[rows]
+            self._indices[self._starts[rows.start] : self._starts[rows.stop]] = (block + offsets)[block > 0]
         self._ones = np.ones(0, np.uint64)
         self._sparse = sparse.csc_array
 
