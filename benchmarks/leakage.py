@@ -56,10 +56,11 @@ DEFENCES = [
     Defence("G", "Frozen, `pca` to 90%", _frozen(variance=0.9)),
     Defence("H", "Frozen, one component", _frozen(components=1)),
     Defence("I", "G with `code_epsilon = 8`", _frozen(variance=0.9) | _site(code_epsilon=8)),
-    Defence("J", "Trees, undefended", _TREES),
-    Defence("K", "Trees, `bin_epsilon = 4`", _TREES | _site(bin_epsilon=4)),
-    Defence("L", "Trees, `bin_epsilon = 1`", _TREES | _site(bin_epsilon=1)),
-    Defence("M", "Linear, undefended", {"job.model": "linear"}),
+    Defence("J", "H with `code_epsilon = 32`", _frozen(components=1) | _site(code_epsilon=32)),
+    Defence("K", "Trees, undefended", _TREES),
+    Defence("L", "Trees, `bin_epsilon = 4`", _TREES | _site(bin_epsilon=4)),
+    Defence("M", "Trees, `bin_epsilon = 1`", _TREES | _site(bin_epsilon=1)),
+    Defence("N", "Linear, undefended", {"job.model": "linear"}),
 ]
 
 
@@ -98,7 +99,7 @@ def table(name: str, results: dict[str, Result]) -> Iterator[str]:
         figures = [result["test"]["auc"], *(labels[key] for key in (*_ATTACKS, "baseline_auc")), columns["mean_r2"]]
         cells = [*(f"{figure:.3f}" for figure in figures), *_identifiers(columns, "r2")]
         yield f"| {defence.key} | {defence.title} | {' | '.join(cells)} | {_share(bins, 'recovered')} |"
-    columns, bins = results["A"]["columns"]["site"], results["J"]["bins"]["site"]
+    columns, bins = results["A"]["columns"]["site"], results["K"]["bins"]["site"]
     cells = [f"{results['A']['baseline']['auc']:.3f}", *[""] * 4, f"{columns['baseline_mean_r2']:.3f}"]
     cells += [*_identifiers(columns, "baseline_r2"), _share(bins, "baseline")]
     yield f"| | The server alone | {' | '.join(cells)} |"
@@ -109,7 +110,7 @@ def _identifiers(columns: Result, key: str) -> list[str]:
 
 
 def _share(bins: Result | None, key: str) -> str:
-    return f"{bins[key]:.0%}" if bins else ""
+    return f"{bins[key]:.1%}" if bins else ""
 
 
 def plot(results: dict[str, dict[str, Result]], path: Path) -> None:

@@ -3,12 +3,14 @@ import math
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from scipy import stats
 
 from colonnade_common.config.federation import Federation
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.partition import Partition
 from colonnade_server.label_privacy import KEY_FILE, protect
+from colonnade_server.models.splitnn.objective import ResponseObjective
 
 ROWS = 6000
 IDS = pl.Series([f"p{row}" for row in range(ROWS)])
@@ -80,6 +82,23 @@ def test_the_labels_of_a_multilabel_row_share_its_epsilon(tmp_path):
 def test_a_defence_that_cannot_work_is_refused(tmp_path, arguments, message):
     with pytest.raises(ConfigError, match=message):
         protected(tmp_path, **arguments)
+
+
+@pytest.mark.parametrize(("task", "outputs"), [("binary", 1), ("multiclass", 4), ("multilabel", 3)])
+def test_the_networks_loss_is_the_likelihood_of_the_responses(task, outputs):
+    random = np.random.default_rng(0)
+    choices = outputs if task == "multiclass" else 2
+    drawn = random.integers(choices, size=(30, 1 if task == "multiclass" else outputs))
+    margins = torch.tensor(3 * random.normal(size=(30, outputs)), requires_grad=True)
+    logits = margins[:, None] if task == "multiclass" else torch.stack([0 * margins, margins], dim=2)
+    odds = 1 + math.expm1(1.5) * torch.eye(choices, dtype=torch.float64)
+    expected = -(logits.softmax(2) @ (odds / odds.sum(1))).gather(2, torch.tensor(drawn)[..., None]).log().mean()
+    expected.backward()
+
+    responses = np.eye(choices)[drawn[:, 0]] if task == "multiclass" else drawn.astype(float)
+    objective = ResponseObjective(task, responses, None, epsilon=1.5)
+    assert objective.loss(margins.detach().numpy()) == pytest.approx(expected.item())
+    assert objective.gradient(margins.detach().numpy(), np.arange(30)) == pytest.approx(margins.grad.numpy())
 
 
 def test_a_damaged_key_is_never_replaced(tmp_path):

@@ -1,5 +1,6 @@
 """The loss that the head minimises. Arrays are rows × outputs."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,9 +23,12 @@ class Objective:
     centre: float = 0.0
     scale: float = 1.0
 
+    def errors(self, margins: Floats, rows: Indices) -> Floats:
+        return probabilities(self.task, margins) - self.labels[rows]
+
     def gradient(self, margins: Floats, rows: Indices) -> Floats:
         """Return the gradient of the batch's mean loss."""
-        errors = probabilities(self.task, margins) - self.labels[rows]
+        errors = self.errors(margins, rows)
         errors /= len(rows) if self.task == "multiclass" else errors.size / (2 if self.task == "regression" else 1)
         return errors if self.weights is None else errors * self.weights[rows]
 
@@ -32,9 +36,40 @@ class Objective:
         return mean_loss(self.task, margins, self.labels, self.weights) * self.scale**2
 
 
+@dataclass(frozen=True)
+class ResponseObjective(Objective):
+    """The likelihood of randomised responses, given the network's probabilities of the true labels.
+
+    Cross-entropy on the unbiased labels has the same optimum in expectation, but a network finds that it has no floor.
+    """
+
+    epsilon: float = 0.0  # of each output; a response is e^ε times as likely when it is the truth
+
+    def errors(self, margins: Floats, rows: Indices) -> Floats:
+        responses = self.labels[rows]
+        evidence = self.epsilon * (responses if self.task == "multiclass" else 2 * responses - 1)
+        return probabilities(self.task, margins) - probabilities(self.task, margins + evidence)
+
+    def loss(self, margins: Floats) -> float:
+        responses, chances = self.labels, probabilities(self.task, margins.astype(np.float64))
+        if self.task == "multiclass":
+            truthful, choices = (chances * responses).sum(axis=1), responses.shape[1]
+        else:
+            truthful, choices = np.where(responses > 0, chances, 1 - chances), 2
+        gain = math.expm1(self.epsilon)
+        return float(-np.log((1 + gain * truthful) / (choices + gain)).mean())
+
+
 def objectives(session: Session) -> tuple[Objective, Objective]:
     """Return the objective on the training rows, and on the validation rows."""
     task, train = session.task, session.labels.train
+    # Randomised labels lie outside 0 … 1. The server's baseline gets the true ones.
+    if (epsilon := session.config.privacy.label_epsilon) is not None and train.min() < 0:
+        each = epsilon / train.shape[1] if task == "multilabel" else epsilon
+        responses = session.labels.map(lambda labels: (labels > 0.5).astype(np.float32))
+        return ResponseObjective(task, responses.train, None, epsilon=each), ResponseObjective(
+            task, responses.validation, None, epsilon=each
+        )
     centre, scale = (float(train.mean()), float(train.std()) or 1.0) if task == "regression" else (0.0, 1.0)
     by_class = _class_weights(session)
 
