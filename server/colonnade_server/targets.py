@@ -33,7 +33,8 @@ def read_targets(labels: pl.DataFrame, *, task: Task | None, positive: str | Non
         return Targets("multilabel", labels.columns, np.column_stack([_flags(column, positive) for column in labels]))
     column = labels.to_series()
     spellings = column.unique().sort()
-    numbers = read_numbers(spellings, decimal or find_decimal_mark(spellings) or ".")
+    decimal = decimal or find_decimal_mark(spellings)
+    numbers = read_numbers(spellings, decimal or ".")
     codes = column.cast(pl.Enum(spellings)).to_physical().to_numpy()
     task = task or _infer_task(numbers)
     if task == "regression":
@@ -42,6 +43,11 @@ def read_targets(labels: pl.DataFrame, *, task: Task | None, positive: str | Non
             raise DataError(
                 f"the label {quote(column.name)} holds numbers, but also {quote_some(words)}. "
                 "Correct those cells, or list them in `missing` under [server.format]."
+            )
+        if decimal is None and len(unclear := spellings.filter(spellings.str.contains(",", literal=True))):
+            raise DataError(
+                f"the label {quote(column.name)} holds {quote(unclear[0])}, whose comma could be a decimal mark. "
+                'Set decimal = "," or "." under [server.format].'
             )
         return Targets(task, [], numbers[codes, None])
     classes, codes = _classes(spellings, numbers, codes)

@@ -38,6 +38,7 @@ def test_the_task_and_classes_follow_from_the_labels(cells, task, classes):
         (["GBM", "LGG"], {}, ConfigError, "Say which is positive"),
         (["GBM", "LGG"], {"positive": "gbn"}, ConfigError, 'the classes of "y" are "GBM", "LGG"'),
         ([*range(20), "pending"], {}, DataError, 'holds numbers, but also "pending"'),
+        ([f"{row},234" for row in range(1, 20)], {}, DataError, "could be a decimal mark"),
         (["1", "1"], {}, DataError, "nothing to learn"),
         (["a", "b", "c"], {"task": "binary"}, DataError, "a binary task has two"),
         ([f"note {row}" for row in range(200)], {}, DataError, "200 classes"),
