@@ -51,7 +51,7 @@ runs = sorted(scratch.glob("results/*/summary.json"))
 assert len(runs) == 2, runs
 for path in runs:
     summary = json.loads(path.read_text())
-    assert summary["status"] == "finished" and summary["test"]["auc"] > 0.8, summary
+    assert summary["status"] == "finished" and summary["test"]["auc"] > 0.95, summary
     assert (path.parent / "report.html").exists()
     print(f"test-compose: {path.parent.name} finished with test AUC {summary['test']['auc']:.3f}")
 for party, tables in {"helper": 0, "client-1": 1, "client-2": 1}.items():

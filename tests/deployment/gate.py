@@ -11,6 +11,7 @@ from colonnade_common.config.network import host_and_port
 class Gate:
     def __init__(self, target):
         self._script, self._outcome, self._turn = iter(()), Future(), threading.Lock()
+        self._ends = ()
         self._target = host_and_port(target)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
@@ -32,6 +33,12 @@ class Gate:
             self._script, self._outcome = script, Future()
             return self._outcome
 
+    def cut(self):
+        """Drop the newest connection."""
+        for end in self._ends:
+            with suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+
     def _advance(self):
         with self._turn:
             try:
@@ -49,7 +56,8 @@ class Gate:
 
     def _relay(self, caller):
         with suppress(OSError), caller, socket.create_connection(self._target) as target:
-            for end in caller, target:
+            self._ends = caller, target
+            for end in self._ends:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             back = threading.Thread(target=_pump, args=[target, caller, lambda: None], daemon=True)
             back.start()

@@ -1,4 +1,5 @@
 import signal
+from itertools import count
 
 import pytest
 
@@ -91,6 +92,26 @@ def test_killing_each_party_in_turn_changes_no_prediction_and_reuses_no_mask(gat
     ]
     assert ends == ["interrupted"] * (len(resumed_at) - 1) + ["finished"]
     assert not (out / "checkpoints").exists() and not (gated.folder / "bank/out/jobs" / job_id / "checkpoints").exists()
+
+
+def test_a_link_that_is_cut_in_any_phase_changes_no_prediction(gated, tmp_path):
+    job = {**JOBS["linear"], **EVERY_STEP, "linear.max_iterations": 3}
+    gated.train(tmp_path / "undisturbed", job)
+
+    def cut_after(pieces):
+        yield from range(pieces)
+        gated.gate.cut()
+
+    attempts = []
+    for pieces in count(5, 3):
+        gated.settled_ledger("lab")
+        cut = gated.gate.follow(cut_after(pieces))
+        attempts.append(gated.train(tmp_path / str(pieces), job)["attempts"])
+        assert_same_scores(tmp_path / str(pieces), tmp_path / "undisturbed")
+        if not cut.done():  # the job ended first
+            break
+    gated.gate.follow(iter(()))
+    assert attempts.count(2) >= 4
 
 
 def test_sigterm_stops_each_party_cleanly_and_loses_nothing(gated, tmp_path):

@@ -27,25 +27,26 @@ JOBS = [
 ]
 
 
-def footprint(process):
-    watched = psutil.Process(process.popen.pid)
-    return np.array([watched.memory_info().rss / 2**20, watched.num_fds()])
+def footprints(sites):
+    """Return the mebibytes of memory and the open files of the helper and each client."""
+    watched = [psutil.Process(sites.processes[party].popen.pid) for party in ("helper", *CLIENTS)]
+    return [[process.memory_info().rss / 2**20, process.num_fds()] for process in watched]
 
 
 def test_twenty_jobs_in_a_row_leave_no_state_and_no_memory_behind(running, tmp_path):
-    services = [running.processes[party] for party in ("helper", *CLIENTS)]
     for number, job in enumerate(JOBS):
         running.train(tmp_path / f"first-{number}", job)
-    before = [footprint(process) for process in services]
+    assert len({tuple(scores(tmp_path / f"first-{number}")["score"]) for number in range(len(JOBS))}) == len(JOBS)
+    history = [footprints(running)]
     # In reverse, each job has other jobs before it than it had the first time.
     for number, job in reversed(list(enumerate(JOBS))):
         running.train(tmp_path / f"second-{number}", job)
         assert_same_scores(tmp_path / f"second-{number}", tmp_path / f"first-{number}")
+        history.append(footprints(running))
 
-    assert len({tuple(scores(tmp_path / f"first-{number}")["score"]) for number in range(len(JOBS))}) == len(JOBS)
-    for process, earlier in zip(services, before, strict=True):
-        mebibytes, files = footprint(process) - earlier
-        assert mebibytes < 8 and files < 5
+    # The allocator takes a few mebibytes now and then, but a leak would show in most jobs.
+    growth = np.diff(history, axis=0)
+    assert (np.median(growth, axis=0) < [0.3, 1]).all() and (growth.sum(axis=0) < [24, 8]).all(), growth
 
 
 def with_nan(body):
