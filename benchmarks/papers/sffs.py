@@ -23,7 +23,7 @@ from colonnade.trial import Trial
 
 MODELS: dict[str, dict[str, Any]] = {
     "linear": {"linear.accept_label_exposure": True},
-    # The default trees would give the client's one-hot matrix more columns than a masked product takes.
+    # Small trees, because without selection their cost grows with the bins of thousands of columns.
     "trees": {"trees.rounds": 20, "trees.depth": 3, "trees.bins": 8, "trees.learning_rate": 0.3},
     "splitnn": {"splitnn.epochs": 30, "splitnn.batch_size": 32, "splitnn.head": []},
 }
@@ -87,7 +87,9 @@ def jobs(models: Sequence[str], *, rows: int, sweep: bool) -> Iterator[tuple[str
 def measure(options: argparse.Namespace, results: list[Result]) -> None:
     """Add the results that are missing."""
     done = {(result.data, result.model, result.variant, result.split) for result in results}
-    sources = {name: path for name in options.sets for path in sorted(options.data.resolve().rglob(f"{name}.mat"))}
+    # Copies of the collection differ in spelling: TOX-171 or TOX_171.
+    files = {path.stem.replace("_", "-"): path for path in sorted(options.data.resolve().rglob("*.mat"))}
+    sources = {name: files[key] for name in options.sets if (key := name.replace("_", "-")) in files}
     if not sources:
         raise SystemExit(f"{options.data} holds none of the paper's sets, such as ALLAML.mat.")
     with Trial() as trial:
@@ -152,10 +154,11 @@ def report(results: Sequence[Result]) -> None:
     rows = []
     for name in PAPER:
         variants = [runs(name, "linear", variant) for variant in (*map(str, KEEPS), "default", "all", "eliminate")]
-        if min(map(len, variants)) >= 2:
+        if (splits := min(map(len, variants))) >= 2:
+            variants = [variant[:splits] for variant in variants]
             columns = statistics.mean(result.columns for result in variants[-1])
-            rows.append([name, *map(_spread, variants), f"{columns:.1f}"])
-    heads = ["Set", *map(str, KEEPS), "1,000 (default)", "All", "Eliminated", "Its columns"]
+            rows.append([name, str(splits), *map(_spread, variants), f"{columns:.1f}"])
+    heads = ["Set", "Splits", *map(str, KEEPS), "1,000 (default)", "All", "Eliminated", "Its columns"]
     _table("linear: accuracy against the columns kept.", heads, rows)
 
 
