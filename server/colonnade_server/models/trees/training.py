@@ -32,7 +32,7 @@ async def train(session: Session) -> Trained:
     owners, plan = await gather_owners(session, own)
 
     booster = _Booster.start(session, owners)
-    with progress("Round", settings.rounds) as report:
+    with progress("Round" if session.clients else "Alone: round", settings.rounds) as report:
         while not booster.finished():
             await booster.add_round()
             await gather(link.send(RoundDone()) for link in session.links)
