@@ -62,6 +62,7 @@ DEFENCES = [
     Defence("M", "Trees, `bin_epsilon = 1`", _TREES | _site(bin_epsilon=1)),
     Defence("N", "Linear, undefended", {"job.model": "linear"}),
 ]
+_ON_LABELS, _ON_COLUMNS = "ACDGKN", "ABEFGHIJKLMN"  # which of them each side of the plot shows
 
 
 def data_sets(data: Path) -> Iterator[DataSet]:
@@ -114,30 +115,38 @@ def _share(bins: Result | None, key: str) -> str:
 
 
 def plot(results: dict[str, dict[str, Result]], path: Path) -> None:
-    figure = Figure(figsize=(10, 4 * len(results)), layout="constrained")
+    figure = Figure(figsize=(10, 4.2 * len(results)), layout="constrained")
     for (name, runs), (left, right) in zip(
         results.items(), figure.subplots(len(results), 2, sharey="row", squeeze=False), strict=True
     ):
         plain = runs["A"]
-        labels = {key: max(run["labels"]["site"][attack] for attack in _ATTACKS) for key, run in runs.items()}
-        columns = {key: run["columns"]["site"]["mean_r2"] for key, run in runs.items()}
+        labels = {
+            key: max(run["labels"]["site"][attack] for attack in _ATTACKS)
+            for key, run in runs.items()
+            if key in _ON_LABELS
+        }
+        columns = {key: run["columns"]["site"]["mean_r2"] for key, run in runs.items() if key in _ON_COLUMNS}
         _panel(left, runs, labels, plain["labels"]["site"]["baseline_auc"])
         _panel(right, runs, columns, plain["columns"]["site"]["baseline_mean_r2"])
         left.set(title=f"{name.capitalize()}: labels", xlabel="AUC of the client's best attack", ylabel="Test AUC")
         right.set(title=f"{name.capitalize()}: columns", xlabel="Mean R² of the server's attack")
-    figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    marks = {line.get_label(): line for line in (*left.lines, *right.lines)}
+    titles = sorted(map(str, marks))
+    figure.legend([marks[title] for title in titles], titles, loc="outside lower center", ncols=3, frameon=False)
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "leakage"}):
         figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
 
 
 def _panel(axes: Axes, runs: dict[str, Result], leaks: dict[str, float], baseline: float) -> None:
     for index, defence in enumerate(DEFENCES):
+        if defence.key not in leaks:
+            continue
         label = f"{defence.key}  {defence.title.replace('`', '')}"
         point, colour = (leaks[defence.key], runs[defence.key]["test"]["auc"]), f"C{index % 10}"
         axes.plot(*point, "os"[index // 10], color=colour, label=label)
-        offset = [(5, 4), (-11, 4), (5, -10), (-11, -10)][index % 4]
+        offset = {"A": (-9, 5), "B": (-12, -8), "G": (4, -11), "I": (-9, -3), "J": (-9, 3)}.get(defence.key, (5, 2))
         axes.annotate(defence.key, point, xytext=offset, textcoords="offset points", color=colour)
-    axes.axvline(baseline, color="grey", linestyle=":", label="A guess without taking part")
+    axes.axvline(baseline, color="grey", linestyle=":", label="Without taking part")
     axes.axhline(runs["A"]["baseline"]["auc"], color="grey", linestyle="--", label="The server alone")
     axes.margins(0.08)
 

@@ -3,21 +3,27 @@
 from collections.abc import Iterator
 from typing import Any
 
+from colonnade.leakage.attacks.columns import KNOWN_SHARE
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.job import Task
 from colonnade_common.tables.cells import quote
 
 MARGIN = 0.05  # an attack that beats its baseline by no more than this counts as finding nothing
+_FEW_KNOWN_ROWS = 100
 _FROZEN = "splitnn.frozen = true, with a pca step or a ddsae encoder at each client"
 
 
-def advise(config: Federation, task: Task, result: dict[str, Any]) -> list[str]:
+def advise(config: Federation, task: Task, result: dict[str, Any], *, rows: int) -> list[str]:
     advice = [
         *_on_labels(config, task, result["labels"]),
         *(line for name, figures in result["columns"].items() for line in _on_columns(config, name, figures)),
     ]
     if not advice:
         advice.append(f"No attack beats its baseline by more than {MARGIN}. A stronger attack still may.")
+    if (known := round(KNOWN_SHARE * rows)) < _FEW_KNOWN_ROWS:
+        advice.append(f"The attack on columns learns from only {known} rows here. A server that knows more finds more.")
+    if dropped := [name for name in config.clients if name not in result["labels"]]:
+        advice.append(f"Selection kept no column of {' or '.join(dropped)}, which took no part in training.")
     if config.select:
         advice.append("What selection opens is not attacked here. Each site's max_disclosure limits it.")
     return advice

@@ -17,7 +17,7 @@ _Row = tuple[str, float, float]  # the attack, its figure and the baseline
 
 
 def print_leakage(result: dict[str, Any], console: Console) -> None:
-    figures = (Column(header, justify="right") for header in ("Attack", "Without taking part"))
+    figures = (Column(header, justify="right") for header in ("Attack", "Without\ntaking part"))
     table = Table(Column("", overflow="fold"), *figures, "", box=box.SIMPLE_HEAD, pad_edge=False)
     for name, labels in result["labels"].items():
         _add(table, f"Labels, as {name} sees them (AUC)", _label_rows(result["model"], labels))

@@ -66,7 +66,7 @@ def _attack(truth: Truth, run: Run, received: Received) -> dict[str, Any]:
         result["columns"][client.name] = _columns(truth, client, view)
         if view.bins:
             result["bins"][client.name] = asdict(view.bins)
-    return {**result, "advice": advise(truth.config, truth.task, result)}
+    return {**result, "advice": advise(truth.config, truth.task, result, rows=len(truth.labels))}
 
 
 def _labels(truth: Truth, client: ClientTruth, view: View) -> dict[str, float]:

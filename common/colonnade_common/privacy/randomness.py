@@ -10,7 +10,8 @@ from colonnade_common.arrays import Floats
 
 def uniform_from(data: bytes) -> Floats:
     """Return a number strictly between 0 and 1 for each eight bytes."""
-    return ((np.frombuffer(data, "<u8") >> np.uint64(12)) + 0.5) / 2.0**52
+    values: Floats = ((np.frombuffer(data, "<u8") >> np.uint64(12)) + 0.5) / 2.0**52
+    return values
 
 
 def uniform(shape: tuple[int, ...]) -> Floats:

@@ -17,7 +17,7 @@ class Equations:
         self._factor = cho_factor(gram, overwrite_a=True)
 
     def sums(self, values: Floats) -> Floats:
-        return self._weights @ values
+        return np.asarray(self._weights @ values)
 
     def nearest(self, start: Floats, sums: Floats) -> Floats:
         """Return the values (rows × bins) nearest to `start` that have these `sums`."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 from colonnade.leakage.attacks.bins import Equations, histogram_attack, response_attack
 from colonnade.leakage.truth import ClientTruth, Truth
@@ -48,14 +49,13 @@ def views(truth: Truth, received: Received) -> Iterator[View]:
     equations = None
     for client, holder in zip(truth.clients, holders[1:], strict=True):
         if (epsilon := client.privacy.bin_epsilon) is not None:
-            guesses, forms = _from_responses(holder, epsilon), [holder.used]
+            guesses, seen = _from_responses(holder, epsilon), holder.used.astype(np.intp)
         else:
             equations = equations or _equations(truth, holders)
-            guesses, asked = _from_histograms(received, client.name, holder, equations)
-            forms = [asked]
+            guesses, seen = _from_histograms(received, client.name, holder, equations)
         commonest = np.mean([np.bincount(column).max() for column in holder.exact.T]) / len(holder.exact)
         leak = BinLeak(float(np.mean(guesses == holder.exact)), float(commonest))
-        forms = [form.astype(np.float32) for form in (guesses, *forms)]
+        forms = [form.astype(np.float32) for form in (guesses, seen)]
         yield View(holder.layout.sides(holder.exact, holder.splits).T.astype(np.float32), forms, bins=leak)
 
 
@@ -78,7 +78,9 @@ def _from_responses(holder: _Holder, epsilon: float) -> Indices:
     return np.column_stack(guesses)
 
 
-def _from_histograms(received: Received, client: str, holder: _Holder, equations: Equations) -> tuple[Indices, Indices]:
+def _from_histograms(
+    received: Received, client: str, holder: _Holder, equations: Equations
+) -> tuple[Indices, NDArray[np.intp]]:
     """Return each cell's likeliest bin, and for each cell the number of chosen splits at which it goes right."""
     layout, (rows, width) = holder.layout, holder.exact.shape
     requests = [

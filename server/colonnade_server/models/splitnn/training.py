@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -125,11 +125,11 @@ class _Training:
         session, encoder = self._session, self._network.encoder
         if any(session.config.clients[client.name].encoder.kind == "ddsae" for client in session.clients):
             log.info("The clients are pretraining their encoders.")
-        steps = [source.pretrain() for source in self._inputs]
+        steps: list[Awaitable[object]] = [source.pretrain() for source in self._inputs]
         if encoder:
             rows, seed = session.features, derive(session.seed, "pretrain")
             steps.append(
-                asyncio.to_thread(  # type: ignore[arg-type]
+                asyncio.to_thread(
                     encoder.pretrain,
                     rows.train,
                     rows.train[:0],
