@@ -63,7 +63,7 @@ def render(results: Sequence[Result]) -> str:
         if (plain := splits(data, "Plain"))
     }.values()
     sections = {
-        title: _scores(variants[name] for variants in sets for name in names if name in variants)
+        title: _scores([variants[name] for variants in sets for name in names if name in variants])
         for title, names in _TABLES.items()
     }
     sections["Table II: columns kept"] = _columns(sets)

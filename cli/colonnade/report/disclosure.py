@@ -35,15 +35,15 @@ _TRAINING = {
         "Model",
         "Each client's partial scores for every row, which span its columns. "
         "Assume that it can read binary columns, unnamed.",
-        "Its own gradient. That can give the labels away when rows are within ten times its columns, "
-        "or positives are rare.",
+        "Its own coefficients and gradient. The gradient can give the labels away "
+        "when rows are within ten times its columns, or positives are rare.",
         _SHAPES,
     ),
     "trees": Disclosure(
         "Model",
         "Histograms, the chosen splits and each row's branches. "
         "Assume that it can read every row's bin in every column, unnamed.",
-        "Which of its splits were chosen.",
+        "Which of its splits were chosen, and each column's gain.",
         _SHAPES,
     ),
 }
@@ -78,7 +78,7 @@ def disclosures(record: Record) -> list[Disclosure]:
 
 def _alignment(*, helper: bool) -> Disclosure:
     shared = "The IDs that all parties share"
-    client = f"{shared}, and which are training, validation and test rows."
+    client = f"{shared}, and so that the others hold those people too. Which of them are test rows."
     if helper:
         return Disclosure("Alignment", f"{shared}.", client, "How many IDs each party holds, and how many overlap.")
     return Disclosure("Alignment", "How many IDs each client holds, and which of its own are among them.", client)
