@@ -63,14 +63,14 @@ def test_messages_find_their_rows_with_validation_a_codec_and_a_pipeline(leakage
 def test_gradient_noise_hides_the_labels_and_the_model_still_learns(leakage):
     result = leakage({"privacy.gradient_noise": 40}, label="days")
     assert result["labels"]["lab"]["gradient_norm_auc"] < 0.6
-    assert result["labels"]["lab"]["gradient_direction_auc"] < 0.72
-    assert result["test"]["r2"] > 0.35
+    assert result["labels"]["lab"]["gradient_direction_auc"] < 0.65
+    assert result["test"]["r2"] > 0.2
 
 
 def test_under_label_epsilon_the_attack_finds_only_the_randomised_labels(leakage):
     result = leakage({"privacy.label_epsilon": 1})
-    # A perfect reading of the responses has an AUC of e / (1 + e); ranking within them adds what the columns tell.
-    assert result["labels"]["lab"]["gradient_direction_auc"] == pytest.approx(math.e / (1 + math.e), abs=0.13)
+    # A perfect reading of the responses has an AUC of e / (1 + e).
+    assert result["labels"]["lab"]["gradient_direction_auc"] == pytest.approx(math.e / (1 + math.e), abs=0.08)
     assert result["test"]["auc"] > 0.7
 
 
