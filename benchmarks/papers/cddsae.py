@@ -34,7 +34,7 @@ METHODS = {
 }
 CODES = {"convolutional": 500, "code-250": 250, "code-125": 125, "code-63": 63, "dense": 64}
 TIMED = ("convolutional", "dense", "mlp", "pca")
-SIZES = [(400, 250), (400, 500), (400, SAMPLES), (800, SAMPLES), (1600, SAMPLES)]  # rows, samples in each lead
+SIZES = [(350, 250), (350, 500), (350, SAMPLES), (700, SAMPLES), (1400, SAMPLES)]  # rows, samples in each lead
 SCORED_ROWS = (1, 100, 1000)
 SCORING_REPEATS = 5
 
@@ -62,7 +62,7 @@ def speed(trial: Trial, config: Config, rows: int, out: Path) -> Result:
     training = table.filter(split="train").head(rows)
     few = pl.concat([training, table.filter(split="test").head(50)])
     config = {**config, "server": {**config["server"], "data": few}}
-    settings: Config = {"splitnn.epochs": 2, "job.patience": None}
+    settings: Config = {"splitnn.epochs": 2}
     for name, client in config["clients"].items():
         if client["encoder"].get("kind") == "ddsae":
             settings |= {f"clients.{name}.encoder.epochs": 2, f"clients.{name}.encoder.window": None}

@@ -16,9 +16,7 @@ from examples.ptbxl import LEADS, read_table, write_federation
 Config = dict[str, Any]
 
 SAMPLES = 1000
-# The paper's training. It overfits at once on so few records, so the validation fold says when to stop.
 _PAPER_TRAINING = {"epochs": 50, "batch_size": 64, "learning_rate": 0.001, "head": [64]}
-_PATIENCE = 5
 
 
 class Ecgs:
@@ -48,7 +46,7 @@ class Ecgs:
             party["data"] = pl.read_csv(path.parent / party["data"], infer_schema=False)
         config["job"]["baseline"] = False
         if method in ("dense", "mlp", "pca"):
-            config["splitnn"], config["job"]["patience"] = dict(_PAPER_TRAINING), _PATIENCE
+            config["splitnn"] = dict(_PAPER_TRAINING)
         if method.startswith("code-"):  # only their pretraining is reported
             config["splitnn"]["epochs"] = 1
         for name, client in config["clients"].items():
