@@ -1,3 +1,4 @@
+import gc
 import json
 
 import numpy as np
@@ -29,6 +30,7 @@ JOBS = [
 
 def footprints(sites):
     """Return the mebibytes of memory and the open files of the helper and each client."""
+    gc.collect()  # ends the connections of the server that ran here, as its exit would
     watched = [psutil.Process(sites.processes[party].popen.pid) for party in ("helper", *CLIENTS)]
     return [[process.memory_info().rss / 2**20, process.num_fds()] for process in watched]
 

@@ -10,6 +10,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from colonnade_common.config.network import NetworkSettings
 from colonnade_common.errors import DataError, LinkLostError, PeerError, PolicyError
 from colonnade_common.link import link as link_module
+from colonnade_common.link import sockets
 from colonnade_common.link.link import FRAME_BYTES, MESSAGE_BYTES, gather
 from colonnade_common.link.tensors import pack, unpack
 from colonnade_common.link.transcript import replay
@@ -176,3 +177,13 @@ async def test_a_connected_peer_that_never_answers_is_named(wire):
     _, helper = await wire.pair()
     with pytest.raises(PeerError, match=r"lab did not answer within 0\.2 s"):
         await helper.receive(Tensor)
+
+
+async def test_a_listener_does_not_keep_the_connection_of_a_closed_link(wire):
+    await wire.listen(network=NetworkSettings(silence_seconds=2))
+    before = sockets.local_ends()
+    ends = await wire.pair()
+    assert sockets.local_ends() - before
+    await gather(end.close() for end in ends)
+    while sockets.local_ends() - before:
+        await asyncio.sleep(0.01)

@@ -61,6 +61,8 @@ def bind_server(address: str, *, credentials: Credentials | None, network: Netwo
         # Otherwise a peer is dropped for pinging too often.
         ("grpc.http2.min_ping_interval_without_data_ms", 100),
         ("grpc.http2.max_ping_strikes", 0),
+        # A dialler's connection outlives its link until Python collects gRPC's call, which may be much later.
+        ("grpc.max_connection_idle_ms", int(network.silence_seconds * 1000)),
     ]
     server = grpc.aio.server(options=options)
     try:
