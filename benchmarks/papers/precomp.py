@@ -102,7 +102,7 @@ def measure_all(sources: dict[str, Path], splits: int, known: list[Result]) -> I
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder with the data sets, at any depth")
-    parser.add_argument("--splits", type=int, default=10)
+    parser.add_argument("--splits", type=int, default=5)
     parser.add_argument("--results", type=Path, help="a file that keeps each result, so that a run can be continued")
     arguments = parser.parse_args()
     if arguments.splits < 2:
