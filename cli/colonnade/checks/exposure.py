@@ -35,6 +35,7 @@ def at_client(config: Federation, party: str, helped: bool) -> Iterator[str]:
     if site.exclude:
         yield f"Kept out of every job: {quote_some(site.exclude)}."
     yield "The server learns how many columns this site has, and which of its own IDs this site holds."
+    yield "Any other client in a job learns that this site holds the people whom all parties share."
     if helped:
         yield "The helper learns counts of rows and columns. In league with the server, it learns the columns."
     if helped and any(_agreed(site, way, select=True) for way in _WAYS):
