@@ -16,7 +16,6 @@ from matplotlib.figure import Figure
 from colonnade.leakage import RESULT, measure
 from colonnade.trial import Trial
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
 DIABETES_ROWS = 20_000
 _ATTACKS = ("gradient_norm_auc", "gradient_direction_auc", "encoder_auc")
 
@@ -153,7 +152,7 @@ def _panel(axes: Axes, runs: dict[str, Result], leaks: dict[str, float], baselin
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=DATA)
+    parser.add_argument("--data", type=Path, required=True, help="a folder with pairs/ and medical/")
     parser.add_argument("--plot", type=Path, default=Path("leakage.svg"), help="where to save the plot")
     parser.add_argument("--runs", type=Path, help="keep the runs in this folder, and reuse those that are there")
     parser.add_argument("--seed", type=int, default=0, help="of the split and the weights; never of the noise")

@@ -20,7 +20,6 @@ from colonnade_common.arrays import Floats, Mask
 from colonnade_common.bins import Bins
 from colonnade_common.ring.arithmetic import blocks, multiply
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
 ALMOST_ALL_ROWS: dict[str, Any] = {"job.test_fraction": 0.001}
 _XGBOOST: dict[str, Any] = {"n_estimators": 100, "max_depth": 5, "learning_rate": 0.1, "max_bin": 32, "n_jobs": 1}
 _CASES = [
@@ -171,7 +170,7 @@ def randomised(data: Path, folder: Path) -> Iterator[str]:
 def main() -> None:
     tables = {table.__name__: table for table in (speed, scale, accuracy, randomised)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=DATA)
+    parser.add_argument("--data", type=Path, required=True, help="a folder with pairs/ and other/")
     parser.add_argument("--only", choices=tables, help="one table; by default, all")
     options = parser.parse_args()
     for name in [options.only] if options.only else tables:

@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.peers.environments import install, run_parties
-from benchmarks.trees import ALMOST_ALL_ROWS, DATA, Runner, read_pair
+from benchmarks.trees import ALMOST_ALL_ROWS, Runner, read_pair
 from colonnade.trial import Trial
 
 
@@ -37,7 +37,7 @@ def colonnade_seconds(runner: Runner, model: str, guest: pl.DataFrame, host: pl.
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=DATA)
+    parser.add_argument("--data", type=Path, required=True, help="a folder with pairs/default_credit_hetero_*.csv.gz")
     parser.add_argument("--depth", type=int, default=3)
     parser.add_argument("--key-bits", type=int, default=1024, help="of FATE's Paillier keys")
     options = parser.parse_args()
