@@ -70,16 +70,23 @@ def measure(rows: int, ending: str, model: str) -> Measured:
     return Measured(seconds, max(added[name] for name in CLIENTS), added["server"], auc)
 
 
+def median_run(rows: int, ending: str, model: str, repeats: int) -> Measured:
+    runs = sorted((measure(rows, ending, model) for _ in range(repeats)), key=lambda run: run.seconds)
+    return runs[repeats // 2]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", nargs="+", choices=["csv", "parquet"], default=["csv", "parquet"])
     parser.add_argument("--model", choices=["splitnn", "linear", "trees"], default="splitnn")
     parser.add_argument("--rows", type=int, default=1_000_000, help="the larger size; the smaller is a tenth")
+    parser.add_argument("--repeats", type=int, default=3, help="the run of median time is shown")
     arguments = parser.parse_args()
     print("| File | Rows | Seconds | × the smaller | Client MB | × the float32 table | Server MB | Test AUC |")
     print("|---|---|---|---|---|---|---|---|")
     for ending in arguments.files:
-        results = {rows: measure(rows, ending, arguments.model) for rows in (arguments.rows // 10, arguments.rows)}
+        sizes = (arguments.rows // 10, arguments.rows)
+        results = {rows: median_run(rows, ending, arguments.model, arguments.repeats) for rows in sizes}
         for rows, result in results.items():
             print(
                 f"| {ending} | {rows:,} | {result.seconds:.1f} | {result.seconds / results[min(results)].seconds:.1f} "

@@ -3,6 +3,7 @@
 import argparse
 import statistics
 import time
+from collections import defaultdict
 
 import torch
 from torch import nn
@@ -12,6 +13,7 @@ from benchmarks.peers.flower import measure_flower
 from colonnade.trial import Trial
 
 BATCH, COLUMNS, CUT, BATCHES, EPOCHS = 256, 16, 16, 100, 20
+OURS = "Colonnade, mutual TLS"
 
 
 def pooled_steps_a_second(*, fused: bool) -> float:
@@ -37,29 +39,30 @@ def pooled_steps_a_second(*, fused: bool) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--no-peers", action="store_true", help="leave out Flower")
     options = parser.parse_args()
-    config, repeats = (
-        normal_federation(rows=BATCH * BATCHES * 5 // 4, clients=2, columns=COLUMNS),
-        range(options.repeats),
-    )
+    config = normal_federation(rows=BATCH * BATCHES * 5 // 4, clients=2, columns=COLUMNS)
+    speeds: dict[str, list[float]] = defaultdict(list)
+    overheads: dict[str, float] = {}
     with Trial() as trial:
         summary_of(trial, config, {"splitnn.epochs": 1})
-        summaries = [summary_of(trial, config, {"splitnn.epochs": EPOCHS}) for _ in repeats]
-    ours = statistics.median(map(steps_a_second, summaries))
-    tensor_bytes = summaries[0]["splitnn"]["steps"] * 4 * BATCH * CUT * 4
-    print_heading("System", "Steps a second", "Colonnade ÷ this", "Socket bytes ÷ tensor bytes")
-    print_row(["Colonnade, mutual TLS", f"{ours:,.0f}", "", f"{phase_bytes(summaries[0], 'train') / tensor_bytes:.3f}"])
-    for name, fused in {"Pooled PyTorch": False, "Pooled PyTorch, fused Adam": True}.items():
-        speed = statistics.median(pooled_steps_a_second(fused=fused) for _ in repeats)
-        print_row([name, f"{speed:,.0f}", f"{ours / speed:.2f}", ""])
-    for loop in () if options.no_peers else ("strategy", "custom"):
-        runs = [measure_flower(loop=loop) for _ in repeats]  # type: ignore[arg-type]
-        speed = statistics.median(run.steps_per_second for run in runs)
-        print_row(
-            [f"Flower, {loop} loop", f"{speed:,.0f}", f"{ours / speed:.2f}", f"{runs[0].socket_over_tensor_bytes:.3f}"]
-        )
+        # The systems take turns, so that a slow spell of the machine falls on all of them.
+        for _ in range(options.repeats):
+            summary = summary_of(trial, config, {"splitnn.epochs": EPOCHS})
+            speeds[OURS].append(steps_a_second(summary))
+            overheads[OURS] = phase_bytes(summary, "train") / (summary["splitnn"]["steps"] * 4 * BATCH * CUT * 4)
+            speeds["Pooled PyTorch"].append(pooled_steps_a_second(fused=False))
+            speeds["Pooled PyTorch, fused Adam"].append(pooled_steps_a_second(fused=True))
+            for loop in () if options.no_peers else ("strategy", "custom"):
+                run, name = measure_flower(loop=loop), f"Flower, {loop} loop"  # type: ignore[arg-type]
+                speeds[name].append(run.steps_per_second)
+                overheads[name] = run.socket_over_tensor_bytes
+    print_heading("System", "Steps a second", "Range", "Colonnade ÷ this", "Socket bytes ÷ tensor bytes")
+    for name, found in speeds.items():
+        median, spread = statistics.median(found), f"{min(found):,.0f}–{max(found):,.0f}"
+        ratio = "" if name == OURS else f"{statistics.median(speeds[OURS]) / median:.2f}"
+        print_row([name, f"{median:,.0f}", spread, ratio, f"{overheads[name]:.3f}" if name in overheads else ""])
 
 
 if __name__ == "__main__":
