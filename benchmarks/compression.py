@@ -7,16 +7,20 @@ from pathlib import Path
 from benchmarks.federations import credit_federation, phase_bytes, print_heading, print_row, summary_of
 from colonnade.trial import Trial
 
+WIDE_HEAD = {"splitnn.head": [64, 16]}
 
-def frozen(variance: float) -> dict[str, object]:
-    steps = {f"clients.{name}.prepare": [{"step": "pca", "variance": variance}] for name in ("guest", "host")}
+
+def frozen(**sizes: dict[str, float]) -> dict[str, object]:
+    steps = {f"clients.{name}.prepare": [{"step": "pca", **size}] for name, size in sizes.items()}
     return {"splitnn.frozen": True, **steps}
 
 
 VARIANTS: dict[str, dict[str, object]] = {
     **{codec: {"splitnn.codec": codec} for codec in ("float32", "float16", "int8", "int4")},
-    "frozen, PCA to 90% of the variance": frozen(0.9),
-    "frozen, PCA to 95%": frozen(0.95),
+    "frozen, PCA to 90% of the variance": frozen(guest={"variance": 0.9}, host={"variance": 0.9}),
+    "frozen, PCA to 95%": frozen(guest={"variance": 0.95}, host={"variance": 0.95}),
+    "frozen, 11 and 9 components, wide head": frozen(guest={"components": 11}, host={"components": 9}) | WIDE_HEAD,
+    "float32, wide head": {**WIDE_HEAD},
 }
 
 
