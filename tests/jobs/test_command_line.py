@@ -56,6 +56,13 @@ def test_the_demo_trains_as_four_processes_and_shows_the_result(tmp_path):
     assert alone < 0.94 <= accuracy == round(run.summary["test"]["accuracy"], 3)
     assert f"{run.summary['wire']['socket_bytes']:,}" in demo.out
     assert run.report.is_file()
+    assert "too few" not in demo.err
+
+
+def test_a_short_training_is_warned_of(tmp_path):
+    run = Launched("run", federation(synthetic_tables(), tmp_path), "--out", tmp_path / "run")
+    assert run.finish() == 0
+    assert "Training takes only 12 steps, which is often too few" in run.err
 
 
 @pytest.mark.parametrize(

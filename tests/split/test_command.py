@@ -162,3 +162,9 @@ def test_split_never_writes_over_a_file(split, patients, tmp_path):
     with pytest.raises(ColonnadeError, match=r"client2\.csv exists"):
         split(patients, "--label", "grade")
     assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize(("copies", "batch_size"), [(1, 32), (20, 256)])
+def test_a_small_table_gets_small_batches(split, patients, copies, batch_size):
+    config, _, _ = split(pd.concat([patients.drop(columns="patient")] * copies), "--label", "grade")
+    assert config.splitnn.batch_size == batch_size

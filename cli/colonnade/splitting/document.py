@@ -11,6 +11,9 @@ from colonnade_common.config.loading import Document
 from colonnade_common.config.table import TableSettings
 from colonnade_common.tables.cleaner import type_of
 
+# In the default batches, a small table would give the network too few steps to learn.
+_SMALL_TABLE_ROWS, _SMALL_BATCH = 1000, 32
+
 
 def federation_document(
     parties: Sequence[Party], features: pl.DataFrame, settings: TableSettings, target: Target, *, seed: int
@@ -38,6 +41,7 @@ def federation_document(
     server, *clients = parties
     return {
         "job": _given(model="splitnn", task=target.task, seed=seed),
+        **({"splitnn": {"batch_size": _SMALL_BATCH}} if len(server.rows) < _SMALL_TABLE_ROWS else {}),
         "server": section(server) | _given(label=_one_or_many(target.labels), positive=target.positive),
         "clients": {client.name: section(client) for client in clients},
     }

@@ -28,6 +28,7 @@ from colonnade_server.session import Client, Session
 log = logging.getLogger(__name__)
 
 MAX_CUT = 1 << 14
+_FEW_STEPS = 200
 
 
 async def train(session: Session) -> Trained:
@@ -88,6 +89,13 @@ class _Training:
 
     async def run(self) -> Trained:
         session, settings = self._session, self._settings
+        epoch_steps = sum(-(-len(rows) // settings.batch_size) for _, rows in self._turns)
+        if self._inputs and (planned := settings.epochs * epoch_steps) < _FEW_STEPS:
+            log.warning(
+                "Training takes only %d steps, which is often too few. "
+                "Lower batch_size or raise epochs under [splitnn].",
+                planned,
+            )
         if restored := session.checkpoints.restored("train"):
             self._restore(restored)
         else:
@@ -116,7 +124,7 @@ class _Training:
         summary = {
             "epochs": len(self._curve),
             "best_epoch": self._best["epoch"] if self._best else None,
-            "steps": len(self._curve) * sum(-(-len(rows) // settings.batch_size) for _, rows in self._turns),
+            "steps": len(self._curve) * epoch_steps,
             "widths": {source.name: source.width for source in self._inputs},
         }
         return Trained(state, self._curve, summary)
