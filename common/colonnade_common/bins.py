@@ -105,11 +105,12 @@ def quantile_edges(column: Floats, most: int) -> Floats:
     values, counts = np.unique(column, return_counts=True)
     after = np.arange(len(values) - 1)
     if len(values) > most:
-        # A common value counts as one full bin and no more, so that a column of mostly zeros still uses its bins.
-        commonest = np.sort(counts)[::-1][:most]
-        full = np.min((counts.sum() - np.cumsum(commonest) + commonest) / np.arange(most, 0, -1))
-        weights = np.minimum(counts / full, 1)
-        after = np.flatnonzero(np.diff(np.floor(np.cumsum(weights) - weights / 2)))
+        # As in XGBoost, the quantiles leave out the two end values, so a column of mostly zeros still uses its bins.
+        # Unlike there, an end value that could fill a bin gets one to itself.
+        ranks = np.cumsum(counts)
+        low, high = (int(count * most >= len(column)) for count in counts[[0, -1]])
+        targets = np.linspace(ranks[0], ranks[-2], most + 1 - low - high)[1 - low :][: most - 1]
+        after = np.unique(np.searchsorted(ranks, targets, side="right")) - 1
     lower, upper = values[after], values[after + 1]
     # The midpoint of neighbouring floats may round up, and a value on an edge goes left.
     edges: Floats = np.minimum(lower / 2 + upper / 2, np.nextafter(upper, lower))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xgboost
 
 from colonnade_common.bins import Bins, Layout, quantile_edges
 from colonnade_common.state import from_bytes, to_bytes
@@ -10,7 +11,17 @@ def sizes(column, most):
 
 
 def test_distinct_values_fill_the_bins_evenly():
-    assert sizes(np.random.default_rng(0).lognormal(size=3200), 32).tolist() == [100] * 32
+    assert sizes(np.random.default_rng(0).lognormal(size=3200), 32) == pytest.approx([100] * 32, abs=1)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_cuts_are_those_of_xgboost_where_its_sketch_is_exact(seed):
+    column = np.random.default_rng(seed).normal(scale=25, size=701).round()
+    values = np.unique(column)
+    firsts = values[np.searchsorted(values, quantile_edges(column, 32))]
+    _, cuts = xgboost.QuantileDMatrix(column[:, None], max_bin=32).get_quantile_cut()
+    # XGBoost spends a spare cut on the largest value.
+    assert firsts.tolist() == cuts[(cuts > values[0]) & (cuts < values[-1])].tolist()
 
 
 def test_a_column_has_no_more_bins_than_values():
@@ -20,7 +31,8 @@ def test_a_column_has_no_more_bins_than_values():
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_column_of_mostly_zeros_still_uses_its_bins(sign):
     column = sign * np.concatenate([np.zeros(9690), np.arange(1.0, 311)])
-    assert sorted(sizes(column, 32)) == [10] * 31 + [9690]
+    assert sorted(sizes(column, 32)) == pytest.approx([10] * 31 + [9690], abs=1)
+    assert max(sizes(column, 32)) == 9690
 
 
 def test_no_bin_is_empty_and_none_is_one_too_many():
