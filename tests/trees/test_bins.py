@@ -11,7 +11,9 @@ def sizes(column, most):
 
 
 def test_distinct_values_fill_the_bins_evenly():
-    assert sizes(np.random.default_rng(0).lognormal(size=3200), 32) == pytest.approx([100] * 32, abs=1)
+    # The quantiles leave out the two end values, so cut k falls after row ⌊1 + 3198k / 32⌋.
+    found = sizes(np.random.default_rng(0).lognormal(size=3200), 32)
+    assert found.tolist() == [100] * 16 + [99] + [100] * 14 + [101]
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -28,11 +30,10 @@ def test_a_column_has_no_more_bins_than_values():
     assert sizes(np.repeat([3.0, 1.0, 2.0], [1, 1000, 5]), 32).tolist() == [1000, 5, 1]
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_a_column_of_mostly_zeros_still_uses_its_bins(sign):
+@pytest.mark.parametrize(("sign", "expected"), [(1, [9690, 9] + [10] * 29 + [11]), (-1, [10] * 31 + [9690])])
+def test_a_column_of_mostly_zeros_still_uses_its_bins(sign, expected):
     column = sign * np.concatenate([np.zeros(9690), np.arange(1.0, 311)])
-    assert sorted(sizes(column, 32)) == pytest.approx([10] * 31 + [9690], abs=1)
-    assert max(sizes(column, 32)) == 9690
+    assert sizes(column, 32).tolist() == expected
 
 
 def test_no_bin_is_empty_and_none_is_one_too_many():
