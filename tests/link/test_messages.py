@@ -172,6 +172,44 @@ async def test_a_peer_hears_only_the_public_and_printable_part_of_a_failure(wire
     await closing
 
 
+@pytest.mark.parametrize("size", [10, 9 * FRAME_BYTES])
+@pytest.mark.parametrize("stopped", ["lab", "helper"])
+async def test_a_party_that_is_stopped_within_a_write_still_says_why(wire, stopped, size):
+    await wire.listen()
+    for turns in range(1, 8):
+        lab, helper = await wire.pair()
+        sender, receiver = (lab, helper) if stopped == "lab" else (helper, lab)
+
+        async def talk(link=sender):
+            try:
+                while True:
+                    await link.send(Tensor(data=bytes(size)))
+            except asyncio.CancelledError as stop:
+                await link.close(stop)
+
+        talking = asyncio.create_task(talk())
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        talking.cancel()
+        assert str(await receiver.ended()) == f"{stopped}: was told to stop."
+        await receiver.close()
+        await talking
+
+
+@pytest.mark.parametrize("stuck", ["lab", "helper"])
+async def test_a_sender_gives_up_on_a_peer_that_stops_reading(wire, monkeypatch, stuck):
+    monkeypatch.setattr(link_module, "_BACKLOG_BYTES", 1)
+    monkeypatch.setattr(link_module, "_FAREWELL_SECONDS", 0.1)
+    wire.network = NetworkSettings(reply_seconds=1)
+    await wire.listen()
+    lab, helper = await wire.pair()
+    sender = helper if stuck == "lab" else lab
+    with pytest.raises(PeerError, match=f"{stuck} did not answer within 1 s") as failure:
+        while True:
+            await sender.send(Tensor(data=bytes(FRAME_BYTES)))
+    await sender.close(failure.value)
+
+
 async def test_a_connected_peer_that_never_answers_is_named(wire):
     await wire.listen(network=NetworkSettings(reply_seconds=0.2))
     _, helper = await wire.pair()

@@ -62,6 +62,7 @@ class Link:
         self._backlog = 0
         self._arrival, self._room, self._ended = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._writing = asyncio.Lock()
+        self._frame_in_flight: asyncio.Task[None] | None = None
         self._closed = False
         self._reader = asyncio.create_task(self._read_ahead())
 
@@ -153,8 +154,17 @@ class Link:
             for start in range(0, len(body) or 1, FRAME_BYTES):
                 end = min(start + FRAME_BYTES, len(body))
                 frame = Frame(kind="" if start else kind, body=body[start:end], remaining=len(body) - end)
-                await self._stream.write(frame.SerializeToString())
+                await self._write_frame(frame)
         self.meter.outgoing.count(len(body))
+
+    async def _write_frame(self, frame: Frame) -> None:
+        # A cancelled write ruins gRPC's call, and with it the Abort that should follow. So a frame outlives its sender.
+        if self._frame_in_flight and not self._frame_in_flight.done():
+            await asyncio.wait([self._frame_in_flight])
+        self._frame_in_flight = asyncio.create_task(self._stream.write(frame.SerializeToString()))
+        # If it fails once its sender has gone, asyncio need not log that: the reader reports the lost link.
+        self._frame_in_flight.add_done_callback(lambda write: write.cancelled() or write.exception())
+        await asyncio.shield(self._frame_in_flight)
 
     async def _read_ahead(self) -> None:
         try:
