@@ -132,7 +132,8 @@ def test_a_file_without_a_header_is_read_when_the_settings_say_so(read):
         ("id,x\n1,2\n3,4\nTotal,6\n", "lab.csv", r'totals \("Total" at line 4\)'),
         ("id,x,x\n1,2,3\n", "lab.csv", 'name "x" on both column 2 and column 3'),
         ("ids,x\n1,2\n", "lab.csv", 'no column "id" .* Did you mean "ids"'),
-        (gzip.compress(CLEAN.encode())[:-20], "lab.csv.gz", "cannot be read"),
+        # The header's time is in the test's name, which every worker must collect alike.
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "lab.csv.gz", "cannot be read"),
         (CLEAN, "lab.parquet", "cannot be read as Parquet"),
         (CLEAN, "lab.xlsx", "cannot be read as a workbook"),
         (CLEAN, "lab.mat", "cannot be read as a MATLAB file"),
