@@ -17,7 +17,7 @@ from sklearn.metrics import accuracy_score, roc_auc_score, root_mean_squared_err
 from colonnade import Run
 from colonnade.trial import Trial
 from colonnade_common.arrays import Floats, Mask
-from colonnade_common.bins import Bins
+from colonnade_common.models.trees.bins import Bins
 from colonnade_common.ring.arithmetic import blocks, multiply
 
 ALMOST_ALL_ROWS: dict[str, Any] = {"job.test_fraction": 0.001}

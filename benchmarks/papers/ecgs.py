@@ -10,7 +10,7 @@ import polars as pl
 
 from colonnade_common.arrays import Floats
 from colonnade_common.config.signal import SignalSettings
-from colonnade_common.signals import open_signals
+from colonnade_common.data.signals import open_signals
 from examples.ptbxl import LEADS, read_table, write_federation
 
 Config = dict[str, Any]

@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from colonnade.api import predict, run
     from colonnade.runs import Run, load_run
     from colonnade.trial import Trial
+    from colonnade_common.data.steps import Autoencoder, CorrelationFilter, EntropyFilter, MiFilter, Pca
     from colonnade_common.errors import ColonnadeError, ConfigError, DataError, PeerError, PolicyError
-    from colonnade_common.steps import Autoencoder, CorrelationFilter, EntropyFilter, MiFilter, Pca
 
 __all__ = [
     "Autoencoder",
@@ -33,7 +33,7 @@ _HOMES = {
     "colonnade.runs": ("Run", "load_run"),
     "colonnade.trial": ("Trial",),
     "colonnade_common.errors": ("ColonnadeError", "ConfigError", "DataError", "PeerError", "PolicyError"),
-    "colonnade_common.steps": ("Autoencoder", "CorrelationFilter", "EntropyFilter", "MiFilter", "Pca"),
+    "colonnade_common.data.steps": ("Autoencoder", "CorrelationFilter", "EntropyFilter", "MiFilter", "Pca"),
 }
 
 

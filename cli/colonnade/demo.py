@@ -4,10 +4,10 @@ from pathlib import Path
 
 import polars as pl
 
+from colonnade_common.data.tables import write_csv
 from colonnade_common.errors import ConfigError
-from colonnade_common.files import write_atomically
+from colonnade_common.storage.files import write_atomically
 from colonnade_common.storage.folders import SUMMARY
-from colonnade_common.tables import write_csv
 
 _CONFIG = b"""\
 [job]

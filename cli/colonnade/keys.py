@@ -15,7 +15,7 @@ from cryptography.x509.oid import NameOID
 from colonnade_common.certificates import Authority, certificate_pem, key_pem, new_key
 from colonnade_common.config.network import default_certificate_name, is_party_name
 from colonnade_common.errors import ConfigError
-from colonnade_common.files import write_atomically
+from colonnade_common.storage.files import write_atomically
 
 AUTHORITY, AUTHORITY_KEY = "authority.pem", "authority-key.pem"
 CERTIFICATE, KEY, REQUEST = "certificate.pem", "key.pem", "request.pem"

@@ -11,10 +11,10 @@ import polars as pl
 from google.protobuf.message import Message
 
 from colonnade_common.config.network import SERVER
+from colonnade_common.data.tables.cells import trim
 from colonnade_common.errors import DataError
 from colonnade_common.link.transcript import replay
 from colonnade_common.storage.folders import PREDICTIONS, SUMMARY
-from colonnade_common.tables.cells import trim
 
 TRANSCRIPTS = ".transcripts"  # no party can have this name
 

@@ -21,7 +21,7 @@ from colonnade_common.certificates import Credentials, names_in
 from colonnade_common.config.network import is_party_name
 from colonnade_common.errors import ConfigError, PeerError, PolicyError
 from colonnade_common.link.link import Link
-from colonnade_common.state import State, from_bytes, to_bytes
+from colonnade_common.storage.state import State, from_bytes, to_bytes
 from colonnade_common.wire.relay_pb2 import Parcel, RelayKey, RelayKeys
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)

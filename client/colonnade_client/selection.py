@@ -9,14 +9,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from colonnade_client.disclosure import Disclosure
 from colonnade_client.products import OwnMatrix
 from colonnade_client.session import Session
+from colonnade_client.site.disclosure import Disclosure
 from colonnade_common.arrays import Indices
+from colonnade_common.data.tables.cells import count, quote_some
 from colonnade_common.link.link import Link
 from colonnade_common.link.tensors import pack
 from colonnade_common.statistics.candidates import MAX_SURVIVORS, CandidateColumns, inner_products
-from colonnade_common.tables.cells import count, quote_some
 from colonnade_common.tags import TAG_BYTES, column_tags
 from colonnade_common.wire.link_pb2 import Tensor
 from colonnade_common.wire.selection_pb2 import (

@@ -8,17 +8,17 @@ from typing import Any
 import polars as pl
 from google.protobuf.message import Message
 
-from colonnade_client.ledger import Ledger
 from colonnade_client.products import Products
 from colonnade_client.relay import Relay
+from colonnade_client.site.ledger import Ledger
 from colonnade_common.config.parties import ClientSettings
 from colonnade_common.config.request import Request
+from colonnade_common.data.partition import Partition
+from colonnade_common.data.preparation import Preparation
+from colonnade_common.data.signals import Rows
 from colonnade_common.link.link import Link
-from colonnade_common.partition import Partition
-from colonnade_common.preparation import Preparation
-from colonnade_common.signals import Rows
-from colonnade_common.state import State
 from colonnade_common.storage.checkpoints import CheckpointStore
+from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Checkpoint, Checkpointed
 
 

@@ -4,8 +4,8 @@ import hmac
 import secrets
 from pathlib import Path
 
-from colonnade_common.files import write_atomically
 from colonnade_common.ring import Fixed
+from colonnade_common.storage.files import write_atomically
 
 TAG_BYTES = 16
 _KEY_FILE, _KEY_BYTES = "selection.key", 32

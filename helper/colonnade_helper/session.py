@@ -10,7 +10,7 @@ from colonnade_common.config.network import HELPER, SERVER, is_party_name
 from colonnade_common.errors import PeerError
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.listener import Caller
-from colonnade_common.watching import while_linked
+from colonnade_common.link.watching import while_linked
 from colonnade_common.wire.session_pb2 import MaskSeed, OpenSession, SessionOpened, TrafficReport
 from colonnade_helper.alignment import align
 from colonnade_helper.products import deal

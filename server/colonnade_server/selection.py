@@ -10,10 +10,10 @@ import numpy as np
 
 from colonnade_common.arrays import Floats, Indices, Mask
 from colonnade_common.config.network import SERVER
-from colonnade_common.config.select import SelectSettings
 from colonnade_common.errors import DataError
 from colonnade_common.link.link import gather
 from colonnade_common.link.tensors import pack
+from colonnade_common.models.selection.settings import SelectSettings
 from colonnade_common.ring import Fixed, decode
 from colonnade_common.statistics.candidates import BITS, MAX_SURVIVORS, CandidateColumns, inner_products
 from colonnade_common.tags import TAG_BYTES, column_tags

@@ -10,10 +10,10 @@ import polars as pl
 from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.job import Task
+from colonnade_common.data.partition import Partition
 from colonnade_common.link.link import Link, gather
-from colonnade_common.partition import Partition
-from colonnade_common.state import State
 from colonnade_common.storage.checkpoints import CheckpointStore
+from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Checkpoint, Checkpointed
 from colonnade_server.products import Products
 

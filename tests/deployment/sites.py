@@ -17,8 +17,8 @@ from colonnade.trial.provision import provision_folders
 from colonnade_common.certificates import Credentials
 from colonnade_common.config.loading import load_config, override, read_document, validate, write_document
 from colonnade_common.link.transcript import replay
-from colonnade_server.jobs.scoring import predict
-from colonnade_server.jobs.training import train
+from colonnade_server.jobs.score import predict
+from colonnade_server.jobs.train import train
 
 CLIENTS = ("lab", "bank")
 ROWS, UNSHARED = 600, 20

@@ -10,10 +10,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 from torch import nn
 
-from colonnade_common.config.splitnn import SharedTraining
-from colonnade_common.networks import mlp
+from colonnade_common.data.encoders import mlp
+from colonnade_common.models.network.open.schedule import batches
+from colonnade_common.models.network.settings import SharedTraining
 from colonnade_common.seeds import derive
-from colonnade_common.splitnn.schedule import batches
 from colonnade_common.storage.models import load_part
 from support import federation, synthetic_tables
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from colonnade_common.config.linear import LinearSettings
-from colonnade_common.partition import Partition
-from colonnade_common.state import from_bytes, to_bytes
+from colonnade_common.data.partition import Partition
+from colonnade_common.models.linear.settings import LinearSettings
+from colonnade_common.storage.state import from_bytes, to_bytes
 from colonnade_server.statistics.descent import Descent, Plan
 from selection.pooled import correlated, standardised
 

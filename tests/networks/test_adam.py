@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from colonnade_common.networks import FusedAdam, load_weights, mlp, weights_of
-from colonnade_common.state import from_bytes, to_bytes
+from colonnade_common.data.encoders import FusedAdam, load_weights, mlp, weights_of
+from colonnade_common.storage.state import from_bytes, to_bytes
 
 INPUTS = torch.randn(40, 5, generator=torch.Generator().manual_seed(0))
 

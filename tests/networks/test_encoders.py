@@ -6,10 +6,10 @@ from scipy.stats import entropy
 from torch import nn
 
 from colonnade_common.config.encoders import Encoder
+from colonnade_common.data.encoders import build_encoder, load_weights, mlp, weights_of
+from colonnade_common.data.encoders.ddsae import sparsity_penalty
 from colonnade_common.errors import ConfigError
-from colonnade_common.networks import build_encoder, load_weights, mlp, weights_of
-from colonnade_common.networks.ddsae import sparsity_penalty
-from colonnade_common.state import from_bytes, to_bytes
+from colonnade_common.storage.state import from_bytes, to_bytes
 
 parse = TypeAdapter(Encoder).validate_python
 
@@ -108,7 +108,7 @@ def test_denoising_beats_the_noisy_input(make, settings):
 
 @pytest.mark.parametrize(("make", "settings"), FORMS)
 def test_information_loss_is_held_out_error_over_variance(make, settings, monkeypatch):
-    monkeypatch.setattr("colonnade_common.signals._BATCH_CELLS", 900)  # several batches, the last one short
+    monkeypatch.setattr("colonnade_common.data.signals._BATCH_CELLS", 900)  # several batches, the last one short
     encoder, figures = pretrained(settings | {"epochs": 3}, make(256), make(100, 1))
     clean = encoder.scaled(torch.from_numpy(make(100, 1)))
     code = encoder.encode(clean)

@@ -7,9 +7,9 @@ import torch
 from scipy import stats
 
 from colonnade_common.config.federation import Federation
+from colonnade_common.data.partition import Partition
 from colonnade_common.errors import ConfigError, DataError
-from colonnade_common.partition import Partition
-from colonnade_server.label_privacy import KEY_FILE, protect
+from colonnade_server.labels.privacy import KEY_FILE, protect
 from colonnade_server.models.splitnn.objective import ResponseObjective
 
 ROWS = 6000

@@ -15,7 +15,7 @@ from colonnade_common.privacy import keep_probability, randomised_response
 from colonnade_common.privacy.codes import CodeNoise
 from colonnade_common.privacy.decorrelation import distance_correlation, penalty_gradient
 from colonnade_common.privacy.gradients import GradientNoise
-from colonnade_common.privacy.keys import lasting_key
+from colonnade_common.privacy.keys import stored_key
 from colonnade_common.privacy.response import debias
 
 LEVEL = 1e-6
@@ -57,7 +57,7 @@ def test_no_seed_repeats_the_noise():
 
 @pytest.fixture
 def key(tmp_path):
-    return lasting_key(tmp_path / "noise.key")
+    return stored_key(tmp_path / "noise.key")
 
 
 @pytest.mark.parametrize(("epsilon", "delta"), [(0.5, 1e-5), (8, 1e-5), (30, 1e-8)])

@@ -5,8 +5,8 @@ import pytest
 import scipy.io
 from scipy.stats import chisquare
 
-from colonnade_client.disclosure import Disclosure
-from colonnade_client.ledger import Ledger
+from colonnade_client.site.disclosure import Disclosure
+from colonnade_client.site.ledger import Ledger
 from colonnade_common.errors import DataError, PolicyError
 from colonnade_common.wire.products_pb2 import MaskedBlock, ShareBlock
 from selection.pooled import correlated, federation, kept, standardised

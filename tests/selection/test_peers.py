@@ -10,15 +10,15 @@ import polars as pl
 import pytest
 
 from colonnade_client import selection as client_selection
-from colonnade_client.ledger import Ledger
 from colonnade_client.models import linear as client_linear
 from colonnade_client.products import Products
+from colonnade_client.site.ledger import Ledger
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.network import NetworkSettings
 from colonnade_common.config.parties import ClientSettings
+from colonnade_common.data.partition import Partition
 from colonnade_common.errors import PeerError, PolicyError
 from colonnade_common.link.tensors import pack
-from colonnade_common.partition import Partition
 from colonnade_common.wire.linear_pb2 import LinearPlan, PartialScores
 from colonnade_common.wire.products_pb2 import MaskedBlock
 from colonnade_common.wire.selection_pb2 import Candidates, Eliminate, Kept, Screen, Survivors, SurvivorTags

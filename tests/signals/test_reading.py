@@ -7,9 +7,9 @@ from pydantic import ValidationError
 
 from colonnade_common.config.encoders import DdsaeSettings
 from colonnade_common.config.signal import SignalSettings
+from colonnade_common.data.encoders import build_encoder
+from colonnade_common.data.signals import batches, lead_moments, open_signals
 from colonnade_common.errors import DataError
-from colonnade_common.networks import build_encoder
-from colonnade_common.signals import batches, lead_moments, open_signals
 
 pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")  # wfdb's use of pandas
 
@@ -61,7 +61,7 @@ def test_views_of_an_array_compose(array):
 
 
 def test_moments_over_batches_equal_numpys(monkeypatch):
-    monkeypatch.setattr("colonnade_common.signals._BATCH_CELLS", 450)
+    monkeypatch.setattr("colonnade_common.data.signals._BATCH_CELLS", 450)
     means, variances = lead_moments(batches(VALUES + 1e8))
     assert means == pytest.approx(VALUES.mean(axis=(0, 2)) + 1e8, abs=1e-6)
     assert variances == pytest.approx(VALUES.var(axis=(0, 2)))

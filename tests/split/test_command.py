@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from colonnade.commands.split import split as command
 from colonnade_common.config.loading import load_config
+from colonnade_common.data.tables import read_table
 from colonnade_common.errors import ColonnadeError
-from colonnade_common.tables import read_table
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import check_estimator
 
 from colonnade_common.config.steps import Step
-from colonnade_common.state import from_bytes, to_bytes
-from colonnade_common.steps import Autoencoder, CorrelationFilter, EntropyFilter, MiFilter, Pca, StepChain
+from colonnade_common.data.steps import Autoencoder, CorrelationFilter, EntropyFilter, MiFilter, Pca, StepChain
+from colonnade_common.storage.state import from_bytes, to_bytes
 
 parse = TypeAdapter(list[Step]).validate_python
 STEPS = parse(
@@ -96,7 +96,7 @@ def test_a_chain_without_an_autoencoder_loads_neither_torch_nor_scikit_learn():
     script = """
 import sys, numpy
 from colonnade_common.config.steps import MiFilterSettings, PcaSettings
-from colonnade_common.steps import StepChain
+from colonnade_common.data.steps import StepChain
 StepChain.fit([MiFilterSettings(), PcaSettings()], numpy.eye(3), "abc", seed=0)
 print({"torch", "sklearn"} & set(sys.modules))
 """

@@ -6,8 +6,8 @@ from scipy.stats import entropy
 from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import normalized_mutual_info_score
 
-from colonnade_common.steps import CorrelationFilter, EntropyFilter, MiFilter, blocks, filters
-from colonnade_common.steps.information import BinnedColumns, quantile_bins
+from colonnade_common.data.steps import CorrelationFilter, EntropyFilter, MiFilter, blocks, filters
+from colonnade_common.data.steps.information import BinnedColumns, quantile_bins
 
 
 def related_columns(seed, rows=400, columns=14):

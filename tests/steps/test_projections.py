@@ -6,7 +6,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import scale
 
-from colonnade_common.steps import Autoencoder, Pca
+from colonnade_common.data.steps import Autoencoder, Pca
 
 
 @pytest.fixture(scope="module")

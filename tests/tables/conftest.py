@@ -1,7 +1,7 @@
 import pytest
 
 from colonnade_common.config.table import TableSettings
-from colonnade_common.tables import read_table
+from colonnade_common.data.tables import read_table
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 from sklearn.preprocessing import StandardScaler
 
-from colonnade_common.state import from_bytes, to_bytes
-from colonnade_common.tables import Cleaner, cleaner
+from colonnade_common.data.tables import Cleaner, cleaner
+from colonnade_common.storage.state import from_bytes, to_bytes
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -11,9 +11,9 @@ import polars as pl
 import pytest
 import xlsxwriter
 
+from colonnade_common.data.tables import limits, scan
+from colonnade_common.data.tables.formats import delimited
 from colonnade_common.errors import DataError
-from colonnade_common.tables import limits, scan
-from colonnade_common.tables.formats import delimited
 
 HEADER = ["id", "weight", "city", "seen"]
 ROWS = [

@@ -1,8 +1,8 @@
 import polars as pl
 import pytest
 
+from colonnade_common.data.tables import describe_ids
 from colonnade_common.errors import DataError
-from colonnade_common.tables import describe_ids
 
 REPEATED = "id,x\na,1\nb,2\n\n a ,3\n,4\n,5\n"
 

@@ -5,8 +5,8 @@ from datetime import datetime
 import polars as pl
 import pytest
 
+from colonnade_common.data.tables.formats import delimited
 from colonnade_common.errors import ConfigError, DataError
-from colonnade_common.tables.formats import delimited
 
 
 @pytest.fixture(autouse=True)

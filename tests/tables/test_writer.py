@@ -2,7 +2,7 @@ import csv
 
 import polars as pl
 
-from colonnade_common.tables import write_csv
+from colonnade_common.data.tables import write_csv
 
 FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(A1)", "'=1", '=HYPERLINK("x","y")']
 HARMLESS = ["-1.5", "+2", "007", "a=b", "'a", "<script>"]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import xgboost
 
-from colonnade_common.bins import Bins, Layout, quantile_edges
-from colonnade_common.state import from_bytes, to_bytes
+from colonnade_common.models.trees.bins import Bins, Layout, quantile_edges
+from colonnade_common.storage.state import from_bytes, to_bytes
 
 
 def sizes(column, most):

@@ -13,10 +13,10 @@ from colonnade_client import session as client_session
 from colonnade_client.models import trees as client_trees
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.request import Request
+from colonnade_common.data.partition import Partition
 from colonnade_common.errors import ConfigError, PeerError
 from colonnade_common.link.link import gather
 from colonnade_common.link.tensors import pack, unpack
-from colonnade_common.partition import Partition
 from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.wire.products_pb2 import MaskedBlock, ShareBlock
 from colonnade_common.wire.trees_pb2 import (

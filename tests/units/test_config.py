@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from colonnade_client.policy import agree_to_train
+from colonnade_client.site.policy import agree_to_train
 from colonnade_common.config.loading import load_config, parse_assignments, validate
 from colonnade_common.errors import ConfigError, PolicyError
 from colonnade_server.jobs.plan import training_request

@@ -5,9 +5,9 @@ from sklearn import metrics
 
 from colonnade_common.config.job import JobSettings
 from colonnade_common.errors import ConfigError, DataError
+from colonnade_server.labels.splits import split_rows
+from colonnade_server.labels.targets import read_targets
 from colonnade_server.metrics import measure
-from colonnade_server.splits import split_rows
-from colonnade_server.targets import read_targets
 
 
 def targets(cells, **settings):

@@ -4,14 +4,14 @@ import datetime
 from collections.abc import Iterator
 
 from colonnade.checks.findings import Finding
-from colonnade_client.policy import agree_to_train
+from colonnade_client.site.policy import agree_to_train
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.job import ModelName
 from colonnade_common.config.parties import ClientSettings
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.config.request import PINNABLE, Request
+from colonnade_common.data.tables.cells import quote_some
 from colonnade_common.errors import PolicyError
-from colonnade_common.tables.cells import quote_some
 
 # Each way of training: its model, and whether it is frozen.
 _WAYS: dict[str, tuple[ModelName, bool]] = {

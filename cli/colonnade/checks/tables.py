@@ -8,11 +8,11 @@ from colonnade.checks.findings import Finding
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.network import SERVER
 from colonnade_common.config.parties import ClientSettings
+from colonnade_common.data.signals import open_signals
+from colonnade_common.data.tables import Table, describe_ids, read_table
+from colonnade_common.data.tables.cells import count
 from colonnade_common.errors import ColonnadeError
-from colonnade_common.signals import open_signals
-from colonnade_common.tables import Table, describe_ids, read_table
-from colonnade_common.tables.cells import count
-from colonnade_server.jobs.labelled import LabelledTable
+from colonnade_server.labels.table import LabelledTable
 
 
 def check_tables(config: Federation, party: str) -> Iterator[Finding]:

@@ -33,9 +33,9 @@ def client(
     out.mkdir(parents=True, exist_ok=True)
     prepare_process(name, insecure=insecure)
 
-    from colonnade_client.jobs.service import serve, serve_once
-    from colonnade_client.jobs.site import Site
-    from colonnade_client.ledger import LEDGER, Ledger
+    from colonnade_client.service import serve, serve_once
+    from colonnade_client.site.ledger import LEDGER, Ledger
+    from colonnade_client.site.site import Site
 
     site = Site(
         name=name,

@@ -33,7 +33,7 @@ def predict(
         prepare_process("server", insecure=insecure)
 
         from colonnade.runs import server_folder
-        from colonnade_server.jobs import scoring
+        from colonnade_server.jobs import score as scoring
 
         async def role() -> None:
             config = load_config(file, settings)

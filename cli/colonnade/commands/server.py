@@ -27,7 +27,7 @@ def server(
     from colonnade.report import write_report
     from colonnade.runs import load_run
     from colonnade_common.config.loading import load_config, parse_assignments
-    from colonnade_server.jobs.training import train
+    from colonnade_server.jobs.train import train
 
     async def role() -> None:
         config = load_config(file, parse_assignments(assignments or []))

@@ -71,8 +71,8 @@ def split(
 
     from colonnade.splitting import split_table
     from colonnade_common.config.table import TableSettings
+    from colonnade_common.data.tables.cells import count, quote_some
     from colonnade_common.errors import ConfigError
-    from colonnade_common.tables.cells import count, quote_some
 
     form = {
         "header": not no_header,

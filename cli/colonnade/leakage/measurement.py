@@ -20,9 +20,9 @@ from colonnade.runs import Run
 from colonnade.trial import Config, Trial
 from colonnade.trial.inputs import resolve
 from colonnade_common.arrays import Floats
-from colonnade_common.files import write_json
 from colonnade_common.link.transcript import replay
 from colonnade_common.storage import folders
+from colonnade_common.storage.files import write_json
 
 RESULT = "leakage.json"
 FORMAT = 1

@@ -17,15 +17,15 @@ from colonnade_common.config.loading import read_document
 from colonnade_common.config.network import SERVER
 from colonnade_common.config.parties import ClientSettings
 from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.data.preparation import Preparation
+from colonnade_common.data.signals import Rows, batches, open_signals
+from colonnade_common.data.tables import Cleaner, Table, read_table
 from colonnade_common.errors import DataError
-from colonnade_common.preparation import Preparation
-from colonnade_common.signals import Rows, batches, open_signals
-from colonnade_common.state import State
 from colonnade_common.storage import folders
 from colonnade_common.storage.models import load_part
-from colonnade_common.tables import Cleaner, Table, read_table
-from colonnade_server.jobs.labelled import LabelledTable
-from colonnade_server.label_privacy import protect
+from colonnade_common.storage.state import State
+from colonnade_server.labels.privacy import protect
+from colonnade_server.labels.table import LabelledTable
 
 SIGNAL = "(signal)"
 MAX_COLUMNS = 100  # of a wider table, an even sample is attacked, and every excluded column

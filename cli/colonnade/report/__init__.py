@@ -7,7 +7,7 @@ path or name of a feature column.
 from pathlib import Path
 
 from colonnade.report.records import read_predictions, read_record
-from colonnade_common.files import write_atomically
+from colonnade_common.storage.files import write_atomically
 
 
 def write_report(server_folder: Path) -> Path:

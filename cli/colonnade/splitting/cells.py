@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from colonnade_common.tables import Table
-from colonnade_common.tables.cells import stack
-from colonnade_common.tables.limits import BLOCK_CELLS
+from colonnade_common.data.tables import Table
+from colonnade_common.data.tables.cells import stack
+from colonnade_common.data.tables.limits import BLOCK_CELLS
 
 
 def plain_cells(table: Table) -> dict[str, pl.Series]:

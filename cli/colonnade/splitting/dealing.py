@@ -12,10 +12,10 @@ import polars as pl
 from colonnade.splitting import sharding
 from colonnade.splitting.information import levels
 from colonnade_common.arrays import Indices
+from colonnade_common.data.tables import Table
+from colonnade_common.data.tables.cells import count, quote, quote_some
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.seeds import derive
-from colonnade_common.tables import Table
-from colonnade_common.tables.cells import count, quote, quote_some
 
 Method = Literal["contiguous", "random", "score"]
 

@@ -9,7 +9,7 @@ from colonnade.splitting.dealing import Party
 from colonnade.splitting.labels import Target
 from colonnade_common.config.loading import Document
 from colonnade_common.config.table import TableSettings
-from colonnade_common.tables.cleaner import type_of
+from colonnade_common.data.tables.cleaner import type_of
 
 # In the default batches, a small table would give the network too few steps to learn.
 _SMALL_TABLE_ROWS, _SMALL_BATCH = 1000, 32

@@ -16,14 +16,14 @@ from colonnade.splitting.document import federation_document
 from colonnade.splitting.identifiers import identifies_rows, shuffled_ids, unused_id_name
 from colonnade.splitting.labels import describe_target
 from colonnade_common.config.table import TableSettings
+from colonnade_common.data.tables import read_whole, write_csv
+from colonnade_common.data.tables.cells import quote
+from colonnade_common.data.tables.cleaner import type_of
+from colonnade_common.data.tables.formats import open_source
+from colonnade_common.data.tables.header import Header
 from colonnade_common.errors import ConfigError
-from colonnade_common.files import write_atomically
 from colonnade_common.seeds import derive
-from colonnade_common.tables import read_whole, write_csv
-from colonnade_common.tables.cells import quote
-from colonnade_common.tables.cleaner import type_of
-from colonnade_common.tables.formats import open_source
-from colonnade_common.tables.header import Header
+from colonnade_common.storage.files import write_atomically
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from colonnade_common.data.tables.cells import quote, quote_some
 from colonnade_common.errors import ConfigError, DataError
-from colonnade_common.tables.cells import quote, quote_some
 
 _SELF_EVIDENT = ({"0", "1"}, {"false", "true"}, {"no", "yes"})
 

@@ -10,7 +10,7 @@ from colonnade_common.config.federation import Federation
 from colonnade_common.config.loading import Document, write_document
 from colonnade_common.config.network import HELPER, SERVER
 from colonnade_common.errors import ConfigError
-from colonnade_common.files import write_atomically
+from colonnade_common.storage.files import write_atomically
 
 _DAYS = 90
 _TABLES = ("data", "predict_data")

@@ -15,20 +15,20 @@ Order = dict[str, Any]
 async def server(order: Order, dismissed: asyncio.Event) -> None:
     config, credentials = _settings(order)
     if "model" in order:
-        from colonnade_server.jobs.scoring import predict
+        from colonnade_server.jobs.score import predict
 
         await predict(config, Path(order["model"]), Path(order["out"]), credentials)
     else:
-        from colonnade_server.jobs.training import train
+        from colonnade_server.jobs.train import train
 
         await train(config, Path(order["out"]), credentials, home=Path(order["home"]), restart=True)
 
 
 async def client(order: Order, dismissed: asyncio.Event) -> None:
-    from colonnade_client.jobs.service import serve_offer, wait_for_offer
-    from colonnade_client.jobs.site import Site
-    from colonnade_client.ledger import LEDGER, Ledger
     from colonnade_client.models import load_model
+    from colonnade_client.service import serve_offer, wait_for_offer
+    from colonnade_client.site.ledger import LEDGER, Ledger
+    from colonnade_client.site.site import Site
 
     config, credentials = _settings(order)
     load_model(order["preload"])  # while the server loads its own

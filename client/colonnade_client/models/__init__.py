@@ -9,9 +9,9 @@ import polars as pl
 from colonnade_client.session import Session
 from colonnade_common.config.job import ModelName
 from colonnade_common.config.parties import ClientSettings
+from colonnade_common.data.signals import Rows
 from colonnade_common.link.link import Link
-from colonnade_common.signals import Rows
-from colonnade_common.state import State
+from colonnade_common.storage.state import State
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,15 @@ from colonnade_client.models import Trained
 from colonnade_client.session import Session
 from colonnade_common.arrays import Floats
 from colonnade_common.config.parties import ClientSettings
+from colonnade_common.data.signals import Rows
 from colonnade_common.errors import PolicyError
 from colonnade_common.link.link import Link
 from colonnade_common.link.tensors import pack
 from colonnade_common.ring import Fixed, decode
 from colonnade_common.ring.arithmetic import blocks
-from colonnade_common.signals import Rows
-from colonnade_common.state import State
 from colonnade_common.statistics.block import GRADIENT, Block, Predictor, affordable_memory, fractional_bits
 from colonnade_common.statistics.columns import Scaled
+from colonnade_common.storage.state import State
 from colonnade_common.wire.linear_pb2 import LinearFinish, LinearPlan, LinearSlope, LinearStep, PartialScores
 
 

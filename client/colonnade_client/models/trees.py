@@ -12,17 +12,17 @@ import polars as pl
 
 from colonnade_client.models import Trained
 from colonnade_client.session import Session
-from colonnade_common.bins import SCORING_ROWS, Binned, Bins, Layout, Splits
 from colonnade_common.config.parties import ClientSettings
-from colonnade_common.config.trees import MAX_BINS
+from colonnade_common.data.partition import Partition
+from colonnade_common.data.signals import Rows
 from colonnade_common.link.link import Link
 from colonnade_common.link.tensors import pack
-from colonnade_common.partition import Partition
+from colonnade_common.models.trees.bins import SCORING_ROWS, Binned, Bins, Layout, Splits
+from colonnade_common.models.trees.settings import MAX_BINS
 from colonnade_common.privacy import randomised_response
 from colonnade_common.ring.arithmetic import blocks
 from colonnade_common.ring.operands import Indicators
-from colonnade_common.signals import Rows
-from colonnade_common.state import State
+from colonnade_common.storage.state import State
 from colonnade_common.wire.link_pb2 import Tensor
 from colonnade_common.wire.trees_pb2 import (
     BinLayout,

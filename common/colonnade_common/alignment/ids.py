@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Array, Indices
+from colonnade_common.data.tables import describe_ids
 from colonnade_common.errors import DataError
-from colonnade_common.tables import describe_ids
 
 KEY_BYTES = 32
 _CHUNK = 1 << 14

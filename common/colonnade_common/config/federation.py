@@ -6,7 +6,6 @@ from pydantic import Field, field_validator, model_validator
 
 from colonnade_common.config.base import Settings
 from colonnade_common.config.job import JobSettings
-from colonnade_common.config.linear import LinearSettings
 from colonnade_common.config.network import (
     HELPER,
     SERVER,
@@ -17,10 +16,11 @@ from colonnade_common.config.network import (
 )
 from colonnade_common.config.parties import ClientSettings, HelperSettings, ServerSettings
 from colonnade_common.config.privacy import LabelPrivacy
-from colonnade_common.config.select import SelectSettings
-from colonnade_common.config.splitnn import SplitnnSettings
-from colonnade_common.config.trees import TreesSettings
 from colonnade_common.errors import ConfigError
+from colonnade_common.models.linear.settings import LinearSettings
+from colonnade_common.models.network.settings import SplitnnSettings
+from colonnade_common.models.selection.settings import SelectSettings
+from colonnade_common.models.trees.settings import TreesSettings
 
 MAX_CLIENTS = 64
 

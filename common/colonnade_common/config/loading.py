@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 
 from colonnade_common.config.federation import Federation
 from colonnade_common.errors import ConfigError
-from colonnade_common.files import write_atomically
+from colonnade_common.storage.files import write_atomically
 
 Document = dict[str, Any]
 

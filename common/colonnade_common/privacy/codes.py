@@ -14,7 +14,7 @@ import numpy as np
 
 from colonnade_common.arrays import Floats
 from colonnade_common.privacy.randomness import normal_from
-from colonnade_common.state import State
+from colonnade_common.storage.state import State
 
 # Two clipped codes lie in the unit ball, so replacing a row moves its code by at most this.
 SENSITIVITY = 2.0

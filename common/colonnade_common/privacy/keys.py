@@ -11,7 +11,7 @@ from colonnade_common.errors import ConfigError, DataError
 KEY_BYTES = 32
 
 
-def lasting_key(path: Path) -> bytes:
+def stored_key(path: Path) -> bytes:
     """Return the key in `path`. The first call draws it from the operating system, and returns once it is on disk."""
     try:
         if not path.exists():

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from colonnade_common.arrays import Floats
-from colonnade_common.state import State
 from colonnade_common.statistics.columns import Scaled, Scaling, row_blocks
+from colonnade_common.storage.state import State
 
 # Every party numbers its vectors alike: these two, then a ring of (step, change of gradient) pairs.
 POINT, GRADIENT = 0, 1

@@ -6,8 +6,8 @@ from pathlib import Path
 from safetensors import SafetensorError
 
 from colonnade_common.errors import DataError
-from colonnade_common.files import write_atomically
-from colonnade_common.state import State, from_bytes, to_bytes
+from colonnade_common.storage.files import write_atomically
+from colonnade_common.storage.state import State, from_bytes, to_bytes
 
 FORMAT = 1
 STAGES = ("start", "prepare", "select", "bins", "train")

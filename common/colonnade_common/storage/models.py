@@ -10,8 +10,8 @@ import safetensors.numpy
 
 from colonnade_common.config.job import ModelName
 from colonnade_common.errors import DataError
-from colonnade_common.files import write_atomically, write_json
-from colonnade_common.state import State, combine, separate
+from colonnade_common.storage.files import write_atomically, write_json
+from colonnade_common.storage.state import State, combine, separate
 
 FORMAT = 1
 _MANIFEST, _OUTLINE, _ARRAYS = "manifest.json", "model.json", "arrays.safetensors"

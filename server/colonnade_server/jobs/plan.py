@@ -6,7 +6,7 @@ import json
 from colonnade_common.config.federation import Federation, require
 from colonnade_common.config.request import PINNABLE, Request
 from colonnade_common.errors import ConfigError
-from colonnade_server.label_privacy import check_label_defences
+from colonnade_server.labels.privacy import check_label_defences
 
 
 def check_plan(config: Federation) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Protocol, cast
 from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.job import ModelName
 from colonnade_common.link.link import Link
-from colonnade_common.state import State
+from colonnade_common.storage.state import State
 from colonnade_server.session import Session
 
 

@@ -15,8 +15,8 @@ from colonnade_common.link.tensors import pack
 from colonnade_common.progress import progress
 from colonnade_common.ring import Fixed
 from colonnade_common.ring.arithmetic import blocks
-from colonnade_common.state import State
 from colonnade_common.statistics.block import Predictor, fractional_bits
+from colonnade_common.storage.state import State
 from colonnade_common.wire.linear_pb2 import LinearFinish, LinearPlan, LinearSlope, LinearStep, PartialScores
 from colonnade_server.models import Scores, Scoring, Trained
 from colonnade_server.products import MaskedMatrix

@@ -8,11 +8,11 @@ import numpy as np
 
 from colonnade_common.arrays import Floats
 from colonnade_common.config.job import Task
-from colonnade_common.config.linear import LinearSettings
-from colonnade_common.partition import Partition
-from colonnade_common.state import State
+from colonnade_common.data.partition import Partition
+from colonnade_common.models.linear.settings import LinearSettings
 from colonnade_common.statistics.block import GRADIENT, Block, affordable_memory
 from colonnade_common.statistics.columns import row_blocks
+from colonnade_common.storage.state import State
 from colonnade_server.losses import mean_loss, probabilities
 from colonnade_server.statistics.lbfgs import Search
 

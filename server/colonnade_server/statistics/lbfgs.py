@@ -6,8 +6,8 @@ import numpy as np
 
 from colonnade_common.arrays import Floats
 from colonnade_common.config.job import Task
-from colonnade_common.state import State
 from colonnade_common.statistics.block import GRADIENT, POINT, advance, pair_slots, vector_count
+from colonnade_common.storage.state import State
 from colonnade_server.losses import probabilities
 
 _LINE_STEPS = 40

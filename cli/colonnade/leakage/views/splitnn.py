@@ -13,13 +13,13 @@ from colonnade.leakage.views import Received, View
 from colonnade_client.models.splitnn.embedding import embeddings, saved_encoder
 from colonnade_common.arrays import Array, Floats, Indices
 from colonnade_common.config.network import SERVER
-from colonnade_common.config.splitnn import SharedTraining
 from colonnade_common.errors import PeerError
 from colonnade_common.link.link import Link
 from colonnade_common.link.tensors import unpack
-from colonnade_common.splitnn import schedule
-from colonnade_common.splitnn.codec import decode
-from colonnade_common.splitnn.learners import BLOCK_ROWS
+from colonnade_common.models.network.open import schedule
+from colonnade_common.models.network.open.codec import decode
+from colonnade_common.models.network.open.learners import BLOCK_ROWS
+from colonnade_common.models.network.settings import SharedTraining
 from colonnade_common.wire.link_pb2 import Tensor
 from colonnade_common.wire.splitnn_pb2 import Embed, Embedding, Gradient, TrainingPlan, Turn
 

@@ -14,10 +14,10 @@ from colonnade.leakage.attacks.bins import Equations, histogram_attack, response
 from colonnade.leakage.truth import ClientTruth, Truth
 from colonnade.leakage.views import BinLeak, Received, View
 from colonnade_common.arrays import Floats, Indices, Mask
-from colonnade_common.bins import Binned, Bins, Layout, Splits
 from colonnade_common.config.network import SERVER
-from colonnade_common.config.trees import TreesSettings
 from colonnade_common.link.tensors import unpack
+from colonnade_common.models.trees.bins import Binned, Bins, Layout, Splits
+from colonnade_common.models.trees.settings import TreesSettings
 from colonnade_common.privacy.response import debias
 from colonnade_common.wire.trees_pb2 import RandomisedBins, Sides, SidesRequest
 from colonnade_server.models.trees.forest import LEAF, Node, Tree, predict, trees_from_state

@@ -9,12 +9,12 @@ import torch
 from colonnade_client.models.splitnn.embedding import embeddings
 from colonnade_client.session import Session
 from colonnade_common.arrays import Floats
-from colonnade_common.networks import EncoderNetwork
+from colonnade_common.data.encoders import EncoderNetwork
+from colonnade_common.data.signals import Rows
+from colonnade_common.models.network.open.learners import Learner, check_finite
 from colonnade_common.privacy.codes import CodeNoise
 from colonnade_common.privacy.decorrelation import penalty_gradient
-from colonnade_common.privacy.keys import lasting_key
-from colonnade_common.signals import Rows
-from colonnade_common.splitnn.learners import Learner, check_finite
+from colonnade_common.privacy.keys import stored_key
 
 _WARM_UP_STEPS = 500
 
@@ -25,7 +25,7 @@ def fit_code_noise(session: Session, encoder: EncoderNetwork | None) -> CodeNois
         return None
     codes = check_finite(np.concatenate(list(embeddings(encoder, session.features.train, session.site.device))))
     # Beside the checkpoints, so that a resumed job sends the same codes again.
-    key = lasting_key(session.checkpoints.store.folder / "code-noise.key")
+    key = stored_key(session.checkpoints.store.folder / "code-noise.key")
     return CodeNoise.fit(codes, epsilon=privacy.code_epsilon, delta=privacy.code_delta, key=key)
 
 

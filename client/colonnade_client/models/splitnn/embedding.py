@@ -8,17 +8,17 @@ import polars as pl
 from colonnade_client.session import Session
 from colonnade_common.arrays import Floats
 from colonnade_common.config.parties import ClientSettings, Encoding
-from colonnade_common.config.splitnn import Codec
+from colonnade_common.data.encoders import EncoderNetwork, build_encoder, load_weights
+from colonnade_common.data.signals import Rows
+from colonnade_common.data.steps.projections import Projection
 from colonnade_common.errors import DataError, PolicyError
 from colonnade_common.link.link import Link
-from colonnade_common.networks import EncoderNetwork, build_encoder, load_weights
+from colonnade_common.models.network.open.codec import encode
+from colonnade_common.models.network.open.learners import BLOCK_ROWS, check_finite, outputs
+from colonnade_common.models.network.settings import Codec
 from colonnade_common.privacy.codes import CodeNoise
 from colonnade_common.seeds import derive
-from colonnade_common.signals import Rows
-from colonnade_common.splitnn.codec import encode
-from colonnade_common.splitnn.learners import BLOCK_ROWS, check_finite, outputs
-from colonnade_common.state import State
-from colonnade_common.steps.projections import Projection
+from colonnade_common.storage.state import State
 from colonnade_common.wire.splitnn_pb2 import Embedding
 
 

@@ -18,16 +18,16 @@ from colonnade_client.models.splitnn.embedding import (
     with_noise,
 )
 from colonnade_client.session import Session
-from colonnade_common.config.splitnn import SharedTraining
+from colonnade_common.data.encoders import load_weights, weights_of
 from colonnade_common.errors import DataError
-from colonnade_common.networks import load_weights, weights_of
+from colonnade_common.models.network.open import schedule
+from colonnade_common.models.network.open.codec import decode, encode
+from colonnade_common.models.network.open.learners import check_finite, learner_for
+from colonnade_common.models.network.settings import SharedTraining
 from colonnade_common.privacy.codes import CodeNoise
 from colonnade_common.progress import progress
 from colonnade_common.seeds import derive
-from colonnade_common.splitnn import schedule
-from colonnade_common.splitnn.codec import decode, encode
-from colonnade_common.splitnn.learners import check_finite, learner_for
-from colonnade_common.state import State
+from colonnade_common.storage.state import State
 from colonnade_common.wire.relay_pb2 import HandOver, Parcel
 from colonnade_common.wire.splitnn_pb2 import (
     Cut,

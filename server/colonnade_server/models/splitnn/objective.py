@@ -7,8 +7,8 @@ import numpy as np
 
 from colonnade_common.arrays import Floats, Indices
 from colonnade_common.config.job import Task
+from colonnade_common.data.tables.cells import quote, quote_some
 from colonnade_common.errors import ConfigError
-from colonnade_common.tables.cells import quote, quote_some
 from colonnade_server.losses import mean_loss, probabilities
 from colonnade_server.session import Session
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from colonnade_common.arrays import Floats
 from colonnade_common.link.link import gather
-from colonnade_common.splitnn.learners import check_finite
-from colonnade_common.state import State
+from colonnade_common.models.network.open.learners import check_finite
+from colonnade_common.storage.state import State
 from colonnade_server.models import Scores, Scoring
 from colonnade_server.models.splitnn.inputs import collect
 from colonnade_server.models.splitnn.network import Network

@@ -11,13 +11,13 @@ import torch
 from colonnade_common.arrays import Floats, Indices
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.tensors import pack
+from colonnade_common.models.network.open import schedule
+from colonnade_common.models.network.open.codec import decode, encode
+from colonnade_common.models.network.open.learners import check_finite, learner_for
 from colonnade_common.privacy.gradients import GradientNoise
 from colonnade_common.progress import progress
 from colonnade_common.seeds import derive
-from colonnade_common.splitnn import schedule
-from colonnade_common.splitnn.codec import decode, encode
-from colonnade_common.splitnn.learners import check_finite, learner_for
-from colonnade_common.state import State
+from colonnade_common.storage.state import State
 from colonnade_common.wire.splitnn_pb2 import Cut, Embedding, FinishTraining, Gradient, KeepBest, TrainingPlan, Turn
 from colonnade_server.models import Trained
 from colonnade_server.models.splitnn.inputs import Input, turns

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from colonnade_common.arrays import Floats, Mask
-from colonnade_common.state import State
+from colonnade_common.storage.state import State
 
 LEAF = -1
 

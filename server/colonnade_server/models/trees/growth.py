@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from colonnade_common.arrays import Indices, Mask
-from colonnade_common.config.trees import TreesSettings
 from colonnade_common.link.link import gather
+from colonnade_common.models.trees.settings import TreesSettings
 from colonnade_server.models.trees.forest import Node, Tree
 from colonnade_server.models.trees.gradients import Gradients, Sums
 from colonnade_server.models.trees.histograms import Best

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from colonnade_common.arrays import Floats, Indices, Mask
-from colonnade_common.bins import Binned, Layout, Splits
-from colonnade_common.config.trees import TreesSettings
+from colonnade_common.models.trees.bins import Binned, Layout, Splits
+from colonnade_common.models.trees.settings import TreesSettings
 from colonnade_common.ring.arithmetic import blocks
 from colonnade_server.models.trees.gradients import Sums
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from colonnade_common.bins import Layout
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.link.link import gather
+from colonnade_common.models.trees.bins import Layout
 from colonnade_common.ring.arithmetic import MAX_COLUMNS, blocks
 from colonnade_common.wire.trees_pb2 import BinLayout, BinRequest, RandomisedBins, SendBins
 from colonnade_server.models.trees.owners import MaskedOwner, OpenOwner, Owner

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from colonnade_common.arrays import Indices, Mask
-from colonnade_common.bins import Binned, Layout, Splits
 from colonnade_common.errors import PeerError
 from colonnade_common.link.tensors import pack
+from colonnade_common.models.trees.bins import Binned, Layout, Splits
 from colonnade_common.ring.operands import Grouped
 from colonnade_common.wire.trees_pb2 import HistogramRequest, Sides, SidesRequest
 from colonnade_server.models.trees.gradients import Sums

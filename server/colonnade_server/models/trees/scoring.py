@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from colonnade_common.arrays import Floats, Mask
-from colonnade_common.bins import SCORING_ROWS, Bins
-from colonnade_common.state import State
+from colonnade_common.models.trees.bins import SCORING_ROWS, Bins
+from colonnade_common.storage.state import State
 from colonnade_common.wire.trees_pb2 import Sides
 from colonnade_server.models import Scores, Scoring
 from colonnade_server.models.trees.forest import Tree, predict, trees_from_state

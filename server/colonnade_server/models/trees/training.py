@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from colonnade_common.arrays import Floats, Indices, Mask
-from colonnade_common.bins import Bins, Splits
 from colonnade_common.config.network import SERVER
-from colonnade_common.config.trees import TreesSettings
 from colonnade_common.link.link import gather
 from colonnade_common.link.tensors import pack
+from colonnade_common.models.trees.bins import Bins, Splits
+from colonnade_common.models.trees.settings import TreesSettings
 from colonnade_common.progress import progress
 from colonnade_common.seeds import derive
-from colonnade_common.state import State
+from colonnade_common.storage.state import State
 from colonnade_common.wire.trees_pb2 import ForestDone, RoundDone
 from colonnade_server.losses import mean_loss
 from colonnade_server.models import Trained

@@ -1,0 +1,119 @@
+"""The client as a long-running process. It only dials out, and outlives a job that fails."""
+
+import asyncio
+import gc
+import logging
+import math
+import re
+
+from pydantic import ValidationError
+
+from colonnade_client.jobs.attempt import Visit
+from colonnade_client.jobs.score import predict
+from colonnade_client.jobs.train import train
+from colonnade_client.site.entry import JobEntry
+from colonnade_client.site.site import Site
+from colonnade_common.config.network import SERVER
+from colonnade_common.config.request import Request
+from colonnade_common.errors import ColonnadeError, LinkLostError
+from colonnade_common.link.dialler import Dialler, keep_dialling
+from colonnade_common.link.link import Link
+from colonnade_common.link.peers import dialler
+from colonnade_common.wire.job_pb2 import Offer
+
+log = logging.getLogger(__name__)
+
+_JOB_ID = re.compile("[0-9a-f]{32}")  # it names a folder
+
+
+async def serve(site: Site) -> None:
+    """Serve job after job, until cancelled."""
+    config, complaint = site.read_config(), ""
+    # Faults that stop it from dialling at all end it now, while someone is watching.
+    dialler(config, site.read_credentials(config), name=site.name, peer=SERVER)
+    while True:
+        try:
+            await serve_offer(site, *await wait_for_offer(site, seconds=None))
+            complaint = ""
+        except LinkLostError as interruption:
+            log.warning("%s Dialling again.", interruption)
+        except ColonnadeError as error:
+            # A client that is not on the roster hears so at every dial.
+            if str(error) != complaint:
+                log.warning("%s", complaint := str(error))
+            await asyncio.sleep(config.network.redial_seconds)
+        except Exception:
+            log.exception("The job failed unexpectedly.")
+        gc.collect()
+
+
+async def serve_once(site: Site) -> None:
+    """Serve one job to its end, through any interruptions."""
+    seconds = None
+    while True:
+        try:
+            return await serve_offer(site, *await wait_for_offer(site, seconds=seconds))
+        except LinkLostError as interruption:
+            seconds = site.read_config().network.rejoin_seconds
+            if not seconds:
+                raise
+            log.warning("%s Dialling again for up to %g s.", interruption, seconds)
+
+
+async def wait_for_offer(site: Site, *, seconds: float | None) -> tuple[str, Link, Offer]:
+    """Return who offers a job, the link and the offer. Each stretch of dialling may last `seconds`, or for ever."""
+    server: Dialler
+
+    def to_server() -> Dialler:
+        nonlocal server
+        config = site.read_config()
+        server = dialler(config, site.read_credentials(config), name=site.name, peer=SERVER)
+        return server
+
+    while True:
+        link = await keep_dialling(to_server, seconds=seconds)
+        log.info("Connected to the server, and waiting for a job.")
+        try:
+            offer = await link.receive(Offer, seconds=math.inf)
+            if not _JOB_ID.fullmatch(offer.job) or (offer.model_job and not _JOB_ID.fullmatch(offer.model_job)):
+                raise link.violation("a job ID that is not 32 hexadecimal digits")
+            who = server.certificate_name if server.credentials else "a server without a certificate"
+            return f"{who} at {server.address}", link, offer
+        except LinkLostError:
+            await link.close()
+            await asyncio.sleep(min(0.1, server.network.redial_seconds))
+        except BaseException as error:
+            await link.close(error)
+            raise
+
+
+async def serve_offer(site: Site, asked_by: str, link: Link, offer: Offer) -> None:
+    note = JobEntry(site.ledger, offer, link, asked_by=asked_by)
+    request: Request | None = None
+    visit: Visit | None = None
+    failure: BaseException | None = None
+    try:
+        request = _request_in(offer, link)
+        # The file may have changed while this client waited.
+        visit = Visit(site, site.read_config(), link, offer, note)
+        await (train if request.kind == "train" else predict)(visit, request)
+    except BaseException as error:
+        failure = error
+        raise
+    finally:
+        try:
+            log.info("Job %s: %s.", offer.job, note.end(request, failure))
+        finally:
+            await link.close(failure)
+            if visit:
+                await visit.leave_helper(failure)
+
+
+def _request_in(offer: Offer, link: Link) -> Request:
+    try:
+        request = Request.model_validate_json(offer.request)
+    except ValidationError:
+        raise link.violation("a request that this release does not allow") from None
+    if (request.kind == "predict") != bool(offer.model_job):
+        raise link.violation("a scoring job without a model, or a training job with one")
+    return request

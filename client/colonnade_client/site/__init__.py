@@ -1,0 +1,1 @@
+"""What a site decides and keeps from job to job."""

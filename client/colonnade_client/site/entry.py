@@ -1,0 +1,52 @@
+"""What the ledger says of one attempt at a job: the decision, and then how it ended."""
+
+import asyncio
+from typing import Any
+
+from colonnade_client.site.ledger import Ledger
+from colonnade_common.config.request import Request
+from colonnade_common.errors import ColonnadeError, LinkLostError, PolicyError
+from colonnade_common.link.link import Link
+from colonnade_common.link.traffic import summarise
+from colonnade_common.wire.job_pb2 import Offer
+
+
+class JobEntry:
+    def __init__(self, ledger: Ledger, offer: Offer, link: Link, *, asked_by: str) -> None:
+        self.links = [link]
+        self.rows = 0  # that this site shares in the job
+        self._ledger, self._offer, self._asked_by = ledger, offer, asked_by
+        self._decided = False
+
+    def decide(self, decision: str, request: Request | None) -> None:
+        asked = request.model_dump(mode="json", exclude={"unset"}) if request else {}
+        model_job = {"model_job": self._offer.model_job} if self._offer.model_job else {}
+        self._ledger.append(
+            "offer", job=self._offer.job, asked_by=self._asked_by, decision=decision, **asked, **model_job
+        )
+        self._decided = True
+
+    def end(self, request: Request | None, error: BaseException | None) -> str:
+        """Record the outcome, and return it as a word."""
+        status = "finished" if error is None else "failed"
+        if isinstance(error, LinkLostError | asyncio.CancelledError):
+            status = "interrupted"
+        elif isinstance(error, PolicyError) and error is not self.links[0].failure:
+            status = "refused"
+        if not self._decided:
+            self.decide(status, request)
+        flows = [flow for link in self.links for flow in link.flows()]
+        sent = sum(flow.payload_bytes for flow in flows if flow.sender == self.links[0].local)
+        self._ledger.append(
+            "end",
+            job=self._offer.job,
+            status=status,
+            reason=str(error) if isinstance(error, ColonnadeError) else None,
+            rows=self.rows,
+            bytes_sent=sent,
+            bytes_received=sum(flow.payload_bytes for flow in flows) - sent,
+        )
+        return status
+
+    def wire(self) -> dict[str, Any]:
+        return summarise(flow for link in self.links for flow in link.flows())

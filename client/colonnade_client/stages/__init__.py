@@ -1,0 +1,1 @@
+"""The steps from which a client's jobs are composed."""

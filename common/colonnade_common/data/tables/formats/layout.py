@@ -1,0 +1,63 @@
+"""Finding the table among the titles and totals that people put around it."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import polars as pl
+
+from colonnade_common.data.tables.cells import SPACES, count, quote, trim
+from colonnade_common.data.tables.formats.source import Source
+
+SAMPLE_ROWS = 50
+
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
+_TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|sum:?|summe|gesamt|average|mean", re.IGNORECASE)
+
+
+def is_blank(row: Sequence[str]) -> bool:
+    return not "".join(row).strip(SPACES)
+
+
+def _filled(row: Sequence[str]) -> set[int]:
+    return {position for position, cell in enumerate(row) if cell.strip(SPACES)}
+
+
+def _title_rows(rows: Sequence[Sequence[str]], *, header: bool) -> int:
+    if not header:
+        return next((index for index, row in enumerate(rows) if len(row) > 1), 0)
+    filled = [_filled(row) for row in rows]
+    for index, own in enumerate(filled[:-1]):
+        used = set().union(*filled[index + 1 :])
+        # Pandas and R leave the first column unnamed.
+        if not used - own - {min(used)} and (len(own) > 1 or len(used) <= 2):
+            return index
+        fuller_header_follows = any(
+            len(filled[later]) > len(own) and not any(_NUMBER.fullmatch(cell.strip()) for cell in rows[later])
+            for later in range(index + 1, min(index + 10, len(rows)))
+        )
+        if len(own) > len(used) / 2 and not fuller_header_follows:
+            return index
+    return 0
+
+
+def find_header(source: Source, rows: Sequence[Sequence[str]]) -> tuple[list[str], int]:
+    """Return the column names, and how many of `rows` (the first that are not blank) precede the data."""
+    if not rows:
+        raise source.fault("is empty. Export it again.")
+    titles = 0 if source.form.skip_rows is not None else _title_rows(rows, header=source.form.header)
+    if titles:
+        source.notes.append(f"Skipped {count(titles, source.unit)} above the table in {source.path.name}.")
+    if not source.form.header:
+        return [f"column_{position + 1}" for position in range(len(rows[titles]))], titles
+    return tidy_names(rows[titles]), titles + 1
+
+
+def tidy_names(names: Sequence[str]) -> list[str]:
+    return [" ".join(unicodedata.normalize("NFC", name).split()) for name in trim(pl.Series(names, dtype=pl.String))]
+
+
+def refuse_totals(source: Source, first_column: pl.Series, last_line: int) -> None:
+    last = (first_column[-1] or "").strip()
+    if _TOTAL.fullmatch(last) and len(first_column) > 2 and (first_column == first_column[-1]).sum() == 1:
+        raise source.fault(f"ends with a row of totals ({quote(last)} at {source.unit} {last_line}). Delete that row.")

@@ -1,0 +1,1 @@
+"""One folder for each model: its settings, its Spec and its program."""

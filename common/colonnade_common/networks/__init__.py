@@ -1,9 +1,0 @@
-"""The parts of a split network, and what trains and saves them. Importing this loads torch."""
-
-from colonnade_common.networks.adam import FusedAdam
-from colonnade_common.networks.build import build_encoder
-from colonnade_common.networks.encoder import EncoderNetwork
-from colonnade_common.networks.layers import mlp
-from colonnade_common.networks.weights import load_weights, weights_of
-
-__all__ = ["EncoderNetwork", "FusedAdam", "build_encoder", "load_weights", "mlp", "weights_of"]

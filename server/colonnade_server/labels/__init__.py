@@ -1,0 +1,1 @@
+"""The server's labels: reading them, dividing the rows, and randomised response."""

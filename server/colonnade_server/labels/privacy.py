@@ -1,0 +1,101 @@
+"""Randomised response on the labels, before any protocol sees them.
+
+A fresh draw in each job would let a client average the noise away. So a row's draw is a keyed hash of its ID and its
+label, under a key from the operating system that the server keeps.
+"""
+
+import hmac
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from colonnade_common.arrays import Floats, Indices
+from colonnade_common.config.federation import Federation
+from colonnade_common.config.job import Task
+from colonnade_common.data.partition import Partition
+from colonnade_common.errors import ConfigError
+from colonnade_common.privacy.keys import stored_key
+from colonnade_common.privacy.randomness import uniform_from
+from colonnade_common.privacy.response import debias, respond
+
+KEY_FILE = "label-noise.key"
+
+
+def protect(
+    config: Federation,
+    *,
+    task: Task,
+    classes: Sequence[str],
+    ids: Partition[pl.Series],
+    labels: Partition[Floats],
+    home: Path,
+) -> Partition[Floats]:
+    """Return the labels to train on. Under `label_epsilon` they are unbiased but noisy, and lie outside 0 … 1.
+
+    Cross-entropy is linear in the label, so its expectation is the loss on the true labels. Validation labels are
+    noisy too, because clients see when training stops. Test labels affect no message.
+    """
+    check_label_defences(config, task)
+    epsilon = config.privacy.label_epsilon
+    if epsilon is None:
+        return labels
+    key, columns = stored_key(home / KEY_FILE), config.server.label_names
+
+    def noisy(ids: pl.Series, labels: Floats) -> Floats:
+        if task == "multiclass":
+            responses = _responses(key, columns[0], ids, labels.argmax(axis=1), classes, epsilon)
+            return debias(np.eye(len(classes))[responses], len(classes), epsilon=epsilon).astype(labels.dtype)
+        # The columns of a multilabel row share its ε.
+        each, names = epsilon / len(columns), classes if task == "binary" else ("0", "1")
+        bits = [
+            _responses(key, column, ids, values.astype(np.int64), names, each)
+            for column, values in zip(columns, labels.T, strict=True)
+        ]
+        return debias(np.stack(bits, axis=1).astype(np.float64), 2, epsilon=each).astype(labels.dtype)
+
+    train = noisy(ids.train, labels.train)
+    shares = train.mean(axis=0)
+    if ((shares <= 0) | (shares >= 1)).any():
+        # The loss would have no minimum.
+        raise ConfigError(
+            f"label_epsilon = {epsilon:g} drowns a class in noise: {len(train):,} training rows hold too few of it. "
+            "Raise label_epsilon under [privacy], or use more rows."
+        )
+    return Partition(train, noisy(ids.validation, labels.validation), labels.test)
+
+
+def check_label_defences(config: Federation, task: Task | None) -> None:
+    """Raise for a defence that would not act on this job. `task` is None while it is unknown."""
+    if config.privacy.label_epsilon is not None and task == "regression":
+        raise ConfigError(
+            "label_epsilon needs classes, and this job is a regression. "
+            "Remove it from [privacy]; a split network can use gradient_noise or frozen = true instead."
+        )
+    if config.privacy.label_epsilon is not None and config.job.model == "splitnn" and config.splitnn.class_weight:
+        raise ConfigError(
+            "class_weight would bias the loss that label_epsilon corrects. "
+            "Remove it from [splitnn], and move the threshold on the scores instead."
+        )
+    if config.privacy.gradient_noise is not None and config.job.model != "splitnn":
+        raise ConfigError(
+            f'gradient_noise acts only on the split network, and this job has model = "{config.job.model}". '
+            "Remove it from [privacy], or use label_epsilon instead."
+        )
+
+
+def _responses(
+    key: bytes, column: str, ids: Iterable[str], values: Indices, classes: Sequence[str], epsilon: float
+) -> Indices:
+    # Classes go by name, so that swapping `positive` repeats the same answers. Another ε or a corrected label gets
+    # an independent draw: two answers from one draw could give the label away.
+    order = np.argsort(classes)
+    question = hmac.digest(key, json.dumps([column, epsilon, sorted(classes)]).encode(), "sha256")
+    ranks = np.argsort(order)[values]
+    digests = (
+        hmac.digest(question, f"{rank}/{row}".encode(), "sha256")[:8]
+        for rank, row in zip(ranks.tolist(), ids, strict=True)
+    )
+    return order[respond(ranks, len(classes), uniform_from(b"".join(digests)), epsilon=epsilon)]

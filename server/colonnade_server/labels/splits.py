@@ -1,0 +1,95 @@
+"""Dividing the aligned rows into training, validation and test rows."""
+
+import hashlib
+import math
+
+import numpy as np
+import polars as pl
+
+from colonnade_common.arrays import Indices, Mask
+from colonnade_common.config.job import JobSettings
+from colonnade_common.data.partition import Partition
+from colonnade_common.data.tables.cells import count, quote, quote_some
+from colonnade_common.errors import DataError
+from colonnade_common.seeds import derive
+from colonnade_server.labels.targets import Targets
+
+_PARTS = Partition("train", "validation", "test")
+_RARE_COMBINATION = 5
+
+
+def split_rows(job: JobSettings, text: pl.DataFrame, targets: Targets | None, *, seed: int) -> Partition[Mask]:
+    """`text` has the split and group columns, in ID order. Without `targets` the split ignores the labels."""
+    units = _units(text[job.group]) if job.group else np.arange(text.height)
+    parts = _as_written(text[job.split_column]) if job.split_column else _drawn(job, units, targets, seed)
+    if job.group and (straddling := sum(len(np.unique(units[part])) for part in parts) - len(np.unique(units))):
+        raise DataError(
+            f"split_column divides {count(straddling, 'group')} of {quote(job.group)}. "
+            "Put each group on one side, or remove `group` under [job]."
+        )
+    needed = {"training": parts.train, "test": parts.test} | ({"validation": parts.validation} if job.patience else {})
+    if empty := [name for name, part in needed.items() if not part.any()]:
+        setting = "split_column" if job.split_column else "the fractions"
+        raise DataError(
+            f"the {count(text.height, 'shared row')} leave no {empty[0]} rows. Check {setting} under [job]."
+        )
+    return parts
+
+
+def check_split_column(column: pl.Series) -> None:
+    words = column.str.to_lowercase()
+    if len(others := column.filter(~words.is_in(list(_PARTS)).fill_null(False)).fill_null("").unique().sort()):
+        raise DataError(
+            f"the split column {quote(column.name)} holds {quote_some(others.to_list())}. "
+            "Every labelled row must say train, validation or test."
+        )
+
+
+def _as_written(column: pl.Series) -> Partition[Mask]:
+    words = column.str.to_lowercase()
+    return _PARTS.map(lambda part: (words == part).to_numpy())
+
+
+def _units(groups: pl.Series) -> Indices:
+    """Number the groups from 0. A row with a blank group is a group of its own."""
+    ranks = groups.rank("dense").cast(pl.Int64).fill_null(-1).to_numpy()
+    return np.unique(np.where(ranks < 0, -1 - np.arange(len(ranks)), ranks), return_inverse=True)[1]
+
+
+def _drawn(job: JobSettings, units: Indices, targets: Targets | None, seed: int) -> Partition[Mask]:
+    _, first_rows, sizes = np.unique(units, return_index=True, return_counts=True)
+    strata = _strata(targets)[first_rows] if targets else np.zeros(len(sizes), np.intp)
+    # A client that guessed the seed could read labels from a stratified split. With this, it must know them first.
+    secret = hashlib.sha256(targets.values.tobytes()).hexdigest() if targets else ""
+    order = _interleave(strata, np.random.default_rng(derive(seed, "split", secret)))
+    before = np.cumsum(sizes[order]) - sizes[order]
+    test = before < _share(job.test_fraction, len(units))
+    validation = ~test & (before < sizes[order][test].sum() + _share(job.validation_fraction, len(units)))
+    place = np.argsort(order)[units]
+    return Partition(~(test | validation)[place], validation[place], test[place])
+
+
+def _share(fraction: float, rows: int) -> int:
+    return math.ceil(round(fraction * rows, 6))
+
+
+def _strata(targets: Targets) -> Indices:
+    if targets.task == "regression":
+        return np.zeros(len(targets.values), np.intp)
+    flags = np.packbits(targets.values > 0.5, axis=1)
+    _, strata, sizes = np.unique(flags.view(f"S{flags.shape[1]}").ravel(), return_inverse=True, return_counts=True)
+    return np.where(sizes[strata] < _RARE_COMBINATION, -1, strata) if targets.task == "multilabel" else strata
+
+
+def _interleave(strata: Indices, random: np.random.Generator) -> Indices:
+    """Return a random order of which every stretch holds the strata in proportion.
+
+    One unit of each stratum comes at the very end, so that every class has a training row.
+    """
+    shuffled = random.permutation(len(strata))
+    keys = np.empty(len(strata))
+    for stratum in np.unique(strata):
+        members = shuffled[strata[shuffled] == stratum]
+        keys[members] = (np.arange(len(members)) + random.random()) / len(members)
+        keys[members[-1]] += 1
+    return np.argsort(keys, kind="stable")

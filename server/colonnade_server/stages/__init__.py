@@ -1,0 +1,1 @@
+"""The steps from which the server's jobs are composed."""
