@@ -114,9 +114,10 @@ class Link:
         except ValueError as fault:
             raise self.violation(str(fault)) from None
 
-    def violation(self, what: str) -> PeerError:
-        """Return the error for a peer that sent `what`."""
-        return PeerError(f"{self.peer} broke the protocol: it sent {what}. Check that it runs the same release.")
+    def violation(self, what: str, *, suspects: Sequence["Link"] = ()) -> PeerError:
+        """Return the error for a peer that sent `what`, or for one of `suspects`."""
+        who = " or ".join(link.peer for link in suspects or [self])
+        return PeerError(f"{who} broke the protocol: it sent {what}. Check that it runs the same release.")
 
     def flows(self) -> list[Flow]:
         return self.meter.flows(self.local, self.peer)
@@ -155,7 +156,7 @@ class Link:
                 end = min(start + FRAME_BYTES, len(body))
                 frame = Frame(kind="" if start else kind, body=body[start:end], remaining=len(body) - end)
                 await self._write_frame(frame)
-        self.meter.outgoing.count(len(body))
+        self.meter.sent(len(body))
 
     async def _write_frame(self, frame: Frame) -> None:
         # A cancelled write ruins gRPC's call, and with it the Abort that should follow. So a frame outlives its sender.
@@ -218,7 +219,7 @@ class Link:
             raise self.violation(f"a malformed {kind.DESCRIPTOR.name}") from None
 
     def _note(self, kind: str, body: bytes) -> None:
-        self.meter.incoming.count(len(body))
+        self.meter.received(len(body))
         if folder := self.network.transcripts:
             transcript.record(transcript.transcript_path(folder, receiver=self.local, sender=self.peer), kind, body)
 

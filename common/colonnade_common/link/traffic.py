@@ -28,9 +28,20 @@ class Meter:
 
     def __init__(self, counter: KernelCounter | None) -> None:
         self._counter = counter
+        self.rounds = 0  # how often a message was taken after one was sent: the waits that a slow line lengthens
+        self._has_sent = False
         self._booked = (0, 0)
         self._past: list[tuple[Flow, Flow]] = []
         self.outgoing, self.incoming = Flow("", "", "join"), Flow("", "", "join")
+
+    def sent(self, size: int) -> None:
+        self.outgoing.count(size)
+        self._has_sent = True
+
+    def received(self, size: int) -> None:
+        self.incoming.count(size)
+        self.rounds += self._has_sent
+        self._has_sent = False
 
     def enter(self, phase: str) -> None:
         self._book_socket_bytes()

@@ -1,0 +1,51 @@
+"""What a job may open, and the record of what it did open."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from colonnade_common.arrays import Array
+from colonnade_common.config.network import SERVER
+
+EVERYONE = "everyone"
+
+
+@dataclass(frozen=True)
+class Opening:
+    """One kind of value that leaves the shares. An "owner" is the data party whose columns the value is about."""
+
+    what: str
+    to: Literal["everyone", "server", "client", "owner"]
+    words: str  # for people; it completes "… learns"
+
+    def reaches(self, party: str) -> bool:
+        if self.to in (EVERYONE, "owner"):
+            return self.to == EVERYONE or party != EVERYONE
+        return party != EVERYONE and (party == SERVER) == (self.to == SERVER)
+
+
+class UndeclaredOpeningError(RuntimeError):
+    """A program tried to open what its Spec does not declare. That is a bug, and no input can cause it."""
+
+
+# Gets each array that this party learns.
+Witness = Callable[[Opening, Array], None]
+
+
+class Disclosures:
+    """Counts the values that a job opens, at every party, whoever they are for."""
+
+    def __init__(self, declared: Iterable[Opening], witness: Witness | None = None) -> None:
+        self.witness = witness
+        self._declared = frozenset(declared)
+        self._counts: Counter[tuple[str, str]] = Counter()
+
+    def record(self, what: Opening, *, to: str, values: int) -> None:
+        if what not in self._declared or not what.reaches(to):
+            raise UndeclaredOpeningError(f'This job does not declare that it opens "{what.what}" to {to}.')
+        if values:
+            self._counts[to, what.what] += values
+
+    def summary(self) -> list[dict[str, Any]]:
+        return [{"to": to, "what": what, "values": values} for (to, what), values in self._counts.items()]

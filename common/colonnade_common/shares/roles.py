@@ -1,0 +1,228 @@
+"""The engine's three roles: a data party, the dealer, and plain integers."""
+
+import asyncio
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from colonnade_common.arrays import Array, Indices
+from colonnade_common.config.network import SERVER
+from colonnade_common.link.link import Link
+from colonnade_common.shares.disclosure import Disclosures
+from colonnade_common.shares.engine import Engine, Exchange, Form, Shape, draw
+from colonnade_common.shares.masks import Masks
+from colonnade_common.shares.ring import from_bytes, length_of, to_bytes
+from colonnade_common.shares.transfer import BLOCK_BYTES, Corrections, receive_masked, send_masked, swap_masked
+from colonnade_common.wire.shares_pb2 import Dealt, Decision
+
+# Programs work in blocks well below this. It stops a plan that the limits on shapes have let through.
+MAX_DRAW_BYTES = 1 << 30
+_WORK_BYTES = 1 << 22  # the dealer sends what it has after drawing this much, so that the server need not wait
+
+
+class Client(Engine):
+    """A data party that expands its masks, and its shares of dealt values, from its seed."""
+
+    def __init__(
+        self, name: str, parties: Sequence[str], disclosures: Disclosures, *, masks: Masks, server: Link, scratch: Path
+    ) -> None:
+        super().__init__(parties, disclosures)
+        self._name, self._masks, self._server, self.scratch = name, masks, server, scratch
+
+    def holds(self, party: str) -> bool:
+        return party == self._name
+
+    def random(self, shape: Shape, form: Form) -> Array:
+        return _bounded_draw(self._masks, shape, form, self._server)
+
+    def random_by_party(self, shape: Shape, form: Form) -> dict[str, Array]:
+        return {self._name: self.random(shape, form)}
+
+    def seed_of(self, party: str) -> bytes | None:
+        return self._masks.seed() if party == self._name else None
+
+    async def deal(self, value: Callable[[], Array], shape: Shape, form: Form) -> Array:
+        return self.random(shape, form)
+
+    async def broadcast(self, party: str, masked: Array | None, shape: Shape, form: Form) -> Array | None:
+        if masked is not None:
+            await send_masked([self._server], to_bytes(masked, form.size))
+            return None
+        return from_bytes(await receive_masked(self._server, length_of(shape, form.size)), shape, form.ring, form.size)
+
+    async def _exchange(self, exchanges: Sequence[Exchange]) -> None:
+        if len(self.parties) == 2:
+            _add(exchanges, await swap_masked(self._server, _packed(exchanges)))
+        else:
+            await send_masked([self._server], planes := _packed(exchanges))
+            totals = _unpacked(exchanges, await receive_masked(self._server, sum(map(len, planes))))
+            for exchange, total in zip(exchanges, totals, strict=True):
+                exchange.words = total
+
+    async def _tell_dealer(self, numbers: Indices | None, *, count: int, most: int) -> Indices:
+        return _plausible(numbers, count, most, self._server)
+
+
+class Server(Engine):
+    """The data party through which the others' messages pass, and to which the dealer sends its corrections."""
+
+    leads = True
+
+    def __init__(
+        self, disclosures: Disclosures, *, masks: Masks, clients: Mapping[str, Link], helper: Link, scratch: Path
+    ) -> None:
+        super().__init__([SERVER, *clients], disclosures)
+        self._masks, self._clients, self._helper, self.scratch = masks, clients, helper, scratch
+        self._corrections = Corrections(helper)
+
+    def holds(self, party: str) -> bool:
+        return party == SERVER
+
+    def random(self, shape: Shape, form: Form) -> Array:
+        return draw(self._masks, shape, form)
+
+    def random_by_party(self, shape: Shape, form: Form) -> dict[str, Array]:
+        return {SERVER: self.random(shape, form)}
+
+    def seed_of(self, party: str) -> bytes | None:
+        return self._masks.seed() if party == SERVER else None
+
+    async def deal(self, value: Callable[[], Array], shape: Shape, form: Form) -> Array:
+        return from_bytes(await self._corrections.take(length_of(shape, form.size)), shape, form.ring, form.size)
+
+    async def broadcast(self, party: str, masked: Array | None, shape: Shape, form: Form) -> Array | None:
+        if masked is not None:
+            await send_masked(self._clients.values(), to_bytes(masked, form.size))
+            return None
+        data = await receive_masked(self._clients[party], length_of(shape, form.size))
+        await send_masked((link for name, link in self._clients.items() if name != party), [data])
+        return from_bytes(data, shape, form.ring, form.size)
+
+    async def _exchange(self, exchanges: Sequence[Exchange]) -> None:
+        links = list(self._clients.values())
+        if len(links) == 1:
+            _add(exchanges, await swap_masked(links[0], _packed(exchanges)))
+            return
+        length = sum(length_of(exchange.words.shape, exchange.form.size) for exchange in exchanges)
+        for link in links:
+            _add(exchanges, await receive_masked(link, length))
+        await send_masked(links, _packed(exchanges))
+
+    async def _tell_dealer(self, numbers: Indices | None, *, count: int, most: int) -> Indices:
+        numbers = _plausible(numbers, count, most, *self._clients.values(), self._helper)
+        await self._helper.send(Decision(numbers=numbers.tolist()))
+        return numbers
+
+    async def finish(self) -> None:
+        self._corrections.check_used_up()
+
+
+class Dealer(Engine):
+    """The helper. It has every party's seed, sees no share, and runs ahead until the next decision."""
+
+    deals = True
+
+    def __init__(self, disclosures: Disclosures, *, masks: Mapping[str, Masks], server: Link) -> None:
+        super().__init__(list(masks), disclosures)
+        self._masks, self._server = masks, server
+        self._clients = [stream for party, stream in masks.items() if party != SERVER]
+        self._unsent: list[Array] = []
+        self._work = 0
+
+    def holds(self, party: str) -> bool:
+        return False
+
+    def random(self, shape: Shape, form: Form) -> Array:
+        return reduce(form.plus, (self._draw(masks, shape, form) for masks in self._masks.values()))
+
+    def random_by_party(self, shape: Shape, form: Form) -> dict[str, Array]:
+        return {party: self._draw(masks, shape, form) for party, masks in self._masks.items()}
+
+    def seed_of(self, party: str) -> bytes | None:
+        return self._masks[party].seed()
+
+    async def deal(self, value: Callable[[], Array], shape: Shape, form: Form) -> Array:
+        drawn = reduce(form.plus, (self._draw(masks, shape, form) for masks in self._clients))
+        correction = (np.bitwise_xor if form.xor else np.subtract)(value(), drawn, out=drawn, casting="unsafe")
+        self._unsent += to_bytes(correction, form.size)
+        if self._work >= _WORK_BYTES:
+            await self.finish()
+        return np.broadcast_to(form.ring.type(0), shape)
+
+    async def broadcast(self, party: str, masked: Array | None, shape: Shape, form: Form) -> Array | None:
+        await asyncio.sleep(0)
+        return None
+
+    async def _exchange(self, exchanges: Sequence[Exchange]) -> None:
+        pass
+
+    async def _tell_dealer(self, numbers: Indices | None, *, count: int, most: int) -> Indices:
+        await self.finish()
+        decision = await self._server.receive(Decision, seconds=math.inf)
+        return _plausible(np.array(decision.numbers, np.int64), count, most, self._server)
+
+    async def finish(self) -> None:
+        data = b"".join(plane.data for plane in self._unsent)
+        self._unsent, self._work = [], 0
+        for start in range(0, len(data), BLOCK_BYTES):
+            await self._server.send(Dealt(data=data[start : start + BLOCK_BYTES]))
+
+    def _draw(self, masks: Masks, shape: Shape, form: Form) -> Array:
+        words = _bounded_draw(masks, shape, form, self._server)
+        self._work += words.nbytes // len(self._masks)
+        return words
+
+
+class Plain(Engine):
+    """The same program on whole integers: the server's model when it has no client, and the tests' oracle."""
+
+    plain = leads = True
+
+    def holds(self, party: str) -> bool:
+        return True
+
+    def _has_no_masks(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError("The plain role has no masks.")
+
+    random = random_by_party = seed_of = deal = broadcast = _exchange = _has_no_masks
+
+    async def _tell_dealer(self, numbers: Indices | None, *, count: int, most: int) -> Indices:
+        assert numbers is not None
+        await asyncio.sleep(0)  # with no peer to wait for, nothing else lets a signal in
+        return numbers
+
+
+def _bounded_draw(masks: Masks, shape: Shape, form: Form, server: Link) -> Array:
+    if math.prod(shape) * form.ring.itemsize > MAX_DRAW_BYTES:
+        raise server.violation(f"a plan that needs over {MAX_DRAW_BYTES >> 30} GiB for one array")
+    return draw(masks, shape, form)
+
+
+def _packed(exchanges: Sequence[Exchange]) -> list[Array]:
+    return [plane for exchange in exchanges for plane in to_bytes(exchange.words, exchange.form.size)]
+
+
+def _unpacked(exchanges: Sequence[Exchange], data: Array) -> list[Array]:
+    arrays, start = [], 0
+    for exchange in exchanges:
+        shape, form = exchange.words.shape, exchange.form
+        stop = start + length_of(shape, form.size)
+        arrays.append(from_bytes(data[start:stop], shape, form.ring, form.size))
+        start = stop
+    return arrays
+
+
+def _add(exchanges: Sequence[Exchange], data: Array) -> None:
+    for exchange, theirs in zip(exchanges, _unpacked(exchanges, data), strict=True):
+        exchange.words = exchange.form.plus(exchange.words, theirs)
+
+
+def _plausible(numbers: Indices | None, count: int, most: int, *peers: Link) -> Indices:
+    """Wrong shares add up to uniform words, which no count can be."""
+    if numbers is None or len(numbers) != count or ((numbers < 0) | (numbers > most)).any():
+        raise peers[0].violation("shares or a decision that give no possible result", suspects=peers)
+    return numbers

@@ -1,0 +1,65 @@
+"""Independent operations that share their rounds.
+
+Every party must draw its masks in the same order. asyncio's tasks run in the order in which messages happen to arrive,
+so the branches of a program are stepped here instead: each in turn, until it waits for the next round.
+"""
+
+import types
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_WAITING = object()
+
+
+class Rounds:
+    def __init__(self, carry_out: Callable[[], Awaitable[None]]) -> None:
+        self._carry_out = carry_out
+        self._in_branch = False
+
+    async def next(self) -> None:
+        """Return once the next round is over. It starts when every branch waits for it."""
+        await (_wait() if self._in_branch else self._carry_out())
+
+    async def share(self, branches: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+        """Run `branches` side by side, and return their results in order."""
+        running = dict(enumerate(branches))
+        results: dict[int, T] = {}
+        try:
+            while running:
+                outer, self._in_branch = self._in_branch, True
+                try:
+                    for index, branch in list(running.items()):
+                        if ended := await _advance(branch):
+                            results[index] = ended.value
+                            del running[index]
+                finally:
+                    self._in_branch = outer
+                if running:
+                    await self.next()
+        finally:
+            for branch in running.values():
+                branch.close()
+        return [results[index] for index in range(len(results))]
+
+
+@types.coroutine
+def _wait() -> Generator[object, None, None]:
+    yield _WAITING
+
+
+@types.coroutine
+def _advance(branch: Coroutine[Any, Any, Any]) -> Generator[Any, Any, StopIteration | None]:
+    """Run `branch` until it ends or waits for a round. Whatever else it waits for is asyncio's business."""
+    try:
+        request = branch.send(None)
+        while request is not _WAITING:
+            try:
+                answer = yield request
+            except BaseException as error:
+                request = branch.throw(error)
+            else:
+                request = branch.send(answer)
+    except StopIteration as ended:
+        return ended
+    return None

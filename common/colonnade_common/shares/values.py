@@ -1,0 +1,203 @@
+"""Arrays on shares, and what each party can do to them by itself."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from colonnade_common.arrays import Array
+from colonnade_common.shares.ring import NARROW, SPARE_BITS, Ring, RingOverflowError, encode, signed, size_of
+
+if TYPE_CHECKING:
+    from colonnade_common.shares.engine import Engine
+
+
+class Arranged(ABC):
+    """Cells can be picked and moved about in public."""
+
+    __array_ufunc__ = None  # so that NumPy leaves `array + shared` to us
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]: ...
+
+    @abstractmethod
+    def arranged(self, move: Callable[[Array], Array]) -> Self:
+        """`move` may pick, repeat and reorder cells, and nothing else."""
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Self:
+        # NumPy warns when a scalar wraps around, so a single cell stays an array.
+        return self.arranged(lambda words: np.atleast_1d(words[key]))
+
+    def reshape(self, *shape: int) -> Self:
+        return self.arranged(lambda words: words.reshape(shape))
+
+    def broadcast(self, *shape: int) -> Self:
+        return self.arranged(lambda words: np.broadcast_to(words, shape))
+
+    def transpose(self, *axes: int) -> Self:
+        return self.arranged(lambda words: words.transpose(*axes))
+
+    @property
+    def T(self) -> Self:
+        return self.transpose()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Shared(Arranged):
+    """Real numbers with `bits` fractional bits, as additive shares. None is further from zero than `bound`.
+
+    Sums and products are right modulo the ring's size whatever their bound. So the bound is checked where a value is
+    read as a whole number: when it is truncated, compared or opened. The dealer's shares are all zero.
+    """
+
+    engine: "Engine"
+    share: Array
+    bits: int
+    bound: float
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.share.shape
+
+    @property
+    def ring(self) -> Ring:
+        return self.share.dtype
+
+    @property
+    def width(self) -> int:
+        """The least w for which every word lies strictly between −2^w and 2^w."""
+        return int(math.ldexp(self.bound, self.bits)).bit_length()
+
+    def checked(self) -> Self:
+        if self.width > size_of(self.ring) - SPARE_BITS:
+            raise RingOverflowError(
+                f"this job cannot be computed exactly: a value could need {self.width} bits, and shares have room for "
+                f"{size_of(self.ring) - SPARE_BITS}. Use fewer rows or columns, or less extreme settings."
+            )
+        return self._verified()
+
+    def within(self, bound: float) -> "Shared":
+        """Claim a tighter bound, for a reason that stands beside the call. The plain role tests every claim."""
+        return Shared(self.engine, self.share, self.bits, min(bound, self.bound))._verified()
+
+    def _verified(self) -> Self:
+        if self.engine.plain and self.share.size:
+            words = signed(self.share)
+            if max(int(words.max()), -int(words.min())) > math.ldexp(self.bound, self.bits):
+                raise RingOverflowError(f"a value passed its bound of {self.bound:g}, which is a bug in Colonnade.")
+        return self
+
+    def arranged(self, move: Callable[[Array], Array]) -> "Shared":
+        return Shared(self.engine, move(self.share), self.bits, self.bound)
+
+    def scaled(self, power: int) -> "Shared":
+        """Multiply by 2^`power`, by moving the point."""
+        return Shared(self.engine, self.share, self.bits - power, math.ldexp(self.bound, power))
+
+    def padded(self, bits: int) -> "Shared":
+        """Return the same numbers with at least `bits` fractional bits."""
+        if bits <= self.bits:
+            return self
+        return Shared(self.engine, self.share << (bits - self.bits), bits, self.bound)
+
+    def narrowed(self, ring: Ring = NARROW) -> "Shared":
+        if ring.itemsize > self.ring.itemsize:
+            raise TypeError("Only `truncate` can move shares to a larger ring.")
+        return Shared(self.engine, self.share.astype(ring, copy=False), self.bits, self.bound)
+
+    def times(self, factors: ArrayLike, bits: int) -> "Shared":
+        """Multiply by public `factors`, rounded to `bits`. Every party must get the very same ones."""
+        words = encode(factors, bits)
+        largest = math.ldexp(float(np.abs(signed(words)).max(initial=0)), -bits)
+        return Shared(self.engine, self.share * words.astype(self.ring), self.bits + bits, self.bound * largest)
+
+    def __mul__(self, factors: int | Array) -> "Shared":
+        """Multiply by public whole numbers."""
+        return self.times(factors, 0)
+
+    def __neg__(self) -> "Shared":
+        return Shared(self.engine, -self.share, self.bits, self.bound)
+
+    def __add__(self, other: "Shared | ArrayLike") -> "Shared":
+        if isinstance(other, Shared):
+            first, second = _alike([self, other])
+            return Shared(self.engine, first.share + second.share, first.bits, self.bound + other.bound)
+        words = encode(other, self.bits)
+        largest = math.ldexp(float(np.abs(signed(words)).max(initial=0)), -self.bits)
+        words = words.astype(self.ring) if self.engine.leads else np.zeros(words.shape, self.ring)
+        return Shared(self.engine, self.share + words, self.bits, self.bound + largest)
+
+    def __sub__(self, other: "Shared | ArrayLike") -> "Shared":
+        return self + (-other if isinstance(other, Shared) else -np.asarray(other, np.float64))
+
+    def __rsub__(self, other: float) -> "Shared":
+        return -self + other
+
+    def sum(self, axis: int | None = None, *, keepdims: bool = False) -> "Shared":
+        total = np.atleast_1d(self.share.sum(axis, self.ring, keepdims=keepdims))
+        return Shared(self.engine, total, self.bits, self.bound * (self.share.size // max(total.size, 1)))
+
+    def cumsum(self, axis: int) -> "Shared":
+        return Shared(self.engine, self.share.cumsum(axis, self.ring), self.bits, self.bound * self.shape[axis])
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Bits(Arranged):
+    """Bits as XOR shares, one to a byte. They travel packed."""
+
+    engine: "Engine"
+    share: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.share.shape
+
+    def arranged(self, move: Callable[[Array], Array]) -> "Bits":
+        return Bits(self.engine, move(self.share))
+
+    def __xor__(self, other: "Bits") -> "Bits":
+        return Bits(self.engine, self.share ^ other.share)
+
+    def __invert__(self) -> "Bits":
+        return Bits(self.engine, self.share ^ 1) if self.engine.leads else self
+
+    def __and__(self, public: Array) -> "Bits":
+        return Bits(self.engine, self.share & public)
+
+    def parity(self, axis: int) -> "Bits":
+        return Bits(self.engine, np.atleast_1d(np.bitwise_xor.reduce(self.share, axis)))
+
+
+Joinable = TypeVar("Joinable", Shared, Bits)
+
+
+def concatenate(parts: Sequence[Joinable], axis: int = 0) -> Joinable:
+    return _joined(parts, lambda shares: np.concatenate(shares, axis))
+
+
+def stack(parts: Sequence[Joinable], axis: int = 0) -> Joinable:
+    return _joined(parts, lambda shares: np.stack(shares, axis))
+
+
+def _joined(parts: Sequence[Joinable], join: Callable[[list[Array]], Array]) -> Joinable:
+    first = parts[0]
+    if isinstance(first, Bits):
+        return Bits(first.engine, join([part.share for part in parts]))
+    alike = _alike(parts)
+    bound = max(part.bound for part in alike)
+    return Shared(first.engine, join([part.share for part in alike]), alike[0].bits, bound)
+
+
+def _alike(parts: Sequence[Shared]) -> list[Shared]:
+    if any(part.ring != parts[0].ring for part in parts):
+        raise TypeError("These shares are in different rings.")
+    bits = max(part.bits for part in parts)
+    return [part.padded(bits) for part in parts]
