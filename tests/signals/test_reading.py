@@ -8,8 +8,9 @@ from pydantic import ValidationError
 from colonnade_common.config.encoders import DdsaeSettings
 from colonnade_common.config.signal import SignalSettings
 from colonnade_common.data.encoders import build_encoder
-from colonnade_common.data.signals import batches, lead_moments, open_signals
+from colonnade_common.data.signals import SignalProfile, batches, lead_moments, open_signals
 from colonnade_common.errors import DataError
+from colonnade_common.storage.state import from_bytes, to_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")  # wfdb's use of pandas
 
@@ -17,26 +18,34 @@ LEADS = ["I", "aVR", "V1"]
 VALUES = np.random.default_rng(0).integers(-2000, 2000, (4, 3, 50)) / 1000
 
 
-def write_record(folder, name, values, leads=LEADS, hertz=100):
+def write_record(folder, name, values, leads=LEADS, hertz=100, unit="mV", gain=1000):
     each = len(leads)
-    options = {"fmt": ["16"] * each, "adc_gain": [1000] * each, "baseline": [0] * each, "write_dir": str(folder)}
-    wfdb.wrsamp(name, hertz, ["mV"] * each, leads, p_signal=values.T, **options)
+    options = {"fmt": ["16"] * each, "adc_gain": [gain] * each, "baseline": [0] * each, "write_dir": str(folder)}
+    wfdb.wrsamp(name, hertz, [unit] * each, leads, p_signal=values.T, **options)
 
 
 @pytest.fixture
 def records(tmp_path):
     for index, values in enumerate(VALUES):
         write_record(tmp_path, f"r{index}", values)
-    return lambda references, **options: open_signals(
-        SignalSettings(column="ecg", folder=tmp_path, **options), references, scratch=tmp_path / "scratch"
+    return lambda references, trained=None, accept_drift=False, **options: open_signals(
+        SignalSettings(column="ecg", folder=tmp_path, **options),
+        references,
+        scratch=tmp_path / "scratch",
+        trained=trained,
+        accept_drift=accept_drift,
     )
 
 
 @pytest.fixture
 def array(tmp_path):
     np.save(tmp_path / "all.npy", VALUES)
-    return lambda references, **options: open_signals(
-        SignalSettings(column="ecg", array=tmp_path / "all.npy", **options), references, scratch=tmp_path / "scratch"
+    return lambda references, trained=None, accept_drift=False, **options: open_signals(
+        SignalSettings(column="ecg", array=tmp_path / "all.npy", **options),
+        references,
+        scratch=tmp_path / "scratch",
+        trained=trained,
+        accept_drift=accept_drift,
     )
 
 
@@ -51,6 +60,51 @@ def test_records_come_in_the_order_asked_with_the_chosen_leads_and_leave_no_file
 def test_a_record_may_list_its_leads_in_another_order_and_case(records, tmp_path):
     write_record(tmp_path, "other", VALUES[1, ::-1], leads=["V1", "AVR", "I"])
     np.testing.assert_allclose(records(["r0", "other"])[:], VALUES[:2], atol=1e-6)
+
+
+def saved(signals):
+    return SignalProfile.from_state(from_bytes(to_bytes(signals.profile.state())))
+
+
+@pytest.mark.parametrize("unit", [b"uV", "µV".encode(), "µV".encode("latin-1"), "μV".encode()])
+def test_microvolts_among_millivolts_are_converted(records, tmp_path, unit):
+    write_record(tmp_path, "micro", 1000 * VALUES[1], unit="uV", gain=1)
+    header = tmp_path / "micro.hea"
+    header.write_bytes(header.read_bytes().replace(b"uV", unit))
+    np.testing.assert_allclose(records(["r0", "micro"])[:], VALUES[:2], atol=1e-6)
+    np.testing.assert_allclose(records(["micro"], trained=saved(records(["r0"])))[:], VALUES[1:2], atol=1e-6)
+
+
+@pytest.mark.parametrize("leads", [None, [0, 1, 2]])
+def test_scoring_reads_the_leads_in_the_order_of_training(records, tmp_path, leads):
+    write_record(tmp_path, "other", VALUES[1, ::-1], leads=["V1", "AVR", "I"])
+    signals = records(["other", "r2"], trained=saved(records(["r0"], leads=leads)), leads=leads)
+    np.testing.assert_allclose(signals[:], VALUES[1:3], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"hertz": 500}, "500 Hz, but the model was trained on 100 Hz"),
+        ({"unit": "mmHg"}, 'lead "I" in mmHg, but the model has it in mV'),
+        ({"leads": ["I", "II", "V1"]}, 'no lead "aVR"'),
+    ],
+)
+def test_a_record_that_cannot_be_converted_for_the_model_is_refused(records, tmp_path, options, message):
+    write_record(tmp_path, "other", VALUES[1], **options)
+    with pytest.raises(DataError, match=message):
+        records(["other"], trained=saved(records(["r0"])))
+
+
+def test_an_array_in_another_unit_or_with_other_leads_is_refused(array, tmp_path):
+    rows = ["0", "1", "2"]
+    trained = saved(array(rows))
+    with pytest.raises(DataError, match=r"leads \[0, 1, 2\] of an array, not \[2, 1, 0\]"):
+        array(rows, trained=trained, leads=[2, 1, 0])
+    np.save(tmp_path / "all.npy", 1000 * VALUES)
+    with pytest.raises(DataError, match=r"1e\+03 times as large"):
+        array(rows, trained=trained)
+    np.testing.assert_allclose(array(rows, trained=trained, accept_drift=True)[:], 1000 * VALUES[:3], atol=1e-3)
 
 
 def test_views_of_an_array_compose(array):

@@ -112,6 +112,18 @@ def test_party_files_need_no_format_settings(split, tmp_path):
     ]
 
 
+def test_party_files_hold_what_was_read(split, tmp_path):
+    lines = ["id;kg;smokes;ward;y", "a;70 kg;-1;x;9,6", "a;80 kg;-1;w;9,6", "b;60 kg;0;?;1.234", "c;50 kg;1;x;8"]
+    (tmp_path / "visits.csv").write_text("\n".join(lines))
+    options = ["--id", "id", "--duplicates", "aggregate", "--missing-in", "smokes=-1", "--clients", "1"]
+    config, files, output = split(tmp_path / "visits.csv", "--label", "y", *options)
+    expected = {"y": [9.6, 1234, 8], "kg": [75, 60, 50], "smokes": [np.nan, 0, 1], "ward": ["w", np.nan, "x"]}
+    joined = pd.concat(files.values(), axis=1).sort_index()
+    pd.testing.assert_frame_equal(joined, pd.DataFrame(expected, index=joined.index))
+    assert config.job.task == "regression"
+    assert "The task is regression, on 3 rows" in output
+
+
 def test_an_id_column_with_an_empty_name_is_kept(split, patients):
     config, files, _ = split(patients.rename(columns={"patient": ""}), "--label", "grade", "--id", "")
     assert config.server.id == ""

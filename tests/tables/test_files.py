@@ -137,6 +137,7 @@ def test_a_file_without_a_header_is_read_when_the_settings_say_so(read):
         (CLEAN, "lab.parquet", "cannot be read as Parquet"),
         (CLEAN, "lab.xlsx", "cannot be read as a workbook"),
         (CLEAN, "lab.mat", "cannot be read as a MATLAB file"),
+        ("0.5,1e-3,NA\n1,2,3\n", "lab.csv", "header that is all numbers .* format.header = false"),
         (",".join(f"c{n}" for n in range(limits.MAX_COLUMNS + 1)), "lab.csv", "the limit is 50,000"),
     ],
     ids=lambda value: str(value)[:20],
@@ -144,6 +145,44 @@ def test_a_file_without_a_header_is_read_when_the_settings_say_so(read):
 def test_a_broken_file_is_refused_with_its_cause(read, content, name, message):
     with pytest.raises(DataError, match=f"^{name} .*{message}"):
         read(content, name=name)
+
+
+def test_excels_hint_names_the_separator(read):
+    assert rows_of(read("sep=,\nid,a;b;c\n1,x;y;z\n2,x;y;z\n")) == [["1", "x;y;z"], ["2", "x;y;z"]]
+    assert rows_of(read('"sep=:"\r\nid:x\r\na:1\r\n')) == [["a", 1]]
+
+
+@pytest.mark.parametrize("cell", ["word " * 100_000, "a line, of a letter\n" * 30_000], ids=["long", "many lines"])
+def test_a_long_quoted_cell_is_a_cell(read, cell):
+    table = read(f'id,note,x\na,"{cell}",1\nb,short,2\n', text=["note"])
+    assert (table.text["note"][0], table.features["x"].to_list()) == (cell.strip(), [1, 2])
+
+
+def test_a_quote_may_follow_a_space_or_stand_within_a_cell(read):
+    assert rows_of(read('id, x\na, "b, c"\nd, 5" pipe\n')) == [["a", "b, c"], ["d", '5" pipe']]
+
+
+def test_numbers_can_be_names(read):
+    assert read("0,1,2\na,5,6\n", id="0").features.rows() == [(5, 6)]
+    assert read("7,2001\na,5\n", id="7", format={"skip_rows": 0}).features.columns == ["2001"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        workbook({"a": [HEADER]}),
+        gzip.compress(CLEAN.encode() * 9, mtime=0),
+        b"%PDF-1.7\n%\xe2\xe3\xcf\xd3\n1 0 obj\n",
+        b"SQLite format 3\0\x10\0\x01\x01\0@  \0\0\0\x02",
+        np.random.default_rng(0).bytes(500),
+    ],
+    ids=["zip", "gzip", "pdf", "sqlite", "noise"],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_binary_file_is_named_as_such(read, content, encoding):
+    with pytest.raises(DataError, match="is a binary file") as caught:
+        read(content, name="lab.dat", format={"encoding": encoding})
+    assert "encoding" not in str(caught.value)
 
 
 @pytest.mark.parametrize("name", ["*", "^x.*$", "column_0", "a.b", "count", "=1+1"])
@@ -195,7 +234,8 @@ def test_published_files_read_as_pandas_reads_them(read, shared_data, file, key)
     expected = pd.read_csv(shared_data / file, na_values=["\t?", "--"])
     assert table.id_columns.columns == [key]
     assert table.ids.to_list() == expected[key or "Unnamed: 0"].astype(str).to_list()
-    for name in expected.select_dtypes("number").columns.drop(key or "Unnamed: 0", errors="ignore"):
+    for name in expected.select_dtypes("number").columns.drop([key or "Unnamed: 0", "patient_id"], errors="ignore"):
         np.testing.assert_array_equal(table.features[name].to_numpy(), expected[name])
-    for column in table.features.select(pl.col(pl.Categorical)):
-        assert column.n_unique() == expected[column.name].astype("string").str.strip().nunique(dropna=False)
+    for column in table.features:
+        if isinstance(column.dtype, pl.Categorical):
+            assert column.n_unique() == expected[column.name].astype("string").str.strip().nunique(dropna=False)

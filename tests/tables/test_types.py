@@ -24,6 +24,32 @@ def small_blocks(monkeypatch):
         (["50%", "12.5 %"], [0.5, 0.125]),
         (["1", "-", "none", "Unknown", "#DIV/0!"], [1, None, None, None, None]),
         (["51 years 108 days", "38 years"], [51 + 108 / 365.25, 38]),
+        (["72 kg", "80.5kg", "64 KG"], [72, 80.5, 64]),
+        (["5,5 mmol/L", "6 mmol/l"], [5.5, 6]),
+        (["1 year", "3 years"], [1, 3]),
+        (["37.5 °C", "39 °C"], [37.5, 39]),
+        (["2 doses", "1 dose"], [2, 1]),
+        (["CHF 1'200", "CHF 80"], [1200, 80]),
+        (["1a", "2b", "3a"], ["1a", "2b", "3a"]),
+        (["1st", "2nd", "3rd"], ["1st", "2nd", "3rd"]),
+        (["< 1 year", "2 years", "10+ years"] * 2, ["< 1 year", "2 years", "10+ years"] * 2),
+        (["0", "1", "2", "3+"] * 2, ["0", "1", "2", "3+"] * 2),
+        (["18-24", "25-34", "65+"], ["18-24", "25-34", "65+"]),
+        (["01120", "80331"], ["01120", "80331"]),
+        (["007.5", "010.25"], [7.5, 10.25]),
+        ([f"{hour % 24:02}" for hour in range(48)], [hour % 24 for hour in range(48)]),
+        (["900-40-1000", "1.2.3"], ["900-40-1000", "1.2.3"]),
+        (["1.5", "1e20", "2"], [1.5, None, 2]),
+        (["52000", "-999", "61000"], [52000, None, 61000]),
+        (["-5000", "-999", "7000"], [-5000, -999, 7000]),
+        (["1e20", "3e21", "7e19"], [1e20, 3e21, 7e19]),
+        (["Male", "male", "Male", "Female"], ["Male", "Male", "Male", "Female"]),
+        (["2024-02", "02/2024", "Feb 2024", "February-2024", "2024M02"], [datetime(2024, 2, 1)] * 5),
+        (["02.2024", "11.2023"], [datetime(2024, 2, 1), datetime(2023, 11, 1)]),
+        (["2024Q2", "Q4 2023"], [datetime(2024, 4, 1), datetime(2023, 10, 1)]),
+        (["31JAN2024", "01FEB2024:13:30:00"], [datetime(2024, 1, 31), datetime(2024, 2, 1, 13, 30)]),
+        ([f"2023{month:02}15" for month in range(1, 13)], [datetime(2023, month, 15) for month in range(1, 13)]),
+        (["2024-01-02", "9999-12-31", "1900-01-01", "0000-00-00"], [datetime(2024, 1, 2), None, None, None]),
         (["yes", "No", "YES", "NA"], ["yes", "no", "yes", None]),
         (["+", "-", "none"], ["+", "-", "none"]),
         (["13/01/2024", "01/02/2024"], [datetime(2024, 1, 13), datetime(2024, 2, 1)]),
@@ -61,7 +87,10 @@ def test_usual_spellings_give_their_values(read_column, cells, values):
             {"format": {"missing": ["pending"]}},
             None,
         ),
-        (["4+", "1", "2"], 'types."x" = "category"', {"types": {"x": "category"}}, "4+"),
+        (["4b", "1", "2"], 'types."x" = "category"', {"types": {"x": "category"}}, "4b"),
+        (["Dec-11", "Jan-12"], 'format.date = "%b-%y"', {"format": {"date": "%b-%y"}}, datetime(2011, 12, 1)),
+        ([999, *range(20, 30)], r'format.missing_in."x" = \["999"\]', {"format": {"missing_in": {"x": ["999"]}}}, None),
+        ([999, *range(20, 30)], r'format.not_missing = \["999"\]', {"format": {"not_missing": ["999"]}}, 999),
     ],
 )
 def test_the_setting_that_an_error_names_cures_it(read_column, cells, message, settings, first):
@@ -74,6 +103,9 @@ def test_the_setting_that_an_error_names_cures_it(read_column, cells, message, s
     ("cells", "message"),
     [
         (["5%", "7%", "9"], '"9" at line 4 .* another unit'),
+        (["72 kg", "80 kg", "160 lb"], '"160 lb" at line 4 .* another unit'),
+        ([*range(30), "<5"], '"<5" at line 32 .* in place of a limit'),
+        ([*(f"2024-{day:02}-03" for day in range(1, 13)), "13/03/2024"], "swapped their day and month"),
         (["1", "2", "inf"], '"inf" at line 4'),
         (["2024-01-02", "2024-02-30"], '"2024-02-30" at line 3'),
         (["1.5", "2.25", "2,5"], '"2,5" at line 4'),
@@ -104,6 +136,49 @@ def test_the_last_row_counts_as_much_as_the_first(read_column):
 def test_missing_values_can_be_added_and_taken_away(read_column):
     assert read_column(["-999", "-999.0", "3"], format={"missing": ["-999"]}).features["x"].to_list() == [None, None, 3]
     assert read_column(["NA", "EU", ""], format={"not_missing": ["NA"]}).features["x"].to_list() == ["NA", "EU", None]
+
+
+def test_a_code_for_missing_holds_only_where_it_is_no_ordinary_value(read):
+    content = "id,smoking,excess\n-2,-1,-3\n-1,0,-1\n0,1,2\n"
+    for form in {"missing": ["-1"]}, {"missing_in": {"Smoking": ["-1"]}}:
+        table = read(content, format=form)
+        assert table.features.to_dict(as_series=False) == {"smoking": [None, 0, 1], "excess": [-3, -1, 2]}
+        assert table.ids.to_list() == ["-2", "-1", "0"]
+    assert read(content, format={"missing": ["-1"], "missing_in": {"excess": ["-1"]}}).features["excess"][1] is None
+    assert read("id,a,b\n1,X,X\n2,Y,Y\n", format={"missing_in": {"a": ["X"]}}).features.row(0) == (None, "X")
+    with pytest.raises(ConfigError, match='no column "smokin"'):
+        read(content, format={"missing_in": {"smokin": ["-1"]}})
+
+
+@pytest.mark.parametrize(
+    ("cells", "kept"),
+    [
+        (range(1, 101), False),
+        ([7 * row % 100 for row in range(100)], False),
+        (range(5000, 5300, 3), False),
+        ([1000 * row**2 for row in range(100)], True),
+        ([row // 2 for row in range(100)], True),
+        (range(1947, 1963), True),
+    ],
+    ids=["row number", "shuffled", "with gaps", "sorted incomes", "sorted ages", "a few years"],
+)
+def test_a_row_number_is_no_feature_unless_declared(read_column, cells, kept):
+    assert read_column(cells).features.width == kept
+    assert read_column(cells, types={"x": "number"}).features["x"].to_list() == list(cells)
+
+
+def test_a_table_says_how_every_column_was_read(read):
+    content = "id;name;kg;seen;zip;gap;n;y\na;A;7,5 kg;13.01.2024;01067;;1;0\nb;B;8 kg;01.02.2024;80331;;-999;1\n"
+    assert read(content, labels=["y"], exclude=["name"]).describe_columns() == {
+        "id": "ID",
+        "y": "label",
+        "kg": "number (in kg, decimal comma)",
+        "seen": "date (day first)",
+        "zip": "category (codes with leading zeros)",
+        "gap": "left out (empty)",
+        "n": "number (-999 is missing)",
+        "name": "left out (excluded)",
+    }
 
 
 def test_codes_declared_as_categories_keep_their_zeros(read_column):

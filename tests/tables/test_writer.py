@@ -4,7 +4,7 @@ import polars as pl
 
 from colonnade_common.data.tables import write_csv
 
-FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(A1)", "'=1", '=HYPERLINK("x","y")']
+FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(A1)", "'=1", "'-1'", '=HYPERLINK("x","y")']
 HARMLESS = ["-1.5", "+2", "007", "a=b", "'a", "<script>"]
 
 

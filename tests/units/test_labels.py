@@ -3,16 +3,29 @@ import polars as pl
 import pytest
 from sklearn import metrics
 
+from colonnade_common.config.federation import Federation
 from colonnade_common.config.job import JobSettings
 from colonnade_common.errors import ConfigError, DataError
+from colonnade_server.jobs.predictions import label_columns
 from colonnade_server.labels.splits import split_rows
-from colonnade_server.labels.targets import read_targets
+from colonnade_server.labels.table import LabelledTable
+from colonnade_server.labels.targets import Targets
 from colonnade_server.metrics import measure
 
 
-def targets(cells, **settings):
-    labels = pl.DataFrame(cells if isinstance(cells, dict) else {"y": list(map(str, cells))})
-    return read_targets(labels, **{"task": None, "positive": None, "decimal": None, **settings})
+@pytest.fixture
+def labelled(tmp_path):
+    """Read cells as the label y of the server's file, or a dict as several labels."""
+
+    def labelled(cells, *, task=None, separator=",", **server):
+        columns = {
+            name: list(map(str, own)) for name, own in (cells if isinstance(cells, dict) else {"y": cells}).items()
+        }
+        pl.DataFrame(columns).with_row_index("id").write_csv(tmp_path / "server.csv", separator=separator)
+        server |= {"data": tmp_path / "server.csv", "id": "id", "label": list(columns)}
+        return LabelledTable(Federation.model_validate({"job": {"task": task}, "server": server}))
+
+    return labelled
 
 
 @pytest.mark.parametrize(
@@ -23,12 +36,21 @@ def targets(cells, **settings):
         (["10", "2", "1"], "multiclass", ["1", "2", "10"]),
         (["I", "II", "3"], "multiclass", ["3", "I", "II"]),
         (["1,5", "2,25", "3"], "regression", []),
+        ([0, 1, ".", "unknown", -999], "binary", ["0", "1"]),
+        (["Y", "N", "Yes", "no", "Y", "N"], "binary", ["N", "Y"]),
+        (["none", "mild", "severe"], "multiclass", ["mild", "none", "severe"]),
+        (["-", "+", "++"], "multiclass", ["+", "++", "-"]),
+        ([0, 1, 2, "3+"], "multiclass", ["0", "1", "2", "3+"]),
+        (["1 month", "1 year", "5 years"], "multiclass", ["1 month", "1 year", "5 years"]),
+        ([-1, 0, 1], "multiclass", ["-1", "0", "1"]),
+        ([*range(101, 113)] * 8, "multiclass", [str(code) for code in range(101, 113)]),
+        ([f"{code:02}" for code in range(12)], "multiclass", [f"{code:02}" for code in range(12)]),
         (range(11), "regression", []),
         ({"a": ["0", "1"], "b": ["no", "no"]}, "multilabel", ["a", "b"]),
     ],
 )
-def test_the_task_and_classes_follow_from_the_labels(cells, task, classes):
-    found = targets(cells)
+def test_the_task_and_classes_follow_from_the_labels(labelled, cells, task, classes):
+    found = labelled(cells).targets
     assert (found.task, found.classes) == (task, classes)
 
 
@@ -38,16 +60,72 @@ def test_the_task_and_classes_follow_from_the_labels(cells, task, classes):
         (["GBM", "LGG"], {}, ConfigError, "Say which is positive"),
         (["GBM", "LGG"], {"positive": "gbn"}, ConfigError, 'the classes of "y" are "GBM", "LGG"'),
         ([*range(20), "pending"], {}, DataError, 'holds numbers, but also "pending"'),
-        ([f"{row},234" for row in range(1, 20)], {}, DataError, "could be a decimal mark"),
+        ([f"{row},234" for row in range(1, 20)], {}, DataError, "could have decimals or thousands"),
         (["1", "1"], {}, DataError, "nothing to learn"),
         (["a", "b", "c"], {"task": "binary"}, DataError, "a binary task has two"),
         ([f"note {row}" for row in range(200)], {}, DataError, "200 classes"),
         ({"a": ["0", "1"], "b": ["0", "2"]}, {}, DataError, 'the label "b" holds "0", "2"'),
     ],
 )
-def test_labels_that_cannot_be_learnt_are_refused(cells, settings, error, words):
+def test_labels_that_cannot_be_learnt_are_refused(labelled, cells, settings, error, words):
     with pytest.raises(error, match=words):
-        targets(cells, **settings)
+        labelled(cells, **settings)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message", "settings", "task"),
+    [
+        ([0, 1, 0, 1, "pending"], "format.missing_in", {"format": {"missing_in": {"y": ["pending"]}}}, "binary"),
+        ([0, 1, 9], "9 beside 0 to 1", {"format": {"missing_in": {"y": ["9"]}}}, "binary"),
+        (["yes", "no", "unknown"], 'job.task = "multiclass"', {"task": "multiclass"}, "multiclass"),
+        (["AA", "Aa", "aa"], "If they mean the same", {"task": "multiclass"}, "multiclass"),
+        (["M", "m", "B"], "If they mean the same", {"task": "binary", "positive": "M"}, "binary"),
+        (
+            ["benign", "malignant"] * 20 + ["bening"],
+            '"bening" .* beside "benign"',
+            {"task": "multiclass"},
+            "multiclass",
+        ),
+        ([*range(1, 13)] * 8, "class codes or a quantity", {"task": "multiclass"}, "multiclass"),
+        ([*range(100, 1300, 100)] * 8, "class codes or a quantity", {"task": "regression"}, "regression"),
+    ],
+)
+def test_an_unclear_task_is_refused_until_a_setting_settles_it(labelled, cells, message, settings, task):
+    with pytest.raises(DataError, match=message):
+        labelled(cells)
+    assert labelled(cells, **settings).targets.task == task
+
+
+def test_the_task_and_the_counts_are_told_in_a_line(labelled):
+    table = labelled(["Benign", "benign", "benign ", "malignant", "malignant.", "."], positive="Malignant")
+    assert (
+        table.targets.describe()
+        == 'The task is binary, on 5 rows: "benign" (3), "malignant" (2). "malignant" is positive.'
+    )
+    assert table.unlabelled == 1
+    assert table.sample(np.arange(1, 5), seed=0).targets.counts() == {"benign": 2, "malignant": 2}
+
+
+def test_an_inferred_regression_on_whole_numbers_names_the_setting(labelled):
+    table = labelled(np.random.default_rng(0).poisson(9, 400))
+    assert table.targets.task == "regression"
+    assert 'set job.task = "multiclass"' in table.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "written"),
+    [
+        (["9,6", "1.234", "8"], ";", ["9.6", "1234", "8"]),
+        (["1.234", "2.345", "3.456"], ",", ["1.234", "2.345", "3.456"]),
+        (["7.5%", "50%", "25%"], ",", ["0.075", "0.5", "0.25"]),
+        (["1.0", "0.0", "1", "0"], ",", ["1", "0", "1", "0"]),
+        (["TRUE", "0", "1", "1", "False", "0"], ",", ["1", "0", "1", "1", "0", "0"]),
+        (["'-1'", "'1'", "'0'"], ",", ["'-1'", "'1'", "'0'"]),
+    ],
+)
+def test_a_label_is_written_as_its_class_or_as_a_plain_number(labelled, cells, separator, written):
+    table = labelled(cells, separator=separator)
+    assert label_columns(table.targets.task, table.labels, table.targets.values)[0].to_list() == written
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -56,7 +134,9 @@ def test_a_split_is_a_stratified_partition_that_leaves_each_class_a_training_row
     sizes = [1, 2, *random.integers(20, 200, size=3)]
     classes = random.permutation(np.repeat(np.arange(5), sizes))
     job = JobSettings(test_fraction=random.uniform(0.1, 0.4), validation_fraction=random.uniform(0, 0.3))
-    parts = split_rows(job, pl.DataFrame({"y": classes}), targets(classes), seed=seed)
+    parts = split_rows(
+        job, pl.DataFrame({"y": classes}), Targets("multiclass", list("01234"), np.eye(5)[classes]), seed=seed
+    )
     assert (np.sum(list(parts), axis=0) == 1).all()
     assert parts.test.sum() == np.ceil(job.test_fraction * len(classes))
     assert np.bincount(classes[parts.test], minlength=5) == pytest.approx(job.test_fraction * np.array(sizes), abs=2)

@@ -19,7 +19,9 @@ _DEALING = "Dealing the columns"
 
 
 def split(
-    table: Annotated[Path, typer.Argument(help="A CSV, Parquet, xlsx or MATLAB file.", show_default=False)],
+    table: Annotated[
+        Path, typer.Argument(help="A CSV, Parquet, xlsx, SPSS, Stata, SAS or MATLAB file.", show_default=False)
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the party files and federation.toml.")],
     label: Annotated[list[str] | None, _columns("--label", "The column to predict; repeat it for multilabel.")] = None,
     id_columns: Annotated[list[str] | None, _columns("--id", "The ID column. Without it, IDs are made up.")] = None,
@@ -57,10 +59,11 @@ def split(
     sheet: Annotated[str | None, _reading("--sheet", "NAME", "The sheet of a workbook.")] = None,
     date_format: Annotated[str | None, _reading("--date-format", "FORMAT", "Such as %d/%m/%Y.")] = None,
     missing: Annotated[list[str] | None, _reading("--missing", "TEXT", "Another spelling of a missing value.")] = None,
+    missing_in: Annotated[list[str] | None, _reading("--missing-in", "COL=TEXT", "The same, in one column.")] = None,
     not_missing: Annotated[list[str] | None, _reading("--not-missing", "TEXT", "A real value, such as NA.")] = None,
     types: Annotated[list[str] | None, _reading("--type", "COL=TYPE", "A type: number, category or date.")] = None,
     duplicates: Annotated[
-        Literal["error", "first", "last"], _reading("--duplicates", None, "Which row to keep when an ID repeats.")
+        Literal["error", "first", "last", "aggregate"], _reading("--duplicates", None, "What to do when an ID repeats.")
     ] = "error",
 ) -> None:
     """Deal one table out to a server and clients, for a trial.
@@ -74,6 +77,11 @@ def split(
     from colonnade_common.data.tables.cells import count, quote_some
     from colonnade_common.errors import ConfigError
 
+    by_column: dict[str, list[str]] = {}
+    for name, _, word in (entry.rpartition("=") for entry in missing_in or []):
+        by_column.setdefault(name, []).append(word)
+    if "" in by_column:
+        raise ConfigError("--missing-in takes COL=TEXT, such as smoking=-1.")
     form = {
         "header": not no_header,
         "encoding": encoding,
@@ -83,6 +91,7 @@ def split(
         "sheet": sheet,
         "date": date_format,
         "missing": missing or [],
+        "missing_in": by_column,
         "not_missing": not_missing or [],
     }
     declared = {name: kind for name, _, kind in (entry.rpartition("=") for entry in types or [])}

@@ -42,7 +42,7 @@ def federation_document(
     return {
         "job": _given(model="splitnn", task=target.task, seed=seed),
         **({"splitnn": {"batch_size": _SMALL_BATCH}} if len(server.rows) < _SMALL_TABLE_ROWS else {}),
-        "server": section(server) | _given(label=_one_or_many(target.labels), positive=target.positive),
+        "server": section(server) | _given(label=_one_or_many(target.cells.columns), positive=target.positive),
         "clients": {client.name: section(client) for client in clients},
     }
 

@@ -13,17 +13,18 @@ from colonnade.splitting import sharding
 from colonnade.splitting.cells import plain_cells
 from colonnade.splitting.dealing import Method, Party, deal_columns, row_groups
 from colonnade.splitting.document import federation_document
-from colonnade.splitting.identifiers import identifies_rows, shuffled_ids, unused_id_name
+from colonnade.splitting.identifiers import shuffled_ids, unused_id_name
 from colonnade.splitting.labels import describe_target
+from colonnade_common.config.job import Task
 from colonnade_common.config.table import TableSettings
 from colonnade_common.data.tables import read_whole, write_csv
 from colonnade_common.data.tables.cells import quote
-from colonnade_common.data.tables.cleaner import type_of
 from colonnade_common.data.tables.formats import open_source
 from colonnade_common.data.tables.header import Header
 from colonnade_common.errors import ConfigError
 from colonnade_common.seeds import derive
 from colonnade_common.storage.files import write_atomically
+from colonnade_server.labels.classes import LabelSettings
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def split_table(
     clients: int = 2,
     settings: TableSettings | None = None,
     positive: str | None = None,
-    task: str | None = None,
+    task: Task | None = None,
     method: Method = "contiguous",
     seed: int = 0,
     server_columns: int = 0,
@@ -78,25 +79,15 @@ def split_table(
     _refuse_overlap({"--quasi-identifiers": quasi_identifiers, "--sensitive": sensitive})
 
     settings = settings.model_copy(update={"id": keys or None, "exclude": dropped, "types": types})
-    table = read_whole(path, settings, text=[*labels, *dividers])
-    label_cells = pl.DataFrame({name: table.text[name] for name in labels})
-    target = describe_target(label_cells, task=task, positive=positive, class_codes=matlab)
-    notes = [*table.notes, *filter(None, [target.note])]
-    features = []
-    for column in table.features:
-        if column.name not in types and identifies_rows(column, first=column.name == source.names[0] and not matlab):
-            notes.append(
-                f"Left out the column {quote(column.name)}, which looks like a row number or an ID. "
-                f"If it is a feature, {source.type_setting(column.name, type_of(column.dtype))}."
-            )
-        else:
-            features.append(column)
+    table = read_whole(source, settings, text=dividers, labels=labels)
+    target = describe_target(table, LabelSettings(task, settings.format, None), positive=positive, class_codes=matlab)
+    notes, features = [*table.notes, *target.notes], table.features.get_columns()
 
     # Mixing in the file makes the order repeatable, yet unknown to anyone who has the seed and one party's file.
     with path.open("rb") as file:
         generator = np.random.default_rng(derive(seed, "rows", hashlib.file_digest(file, "sha256").hexdigest()))
     kind_of = dict.fromkeys(quasi_identifiers, sharding.QUASI_IDENTIFIER) | dict.fromkeys(sensitive, sharding.SENSITIVE)
-    own, *shards = deal_columns(features, label_cells.get_columns(), kind_of, clients, server_columns, method, seed)
+    own, *shards = deal_columns(features, target.cells.get_columns(), kind_of, clients, server_columns, method, seed)
     if max(map(len, shards)) - min(map(len, shards)) > 1:
         notes.append("The clients' shares are uneven, to keep quasi-identifiers apart from sensitive columns.")
     parties = [Party("server", own, generator.permutation(len(table)))]
@@ -105,7 +96,7 @@ def split_table(
         relay = f"shard{number}" if dividers else None
         parties += [Party(f"client{number}{tag}", shard, generator.permutation(rows), relay) for tag, rows in groups]
 
-    cells = plain_cells(table) | table.id_columns.to_dict()
+    cells = plain_cells(table) | target.cells.to_dict() | table.id_columns.to_dict()
     if not keys:
         keys = [unused_id_name([*labels, *(column.name for column in features)])]
         cells[keys[0]] = shuffled_ids(len(table), generator)

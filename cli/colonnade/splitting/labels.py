@@ -1,56 +1,58 @@
 """What a trial's settings must say about its labels."""
 
-from dataclasses import dataclass
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import polars as pl
 
+from colonnade_common.data.tables import Table
 from colonnade_common.data.tables.cells import quote, quote_some
 from colonnade_common.errors import ConfigError, DataError
-
-_SELF_EVIDENT = ({"0", "1"}, {"false", "true"}, {"no", "yes"})
+from colonnade_server.labels.classes import LabelSettings
+from colonnade_server.labels.targets import Labels, positive_index
 
 
 @dataclass(frozen=True)
 class Target:
-    """None leaves a setting to the server."""
-
-    labels: list[str]
-    task: str | None = None
-    positive: str | None = None
-    note: str | None = None
+    cells: pl.DataFrame  # as the server's file has them
+    task: str
+    positive: str | None  # None where it is self-evident
+    notes: list[str]
 
 
-def describe_target(labels: pl.DataFrame, *, task: str | None, positive: str | None, class_codes: bool) -> Target:
+def describe_target(table: Table, settings: LabelSettings, *, positive: str | None, class_codes: bool) -> Target:
     """`class_codes` says that whole numbers name classes, as they do in MATLAB benchmark sets."""
-    for column in labels:
+    numbers = table.label_numbers.to_series()
+    if class_codes and not settings.task and 2 < numbers.n_unique() <= len(numbers) / 2 and (numbers % 1 == 0).all():
+        settings = replace(settings, task="multiclass")
+    labels = Labels.of(table, settings)
+    for column in labels.text:
         if column.drop_nulls().n_unique() < 2:
             raise DataError(f"The label {quote(column.name)} has fewer than two values. Choose another with --label.")
-    if labels.width > 1:
-        if task not in (None, "multilabel"):
-            raise ConfigError(f"Several labels make a multilabel task, not {task}. Drop --task, or give one --label.")
-        return Target(labels.columns, "multilabel", positive)
-    name = labels.columns[0]
-    counts = dict(labels.to_series().drop_nulls().alias("class").value_counts().rows())
+    cells, notes = labels.text, [*labels.notes]
+    if cells.width == 1:
+        positive = _positive(cells.to_series(), labels.task, positive, notes)
+    notes.append(labels.targets(labels.rows, positive=positive).describe())
+    if labels.task == "regression":
+        cells = numbers.cast(pl.String).str.strip_suffix(".0").to_frame()
+    return Target(cells, labels.task, positive, notes)
+
+
+def _positive(column: pl.Series, task: str, given: str | None, notes: list[str]) -> str | None:
+    counts, name = Counter(column.drop_nulls()), column.name
     classes = sorted(counts)
     if task == "multilabel" or (task == "binary" and len(classes) != 2):
         raise ConfigError(f"The one label {quote(name)}, with {len(classes):,} values, is no {task} task. Drop --task.")
-    if len(classes) != 2 or task not in (None, "binary"):
-        if positive is not None:
+    if task != "binary":
+        if given is not None:
             raise ConfigError(f"--positive is for a binary task, and {quote(name)} does not give one. Drop it.")
-        whole = (
-            class_codes and len(classes) <= labels.height / 2 and all(code.lstrip("-").isdigit() for code in classes)
-        )
-        return Target(labels.columns, task or ("multiclass" if whole else None))
-    if positive is not None and positive not in classes:
-        raise ConfigError(f"--positive {quote(positive)} is not a class of {quote(name)}: {quote_some(classes)}.")
-    if positive is not None or {value.lower() for value in classes} in _SELF_EVIDENT:
-        return Target(labels.columns, "binary", positive)
-    if classes == ["0.0", "1.0"]:
-        return Target(labels.columns, "binary", "1.0")
-    rarer = min(reversed(classes), key=counts.__getitem__)
-    return Target(
-        labels.columns,
-        "binary",
-        rarer,
-        f"Took the rarer class, {quote(rarer)}, as positive. To change that, pass --positive.",
-    )
+        return None
+    with suppress(ConfigError):
+        index = positive_index(name, classes, given)
+        return given and classes[index]
+    if given is not None:
+        raise ConfigError(f"--positive {quote(given)} is not a class of {quote(name)}: {quote_some(classes)}.")
+    rarer: str = min(reversed(classes), key=counts.__getitem__)
+    notes.append(f"Took the rarer class, {quote(rarer)}, as positive. To change that, pass --positive.")
+    return rarer

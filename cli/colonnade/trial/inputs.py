@@ -10,6 +10,7 @@ import polars as pl
 
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.loading import Document, override, read_document, validate
+from colonnade_common.data.tables.formats.typed import cell_text, column_of
 from colonnade_common.errors import DataError
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
@@ -37,7 +38,7 @@ def _with_files(table: Document, scratch: Path, place: tuple[str, ...]) -> Docum
 
 
 def _as_polars(frame: Any) -> pl.DataFrame:
-    """A named pandas index is a column. What is not plain numbers goes as text, for the reader to type."""
+    """A named pandas index is a column."""
     if isinstance(frame, pl.DataFrame):
         return frame
     frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame.columns])
@@ -45,11 +46,15 @@ def _as_polars(frame: Any) -> pl.DataFrame:
         raise DataError(
             f'a data frame has two columns named "{frame.columns[frame.columns.duplicated()][0]}". Rename one.'
         )
-    return pl.DataFrame(
-        {
-            str(name): column.to_numpy()
-            if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf"
-            else pl.Series(column.astype("string").to_numpy(object, na_value=None).tolist(), dtype=pl.String)
-            for name, column in frame.items()
-        }
-    )
+    return pl.DataFrame({str(name): _as_series(column) for name, column in frame.items()})
+
+
+def _as_series(column: Any) -> pl.Series:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
+        return pl.Series(column.to_numpy())
+    if column.dtype.kind == "f":  # a nullable float keeps its width, which says how long an ID it can hold
+        return pl.Series(column.to_numpy(column.dtype.numpy_dtype, na_value=np.nan))
+    cells = column.astype(object).where(column.notna(), None).tolist()
+    if column.dtype.name == "category":
+        return pl.Series(map(cell_text, cells), dtype=pl.String).cast(pl.Categorical)
+    return column_of(cells)

@@ -30,7 +30,10 @@ def provision_folders(config: Federation, out: Path) -> list[str]:
         for party, document in documents.items()
     }
     if absent := [
-        own[key] for own in owners.values() for key in _TABLES if key in own and not Path(own[key]).is_file()
+        own[key]
+        for own in owners.values()
+        for key in _TABLES
+        if isinstance(own.get(key), str) and not Path(own[key]).is_file()
     ]:
         raise ConfigError(f"there is no file {absent[0]}. Paths are relative to the config file.")
     authority, commands = Authority.create(days=_DAYS), []
@@ -50,7 +53,7 @@ def provision_folders(config: Federation, out: Path) -> list[str]:
 
 def _copy_tables(own: Document, folder: Path) -> None:
     copies: dict[str, str] = {}
-    for key in (key for key in _TABLES if key in own):
+    for key in (key for key in _TABLES if isinstance(own.get(key), str)):
         source = Path(own[key])
         if own[key] not in copies:
             copies[own[key]] = f"{key}-{source.name}" if (folder / source.name).exists() else source.name

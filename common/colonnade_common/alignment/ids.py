@@ -8,6 +8,7 @@ import polars as pl
 
 from colonnade_common.arrays import Array, Indices
 from colonnade_common.data.tables import describe_ids
+from colonnade_common.data.tables.cells import count
 from colonnade_common.errors import DataError
 
 KEY_BYTES = 32
@@ -47,6 +48,11 @@ def order_by_id(ids: pl.Series, rows: Indices) -> Indices:
 def digest(ids: pl.Series) -> str:
     """Return a fingerprint by which a resumed job recognises its rows."""
     return hashlib.sha256(ids.str.join("\0").item().encode()).hexdigest()
+
+
+def describe_shared(ids: pl.Series, rows: Indices) -> str:
+    """Say how many of this party's rows every party holds. A row that has no ID, or no label, counts among its rows."""
+    return f"{len(rows):,} of {count(len(ids), 'row')} {'is' if len(rows) == 1 else 'are'} shared."
 
 
 def nothing_shared(ids: pl.Series) -> DataError:

@@ -1,8 +1,10 @@
 """The settings that say where a party's table is and how to read it."""
 
+import re
+from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidatorFunctionWrapHandler, field_validator
 
 from colonnade_common.config.base import FilePath, Settings
 
@@ -29,8 +31,11 @@ class FormatSettings(Settings):
     missing: list[str] = Field(
         [], description="Further spellings of a missing value, beside a blank, `NA`, `?` and the other usual ones."
     )
+    missing_in: dict[str, list[str]] = Field(
+        {}, description='Spellings of a missing value that hold in one column only, such as { smoking = ["-1"] }.'
+    )
     not_missing: list[str] = Field(
-        [], description='Usual spellings of a missing value that are real values in this table, such as "NA".'
+        [], description='What would be taken for missing but is a real value in this table, such as "NA" or "999".'
     )
     date: str | None = Field(
         None, description='The strftime format of dates, such as "%d/%m/%Y". Needed when day and month could swap.'
@@ -55,20 +60,62 @@ class FormatSettings(Settings):
         return encoding
 
 
+class QuerySettings(Settings):
+    """A table that a database returns."""
+
+    query: str = Field(min_length=1, description="The SQL query.")
+    url_env: str = Field(description="The environment variable that holds the database's URL, with its password.")
+
+    @field_validator("url_env")
+    @classmethod
+    def _no_url(cls, name: str) -> str:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name):
+            raise ValueError('must be the name of an environment variable, such as "LAB_DB", and not the URL itself')
+        return name
+
+    @property
+    def name(self) -> str:
+        """What messages call the table, as they call a file by `Path.name`."""
+        return f"the query on {self.url_env}"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Location = Path | QuerySettings
+
+
 class TableSettings(Settings):
-    data: FilePath | None = Field(None, description="The party's table: CSV or TSV (also gzipped), Parquet or xlsx.")
-    predict_data: FilePath | None = Field(None, description="The table that scoring jobs read.")
+    data: FilePath | QuerySettings | None = Field(None, description="The party's table: a file, or an SQL query.")
+    predict_data: FilePath | QuerySettings | None = Field(None, description="The table that scoring jobs read.")
+    accept_drift: bool = Field(
+        False, description="Score even when a column or a signal is plainly no longer what the model was trained on."
+    )
     id: str | list[str] | None = Field(
         None, description='The ID column, or a list of columns that make a key. "" is a column with an empty header.'
     )
+    id_match: Literal["exact", "loose"] = Field(
+        "exact",
+        description="`loose` ignores case, accents, spaces, punctuation and leading zeros. All parties need the same.",
+    )
     exclude: list[str] = Field([], description="Columns that stay out of every job, such as quasi-identifiers.")
-    duplicates: Literal["error", "first", "last"] = Field(
-        "error", description="What to do when an ID repeats: refuse the table, or keep its first or its last row."
+    duplicates: Literal["error", "first", "last", "aggregate"] = Field(
+        "error", description="When an ID repeats: refuse the table, keep its first or last row, or combine its rows."
     )
     types: dict[str, ColumnType] = Field(
         {}, description="Types by column name, where the inferred one is wrong: `number`, `category` or `date`."
     )
     format: FormatSettings = Field(FormatSettings(), description="How the file was saved.")
+
+    @field_validator("data", "predict_data", mode="wrap")
+    @classmethod
+    def _file_or_query(cls, value: object, handler: ValidatorFunctionWrapHandler) -> object:
+        # Left to the union, a fault would be reported once for each member, and with the value, which may be a secret.
+        if isinstance(value, dict):
+            return QuerySettings.model_validate(value)
+        if not isinstance(value, str | Location | None) or (isinstance(value, str) and "://" in value):
+            raise ValueError('must be the path of a file, or { query = "SELECT …", url_env = "VARIABLE" }')
+        return handler(value)
 
     @field_validator("id")
     @classmethod

@@ -3,7 +3,8 @@
 import math
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -11,9 +12,13 @@ import numpy as np
 
 from colonnade_common.arrays import Array, Floats, Indices
 from colonnade_common.config.signal import SignalSettings
+from colonnade_common.data.records import lead_positions, read_record
 from colonnade_common.errors import DataError
+from colonnade_common.storage.state import State
 
 _BATCH_CELLS = 1 << 19
+_OTHER_UNIT = 50  # a ratio of amplitudes that no other patients would give
+_FEWEST_RECORDS = 3  # one record may be flat by accident
 
 
 class Rows(Protocol):
@@ -27,6 +32,24 @@ class Rows(Protocol):
     def __getitem__(self, indices: Indices, /) -> Array: ...
 
 
+@dataclass(frozen=True)
+class SignalProfile:
+    """What a model's signals were, kept with its part. An array has neither units nor a rate."""
+
+    leads: list[str | int]
+    units: list[str]
+    hertz: float | None
+    amplitude: float = 0  # the median record's deviation
+
+    def state(self) -> State:
+        return asdict(self)
+
+    @classmethod
+    def from_state(cls, state: State | None) -> Self | None:
+        """None stands for a model that was saved without one."""
+        return cls(**state) if state else None
+
+
 @dataclass(frozen=True, eq=False)
 class Signals:
     """A view (records × leads × samples) of a memory-mapped file. Indexing it gives a float32 copy."""
@@ -34,6 +57,7 @@ class Signals:
     _mapped: Array
     _records: Indices
     _leads: Indices
+    profile: SignalProfile
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -74,8 +98,18 @@ def lead_moments(blocks: Iterable[Array]) -> tuple[Floats, Floats]:
     return origin + sums / count, np.maximum(0, squares / count - (sums / count) ** 2)
 
 
-def open_signals(settings: SignalSettings, references: Sequence[str | None], *, scratch: Path) -> Signals:
-    """Return the signals that `references`, cells of the column `settings.column`, point to, in their order."""
+def open_signals(
+    settings: SignalSettings,
+    references: Sequence[str | None],
+    *,
+    scratch: Path,
+    trained: SignalProfile | None = None,
+    accept_drift: bool = False,
+) -> Signals:
+    """Return the signals that `references`, cells of the column `settings.column`, point to, in their order.
+
+    Their leads, units and rate are those of `trained`, or else of the first record.
+    """
     named = [reference.strip() for reference in references if reference and reference.strip()]
     if len(named) < len(references):
         raise DataError(
@@ -86,16 +120,24 @@ def open_signals(settings: SignalSettings, references: Sequence[str | None], *, 
         raise DataError(f'The signal column "{settings.column}" names no record. Check that the table has rows.')
     if settings.array is not None:
         signals = _map_array(settings.array, settings, named)
+        if trained and not trained.hertz and signals.profile.leads != trained.leads:
+            raise DataError(
+                f"The model was trained on the leads {trained.leads} of an array, not {signals.profile.leads}. "
+                "Set `leads` under the client's `signal` as it was then."
+            )
     else:
         assert settings.folder is not None
-        signals = _cache_records(settings.folder, settings, named, scratch)
-    finite = np.concatenate([np.isfinite(batch).all(axis=(1, 2)) for batch in batches(signals)])
-    if not finite.all():
+        signals = _cache_records(settings.folder, settings, named, scratch, trained)
+    with np.errstate(invalid="ignore"):
+        amplitudes = np.concatenate([batch.std(axis=2, dtype=np.float64).mean(axis=1) for batch in batches(signals)])
+    if not (finite := np.isfinite(amplitudes)).all():
         raise DataError(
             f"{settings.array or settings.folder} has missing or infinite samples in {(~finite).sum()} of the records "
             f'in use (first in "{named[finite.argmin()]}"). Fill the gaps, or remove those rows from the table.'
         )
-    return signals
+    if trained and not accept_drift:
+        _check_amplitude(settings.array or settings.folder, amplitudes, trained.amplitude)
+    return replace(signals, profile=trained or replace(signals.profile, amplitude=float(np.median(amplitudes))))
 
 
 def _map_array(path: Path, settings: SignalSettings, references: Sequence[str]) -> Signals:
@@ -117,30 +159,40 @@ def _map_array(path: Path, settings: SignalSettings, references: Sequence[str]) 
                 f'The signal column "{settings.column}" holds "{row}", which is not a row of {path}. '
                 f"Use whole numbers from 0 to {records - 1}."
             )
-    positions = _lead_positions(settings.leads or range(leads), [str(lead) for lead in range(leads)], path)
-    return Signals(mapped, np.array([int(row) for row in rows]), np.array(positions))
+    positions = lead_positions(settings.leads or range(leads), [str(lead) for lead in range(leads)], path)
+    return Signals(
+        mapped, np.array([int(row) for row in rows]), np.array(positions), SignalProfile([*positions], [], None)
+    )
 
 
-def _cache_records(folder: Path, settings: SignalSettings, references: Sequence[str], scratch: Path) -> Signals:
+def _cache_records(
+    folder: Path, settings: SignalSettings, references: Sequence[str], scratch: Path, trained: SignalProfile | None
+) -> Signals:
     """Decode each WFDB record once, into a file that has no name and so goes when the process does."""
-    paths = (folder / reference.removesuffix(".hea").removesuffix(".dat") for reference in references)
-    first_path = next(paths)
-    first = _read_record(first_path, settings.leads, settings.column)
-    # Later records must have the first one's leads, in any order. Leads without distinct names go by position.
-    has_names = all(first.leads) and len(set(first.leads)) == len(first.leads)
-    leads = first.leads if has_names else settings.leads or range(len(first.leads))
+    paths = [folder / reference.removesuffix(".hea").removesuffix(".dat") for reference in references]
+    if trained and trained.hertz:
+        first, other, profile = read_record(paths[0], trained.leads, settings.column), "the model", trained
+        if first.hertz != trained.hertz:
+            raise DataError(
+                f"{first.path} has {first.hertz:g} Hz, but the model was trained on {trained.hertz:g} Hz. "
+                "Resample the records."
+            )
+    else:
+        first, other = read_record(paths[0], settings.leads, settings.column), str(paths[0])
+        # Later records must have the first one's leads, in any order. Leads without distinct names go by position.
+        has_names = all(first.leads) and len(set(first.leads)) == len(first.leads)
+        leads = first.leads if has_names else settings.leads or range(len(first.leads))
+        profile = SignalProfile(list(leads), first.units, float(first.hertz))
     try:
         scratch.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=scratch) as cache:
-            cache.write(first.samples.tobytes())
-            for path in paths:
-                record = _read_record(path, leads, settings.column)
+            for record in chain([first], (read_record(path, profile.leads, settings.column) for path in paths[1:])):
                 if (record.samples.shape, record.hertz) != (first.samples.shape, first.hertz):
                     raise DataError(
-                        f"{path} has {record.extent}, but {first_path} has {first.extent}. "
+                        f"{record.path} has {record.extent}, but {first.path} has {first.extent}. "
                         "Resample and cut the records to one rate and length."
                     )
-                cache.write(record.samples.tobytes())
+                cache.write(record.converted(profile.units, other).samples.tobytes())
             cache.flush()
             mapped = np.memmap(cache, np.float32, "r", shape=(len(references), *first.samples.shape))
     except OSError as error:
@@ -148,51 +200,15 @@ def _cache_records(folder: Path, settings: SignalSettings, references: Sequence[
             f"Cannot cache the signals in {scratch}: {error.strerror}. "
             f"They need {len(references) * first.samples.nbytes / 1e6:,.0f} MB there."
         ) from error
-    return Signals(np.asarray(mapped), np.arange(len(references)), np.arange(len(first.leads)))
+    return Signals(np.asarray(mapped), np.arange(len(references)), np.arange(len(first.leads)), profile)
 
 
-@dataclass(frozen=True)
-class _Record:
-    samples: Floats  # leads × samples, in physical units
-    leads: list[str]
-    hertz: float
-
-    @property
-    def extent(self) -> str:
-        return f"{self.samples.shape[1]:,} samples at {self.hertz:g} Hz"
-
-
-def _read_record(path: Path, leads: Sequence[str | int] | None, column: str) -> _Record:
-    import wfdb  # brings pandas, which nothing else in a client needs
-
-    try:
-        # Parsing the header is nearly all of the cost, so it is parsed alone only if the names differ from `leads`.
-        named = leads is not None and all(isinstance(lead, str) for lead in leads)
-        record = wfdb.rdrecord(str(path), channel_names=leads, return_res=32) if named else None
-        if record is None or record.sig_name != leads:
-            names = [name or "" for name in wfdb.rdheader(str(path), rd_segments=True).sig_name]
-            positions = _lead_positions(leads or range(len(names)), names, path)
-            record = wfdb.rdrecord(str(path), channels=positions, return_res=32)
-    except FileNotFoundError as error:
+def _check_amplitude(source: Path | None, amplitudes: Floats, trained: float) -> None:
+    """An array records no unit, and a header may name the wrong one."""
+    if len(amplitudes) < _FEWEST_RECORDS or not trained:
+        return
+    if not 1 / _OTHER_UNIT < (factor := float(np.median(amplitudes)) / trained) < _OTHER_UNIT:
         raise DataError(
-            f"{error.filename or path} does not exist. "
-            f'Check `folder` under the client\'s `signal`, and the column "{column}".'
-        ) from error
-    except DataError:
-        raise
-    except Exception as error:  # wfdb has no error type of its own, and a damaged file can raise nearly any
-        raise DataError(f"{path} is not a readable WFDB record ({error}). Replace it, or remove its row.") from error
-    return _Record(record.p_signal.T.astype(np.float32), record.sig_name, record.fs)
-
-
-def _lead_positions(leads: Sequence[str | int], names: Sequence[str], source: Path) -> list[int]:
-    """Names match in any case, because the same lead is aVR in one archive and AVR in the next."""
-    known: dict[str | int, int] = {name.casefold(): position for position, name in enumerate(names)}
-    known |= {position: position for position in range(len(names))}
-    keys = [lead.casefold() if isinstance(lead, str) else lead for lead in leads]
-    for lead, key in zip(leads, keys, strict=True):
-        if key not in known:
-            raise DataError(
-                f'{source} has no lead "{lead}"; it has {", ".join(names)}. Set `leads` under the client\'s `signal`.'
-            )
-    return [known[key] for key in keys]
+            f"The signals in {source} are {factor:.3g} times as large as those that the model was trained on, so "
+            "they are flat or in another unit. Correct them. To use them as they are, set accept_drift = true."
+        )

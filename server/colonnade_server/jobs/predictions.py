@@ -17,7 +17,9 @@ def id_columns(written: pl.DataFrame) -> list[pl.Series]:
 
 
 def label_columns(task: Task, written: pl.DataFrame, values: Floats) -> list[pl.Series]:
-    """One label comes back as it was written, and several as 0 and 1."""
+    """A class comes back by its name in `written`, a quantity as a plain number, and several labels as 0 and 1."""
+    if task == "regression":
+        return [pl.Series("label", values[:, 0]).cast(pl.String).str.strip_suffix(".0")]
     if task != "multilabel":
         return [written.to_series().alias("label")]
     return [pl.Series(f"label_{name}", values[:, index].astype(int)) for index, name in enumerate(written.columns)]

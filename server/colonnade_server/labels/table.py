@@ -15,8 +15,9 @@ from colonnade_common.config.network import SERVER
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.tables import Table, read_table
 from colonnade_common.data.tables.cells import count
+from colonnade_server.labels.classes import LabelSettings
 from colonnade_server.labels.splits import check_split_column, split_rows
-from colonnade_server.labels.targets import Targets, read_targets
+from colonnade_server.labels.targets import Labels, Targets
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,11 @@ class Sample:
     ids: Partition[pl.Series]
     labels: Partition[Floats]
 
+    @property
+    def targets(self) -> Targets:
+        """Of all three parts."""
+        return Targets(self.task, self.classes, np.concatenate(list(self.labels)))
+
     def fingerprint(self) -> list[str]:
         return [*map(digest, self.ids), *(hashlib.sha256(labels.tobytes()).hexdigest() for labels in self.labels)]
 
@@ -43,31 +49,29 @@ class LabelledTable:
         self._config = config
         server, job = config.server, config.job
         assert server.data is not None
-        text = list(dict.fromkeys([*server.label_names, *filter(None, (job.split_column, job.group))]))
-        self.table: Table = read_table(server.data, server, section=SERVER, text=text)
-        self.labels = pl.DataFrame([self.table.text[name] for name in server.label_names])
-        labelled = np.all([column.is_not_null().to_numpy() for column in self.labels], axis=0)
+        text = [name for name in (job.split_column, job.group) if name]
+        self.table: Table = read_table(server.data, server, section=SERVER, text=text, labels=server.label_names)
+        self._labels = Labels.of(self.table, LabelSettings(job.task, server.format, SERVER))
+        self.labels = self._labels.text  # each class in one spelling
+        labelled = np.zeros(len(self.table), bool)
+        labelled[self._labels.rows] = True
         self.unlabelled = int((~labelled).sum())
-        self.notes = [*self.table.notes]
+        self.notes = [*self.table.notes, *self._labels.notes]
         if self.unlabelled:
             self.notes.append(f"Left out {count(self.unlabelled, 'row')} without a label.")
         for note in self.notes:
             log.warning("%s", note)
         # A blank ID matches nothing, so the clients never learn of a row without a label.
         self.ids = self.table.ids.clone().scatter(np.flatnonzero(~labelled), None)
-        self._task = self._targets(np.flatnonzero(labelled), job.task).task
+        self.targets = self._labels.targets(self._labels.rows, positive=server.positive)  # shared or not
         if job.split_column:
             check_split_column(self.table.text[job.split_column].filter(labelled))
 
     def sample(self, rows: Indices, *, seed: int) -> Sample:
-        targets = self._targets(rows, self._task)
+        targets = self._labels.targets(rows, positive=self._config.server.positive)
         # Under randomised response, nothing that a client sees may depend on the true labels.
         strata = targets if self._config.privacy.label_epsilon is None else None
         parts = split_rows(self._config.job, self.table.text[rows], strata, seed=seed)
         divided = parts.map(lambda part: rows[part])
         labels = parts.map(lambda part: targets.values[part])
         return Sample(targets.task, targets.classes, parts, divided, divided.map(self.ids.gather), labels)
-
-    def _targets(self, rows: Indices, task: Task | None) -> Targets:
-        server = self._config.server
-        return read_targets(self.labels[rows], task=task, positive=server.positive, decimal=server.format.decimal)

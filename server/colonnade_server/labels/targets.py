@@ -1,4 +1,4 @@
-"""From the label columns, as written, to the task and the numbers that a model learns."""
+"""From the label columns to the task and the numbers that a model learns."""
 
 from dataclasses import dataclass
 
@@ -7,13 +7,12 @@ import polars as pl
 
 from colonnade_common.arrays import Floats, Indices
 from colonnade_common.config.job import Task
-from colonnade_common.data.tables.cells import quote, quote_some
-from colonnade_common.data.tables.spellings import find_decimal_mark, read_numbers
+from colonnade_common.data.tables import Table
+from colonnade_common.data.tables.cells import count, fold, quote, quote_some
 from colonnade_common.errors import ConfigError, DataError
+from colonnade_server.labels.classes import MAX_CLASS_CODES, MAX_CLASSES, SELF_EVIDENT, LabelSettings, plain, settle
 
-MAX_CLASSES = 100
-_MAX_CLASS_CODES = 10  # more whole numbers than this are a quantity
-_SELF_EVIDENT = (("0", "1"), ("false", "true"), ("no", "yes"))
+_MAX_DOUBTFUL_CODES = 50  # more whole numbers than this are a quantity
 
 
 @dataclass(frozen=True)
@@ -22,58 +21,135 @@ class Targets:
     classes: list[str]  # binary: negative, positive; multilabel: the label columns; regression: none
     values: Floats  # rows × outputs
 
+    def counts(self) -> dict[str, int]:
+        """The rows in each class, or with each label."""
+        rows = self.values.sum(axis=0).astype(int).tolist() if self.classes else []
+        return dict(
+            zip(self.classes, [len(self.values) - rows[0], *rows] if self.task == "binary" else rows, strict=True)
+        )
 
-def read_targets(labels: pl.DataFrame, *, task: Task | None, positive: str | None, decimal: str | None) -> Targets:
-    """`labels` is text with no missing cell."""
-    if labels.is_empty():
-        raise DataError("no row has a label. Check `label` under [server].")
-    if labels.width > 1 or task == "multilabel":
-        if task not in (None, "multilabel"):
-            raise ConfigError(f"a list of labels makes a multilabel task, not {task}. Remove `task` under [job].")
-        return Targets("multilabel", labels.columns, np.column_stack([_flags(column, positive) for column in labels]))
-    column = labels.to_series()
-    spellings = column.unique().sort()
-    decimal = decimal or find_decimal_mark(spellings)
-    numbers = read_numbers(spellings, decimal or ".")
-    codes = column.cast(pl.Enum(spellings)).to_physical().to_numpy()
-    task = task or _infer_task(numbers)
-    if task == "regression":
-        if np.isnan(numbers).any():
-            words = spellings.filter(np.isnan(numbers)).to_list()
-            raise DataError(
-                f"the label {quote(column.name)} holds numbers, but also {quote_some(words)}. "
-                "Correct those cells, or list them in `missing` under [server.format]."
-            )
-        if decimal is None and len(unclear := spellings.filter(spellings.str.contains(",", literal=True))):
-            raise DataError(
-                f"the label {quote(column.name)} holds {quote(unclear[0])}, whose comma could be a decimal mark. "
-                'Set decimal = "," or "." under [server.format].'
-            )
-        return Targets(task, [], numbers[codes, None])
-    classes, codes = _classes(spellings, numbers, codes)
-    _check_classes(column.name, classes, task)
-    if task == "multiclass":
-        return Targets(task, classes, np.eye(len(classes))[codes])
-    index = _positive_index(column.name, classes, positive)
-    return Targets(task, [classes[1 - index], classes[index]], (codes == index).astype(np.float64)[:, None])
+    def describe(self) -> str:
+        """The task, the classes and their counts, in a line."""
+        task = f"The task is {self.task}, on {count(len(self.values), 'row')}"
+        if self.task == "regression":
+            return f"{task}, with labels from {self.values.min():.6g} to {self.values.max():.6g}."
+        classes = ", ".join(f"{quote(name)} ({rows:,})" for name, rows in self.counts().items())
+        return f"{task}: {classes}.{f' {quote(self.classes[1])} is positive.' if self.task == 'binary' else ''}"
 
 
-def _infer_task(numbers: Floats) -> Task:
-    distinct = np.unique(numbers[~np.isnan(numbers)])
-    words = int(np.isnan(numbers).sum())
-    if len(distinct) + words <= 2:
+@dataclass(frozen=True)
+class Labels:
+    """A table's label columns, with one spelling for each class, and the task that they make."""
+
+    text: pl.DataFrame  # null where a row has no label
+    numbers: pl.DataFrame
+    task: Task
+    notes: list[str]
+
+    @classmethod
+    def of(cls, table: Table, settings: LabelSettings) -> "Labels":
+        notes: list[str] = []
+        numbers, task = table.label_numbers, settings.task
+        text = pl.DataFrame([settle(table.text[column.name], column, settings, notes) for column in numbers])
+        if not _complete(text).size:
+            raise DataError(f"no row has a label. Check {'`label` under [server]' if settings.section else '--label'}.")
+        if text.width > 1:
+            if task not in (None, "multilabel"):
+                place = "Remove `task` under [job]" if settings.section else "Drop --task, or give one --label"
+                raise ConfigError(f"several labels make a multilabel task, not {task}. {place}.")
+            task = "multilabel"
+        return cls(text, numbers, task or _infer_task(text.to_series(), numbers.to_series(), settings, notes), notes)
+
+    @property
+    def rows(self) -> Indices:
+        """The rows that have every label."""
+        return _complete(self.text)
+
+    def targets(self, rows: Indices, *, positive: str | None) -> Targets:
+        text = self.text[rows]
+        if self.task == "multilabel":
+            return Targets(self.task, text.columns, np.column_stack([_flags(column, positive) for column in text]))
+        column, numbers = text.to_series(), self.numbers.to_series().gather(rows)
+        if self.task == "regression":
+            if numbers.has_nulls():
+                words = column.filter(numbers.is_null()).unique().sort().to_list()
+                raise DataError(
+                    f"the label {quote(column.name)} holds numbers, but also {quote_some(words)}. "
+                    "Correct those cells, or list them in `missing` under [server.format]."
+                )
+            return Targets(self.task, [], numbers.to_numpy(writable=True)[:, None])
+        # Numbers sort by value.
+        classes = (
+            column.gather((column if numbers.has_nulls() else numbers).arg_sort()).unique(maintain_order=True).to_list()
+        )
+        _check_classes(column.name, classes, self.task)
+        codes = column.cast(pl.Enum(classes)).to_physical().to_numpy()
+        if self.task == "multiclass":
+            return Targets(self.task, classes, np.eye(len(classes))[codes])
+        index = positive_index(column.name, classes, positive)
+        return Targets(self.task, [classes[1 - index], classes[index]], (codes == index).astype(np.float64)[:, None])
+
+
+def _complete(text: pl.DataFrame) -> Indices:
+    return np.flatnonzero(np.all([column.is_not_null().to_numpy() for column in text], axis=0))
+
+
+def _infer_task(text: pl.Series, numbers: pl.Series, settings: LabelSettings, notes: list[str]) -> Task:
+    values, rows = np.unique(numbers.drop_nulls().to_numpy(), return_counts=True)
+    words, name = text.filter(numbers.is_null()).drop_nulls().n_unique(), quote(text.name)
+    if len(values) + words <= 2:
         return "binary"
-    is_quantity = len(distinct) > _MAX_CLASS_CODES or bool((distinct % 1).any())
     # A few words among many numbers are faults in a quantity, not classes.
-    return "regression" if is_quantity and words < len(distinct) else "multiclass"
+    if words >= len(values):
+        return "multiclass"
+    if (values % 1).any():
+        return "regression"
+    if len(values) <= MAX_CLASS_CODES:
+        _refuse_code_for_missing(text.name, values, settings)
+        return "multiclass"
+    consecutive = np.ptp(values) + 1 == len(values)
+    repeated = len(values) <= _MAX_DOUBTFUL_CODES and rows.mean() >= 4 and not _is_heaped(rows)
+    found = f"{len(values):,} whole numbers from {values[0]:.0f} to {values[-1]:.0f}"
+    if text.str.contains(r"^0\d+$").any() or (repeated and consecutive and values[0] >= 100):
+        notes.append(
+            f"Took the label {name}, with {found}, as class codes. "
+            f"For a quantity, {settings.task_setting('regression')}."
+        )
+        return "multiclass"
+    if repeated:
+        raise DataError(
+            f"the label {name} has {found}, which could be class codes or a quantity. "
+            f"For classes, {settings.task_setting('multiclass')}. "
+            f"For a quantity, {settings.task_setting('regression')}."
+        )
+    if len(values) <= MAX_CLASSES:
+        notes.append(
+            f"Inferred regression, because the label {name} has {found}. "
+            f"If they are class codes, {settings.task_setting('multiclass')}."
+        )
+    return "regression"
 
 
-def _classes(spellings: pl.Series, numbers: Floats, codes: Indices) -> tuple[list[str], Indices]:
-    """Numbers sort by value, and `1.0` is the class `1`."""
-    if np.isnan(numbers).any():
-        return spellings.to_list(), codes
-    _, first, merged = np.unique(numbers, return_index=True, return_inverse=True)
-    return spellings.gather(first).to_list(), merged[codes]
+def _is_heaped(rows: Indices) -> bool:
+    """Whether the counts rise and fall with the value, as those of a quantity do and those of codes do not."""
+    spread = np.sqrt(rows) - np.sqrt(rows).mean()  # chance alone gives a count's root a variance of a quarter
+    return bool(spread.var() > 0.45 and spread[1:] @ spread[:-1] > 0.3 * (spread @ spread))
+
+
+def _refuse_code_for_missing(name: str, values: Floats, settings: LabelSettings) -> None:
+    """Such as 9 beside 0 and 1."""
+    for code, others in (values[-1], values[:-1]), (values[0], values[1:]):
+        word = f"{code:.0f}"
+        apart = np.ptp(others) + 1 == len(others) and np.abs(others - code).min() > 2
+        if (
+            apart
+            and set(word.lstrip("-")) in ({"7"}, {"8"}, {"9"}, {"9", "8"})
+            and word not in settings.form.not_missing
+        ):
+            raise DataError(
+                f"the label {quote(name)} has {word} beside {others[0]:.0f} to {others[-1]:.0f}. If it means no label, "
+                f"{settings.missing_setting(name, word)}. If it is a class, {settings.task_setting('multiclass')}."
+            )
 
 
 def _check_classes(name: str, classes: list[str], task: Task) -> None:
@@ -93,36 +169,35 @@ def _check_classes(name: str, classes: list[str], task: Task) -> None:
         )
 
 
-def _positive_index(name: str, classes: list[str], positive: str | None) -> int:
-    plain = [_plain(value) for value in classes]
+def positive_index(name: str, classes: list[str], positive: str | None) -> int:
+    """Return which of two classes is the positive one."""
     if positive is None:
-        for pair in _SELF_EVIDENT:
-            if set(plain) == set(pair):
-                return plain.index(pair[1])
+        if set(sides := list(map(_answer, classes))) == {"0", "1"}:
+            return sides.index("1")
         raise ConfigError(
             f"the label {quote(name)} has the classes {quote_some(classes)}. "
             f"Say which is positive, such as positive = {quote(classes[1])} under [server]."
         )
-    if positive in classes:
-        return classes.index(positive)
-    if plain.count(_plain(positive)) == 1:
-        return plain.index(_plain(positive))
+    for spell in str, plain, _answer, fold:
+        if (spelt := list(map(spell, classes))).count(spell(positive)) == 1:
+            return spelt.index(spell(positive))
     raise ConfigError(
         f"positive under [server] is {quote(positive)}, but the classes of {quote(name)} are {quote_some(classes)}."
     )
 
 
+def _answer(word: str) -> str:
+    """Return "1" for any way to say yes, "0" for no, and otherwise `word`."""
+    return next((str(pair.index(plain(word))) for pair in SELF_EVIDENT if plain(word) in pair), word)
+
+
 def _flags(column: pl.Series, positive: str | None) -> Floats:
     values = column.unique().sort().to_list()
-    true_words = {_plain(positive)} if positive else {pair[1] for pair in _SELF_EVIDENT}
-    false_words = {_plain(value) for value in values} - true_words
-    if len(false_words) > 1 or not (positive or false_words <= {pair[0] for pair in _SELF_EVIDENT}):
+    true_words = {plain(positive)} if positive else {pair[1] for pair in SELF_EVIDENT}
+    false_words = {plain(value) for value in values} - true_words
+    if len(false_words) > 1 or not (positive or false_words <= {pair[0] for pair in SELF_EVIDENT}):
         raise DataError(
             f"the label {quote(column.name)} holds {quote_some(values)}. Each label of a multilabel task is 0/1, "
             "false/true or no/yes, or has two values of which `positive` under [server] names one."
         )
-    return column.is_in([value for value in values if _plain(value) in true_words]).to_numpy().astype(np.float64)
-
-
-def _plain(value: str) -> str:
-    return value.lower().removesuffix(".0").removesuffix(",0")
+    return column.is_in([value for value in values if plain(value) in true_words]).to_numpy().astype(np.float64)

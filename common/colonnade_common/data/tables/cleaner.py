@@ -9,12 +9,11 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Floats, Indices
-from colonnade_common.data.tables.cells import quote
+from colonnade_common.data.tables.cells import match_categories, quote
 from colonnade_common.data.tables.limits import BLOCK_CELLS, MAX_FLOAT64_CELLS, MAX_OUTPUTS
+from colonnade_common.data.tables.spellings import MILLISECONDS_A_DAY
 from colonnade_common.errors import DataError
 from colonnade_common.storage.state import State
-
-_MILLISECONDS_A_DAY = 86_400_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,10 +117,13 @@ class Cleaner:
             numbers = column if column.dtype.is_float() else column.cast(pl.Float64)
             yield numbers.to_numpy()[rows].astype(self.dtype, copy=False)
         elif kind == "date":
-            yield column.dt.epoch("ms").to_numpy()[rows] / _MILLISECONDS_A_DAY
+            yield column.dt.epoch("ms").to_numpy()[rows] / MILLISECONDS_A_DAY
         else:
             known = self.categories[name]
-            codes = column.cast(pl.String).cast(pl.Enum(known), strict=False).to_physical().to_numpy()[rows]
+            words = column.cast(pl.String).gather(rows)
+            if respelt := match_categories(words.drop_nulls().unique(), set(known)):
+                words = words.replace(respelt)
+            codes = words.cast(pl.Enum(known), strict=False).to_physical().to_numpy()
             missing = np.isnan(codes)
             for code in range(len(known) - len(_indicated(known)), len(known)):
                 yield np.where(missing, np.nan, codes == code)

@@ -30,7 +30,7 @@ class Header:
         absent = [name for name in names if not self.matches(name)]
         if absent:
             raise error(
-                f"{self._source.path.name} has no column{'s' * (len(absent) > 1)} {quote_some(absent)}{purpose}. "
+                f"{self._source.name} has no column{'s' * (len(absent) > 1)} {quote_some(absent)}{purpose}. "
                 + self._advice(absent[0])
             )
 

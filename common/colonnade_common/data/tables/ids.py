@@ -1,53 +1,98 @@
 """IDs: the text by which parties recognise the same row."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import polars as pl
 
-from colonnade_common.arrays import Indices, Mask
-from colonnade_common.data.tables.cells import count, quote, quote_some, unify
+from colonnade_common.arrays import Indices
+from colonnade_common.config.table import TableSettings
+from colonnade_common.data.tables.cells import count, quote, unify
+from colonnade_common.data.tables.column import Column
 from colonnade_common.data.tables.formats.source import Source
+from colonnade_common.data.tables.reading import Reading
+from colonnade_common.data.tables.spellings import floats, look_like_days, matches
+
+# What NFKD and lower case leave of the letters that people also write plainly.
+_LETTERS = {"ß": "ss", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "\u0131": "i", "ς": "σ"}
 
 
-def join_key(source: Source, parts: pl.DataFrame, lines: Indices) -> pl.Series:
-    """Return one ID a row, null where any part is missing."""
-    for part in parts:
-        damaged = part.str.contains(r"^\d(?:[.,]\d+)?[eE]\+\d+$").arg_true()
-        if len(damaged):
+def read_key(
+    source: Source,
+    parts: Mapping[int, pl.Series],
+    lines: Indices,
+    settings: TableSettings,
+    known: Mapping[int, Reading],
+) -> tuple[pl.Series, dict[str, Reading]]:
+    """Return one ID a row, null where any part is missing, and how each part was read.
+
+    `parts` and `known` are by position. A known reading comes from `types`, or from training.
+    """
+    columns, readings = [], {}
+    for position, part in parts.items():
+        _refuse_rounded(source, position, part, lines)
+        column, readings[part.name] = _part(source, unify(part), lines, known.get(position), several=len(parts) > 1)
+        columns.append(column)
+    ids = _joined(columns)
+    if settings.id_match == "loose":
+        exact, ids = ids, _joined([_loosened(column) for column in columns])
+        collisions = (exact.is_first_distinct() & ~ids.is_first_distinct() & ids.is_not_null()).arg_true()
+        if len(collisions):
+            first, second = (ids == ids[collisions[0]]).arg_true()[0], collisions[0]
             raise source.fault(
-                f"has the ID {quote(part[damaged[0]])} at {source.unit} {lines[damaged[0]]}. A spreadsheet has rounded "
-                f"a long number, so it can match the wrong row. Export the column {quote(part.name)} again as text."
+                f'has {count(len(collisions), "ID")} that id_match = "loose" cannot tell from another (first '
+                f"{quote(exact[first])} at {source.unit} {lines[first]} and {quote(exact[second])} at {source.unit} "
+                f"{lines[second]}). Write one person's ID alike, and add a column to `id` that tells two people apart."
             )
-    columns = [unify(part) for part in parts]
+    return ids, readings
+
+
+def _refuse_rounded(source: Source, position: int, part: pl.Series, lines: Indices) -> None:
+    rounded = matches(part, r"^-?\d(?:[.,]\d+)?[eE]\+\d+$")
+    rounded = rounded | (np.abs(floats(part.str.extract(r"^-?\d{16,}\.0$", 0))) >= 2**53)
+    if (stored := source.stored_numbers(position)) is not None:
+        rounded |= (np.abs(stored) >= source.exact_below(position)) & part.is_not_null().to_numpy()
+    if rounded.any():
+        row = int(rounded.argmax())
+        raise source.fault(
+            f"has the ID {quote(part[row])} at {source.unit} {lines[row]}. It was kept as a number that is too long, "
+            f"and so rounded, and can match the wrong row. Export the column {quote(part.name)} again as text."
+        )
+
+
+def _part(
+    source: Source, part: pl.Series, lines: Indices, known: Reading | None, *, several: bool
+) -> tuple[pl.Series, Reading]:
+    """A part that holds dates comes back in ISO form."""
+    if not (known.date is not None if known else _holds_dates(part.drop_nulls(), several=several)):
+        return part, Reading("ID")
+    # A birthday saved as midnight in some zone is still that day.
+    local = part.str.replace(r"[T ]00:00(?::00(?:\.0+)?)? ?[-+]\d\d:?\d*$", "")
+    values, form = Column.of_text(source, local, lines).dates(known.date if known else None)
+    dates = pl.Series(part.name, values, nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("ms"))
+    return dates.dt.to_string("%F %T%.3f").str.strip_suffix(" 00:00:00.000"), Reading("ID", date=form)
+
+
+def _holds_dates(cells: pl.Series, *, several: bool) -> bool:
+    """Alone, 19800131 is more likely a serial number than a birthday."""
+    if cells.is_empty() or not look_like_days(cells.head(100), compact=several).any():
+        return False
+    return bool(look_like_days(cells, compact=False).mean() >= 0.9 or look_like_days(cells, compact=several).all())
+
+
+def _loosened(part: pl.Series) -> pl.Series:
+    plain = (
+        part.str.normalize("NFKD")
+        .str.to_lowercase()
+        .str.replace_many(_LETTERS)
+        .str.replace_all(r"[^\p{L}\p{M}\p{N}]|[\u0300-\u036f\u02b9-\u02bf]", "")
+        .str.replace_all(r"(^|\D)0+(\d)", "$1$2")
+    )
+    return plain.replace("", None)
+
+
+def _joined(columns: list[pl.Series]) -> pl.Series:
     if len(columns) == 1:
         return columns[0].alias("id")
     escaped = [column.str.replace_all(r"[\\|]", r"\$0") for column in columns]
     return pl.select(id=pl.concat_str(escaped, separator="|")).to_series()
-
-
-def surplus_rows(source: Source, ids: pl.Series, names: list[str], lines: Indices, duplicates: str) -> Mask:
-    """Return the rows that lose to another with the same ID."""
-    winners = ids.is_last_distinct() if duplicates == "last" else ids.is_first_distinct()
-    surplus = ~winners & ids.is_not_null()
-    if duplicates == "error" and surplus.any():
-        repeated = ids.filter(surplus)
-        first, second = lines[np.flatnonzero((ids == repeated[0]).fill_null(False).to_numpy())[:2]]
-        remedy = source.setting("duplicates", '"first"', "--duplicates first")
-        raise source.fault(
-            f"has {count(repeated.n_unique(), 'repeated value')} in the ID column{'s' * (len(names) > 1)} "
-            f"{quote_some(names)} (first at {source.unit}s {first} and {second}). Remove them, or {remedy}."
-        )
-    return surplus.to_numpy()
-
-
-def describe_ids(ids: pl.Series) -> str:
-    """Describe the IDs' shape, so that two owners can see why none match without showing each other an ID."""
-    present = ids.drop_nulls()
-    if present.is_empty():
-        return "they are all blank"
-    shapes = (
-        present.str.replace_all(r"\p{Lu}", "A").str.replace_all(r"[\p{L}--\p{Lu}]", "a").str.replace_all(r"\d", "9")
-    )
-    usual = shapes.alias("shape").value_counts().sort("count", "shape", descending=[True, False])["shape"]
-    more = ", among others" if len(usual) > 3 else ""
-    zeros = ", some with leading zeros" if present.str.contains(r"^0\d").any() else ""
-    return f"they look like {' or '.join(map(quote, usual[:3]))}{more}{zeros} ({count(len(present), 'ID')})"

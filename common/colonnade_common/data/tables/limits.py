@@ -1,7 +1,11 @@
 """Sizes at which a table is treated differently, or refused. docs/data.md lists them."""
 
 MAX_COLUMNS = 50_000
+MAX_ROW_CHARACTERS = 4_000_000
+MAX_WORKBOOK_BYTES = 500_000_000  # unpacked
+MAX_MATLAB_CELLS = 100_000_000
 MAX_OUTPUTS = 100_000  # after categories have become indicator columns
+FEW_VALUES = 20  # so few can be categories however seldom they repeat
 MAX_INFERRED_CATEGORIES = 100
 MAX_CATEGORIES = 1_000
 

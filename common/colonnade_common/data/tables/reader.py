@@ -1,21 +1,25 @@
 """The one reader behind every command."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from colonnade_common.config.table import TableSettings
-from colonnade_common.data.tables.cells import count, quote, quote_some
+from colonnade_common.arrays import Indices
+from colonnade_common.config.table import Location, TableSettings
+from colonnade_common.data.tables.cells import blank, count, numeric_codes, quote_some
+from colonnade_common.data.tables.choice import Choice, choose_columns
+from colonnade_common.data.tables.column import Column
+from colonnade_common.data.tables.duplicates import aggregate, agreed, surplus_rows
+from colonnade_common.data.tables.features import FeatureReader
 from colonnade_common.data.tables.formats import open_source
 from colonnade_common.data.tables.formats.source import Source
-from colonnade_common.data.tables.header import Header
-from colonnade_common.data.tables.ids import join_key, surplus_rows
-from colonnade_common.data.tables.inference import Typist, near_spellings
-from colonnade_common.data.tables.limits import MAX_CATEGORIES, MAX_INFERRED_CATEGORIES
+from colonnade_common.data.tables.ids import read_key
+from colonnade_common.data.tables.placeholders import cells_of, ordinary_codes
+from colonnade_common.data.tables.reading import Reading
 from colonnade_common.data.tables.scan import Scan, scan
+from colonnade_common.data.tables.spellings import floats
 from colonnade_common.errors import ConfigError
 
 
@@ -27,155 +31,146 @@ class Table:
     id_columns: pl.DataFrame  # as written
     features: pl.DataFrame  # floats, datetimes and categoricals
     text: pl.DataFrame
+    label_numbers: pl.DataFrame  # the label columns' cells as numbers, and null where they are words
+    readings: dict[str, Reading]  # of every column that has a name; in scoring, of those that were read
     notes: list[str]  # for the owner alone: they name columns and cells
 
     def __len__(self) -> int:
         return len(self.ids)
 
+    def describe_columns(self) -> dict[str, str]:
+        """Say how each column was read, such as "number (in kg)". For the owner alone."""
+        return {name: str(reading) for name, reading in self.readings.items()}
+
 
 def read_table(
-    path: Path,
+    location: Location,
     settings: TableSettings,
     *,
     section: str,
     text: Sequence[str] = (),
+    labels: Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
+    readings: Mapping[str, Reading] | None = None,
 ) -> Table:
     """Read a party's table. `section` is where its settings stand in the config file, such as "clients.lab".
 
-    The columns in `text` come back as written and are no features. For scoring, `columns` gives the features
-    and their types as they were in training, and every row is returned.
+    The columns in `text` and `labels` come back as written and are no features. For scoring, `columns` gives the
+    features and their types, `readings` says how training read them, and every row is returned.
     """
     if not settings.id_names:
         raise ConfigError(f'[{section}] names no ID column. Set id = "COLUMN" there.')
-    return _read(open_source(path, settings.format, section), settings, text, columns, whole=False)
+    source = open_source(location, settings.format, section)
+    choice = choose_columns(source, settings, [*labels, *text], columns, readings or {})
+    return _read(source, settings, choice, labels, whole=False)
 
 
-def read_whole(path: Path, settings: TableSettings, *, text: Sequence[str] = ()) -> Table:
-    """Read a table to divide it: it needs no ID, and `text` also holds the features, as written.
-
-    Remedies are worded as command-line options.
-    """
-    return _read(open_source(path, settings.format, None), settings, text, None, whole=True)
+def read_whole(source: Source, settings: TableSettings, *, text: Sequence[str], labels: Sequence[str]) -> Table:
+    """Read a table to divide it: it needs no ID, and `text` also holds the features, as written."""
+    return _read(source, settings, choose_columns(source, settings, [*labels, *text], None, {}), labels, whole=True)
 
 
-def read_header(path: Path, settings: TableSettings, *, section: str | None) -> list[str]:
-    """Return the names of the columns."""
-    return open_source(path, settings.format, section).names
-
-
-def _read(
-    source: Source, settings: TableSettings, text: Sequence[str], columns: Mapping[str, str] | None, *, whole: bool
-) -> Table:
-    header = Header(source)
-    keys = header.find(settings.id_names, " to take IDs from")
-    texts = header.find(text, "")
-    if columns is None:
-        features, types, unnamed = _training_columns(source, header, settings, {*keys.values(), *texts.values()})
-    else:
-        features, types, unnamed = _scoring_columns(source, header, settings, columns), dict(columns), []
-    shown = texts | features if whole else texts
-    scanned = scan(
-        source,
-        text=sorted({*keys.values(), *shown.values(), *unnamed}),
-        features=list(features.values()),
-        worded={features[name] for name, kind in types.items() if kind != "number"},
-        exact=whole or columns is not None,
-    )
-
+def _read(source: Source, settings: TableSettings, choice: Choice, labels: Sequence[str], *, whole: bool) -> Table:
+    shown = choice.features if whole else {}
+    try:
+        scanned = scan(
+            source,
+            text=sorted({*choice.keys.values(), *choice.texts.values(), *shown.values(), *choice.unnamed}),
+            features=list(choice.features.values()),
+            known=choice.known,
+            exact=whole or choice.scoring,
+        )
+    except MemoryError:
+        raise source.fault("is too large for this machine's memory. Remove some rows or columns.") from None
     notes = [*source.notes]
-    id_columns = pl.DataFrame({name: scanned.text[position] for name, position in keys.items()})
-    ids = (
-        join_key(source, id_columns, scanned.lines) if keys else pl.Series("id", [None] * len(scanned.lines), pl.String)
-    )
-    surplus = surplus_rows(source, ids, list(keys), scanned.lines, settings.duplicates)
-    if keys and ids.null_count():
-        first = f"{source.unit} {scanned.lines[ids.is_null().arg_true()[0]]}"
-        notes.append(f"{source.path.name} has {count(ids.null_count(), 'row')} with no ID to match (first at {first}).")
     notes += [
-        f"Left out column {position + 1} of {source.path.name}, which has no name."
-        for position in unnamed
+        f"Left out column {position + 1} of {source.name}, which has no name."
+        for position in choice.unnamed
         if scanned.text[position].count()
     ]
-    typed = _typed_features(source, scanned, features, types, notes, scoring=columns is not None)
-    written = {name: scanned.text[position].alias(name) for name, position in shown.items()}
-    for name in texts:
-        written[name] = _with_one_spelling(written[name], notes)
-    frames = [id_columns, typed, pl.DataFrame(written)]
+    parts, text = (
+        {name: _written(source, scanned, choice, position).alias(name) for name, position in named.items()}
+        for named in (choice.keys, choice.texts)
+    )
+    ids, readings = pl.Series("id", [None] * len(scanned.lines), pl.String), dict[str, Reading]()
+    if parts:
+        by_position = {choice.keys[name]: part for name, part in parts.items()}
+        ids, readings = read_key(source, by_position, scanned.lines, settings, choice.known)
+        if ids.null_count():
+            first = f"{source.unit} {scanned.lines[ids.is_null().arg_true()[0]]}"
+            notes.append(f"{source.name} has {count(ids.null_count(), 'row')} with no ID to match (first at {first}).")
+    surplus = surplus_rows(source, ids, list(parts), scanned.lines, settings.duplicates)
 
-    if surplus.any():
+    reader = FeatureReader(source, scanned, choice.missing, notes)
+    numbers = {}
+    for name in labels:
+        if (position := choice.texts[name]) in choice.known or position in source.stored_as_categories:
+            numbers[name] = pl.Series([None] * len(ids), dtype=pl.Float64)
+        else:
+            text[name], numbers[name] = _label(source, scanned, reader, position, text[name])
+    readings |= {name: Reading("label" if name in labels else "text") for name in text}
+    features = _features(reader, choice, readings, notes)
+    readings |= {name: Reading("left out", why="excluded") for name in choice.excluded if name not in readings}
+    table = Table(ids, pl.DataFrame(parts), features, pl.DataFrame(text), pl.DataFrame(numbers), readings, notes)
+
+    if surplus.any() and settings.duplicates == "aggregate":
+        table = _combined(source, table, scanned.lines)
+        notes.append(f"Combined {count(int(surplus.sum()), 'row')} with earlier ones of the same ID.")
+    elif surplus.any():
         notes.append(
             f"Set aside {count(int(surplus.sum()), 'row')} with a repeated ID, keeping the {settings.duplicates}."
         )
-        if columns is None:
-            ids = ids.filter(~surplus)
-            frames = [frame.filter(~surplus) if frame.width else frame for frame in frames]
-        else:
-            ids = ids.scatter(np.flatnonzero(surplus), None)
-    return Table(ids, frames[0], frames[1], frames[2], notes)
-
-
-def _training_columns(
-    source: Source, header: Header, settings: TableSettings, taken: set[int]
-) -> tuple[dict[str, int], dict[str, str], list[int]]:
-    """Return the features' positions and declared types, and the positions of the columns that have no name."""
-    where = f" under [{source.section}]" if source.section else ""
-    header.require(settings.exclude, f" to leave out (exclude{where})" if where else " to leave out", ConfigError)
-    declared = header.find(list(settings.types), f" to give a type{where}", ConfigError)
-    taken = taken.union(*map(header.matches, settings.exclude))
-    free = [position for position in range(len(source.names)) if position not in taken]
-    features = header.find([source.names[position] for position in free if source.names[position]], "")
-    types: dict[str, str] = {
-        source.names[position]: settings.types[name]
-        for name, position in declared.items()
-        if source.names[position] in features
-    }
-    return features, types, [position for position in free if not source.names[position]]
-
-
-def _scoring_columns(
-    source: Source, header: Header, settings: TableSettings, columns: Mapping[str, str]
-) -> dict[str, int]:
-    features = header.find(list(columns), ", which the model was trained on")
-    excluded = set[int]().union(*map(header.matches, settings.exclude))
-    if barred := [name for name, position in features.items() if position in excluded]:
-        raise ConfigError(
-            f"The model was trained on {quote_some(barred)}, which exclude under [{source.section}] now keeps out. "
-            "Train a new model, or change exclude."
+    if shown:
+        table = replace(
+            table, text=pl.DataFrame(table.text.to_dict() | {n: scanned.text[at] for n, at in shown.items()})
         )
-    return features
+    if not surplus.any():
+        return table
+    if choice.scoring:
+        return replace(table, ids=ids.scatter(np.flatnonzero(surplus), None))
+    frames = table.id_columns, table.features, table.text, table.label_numbers
+    keys, features, written, values = (frame.filter(~surplus) if frame.width else frame for frame in frames)
+    return Table(ids.filter(~surplus), keys, features, written, values, readings, notes)
 
 
-def _typed_features(
-    source: Source, scanned: Scan, features: dict[str, int], types: dict[str, str], notes: list[str], *, scoring: bool
-) -> pl.DataFrame:
-    typist = Typist(source, scanned)
+def _written(source: Source, scanned: Scan, choice: Choice, position: int) -> pl.Series:
+    """Return an ID or a label as text. A code such as 999 is not missing where it is one number among others."""
+    cells, own = scanned.text[position], choice.missing.get(position, [])
+    if codes := numeric_codes(source.form.missing):
+        values = floats(cells.str.replace(",", ".", literal=True))
+        real = ordinary_codes(values, codes)
+        cells = cells.set(pl.Series(cells_of(values, [code for code in codes if code not in real])), None)
+    return blank(cells, own) if own else cells
+
+
+def _label(
+    source: Source, scanned: Scan, reader: FeatureReader, position: int, text: pl.Series
+) -> tuple[pl.Series, pl.Series]:
+    """Return a label column's text and its numbers."""
+    stored = source.stored_numbers(position)
+    if stored is not None:
+        stored = np.where(text.is_null().to_numpy() | np.isinf(stored), np.nan, stored)
+    values, reading = Column.of_text(source, text, scanned.lines, stored).numbers(scanned.decimal, strict=False)
+    kept, _ = reader.without_missing(position, text.name, values, reading)
+    return text.set(pl.Series(np.isnan(kept) & ~np.isnan(values)), None), pl.Series(kept, nan_to_null=True)
+
+
+def _features(reader: FeatureReader, choice: Choice, readings: dict[str, Reading], notes: list[str]) -> pl.DataFrame:
     typed = []
-    for name, position in features.items():
-        column = typist.column(position, name, types.get(name))
-        if column is None:
-            continue
-        if (
-            not scoring
-            and types.get(name) == "category"
-            and (distinct := column.drop_nulls().n_unique()) > MAX_CATEGORIES
-        ):
-            raise source.fault(
-                f"has {distinct:,} categories in the column {quote(name)}, and the limit is {MAX_CATEGORIES:,}. "
-                "Group them into fewer, or leave the column out."
-            )
-        typed.append(column)
-    notes += typist.notes
-    if typist.empty:
-        notes.append(f"Left out {count(len(typist.empty), 'empty column')}: {quote_some(typist.empty)}.")
+    for name, position in choice.features.items():
+        known = choice.known.get(position)
+        if choice.scoring and known:
+            column, readings[name] = reader.for_scoring(position, name, known)
+        else:
+            declared = known.type if known else None
+            column, readings[name] = reader.for_training(position, name, declared, keyless=not choice.keys)
+        if column is not None:
+            typed.append(column)
+    if empty := [name for name, reading in readings.items() if reading.why == "empty"]:
+        notes.append(f"Left out {count(len(empty), 'empty column')}: {quote_some(empty)}.")
     return pl.DataFrame(typed)
 
 
-def _with_one_spelling(column: pl.Series, notes: list[str]) -> pl.Series:
-    """Merge labels that differ only in how an accent is stored, and note those that differ in case."""
-    values = column.drop_nulls().unique()
-    if len(values) > MAX_INFERRED_CATEGORIES:
-        return column
-    composed = values.str.normalize("NFC").unique()
-    notes += near_spellings(column.name, composed)
-    return column.str.normalize("NFC") if len(composed) < len(values) else column
+def _combined(source: Source, table: Table, lines: Indices) -> Table:
+    text, numbers = (agreed(source, table.ids, lines, frame) for frame in (table.text, table.label_numbers))
+    return replace(table, features=aggregate(table.ids, table.features), text=text, label_numbers=numbers)

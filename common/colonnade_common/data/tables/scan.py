@@ -1,16 +1,17 @@
 """One pass over a file that leaves each column in a compact form: floats, codes into a shared vocabulary, or text."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Floats, Indices, Mask
-from colonnade_common.data.tables.cells import SPACES, as_text, missing_words, stack
+from colonnade_common.data.tables.cells import SPACES, blank, missing_words, stack, trim
 from colonnade_common.data.tables.formats.source import Block, Source
 from colonnade_common.data.tables.limits import BLOCK_CELLS, MAX_FLOAT64_CELLS
-from colonnade_common.data.tables.spellings import find_decimal_mark, floats
+from colonnade_common.data.tables.reading import Reading
+from colonnade_common.data.tables.spellings import find_decimal_mark, floats, matches
 
 _SAMPLE_CELLS = 100_000
 
@@ -28,8 +29,11 @@ class Scan:
     precision: type[np.floating]
 
 
-def scan(source: Source, *, text: Sequence[int], features: Sequence[int], worded: Collection[int], exact: bool) -> Scan:
-    """Read `source`. Features in `worded` are known not to be numbers. `exact` keeps float64 at any size."""
+def scan(
+    source: Source, *, text: Sequence[int], features: Sequence[int], known: Mapping[int, Reading], exact: bool
+) -> Scan:
+    """Read `source`. `known` has the features' types, where they are given. `exact` keeps float64 at any size."""
+    worded = {position for position in features if position in known and known[position].type != "number"}
     stored = [position for position in features if position in source.stored_as_numbers and position not in worded]
     written = sorted(set(features).difference(stored))
     positions = sorted({*text, *written})
@@ -40,6 +44,11 @@ def scan(source: Source, *, text: Sequence[int], features: Sequence[int], worded
     most = source.most_rows()
     precision = np.float64 if exact or most * len(features) <= MAX_FLOAT64_CELLS else np.float32
     decimal: str | None = source.form.decimal
+    # The text of a cell that is stored as a number must not be parsed again.
+    worded |= source.stored_as_categories | {at for at in written if source.stored_numbers(at) is not None}
+    # Where training had decimal commas, 1.234 is no plain number.
+    unproven = [at for at in written if at in known and known[at].decimal == ","]
+    worded.update(unproven)
     plain = [position for position in written if position not in worded]
     coded = [position for position in written if position in worded]
     # Blocks go straight to their places: the allocator would keep the memory of blocks that were joined later.
@@ -55,14 +64,16 @@ def scan(source: Source, *, text: Sequence[int], features: Sequence[int], worded
         columns, rows = dict(zip(positions, block.columns, strict=True)), slice(height, height + len(block.lines))
         if rows.stop > most:
             raise source.fault("grew while it was being read. Try again when it is complete.")
+        if not height and not decimal and source.separator is not None and (proving := [*plain, *unproven]):
+            cells = stack([columns[position] for position in proving])
+            decimal = find_decimal_mark(cells.gather_every(1 + len(cells) // _SAMPLE_CELLS))
         if plain:
             cells = stack([columns[position] for position in plain])
-            if not height and not decimal and source.separator is not None:
-                decimal = find_decimal_mark(cells.gather_every(1 + len(cells) // _SAMPLE_CELLS))
             values, failed = _plain_numbers(source, cells, len(plain), decimal)
             if height:
                 late.update(np.compress(failed, plain).tolist())
             else:
+                failed |= _could_be_dates(values)
                 coded += np.compress(failed, plain).tolist()
                 plain, values = np.compress(~failed, plain).tolist(), values[~failed]
             with np.errstate(over="ignore"):
@@ -76,16 +87,19 @@ def scan(source: Source, *, text: Sequence[int], features: Sequence[int], worded
     if not height:
         raise source.fault("has no rows of data. Export it again.")
 
-    all_numbers = {position: numbers[at, :height] for at, position in enumerate(plain) if position not in late}
+    all_numbers = {position: numbers[at, :height] for at, position in enumerate(plain)}
     all_codes: dict[int, Indices] = {position: codes[at, :height] for at, position in enumerate(coded)}
-    if late:  # Their first word came after the first block, so their text is gone.
-        again = np.hstack([encode(block.columns) for block in source.blocks(sorted(late))])
-        all_codes.update(zip(sorted(late), again, strict=True))
     step = max(1, 4 * BLOCK_CELLS // height)
     for start in range(0, len(stored), step):
-        values = _without_missing_codes(source, source.numbers(stored[start : start + step]))
+        batch = stored[start : start + step]
+        values = source.numbers(batch)
+        late.update(np.compress(_could_be_dates(values), batch).tolist())
         with np.errstate(over="ignore"):
-            all_numbers.update(zip(stored[start : start + step], values.astype(precision, order="C"), strict=True))
+            all_numbers.update(zip(batch, values.astype(precision, order="C"), strict=True))
+    if late:  # Their text is needed after all.
+        again = np.hstack([encode(block.columns) for block in source.blocks(sorted(late))])
+        all_codes.update(zip(sorted(late), again, strict=True))
+        all_numbers = {position: values for position, values in all_numbers.items() if position not in late}
     vocabulary = categories.to_series()
     del holder
     all_text = {position: pl.concat(parts) for position, *parts in zip(text, *texts, strict=True)}
@@ -93,7 +107,7 @@ def scan(source: Source, *, text: Sequence[int], features: Sequence[int], worded
 
 
 def _text_columns(source: Source, block: Block) -> list[pl.Series]:
-    cells, height = as_text(stack(block.columns), source.form), len(block.lines)
+    cells, height = blank(trim(stack(block.columns)), missing_words(source.form)), len(block.lines)
     return [cells.slice(start, height) for start in range(0, len(cells), height)]
 
 
@@ -108,6 +122,7 @@ def _plain_numbers(source: Source, cells: pl.Series, width: int, decimal: str | 
 
     values = parse(cells)
     failed = np.zeros(width, bool)
+    failed[np.flatnonzero(matches(cells, r"^\s*0\d")) // (len(cells) // width)] = True  # leading zeros may mark a code
     odd = np.flatnonzero(~np.isfinite(values) & cells.is_not_null().to_numpy())
     if len(odd):
         trimmed = cells.gather(odd).str.strip_chars(SPACES)
@@ -115,11 +130,13 @@ def _plain_numbers(source: Source, cells: pl.Series, width: int, decimal: str | 
         missing = trimmed.is_in(missing_words(source.form, among_numbers=True)).to_numpy()
         values[odd[missing]] = np.nan
         failed[odd[~missing & ~np.isfinite(values[odd])] // (len(cells) // width)] = True
-    return _without_missing_codes(source, values).reshape(width, -1), failed
+    return values.reshape(width, -1), failed
 
 
-def _without_missing_codes(source: Source, values: Floats) -> Floats:
-    """Blank the numbers, such as -999, that the settings call missing."""
-    if source.form.missing:
-        values[np.isin(values, floats(pl.Series(source.form.missing).str.replace(",", ".")))] = np.nan
-    return values
+def _could_be_dates(values: Floats) -> Mask:
+    """Return which columns start with nothing but such numbers as 202401 and 20240131."""
+    head = values[:, :100]
+    with np.errstate(invalid="ignore"):
+        fits = (head >= 190001) & (head <= 20991231) & (head % 1 == 0) & (head % 100 <= 31)
+    could: Mask = fits.any(axis=1) & (fits | np.isnan(head)).all(axis=1)
+    return could

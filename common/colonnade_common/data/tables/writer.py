@@ -22,7 +22,9 @@ def _defuse(cells: pl.Series) -> pl.Series:
 def write_csv(frame: pl.DataFrame, path: Path) -> None:
     """Write `frame` atomically. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     columns = frame.get_columns()
-    textual = [index for index, kind in enumerate(frame.dtypes) if kind in (pl.String, pl.Categorical, pl.Enum)]
+    textual = [
+        index for index, kind in enumerate(frame.dtypes) if isinstance(kind, pl.String | pl.Categorical | pl.Enum)
+    ]
     step = max(1, BLOCK_CELLS // max(frame.height, 1))
     for start in range(0, len(textual), step):
         batch = textual[start : start + step]

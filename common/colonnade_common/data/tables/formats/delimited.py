@@ -1,156 +1,167 @@
 """CSV and its relatives, streamed in blocks.
 
-Polars reads the blocks that follow RFC 4180 with one row to a line. The standard library's slower parser takes
-the others: it accepts spaces before a quote and quotes within a cell, and knows the line of a fault.
+The standard library parses them, because it accepts spaces before a quote and quotes within a cell, and knows the
+line of a fault.
 """
 
+import codecs
 import csv
 import gzip
+import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain, islice
-from typing import TextIO
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from colonnade_common.config.table import FormatSettings
 from colonnade_common.data.tables.cells import SPACES, count
 from colonnade_common.data.tables.formats.layout import SAMPLE_ROWS, find_header, is_blank, refuse_totals
 from colonnade_common.data.tables.formats.source import Block, Source
+from colonnade_common.data.tables.limits import BLOCK_CELLS, MAX_ROW_CHARACTERS
+from colonnade_common.errors import DataError
 
 # A tie goes to the earliest: commas are common within cells, and the others are not.
 _SEPARATORS = "\t;|,"
+_EXCELS_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n?', re.IGNORECASE)
+_HEAD_BYTES = 8192
 _SAMPLE_CHARACTERS = 1 << 20
 _BLOCK_CHARACTERS = 8 << 20
 
-
-def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[list[str], int]]:
-    """Yield each record, and how many lines have been read by its end."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    for record in reader:
-        yield record, reader.line_num
-
-
-def _find_separator(lines: Sequence[str]) -> str:
-    def regularity(separator: str) -> int:
-        if not any(separator in line for line in lines):
-            return 0
-        try:
-            widths = Counter(len(row) for row, _ in _records(lines, separator) if not is_blank(row))
-        except csv.Error:
-            return 0
-        return max((rows for width, rows in widths.items() if width > 1), default=0)
-
-    scores = {separator: regularity(separator) for separator in _SEPARATORS}
-    best = max(scores, key=scores.__getitem__)
-    return best if scores[best] > 1 else ","
+_Record = tuple[int, list[str]]  # the line on which it starts, and its cells
 
 
 class DelimitedText(Source):
     unit = "line"
     separator: str
 
-    @contextmanager
-    def _open(self) -> Iterator[TextIO]:
-        opener = gzip.open if self.path.suffix.lower() == ".gz" else open
-        encoding = self.form.encoding
-        try:
-            with opener(self.path, "rt", encoding="utf-8-sig" if encoding == "utf-8" else encoding) as file:
-                yield file
-        except UnicodeError:
-            remedy = self.setting("format.encoding", '"cp1252"', "--encoding cp1252")
-            raise self.fault(
-                f"is not {encoding} text. Save it as CSV in UTF-8, or name its encoding: {remedy} "
-                'for a file from Western Windows, or "utf-16" for Excel\'s "Unicode text".'
-            ) from None
-        except csv.Error as error:
-            raise self.fault(f"is not valid CSV ({error}). Look for a quote that is never closed.") from None
-        except (OSError, EOFError, zlib.error) as error:
-            raise self.fault(f"cannot be read ({error}). Check its permissions, or export it again.") from None
-
-    def _read_names(self) -> list[str]:
-        skipped = self.form.skip_rows or 0
-        lines: list[str] = []
-        size = 0
-        with self._open() as file:
-            for line in islice(file, skipped, skipped + 4 * SAMPLE_ROWS):
-                lines.append(line)
-                size += len(line)
-                if size > _SAMPLE_CHARACTERS and len(lines) > 10:
-                    break
-            if lines and lines[0].lower().startswith("sep="):  # a hint that Excel reads
-                lines[0] = "\n"
-            self.separator = self.form.separator or _find_separator(lines)
-            records = (record for record in _records(lines, self.separator) if not is_blank(record[0]))
-            sample = list(islice(records, SAMPLE_ROWS))
-        names, above = find_header(self, [row for row, _ in sample])
-        self._lines_above = skipped + (
-            sample[above - 1][1] if above else lines.index("\n") + 1 if lines[0] == "\n" else 0
-        )
-        return names
+    def __init__(self, path: Path, form: FormatSettings, section: str | None) -> None:
+        super().__init__(path.name, form, section)
+        self._path = path
+        self._open = gzip.open if path.suffix.lower() == ".gz" else open
+        self._characters = 0  # parsed so far
+        self._refuse_binary()
+        skipped = form.skip_rows or 0
+        hint = _EXCELS_HINT.fullmatch(next(self._lines(0), ""))
+        if hint:
+            skipped = max(skipped, 1)
+        self.separator = form.separator or (hint[1] if hint else self._find_separator(skipped))
+        sample = self._sample(skipped, self.separator)
+        self.check_width(max((len(row) for _, row in sample), default=0))
+        self.names, above = find_header(self, [row for _, row in sample])
+        self._first_line = sample[above - 1][0] if above else skipped + 1
+        self._has_row_above = above > 0
 
     def most_rows(self) -> int:
         # Rows of bare separators are not counted: a spreadsheet may export a million of them.
         blank = f"{SPACES}{self.separator}"
-        with self._open() as file:
-            return sum(1 for line in islice(file, self._lines_above, None) if line.lstrip(blank))
+        return sum(1 for line in self._lines(self._first_line - 1) if line.lstrip(blank))
 
     def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
-        wanted = [0, *positions]
-        last = None
-        with self._open() as file:
-            done = sum(1 for _ in islice(file, self._lines_above))
-            while lines := file.readlines(_BLOCK_CHARACTERS):
-                block, used = self._read_regular(lines, wanted, done) or self._read_irregular(lines, file, wanted, done)
-                done += used
-                if len(block.lines):
-                    last = block.columns[0], int(block.lines[-1])
-                    yield Block(block.columns[1:], block.lines)
-        if last:
-            refuse_totals(self, *last)
-
-    def _read_regular(self, lines: list[str], wanted: Sequence[int], done: int) -> tuple[Block, int] | None:
-        blank = f'{SPACES}{self.separator}"'
-        kept = [index for index, line in enumerate(lines) if line.lstrip(blank)]
-        rows = [lines[index] for index in kept]
-        text = "".join(rows)
-        if not rows or self.separator == " ":
-            return None
-        if '"' in text:
-            mark = f"\\x{ord(self.separator):02x}"
-            cell = f'(?:"(?:[^"\\n]|"")*"|[^"{mark}]*)'
-            quoted = pl.Series(rows)
-            if not quoted.str.contains(f"^{cell}(?:{mark}{cell})*\\n?$").all():
-                return None
-            rows = quoted.str.replace_all('"[^"]*"', "").to_list()
-        if any(row.count(self.separator) != len(self.names) - 1 for row in rows):
-            return None
-        schema = dict.fromkeys(map(str, range(len(self.names))), pl.String)
-        # The header line stops Polars from taking the first cell for a byte-order mark or a compressed stream.
-        content = f"{self.separator.join(schema)}\n{text}".encode()
-        columns = pl.read_csv(content, separator=self.separator, infer_schema=False).get_columns()
-        return Block([columns[position] for position in wanted], np.array(kept) + done + 1), len(lines)
-
-    def _read_irregular(self, lines: list[str], rest: TextIO, wanted: Sequence[int], done: int) -> tuple[Block, int]:
-        width = len(self.names)
-        rows, starts, used = [], [], 0
-        # A last record may run on into `rest`. Only an unclosed quote swallows the extra line after that.
-        for row, end in _records(chain(lines, iter(rest.readline, ""), ["\ufffe"]), self.separator):
-            start, used = done + used + 1, end
-            if row and row[-1].endswith("\ufffe"):
-                raise self.fault(f"has a quote at line {start} that is never closed. Close it or remove it.")
-            if not is_blank(row):
-                if len(row) < width or not is_blank(row[width:]):
+        width, last = len(self.names), None
+        records = islice(self._records(self._first_line - 1, self.separator), self._has_row_above, None)
+        while True:
+            cells: list[str] = []
+            lines, end = [], self._characters + _BLOCK_CHARACTERS
+            for line, row in records:
+                if len(row) != width and (len(row) < width or not is_blank(row[width:])):
                     raise self.fault(
-                        f"has {count(len(row), 'cell')} at line {start}, and {count(width, 'column')}. "
+                        f"has {count(len(row), 'cell')} at line {line}, and {count(width, 'column')}. "
                         "Give that line one cell for each column, with quotes around any cell that holds the "
                         "separator, or delete it if it is not data."
                     )
-                rows.append(row)
-                starts.append(start)
-            if used >= len(lines):
+                cells += row if len(row) == width else row[:width]
+                lines.append(line)
+                if self._characters > end or len(cells) > BLOCK_CELLS:
+                    break
+            if not lines:
                 break
-        columns = [pl.Series([row[position] for row in rows], dtype=pl.String) for position in wanted]
-        return Block(columns, np.array(starts)), used
+            # One conversion for the block, in the order of the columns.
+            order = (np.array([0, *positions])[:, None] + np.arange(0, len(cells), width)).ravel()
+            stacked = pl.Series(cells, dtype=pl.String).gather(order)
+            first, *columns = (stacked.slice(start, len(lines)) for start in range(0, len(stacked), len(lines)))
+            last = first, lines[-1]
+            yield Block(columns, np.array(lines))
+        if last:
+            refuse_totals(self, *last)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError:
+            remedy = self.setting("format.encoding", '"cp1252"', "--encoding cp1252")
+            raise self.fault(
+                f"is not {self.form.encoding} text. Save it as CSV in UTF-8, or name its encoding: {remedy} "
+                'for a file from Western Windows, or "utf-16" for Excel\'s "Unicode text".'
+            ) from None
+        except (OSError, EOFError, zlib.error) as error:
+            raise self.fault(f"cannot be read ({error}). Check its permissions, or export it again.") from None
+
+    def _refuse_binary(self) -> None:
+        with self._reading(), self._open(self._path, "rb") as file:
+            head = file.read(_HEAD_BYTES)
+        assert isinstance(head, bytes)
+        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or len("a".encode(self.form.encoding)) in (2, 4):
+            return
+        text = head.rstrip(b"\0").replace((self.form.separator or "").encode(), b"")
+        controls = len(re.findall(rb"[\x01-\x08\x0e-\x19\x1c-\x1e]", text))
+        if controls > len(text) / 50 or b"\0\0\0" in text or text.startswith(b"%PDF"):
+            raise self.fault(
+                "is a binary file, not text. Export the table as CSV or Parquet. If it is a workbook, or a file of "
+                "Parquet, SPSS, Stata or SAS, or is gzipped, give it the usual ending."
+            )
+
+    def _lines(self, skipped: int) -> Iterator[str]:
+        """A line past the limit comes in pieces, and `_records` refuses it."""
+        encoding = "utf-8-sig" if self.form.encoding == "utf-8" else self.form.encoding
+        with self._reading(), self._open(self._path, "rt", encoding=encoding) as file:
+            yield from islice(iter(lambda: str(file.readline(MAX_ROW_CHARACTERS + 1)), ""), skipped, None)
+
+    def _records(self, skipped: int, separator: str) -> Iterator[_Record]:
+        """Yield the records that are not blank."""
+        start, size = skipped + 1, 0  # of the record being parsed
+
+        def lines() -> Iterator[str]:
+            nonlocal size
+            for line in self._lines(skipped):
+                size += len(line)
+                if size > MAX_ROW_CHARACTERS:
+                    raise self.fault(
+                        f"has a row at line {start} that is longer than the limit of {MAX_ROW_CHARACTERS:,} "
+                        "characters. Look there for a quote that is never closed, or remove some columns."
+                    )
+                yield line
+            if size:
+                raise self.fault(f"has a quote at line {start} that is never closed. Close it or remove it.")
+
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+        reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
+        for row in reader:
+            self._characters += size
+            if row and (row[0].strip(SPACES) or not is_blank(row)):
+                yield start, row
+            start, size = skipped + reader.line_num + 1, 0
+
+    def _sample(self, skipped: int, separator: str) -> list[_Record]:
+        sample, begun = [], self._characters
+        for record in islice(self._records(skipped, separator), SAMPLE_ROWS):
+            sample.append(record)
+            size = self._characters - begun
+            if size > MAX_ROW_CHARACTERS or (size > _SAMPLE_CHARACTERS and len(sample) > 10):
+                break
+        return sample
+
+    def _find_separator(self, skipped: int) -> str:
+        """Return the separator that gives the most rows one width."""
+        scores = dict.fromkeys(_SEPARATORS, 0)
+        for separator in _SEPARATORS:
+            with suppress(DataError):  # Under the wrong separator, a quote can seem unclosed.
+                widths = Counter(len(row) for _, row in self._sample(skipped, separator) if len(row) > 1)
+                scores[separator] = max(widths.values(), default=0)
+        best = max(scores, key=scores.__getitem__)
+        return best if scores[best] else ","

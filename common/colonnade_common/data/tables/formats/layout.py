@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from colonnade_common.data.tables.cells import SPACES, count, quote, trim
+from colonnade_common.data.tables.cells import SPACES, count, missing_words, quote, quote_some, trim
 from colonnade_common.data.tables.formats.source import Source
 
 SAMPLE_ROWS = 50
 
-_NUMBER = re.compile(r"[-+]?[\d.,]+")
+_NUMBER = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?")
 _TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|sum:?|summe|gesamt|average|mean", re.IGNORECASE)
 
 
@@ -47,10 +47,23 @@ def find_header(source: Source, rows: Sequence[Sequence[str]]) -> tuple[list[str
         raise source.fault("is empty. Export it again.")
     titles = 0 if source.form.skip_rows is not None else _title_rows(rows, header=source.form.header)
     if titles:
-        source.notes.append(f"Skipped {count(titles, source.unit)} above the table in {source.path.name}.")
+        source.notes.append(f"Skipped {count(titles, source.unit)} above the table in {source.name}.")
     if not source.form.header:
         return [f"column_{position + 1}" for position in range(len(rows[titles]))], titles
-    return tidy_names(rows[titles]), titles + 1
+    names = tidy_names(rows[titles])
+    counting = [[str(first + position) for position in range(len(names))] for first in (0, 1)]  # as pandas names them
+    if source.form.skip_rows is None and names not in counting and _are_all_numbers(source, names):
+        raise source.fault(
+            f"has a header that is all numbers ({quote_some(names, 3)}). If that is a row of data, "
+            f"{source.setting('format.header', 'false', '--no-header')}, and call the columns column_1, column_2 and "
+            f"so on. If those are their names, {source.setting('format.skip_rows', '0', '--skip-rows 0')}."
+        )
+    return names, titles + 1
+
+
+def _are_all_numbers(source: Source, names: Sequence[str]) -> bool:
+    present = set(names).difference(missing_words(source.form))
+    return bool(present) and all(map(_NUMBER.fullmatch, present))
 
 
 def tidy_names(names: Sequence[str]) -> list[str]:

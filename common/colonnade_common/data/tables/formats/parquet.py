@@ -1,59 +1,78 @@
-"""Parquet. Its numbers are read as numbers, and everything else as the text that a CSV file would hold."""
+"""Parquet, with what pandas adds to it: an index, periods and intervals."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from colonnade_common.arrays import Floats
-from colonnade_common.data.tables.cells import quote
+from colonnade_common.config.table import FormatSettings
 from colonnade_common.data.tables.formats.layout import tidy_names
-from colonnade_common.data.tables.formats.source import Block, Source
-from colonnade_common.data.tables.limits import BLOCK_CELLS
+from colonnade_common.data.tables.formats.typed import TypedSource
+
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_DAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
+_SECONDS = {"D": 86_400, "h": 3600, "H": 3600, "min": 60, "T": 60, "s": 1, "S": 1}
 
 
-class Parquet(Source):
+class Parquet(TypedSource):
+    """Columns are loaded as they are needed, so that a large table is never held twice."""
+
+    def __init__(self, path: Path, form: FormatSettings, section: str | None) -> None:
+        super().__init__(path.name, form, section)
+        with self._reading():
+            self._file = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+            schema = self._file.collect_schema()
+            self.check_width(len(schema))
+            height = self._file.select(pl.len()).collect().item()
+            with path.open("rb") as file:
+                indexes = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}")).get("index_columns", [])
+        names = ["" if name.startswith("__index_level_") else name for name in schema]
+        dtypes = schema.dtypes()
+        # A range is recorded by its bounds alone, which outlive a filter by a program that copies the metadata.
+        for index in indexes:
+            if isinstance(index, dict) and index["name"] is not None and str(index["name"]) not in schema:
+                bounds = index["start"], index["stop"], index["step"]
+                if len(range(*bounds)) == height:
+                    self._file = self._file.with_columns(pl.int_range(*bounds).alias(str(index["name"])))
+                    names, dtypes = [*names, str(index["name"])], [*dtypes, pl.Int64()]
+        self.names = tidy_names(names)
+        self._declare(dtypes, height)
+
     @contextmanager
-    def _open(self) -> Iterator[pl.LazyFrame]:
+    def _reading(self) -> Iterator[None]:
         try:
-            yield pl.scan_parquet(self.path.absolute(), glob=False, hive_partitioning=False)
-        except (pl.exceptions.PolarsError, OSError) as error:
+            yield
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
             raise self.fault(f"cannot be read as Parquet ({str(error).splitlines()[0]}). Export it again.") from None
 
-    def _read_names(self) -> list[str]:
-        with self._open() as file:
-            schema = file.collect_schema()
-            self._height: int = file.select(pl.len()).collect().item()
-        self.stored_as_numbers = frozenset(index for index, kind in enumerate(schema.dtypes()) if kind.is_numeric())
-        # Pandas stores an unnamed index under this name.
-        return ["" if name == "__index_level_0__" else name for name in tidy_names(schema.names())]
+    def _load(self, positions: Sequence[int]) -> list[pl.Series]:
+        with self._reading():
+            columns = self._file.select(pl.nth(positions)).collect().get_columns() if positions else []
+            return [
+                _from_pandas(column) if isinstance(self._dtypes[position], pl.BaseExtension) else column
+                for position, column in zip(positions, columns, strict=True)
+            ]
 
-    def _as_text(self, column: pl.Series) -> pl.Series:
-        kind = column.dtype
-        if kind.is_nested() or kind in (pl.Binary, pl.Object):
-            remedy = self.setting("exclude", f"[{quote(column.name)}]", f"--drop {quote(column.name)}")
-            raise self.fault(f"has {kind} values in the column {quote(column.name)}. Convert them, or {remedy}.")
-        if kind == pl.Duration:
-            column = column.dt.total_milliseconds() / 1000
-        if column.dtype.is_float():  # Pandas turns whole numbers into floats when one is missing.
-            return column.cast(pl.String).str.strip_suffix(".0")
-        return column.cast(pl.String)
 
-    def most_rows(self) -> int:
-        return self._height
-
-    def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
-        with self._open() as file:
-            frame = file.select(pl.nth(positions)).collect() if positions else pl.DataFrame()
-        step = max(1000, BLOCK_CELLS // max(len(positions), 1))
-        for start in range(0, self._height, step):
-            columns = [self._as_text(column) for column in frame.slice(start, step).get_columns()]
-            yield Block(columns, np.arange(start, min(start + step, self._height)) + 1)
-
-    def numbers(self, positions: Sequence[int]) -> Floats:
-        with self._open() as file:
-            frame = file.select(pl.nth(positions)).collect()
-        if any(kind != pl.Float64 for kind in frame.dtypes):
-            frame = frame.cast(pl.Float64)
-        return frame.to_numpy(writable=True).T
+def _from_pandas(column: pl.Series) -> pl.Series:
+    """An interval becomes its name, such as `(1, 2]`, and a period its start."""
+    kind, stored = column.dtype, column.ext.storage()
+    assert isinstance(kind, pl.BaseExtension)
+    if kind.ext_name() not in ("pandas.interval", "pandas.period"):
+        return stored
+    details = json.loads(kind.ext_metadata() or "{}")
+    if kind.ext_name() == "pandas.interval":
+        opening = "[" if details["closed"] in ("left", "both") else "("
+        closing = "]" if details["closed"] in ("right", "both") else ")"
+        left, right = stored.struct.unnest().cast(pl.String)
+        return opening + left + ", " + right + closing
+    # Periods are counted from the one that holds 1 January 1970. Those longer than a day are named by their end.
+    length, _, end = details["freq"].partition("-")
+    if length in ("M", "Q", "Y", "A"):
+        months = pl.lit(stored) * {"M": 1, "Q": 3}.get(length, 12) + _MONTHS.index(end or "DEC") - 11
+        return pl.select(pl.date(1970 + months // 12, months % 12 + 1, 1)).to_series()
+    if length == "W":
+        return (7 * stored + (_DAYS.index(end) + 1) % 7 - 10).cast(pl.Date)
+    return (stored * _SECONDS[length] * 1000).cast(pl.Datetime("ms")) if length in _SECONDS else column

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import polars as pl
 
 from colonnade_common.arrays import Floats, Indices
 from colonnade_common.config.table import FormatSettings
-from colonnade_common.data.tables.cells import quote
+from colonnade_common.data.tables.cells import quote, remedy
+from colonnade_common.data.tables.limits import MAX_COLUMNS
 from colonnade_common.errors import DataError
 
 
@@ -26,17 +26,16 @@ class Source(ABC):
 
     unit = "row"
     separator: str | None = None
+    names: list[str]
+    # Positions of the columns whose type the format records.
     stored_as_numbers: frozenset[int] = frozenset()
+    stored_as_categories: frozenset[int] = frozenset()
 
-    def __init__(self, path: Path, form: FormatSettings, section: str | None) -> None:
-        self.path = path
+    def __init__(self, name: str, form: FormatSettings, section: str | None) -> None:
+        self.name = name
         self.form = form
         self.section = section
         self.notes: list[str] = []
-        self.names = self._read_names()
-
-    @abstractmethod
-    def _read_names(self) -> list[str]: ...
 
     @abstractmethod
     def most_rows(self) -> int:
@@ -50,12 +49,28 @@ class Source(ABC):
         """Return columns × rows of some of `stored_as_numbers`."""
         raise NotImplementedError
 
+    def stored_numbers(self, position: int) -> Floats | None:
+        """Return the cells of a column that are stored as numbers, with NaN for the others, or None if none is."""
+        return None
+
+    def exact_below(self, position: int) -> float:
+        """Return the size from which a stored whole number may have lost digits."""
+        return 2.0**53
+
+    def check_width(self, columns: int) -> None:
+        if columns > MAX_COLUMNS:
+            raise self.fault(
+                f"has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Remove some, or divide the table."
+            )
+
     def fault(self, problem: str) -> DataError:
-        return DataError(f"{self.path.name} {problem}")
+        return DataError(f"{self.name} {problem}")
 
     def setting(self, key: str, value: str, option: str) -> str:
-        """Word a remedy for the place where the user gave the settings."""
-        return f"set {key} = {value} under [{self.section}]" if self.section else f"pass {option}"
+        return remedy(self.section, key, value, option)
 
     def type_setting(self, name: str, kind: str) -> str:
         return self.setting(f"types.{quote(name)}", f'"{kind}"', f"--type {quote(f'{name}={kind}')}")
+
+    def exclude_setting(self, name: str) -> str:
+        return self.setting("exclude", f"[{quote(name)}]", f"--drop {quote(name)}")

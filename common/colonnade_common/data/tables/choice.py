@@ -1,0 +1,66 @@
+"""Which columns of a table are read, and as what."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from colonnade_common.config.table import TableSettings
+from colonnade_common.data.tables.cells import quote_some
+from colonnade_common.data.tables.formats.source import Source
+from colonnade_common.data.tables.header import Header
+from colonnade_common.data.tables.reading import Reading
+from colonnade_common.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Numbers are positions in the file."""
+
+    scoring: bool
+    keys: dict[str, int]
+    texts: dict[str, int]
+    features: dict[str, int]
+    unnamed: list[int]
+    excluded: list[str]
+    known: dict[int, Reading]  # from `types`, or from training
+    missing: dict[int, list[str]]  # the spellings that hold in one column
+
+
+def choose_columns(
+    source: Source,
+    settings: TableSettings,
+    text: Sequence[str],
+    columns: Mapping[str, str] | None,
+    trained: Mapping[str, Reading],
+) -> Choice:
+    """In scoring, `columns` has the model's features and their types. Settings may then name absent columns."""
+    header, where = Header(source), f" under [{source.section}]" if source.section else ""
+    keys, texts = header.find(settings.id_names, " to take IDs from"), header.find(text, "")
+    excluded = {position for name in settings.exclude for position in header.matches(name)}
+    missing = {
+        position: [word.strip() for word in words]
+        for name, words in settings.format.missing_in.items()
+        for position in header.matches(name)
+    }
+    declared = {position: kind for name, kind in settings.types.items() for position in header.matches(name)}
+    known = {at: Reading("ID", date="" if declared[at] == "date" else None) for at in keys.values() if at in declared}
+    if columns is not None:
+        features = header.find(list(columns), ", which the model was trained on")
+        if barred := [name for name, position in features.items() if position in excluded]:
+            raise ConfigError(
+                f"The model was trained on {quote_some(barred)}, which exclude{where} now keeps out. "
+                "Train a new model, or change exclude."
+            )
+        known = {at: trained[name] for name, at in keys.items() if name in trained} | known
+        known |= {at: replace(trained.get(name, Reading("")), type=columns[name]) for name, at in features.items()}
+        return Choice(True, keys, texts, features, [], [], known, missing)
+
+    header.require(settings.exclude, f" to leave out (exclude{where})" if where else " to leave out", ConfigError)
+    header.require(list(settings.types), f" to give a type{where}", ConfigError)
+    header.require(list(settings.format.missing_in), f" to give a missing value{where}", ConfigError)
+    taken = {*keys.values(), *texts.values(), *excluded}
+    free = [position for position in range(len(source.names)) if position not in taken]
+    features = header.find([source.names[position] for position in free if source.names[position]], "")
+    known |= {position: Reading(declared[position]) for position in features.values() if position in declared}
+    known |= {position: Reading("category") for position in texts.values() if declared.get(position) == "category"}
+    unnamed = [position for position in free if not source.names[position]]
+    return Choice(False, keys, texts, features, unnamed, [source.names[at] for at in sorted(excluded)], known, missing)

@@ -1,0 +1,207 @@
+"""From a scanned column to a feature: numbers, dates or categories, or nothing."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from colonnade_common.arrays import Floats
+from colonnade_common.data.tables.cells import count, describe_merged, numeric_codes, quote, respellings
+from colonnade_common.data.tables.column import Column
+from colonnade_common.data.tables.formats.source import Source
+from colonnade_common.data.tables.inference import identifies_rows, infer_type, is_free_text
+from colonnade_common.data.tables.limits import MAX_CATEGORIES, MAX_OUTPUTS
+from colonnade_common.data.tables.placeholders import cells_of, find_placeholders, ordinary_codes, placeholder_dates
+from colonnade_common.data.tables.reading import Reading
+from colonnade_common.data.tables.scan import Scan
+from colonnade_common.data.tables.vocabulary import Vocabulary
+
+_Feature = tuple[pl.Series | None, Reading]
+
+
+class FeatureReader:
+    """Reads the features of one scan. `missing` has the spellings that hold in one column, by position."""
+
+    def __init__(self, source: Source, scan: Scan, missing: Mapping[int, list[str]], notes: list[str]) -> None:
+        self._source, self._scan, self._missing, self._notes = source, scan, missing, notes
+        self._vocabulary = Vocabulary(scan.vocabulary, source.form)
+        self._table_codes = numeric_codes(source.form.missing)
+        self._real_codes = numeric_codes(source.form.not_missing)
+        self._outputs = 0
+
+    def for_training(self, position: int, name: str, declared: str | None, *, keyless: bool) -> _Feature:
+        """The feature is None if the column is left out."""
+        if position in self._scan.numbers:
+            values, reading = self._plain_numbers(position)
+        else:
+            column = self._column(position, name)
+            stated = declared or ("category" if position in self._source.stored_as_categories else None)
+            reading = Reading(stated) if stated else infer_type(column)
+            if reading.type == "category":
+                return self._trained_categories(column, reading, declared=declared is not None)
+            if reading.type == "date":
+                return self._dates(column, Reading("date"))
+            values, reading = column.numbers(self._scan.decimal)
+        values, reading = self.without_missing(position, name, self._finite(name, values), reading)
+        if not declared and np.isnan(values).all():
+            return None, Reading("left out", why="empty")
+        if not declared and not reading.unit and identifies_rows(name, values, keyless=keyless, first=not position):
+            self._notes.append(
+                f"Left out the column {quote(name)}, which looks like a row number or an ID. "
+                f"If it is a feature, {self._source.type_setting(name, 'number')}."
+            )
+            return None, Reading("left out", why="a row number or an ID")
+        return _series(name, values), reading
+
+    def for_scoring(self, position: int, name: str, trained: Reading) -> _Feature:
+        """Nothing is inferred, so that a row is read alike in every batch."""
+        if position in self._scan.numbers:
+            values, reading = self._plain_numbers(position)
+        elif trained.type == "category":
+            return self._categories(self._column(position, name)), trained
+        elif trained.type == "date":
+            return self._dates(self._column(position, name), trained)
+        else:
+            # A file with another separator comes from another program, which may have another decimal mark.
+            mark = trained.decimal if trained.separator == self._source.separator else None
+            values, reading = self._column(position, name).numbers(self._scan.decimal or mark)
+        codes = [code for code in self._table_codes if code not in trained.real]
+        codes += [*trained.missing, *numeric_codes(self._missing.get(position, ()))]
+        values = self._finite(name, values)
+        values = np.where(cells_of(values, codes), np.nan, values) if codes else values
+        return _series(name, values), replace(reading, missing=trained.missing)
+
+    def without_missing(self, position: int, name: str, values: Floats, reading: Reading) -> tuple[Floats, Reading]:
+        """Blank the numbers that the settings call missing, and those that clearly are."""
+        source, own = self._source, numeric_codes(self._missing.get(position, ()))
+        real = (
+            [code for code in ordinary_codes(values, self._table_codes) if code not in own] if self._table_codes else []
+        )
+        if codes := [*own, *(code for code in self._table_codes if code not in real)]:
+            values = np.where(cells_of(values, codes), np.nan, values)
+        for code in real:
+            self._notes.append(
+                f"Kept {code:.10g} as a value in the column {quote(name)}, where it lies among the others. "
+                f"If it is missing there too, {self._missing_setting(name, code)}."
+            )
+        clear, doubtful = (
+            [code for code in found if not cells_of(np.array([code], values.dtype), self._real_codes + real)[0]]
+            for found in find_placeholders(values)
+        )
+        if doubtful:
+            line = self._scan.lines[cells_of(values, doubtful[:1]).argmax()]
+            raise source.fault(
+                f"has {doubtful[0]:.10g} at {source.unit} {line} in the column {quote(name)}, far from its other "
+                f"values. If it means a missing value, {self._missing_setting(name, doubtful[0])}. "
+                f"If it is real, {self._real_setting(doubtful[0])}."
+            )
+        for code in clear:
+            cells = cells_of(values, [code])
+            values = np.where(cells, np.nan, values)
+            self._notes.append(
+                f"Took {code:g} as missing in the column {quote(name)} ({count(int(cells.sum()), 'cell')}). "
+                f"If it is real, {self._real_setting(code)}."
+            )
+        return values, replace(reading, missing=clear, real=real) if clear or real else reading
+
+    def _missing_setting(self, name: str, code: float) -> str:
+        option = f"--missing-in {quote(f'{name}={code:.10g}')}"
+        return self._source.setting(f"format.missing_in.{quote(name)}", f'["{code:.10g}"]', option)
+
+    def _real_setting(self, code: float) -> str:
+        return self._source.setting("format.not_missing", f'["{code:.10g}"]', f"--not-missing={code:.10g}")
+
+    def _column(self, position: int, name: str) -> Column:
+        scan, stored = self._scan, self._source.stored_numbers(position)
+        missing = tuple(self._missing.get(position, ()))
+        return Column(self._source, name, self._vocabulary, scan.codes[position], scan.lines, stored, missing)
+
+    def _plain_numbers(self, position: int) -> tuple[Floats, Reading]:
+        mark = self._scan.decimal if position not in self._source.stored_as_numbers else None
+        return self._scan.numbers[position], Reading("number", decimal=mark, separator=mark and self._source.separator)
+
+    def _finite(self, name: str, values: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            values = values.astype(self._scan.precision, copy=False)
+        if (infinite := np.isinf(values)).any():
+            raise self._source.fault(
+                f"has an infinite or too large number at {self._source.unit} {self._scan.lines[infinite.argmax()]} "
+                f"in the column {quote(name)}. Correct it or leave it blank."
+            )
+        return values
+
+    def _dates(self, column: Column, trained: Reading) -> _Feature:
+        values, form = column.dates(trained.date)
+        found = placeholder_dates(values)
+        if found := [moment for moment in found if _day(moment) not in self._source.form.not_missing]:
+            self._notes.append(f"Took {', '.join(map(_day, found))} as missing in the column {quote(column.name)}.")
+        values[cells_of(values, [*found, *trained.missing])] = np.nan
+        dates = _series(column.name, values).cast(pl.Int64).cast(pl.Datetime("ms"))
+        return dates, Reading("date", date=form, missing=found)
+
+    def _categories(self, column: Column) -> pl.Series:
+        cells = self._vocabulary.categories.gather(column.codes).alias(column.name)
+        if column.missing:
+            return cells.scatter(np.flatnonzero(self._vocabulary.among(list(column.missing))[column.codes]), None)
+        return cells
+
+    def _trained_categories(self, column: Column, reading: Reading, *, declared: bool) -> _Feature:
+        source, name, vocabulary = self._source, column.name, self._vocabulary
+        codes = vocabulary.category_codes[column.codes]
+        if column.missing:
+            codes[vocabulary.among(list(column.missing))[column.codes]] = -1
+        present = np.flatnonzero(codes >= 0)
+        _, first, repeats = np.unique(codes[present], return_index=True, return_counts=True)
+        distinct, merged = len(first), dict[str, str]()
+        if distinct <= 2 * MAX_CATEGORIES:
+            words = vocabulary.categories.gather(column.codes[present[first]]).to_list()
+            merged, doubtful = respellings(dict(zip(words, repeats.tolist(), strict=True)))
+            distinct -= len(merged)
+        if not declared and is_free_text(distinct, len(present)):
+            usable = distinct <= MAX_CATEGORIES and distinct < len(present)
+            remedies = f" If they are categories, {source.type_setting(name, 'category')}." if usable else ""
+            remedies += f" If they are quantities, {source.type_setting(name, 'number')}." if reading.why else ""
+            why = reading.why or "free text"
+            self._notes.append(
+                f"Left out the column {quote(name)} as {why}: it has {distinct:,} different values.{remedies}"
+            )
+            return None, Reading("left out", why=why)
+        if not declared and not distinct:
+            return None, Reading("left out", why="empty")
+        self._check_limits(name, distinct)
+        if reading.why.startswith("codes"):
+            self._notes.append(
+                f"Read the column {quote(name)} as categories, because it has {reading.why}. "
+                f"If it holds quantities, {source.type_setting(name, 'number')}."
+            )
+        if doubtful:
+            self._notes.append(
+                f"The column {quote(name)} has both {' and '.join(map(quote, sorted(doubtful[0])))}, which "
+                "count as different values. If they mean the same, spell them alike."
+            )
+        cells = self._categories(column)
+        if merged:
+            self._notes.append(f"Read {describe_merged(merged)} in the column {quote(name)}.")
+            cells = cells.cast(pl.String).replace(merged).cast(cells.dtype)
+        return cells, reading
+
+    def _check_limits(self, name: str, categories: int) -> None:
+        if categories > MAX_CATEGORIES:
+            raise self._source.fault(
+                f"has {categories:,} categories in the column {quote(name)}, and the limit is {MAX_CATEGORIES:,}. "
+                "Group them into fewer, or leave the column out."
+            )
+        self._outputs += 1 if categories == 2 else categories
+        if self._outputs > MAX_OUTPUTS:
+            raise self._source.fault(
+                f"has more than {MAX_OUTPUTS:,} categories in all, which is the limit. Leave some columns out."
+            )
+
+
+def _series(name: str, values: Floats) -> pl.Series:
+    return pl.Series(name, values, nan_to_null=bool(np.isnan(values).any()))
+
+
+def _day(milliseconds: float) -> str:
+    return str(np.datetime64(int(milliseconds), "ms").astype("M8[D]"))

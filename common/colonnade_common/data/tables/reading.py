@@ -1,0 +1,38 @@
+"""How a column was read: for its owner to check, and for scoring to repeat."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Self
+
+from colonnade_common.storage.state import State
+
+
+@dataclass(frozen=True)
+class Reading:
+    type: str  # a feature's "number", "date" or "category"; or "ID", "label", "text" or "left out"
+    unit: str = ""
+    decimal: str | None = None
+    separator: str | None = None  # of the file that had that decimal mark
+    date: str | None = None  # "day first", "month first", a strftime format, or "" where the order never mattered
+    missing: list[float] = field(default_factory=list)  # placeholders that were found, such as -999
+    real: list[float] = field(default_factory=list)  # codes in `format.missing` that are values here
+    why: str = ""
+
+    def __str__(self) -> str:
+        details = [
+            self.why,
+            f"in {self.unit}" if self.unit else "",
+            "decimal comma" if self.decimal == "," else "",
+            self.date or ("as dates" if self.type == "ID" and self.date == "" else ""),
+            *(f"{code:g} is missing" for code in self.missing if self.type == "number"),
+        ]
+        return f"{self.type} ({', '.join(filter(None, details))})" if any(details) else self.type
+
+    def state(self) -> State:
+        return {key: value for key, value in asdict(self).items() if value != getattr(_PLAIN, key)}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        return cls(**state)
+
+
+_PLAIN = Reading("")
