@@ -59,6 +59,10 @@ def score(read):
         ("id,x\na,72 kg\nb,80 kg\n", "id,x\nc,75\n", 75),
         ("id,x\na,1\nb,2\nc,1e20\n", "id,x\nc,1e20\n", None),
         ("id,x\na,01120\nb,80331\n", "id,x\nc,80331\n", "80331"),
+        ("id,x\na,1\nb,2\n", "id,x\nc,-999\n", None),
+        ("id,x\na,-2000\nb,2000\n", "id,x\nc,-999\n", -999),
+        ("id,x\na,2020-01-01\n", "id,x\nc,9999-12-31\n", None),
+        ("id,x\na,1901-01-01\n", "id,x\nc,1900-01-01\n", datetime(1900, 1, 1)),
         ("id,x\na,7\nb,12\n", "id,x\nc,007\n", 7),
     ],
 )
@@ -93,7 +97,7 @@ def test_categories_match_whatever_their_case_unless_two_could_be_meant(read):
         ("flag", lambda cells: cells + 1, 20, 'has "2"'),
         ("year", lambda cells: cells - 2000, 8, "is more than 30 years"),
         ("seen", lambda cells: "1970-01-01", 8, "is more than 30 years"),
-        ("weight", lambda cells: -999, 1, "has -999"),
+        ("weight", lambda cells: -999, 8, "is blank in 8 of 8"),
         ("rare", lambda cells: cells.replace("yes", "Y"), 400, 'has "Y"'),
         ("gaps", lambda cells: None, 50, "is blank"),
         ("income", lambda cells: cells * 12, 50, "has values around"),
@@ -151,6 +155,7 @@ def test_ordinary_batches_are_not_refused(read):
 
 def test_a_model_without_a_profile_finds_no_drift(read):
     table = read("id,x\na,\nb,\nc,\n", columns={"x": "number"}, readings=Profile.from_state(None).readings)
+    assert read("id,x\na,1\nb,1e20\n", columns={"x": "number"}).features["x"].to_list() == [1, 1e20]
     assert check_drift(table, Profile.from_state(None), section="server", accept=False).stability == {}
 
 

@@ -13,7 +13,6 @@ import polars as pl
 
 from colonnade_common.arrays import Array, Floats
 from colonnade_common.data.tables.cells import match_categories, quote, quote_some
-from colonnade_common.data.tables.placeholders import find_placeholders
 from colonnade_common.data.tables.profile import (
     MEDIAN,
     ColumnProfile,
@@ -138,10 +137,6 @@ class _Batch:
             yield from self._other_era(1 if is_year else 365.25)
             return
         yield from self._other_unit(trained.unit, now.unit)
-        low, high = profile.quantiles[0], profile.quantiles[-1]
-        clear, _ = find_placeholders(self._numbers, [low, high, *([0] if profile.zeros else [])])
-        if new := [value for value in clear if not low <= value <= high]:
-            yield f"has {new[0]:g}, which looks like a new code for a missing value (see format.missing_in)"
         if profile.counts:
             yield from self._new_values(known)
         # A batch of one kind of person may well have a flag at 0 throughout.

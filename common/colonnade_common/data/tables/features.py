@@ -41,7 +41,7 @@ class FeatureReader:
             if reading.type == "category":
                 return self._trained_categories(column, reading, declared=declared is not None)
             if reading.type == "date":
-                return self._dates(column, Reading("date"))
+                return self._dates(column, None)
             values, reading = column.numbers(self._scan.decimal)
         values, reading = self.without_missing(position, name, self._finite(name, values), reading)
         if not declared and np.isnan(values).all():
@@ -70,7 +70,11 @@ class FeatureReader:
         codes += [*trained.missing, *numeric_codes(self._missing.get(position, ()))]
         values = self._finite(name, values)
         values = np.where(cells_of(values, codes), np.nan, values) if codes else values
-        return _series(name, values), replace(reading, missing=trained.missing)
+        if trained.span:
+            low, high = trained.span
+            found = [code for code in find_placeholders(values, trained.span)[0] if not low <= code <= high]
+            values = self._without_placeholders(name, values, self._unreal(found, values))
+        return _series(name, values), reading
 
     def without_missing(self, position: int, name: str, values: Floats, reading: Reading) -> tuple[Floats, Reading]:
         """Blank the numbers that the settings call missing, and those that clearly are."""
@@ -86,8 +90,7 @@ class FeatureReader:
                 f"If it is missing there too, {self._missing_setting(name, code)}."
             )
         clear, doubtful = (
-            [code for code in found if not cells_of(np.array([code], values.dtype), self._real_codes + real)[0]]
-            for found in find_placeholders(values)
+            [code for code in self._unreal(found, values) if code not in real] for found in find_placeholders(values)
         )
         if doubtful:
             line = self._scan.lines[cells_of(values, doubtful[:1]).argmax()]
@@ -96,14 +99,22 @@ class FeatureReader:
                 f"values. If it means a missing value, {self._missing_setting(name, doubtful[0])}. "
                 f"If it is real, {self._real_setting(doubtful[0])}."
             )
-        for code in clear:
+        values = self._without_placeholders(name, values, clear)
+        return values, replace(reading, missing=clear, real=real) if clear or real else reading
+
+    def _unreal(self, codes: list[float], values: Floats) -> list[float]:
+        """Return the `codes` that `not_missing` does not list, at the precision of `values`."""
+        return [code for code in codes if code not in np.array(self._real_codes, values.dtype).tolist()]
+
+    def _without_placeholders(self, name: str, values: Floats, codes: list[float]) -> Floats:
+        for code in codes:
             cells = cells_of(values, [code])
             values = np.where(cells, np.nan, values)
             self._notes.append(
                 f"Took {code:g} as missing in the column {quote(name)} ({count(int(cells.sum()), 'cell')}). "
                 f"If it is real, {self._real_setting(code)}."
             )
-        return values, replace(reading, missing=clear, real=real) if clear or real else reading
+        return values
 
     def _missing_setting(self, name: str, code: float) -> str:
         option = f"--missing-in {quote(f'{name}={code:.10g}')}"
@@ -131,14 +142,14 @@ class FeatureReader:
             )
         return values
 
-    def _dates(self, column: Column, trained: Reading) -> _Feature:
-        values, form = column.dates(trained.date)
-        found = placeholder_dates(values)
+    def _dates(self, column: Column, trained: Reading | None) -> _Feature:
+        values, form = column.dates(trained.date if trained else None)
+        found = placeholder_dates(values, trained.span if trained else []) if not trained or trained.span else []
         if found := [moment for moment in found if _day(moment) not in self._source.form.not_missing]:
             self._notes.append(f"Took {', '.join(map(_day, found))} as missing in the column {quote(column.name)}.")
-        values[cells_of(values, [*found, *trained.missing])] = np.nan
+        values[cells_of(values, found)] = np.nan
         dates = _series(column.name, values).cast(pl.Int64).cast(pl.Datetime("ms"))
-        return dates, Reading("date", date=form, missing=found)
+        return dates, Reading("date", date=form)
 
     def _categories(self, column: Column) -> pl.Series:
         cells = self._vocabulary.categories.gather(column.codes).alias(column.name)
@@ -155,7 +166,7 @@ class FeatureReader:
         _, first, repeats = np.unique(codes[present], return_index=True, return_counts=True)
         distinct, merged = len(first), dict[str, str]()
         if distinct <= 2 * MAX_CATEGORIES:
-            words = vocabulary.categories.gather(column.codes[present[first]]).to_list()
+            words = [vocabulary.categories[code] for code in column.codes[present[first]].tolist()]
             merged, doubtful = respellings(dict(zip(words, repeats.tolist(), strict=True)))
             distinct -= len(merged)
         if not declared and is_free_text(distinct, len(present)):

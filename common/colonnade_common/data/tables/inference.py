@@ -30,8 +30,9 @@ def infer_type(column: Column) -> Reading:
     # Two digits may be a padded quantity, such as an hour.
     if (zero_led & (digits > 0)).any() and numeric.all() and (len(words) <= FEW_VALUES or digits[zero_led].max() > 2):
         return Reading("category", why="codes with leading zeros")
-    bands = vocabulary.bands[words] & ~datelike
-    if bands.any() and len(words) <= min(FEW_VALUES, repeats.sum() / 2):
+    bands, units = vocabulary.bands[words] & ~datelike & ~numeric, vocabulary.unit_codes[words]
+    steps = numeric.all() and np.ptp(units) and vocabulary.spaced[words].all()  # "1 week" beside "1 month"
+    if (bands.any() or steps) and len(words) <= min(FEW_VALUES, repeats.sum() / 2):
         return Reading("category", why="bands")
     for kind, fits in (("number", numeric), ("date", datelike & ~numeric)):
         share, strays = repeats[fits].sum() / repeats.sum(), np.count_nonzero(~fits)
@@ -45,9 +46,11 @@ def _numeric(column: Column, words: Indices) -> Mask:
     """An unknown word is a unit only if every number has it, after a space: `3 doses`, but not `3a` or `3 Elm`."""
     vocabulary = column.vocabulary
     numeric = vocabulary.numeric[words]
-    unknown = numeric & ~vocabulary.known_unit[words]
-    if unknown.any() and (np.ptp(vocabulary.unit_codes[words[unknown]]) or not vocabulary.spaced[words[unknown]].all()):
-        numeric = numeric & ~unknown
+    known = vocabulary.known_unit[words]
+    unsure = numeric & (~known | vocabulary.lettered[words])
+    if unsure.any():
+        alike = not np.ptp(vocabulary.unit_codes[words[unsure]]) and (known | vocabulary.spaced[words])[unsure].all()
+        numeric = numeric if alike else numeric & ~unsure
     if column.stored is not None:
         numeric = numeric | np.isin(words, column.codes[np.isfinite(column.stored)])
     return numeric

@@ -50,14 +50,14 @@ def find_placeholders(values: Floats, known: Sequence[float] = ()) -> tuple[list
     clear = [value for value in huge if len(huge) <= 2 and abs(value) > 1e6 * size]
     far = [value for value in found if abs(value) < _HUGE and abs(value) > 4 * size > 0 and np.ptp(rest)]
     clear += [value for value in found if -_HUGE < value <= -99 and (value in far or rest.min() >= 0)]
-    return clear, [value for value in far if value not in clear and (len(rest) >= 10 or known)]
+    return clear, [value for value in far if value not in clear and len(rest) >= 10]
 
 
-def placeholder_dates(milliseconds: Floats) -> list[float]:
-    """Return the first and last days of databases and spreadsheets, where no other date is near."""
+def placeholder_dates(milliseconds: Floats, known: Sequence[float]) -> list[float]:
+    """Return the first and last days of databases and spreadsheets, where no other date, nor a `known` day, is near."""
     days, usual = milliseconds // MILLISECONDS_A_DAY, _DATES.astype(np.float64)
     suspect = np.isin(days, usual)
-    rest = days[~suspect & ~np.isnan(days)]
+    rest = np.append(days[~suspect & ~np.isnan(days)], known)
     return [
         moment
         for moment in np.unique(milliseconds[suspect]).tolist()

@@ -1,7 +1,7 @@
 """What a party's table looked like in training, kept with its part of the model."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -62,6 +62,10 @@ class Profile:
     def fit(cls, table: Table) -> Self:
         columns = {column.name: ColumnProfile.of(column) for column in identified(table)}
         readings = {name: read for name, read in table.readings.items() if name in columns or read.type == "ID"}
+        for name, column in columns.items():
+            if readings[name].type != "category":
+                ends = [*column.quantiles[[0, -1]].tolist(), *([0.0] if column.zeros else [])]
+                readings[name] = replace(readings[name], span=[min(ends), max(ends)])
         return cls(readings, table.ids.count(), columns)
 
     def state(self) -> State:

@@ -15,6 +15,7 @@ class Reading:
     date: str | None = None  # "day first", "month first", a strftime format, or "" where the order never mattered
     missing: list[float] = field(default_factory=list)  # placeholders that were found, such as -999
     real: list[float] = field(default_factory=list)  # codes in `format.missing` that are values here
+    span: list[float] = field(default_factory=list)  # the least and greatest value in training; dates in days
     why: str = ""
 
     def __str__(self) -> str:
@@ -23,7 +24,7 @@ class Reading:
             f"in {self.unit}" if self.unit else "",
             "decimal comma" if self.decimal == "," else "",
             self.date or ("as dates" if self.type == "ID" and self.date == "" else ""),
-            *(f"{code:g} is missing" for code in self.missing if self.type == "number"),
+            *(f"{code:g} is missing" for code in self.missing),
         ]
         return f"{self.type} ({', '.join(filter(None, details))})" if any(details) else self.type
 

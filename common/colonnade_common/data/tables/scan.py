@@ -122,7 +122,7 @@ def _plain_numbers(source: Source, cells: pl.Series, width: int, decimal: str | 
 
     values = parse(cells)
     failed = np.zeros(width, bool)
-    failed[np.flatnonzero(matches(cells, r"^\s*0\d")) // (len(cells) // width)] = True  # leading zeros may mark a code
+    failed[np.flatnonzero(matches(cells, "^ *0[0-9]")) // (len(cells) // width)] = True  # leading zeros may mark a code
     odd = np.flatnonzero(~np.isfinite(values) & cells.is_not_null().to_numpy())
     if len(odd):
         trimmed = cells.gather(odd).str.strip_chars(SPACES)

@@ -11,7 +11,7 @@ MILLISECONDS_A_DAY = 86_400_000
 
 _GROUPED = r"[1-9]\d{0,2}(?:%s\d{2,3})*%s\d{3}"
 _SIGN = r"%|(?:US|R|A|C)?\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR"
-_SUFFIX = r"^(.*\d) ?([\p{L}°/][\p{L}°/]*(?:\^?[23])?\.?)$"
+_SUFFIX = r"^(.*\d) ?([\p{L}°/]+\.?|[\p{L}/]*(?:m|ft|in)\^?[23])$"
 _KNOWN_UNIT = (
     r"^(?:(?:[kmμunpdc]?(?:g|l|m|mol|eq|u|iu|s|hz|v|w|wh|j|pa|cal|b)[23]?|gb|lb|oz|st|in|inch|ft|mi|mile|mph|mmhg|bpm"
     r"|°[cf]?|cc|hp|sec|second|min|minute|h|hr|hour|d|day|wk|week|mo|month|y|yr|year)(?:/|$))+$"

@@ -63,6 +63,11 @@ class Vocabulary:
         return spellings.matches(self._written, r"\d \D+$")
 
     @cached_property
+    def lettered(self) -> Mask:
+        """Such as `2b`, which is more often a stage than two bytes."""
+        return spellings.matches(self._written, r"\d\p{L}$")
+
+    @cached_property
     def digits(self) -> Indices:
         """The length of a word that is only digits, or 0."""
         return self._written.str.extract(r"^[0-9]+$", 0).str.len_bytes().fill_null(0).to_numpy()

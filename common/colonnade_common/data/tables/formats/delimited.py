@@ -7,6 +7,7 @@ line of a fault.
 import codecs
 import csv
 import gzip
+import math
 import re
 import zlib
 from collections import Counter
@@ -29,6 +30,7 @@ from colonnade_common.errors import DataError
 _SEPARATORS = "\t;|,"
 _EXCELS_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n?', re.IGNORECASE)
 _HEAD_BYTES = 8192
+_SAMPLE_LINES = 10_000
 _SAMPLE_CHARACTERS = 1 << 20
 _BLOCK_CHARACTERS = 8 << 20
 
@@ -106,11 +108,12 @@ class DelimitedText(Source):
         with self._reading(), self._open(self._path, "rb") as file:
             head = file.read(_HEAD_BYTES)
         assert isinstance(head, bytes)
-        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or len("a".encode(self.form.encoding)) in (2, 4):
-            return
+        if "\0" in "aa".encode(self.form.encoding).decode("latin-1"):
+            return  # such an encoding is full of control bytes
         text = head.rstrip(b"\0").replace((self.form.separator or "").encode(), b"")
         controls = len(re.findall(rb"[\x01-\x08\x0e-\x19\x1c-\x1e]", text))
-        if controls > len(text) / 50 or b"\0\0\0" in text or text.startswith(b"%PDF"):
+        binary = controls > len(text) / 50 or b"\0\0\0" in text or text.startswith(b"%PDF")
+        if binary and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise self.fault(
                 "is a binary file, not text. Export the table as CSV or Parquet. If it is a workbook, or a file of "
                 "Parquet, SPSS, Stata or SAS, or is gzipped, give it the usual ending."
@@ -122,7 +125,7 @@ class DelimitedText(Source):
         with self._reading(), self._open(self._path, "rt", encoding=encoding) as file:
             yield from islice(iter(lambda: str(file.readline(MAX_ROW_CHARACTERS + 1)), ""), skipped, None)
 
-    def _records(self, skipped: int, separator: str) -> Iterator[_Record]:
+    def _records(self, skipped: int, separator: str, most_lines: float = math.inf) -> Iterator[_Record]:
         """Yield the records that are not blank."""
         start, size = skipped + 1, 0  # of the record being parsed
 
@@ -146,10 +149,12 @@ class DelimitedText(Source):
             if row and (row[0].strip(SPACES) or not is_blank(row)):
                 yield start, row
             start, size = skipped + reader.line_num + 1, 0
+            if reader.line_num > most_lines:
+                return
 
     def _sample(self, skipped: int, separator: str) -> list[_Record]:
         sample, begun = [], self._characters
-        for record in islice(self._records(skipped, separator), SAMPLE_ROWS):
+        for record in islice(self._records(skipped, separator, _SAMPLE_LINES), SAMPLE_ROWS):
             sample.append(record)
             size = self._characters - begun
             if size > MAX_ROW_CHARACTERS or (size > _SAMPLE_CHARACTERS and len(sample) > 10):

@@ -43,7 +43,8 @@ def cell_text(cell: object) -> str | None:
     if isinstance(cell, datetime.timedelta):
         cell = cell.total_seconds()
     if isinstance(cell, float):
-        return None if math.isnan(cell) else str(cell).removesuffix(".0")
+        # Where digits may be lost the point stays, so that such an ID is refused.
+        return None if math.isnan(cell) else str(cell).removesuffix(".0" if abs(cell) < 2**53 else "")
     return None if cell is None else format(cell, "f") if isinstance(cell, Decimal) else str(cell)
 
 
