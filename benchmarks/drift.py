@@ -58,7 +58,7 @@ def broken(column: pl.Series) -> Iterator[tuple[str, pl.Series]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--repeats", type=int, default=50)
+    parser.add_argument("--repeats", type=int, default=100)
     arguments = parser.parse_args()
     random, refused, tried = np.random.default_rng(0), Counter[object](), Counter[object]()
     for name in TABLES:
