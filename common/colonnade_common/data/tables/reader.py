@@ -20,7 +20,7 @@ from colonnade_common.data.tables.placeholders import cells_of, ordinary_codes
 from colonnade_common.data.tables.reading import Reading
 from colonnade_common.data.tables.scan import Scan, scan
 from colonnade_common.data.tables.spellings import floats
-from colonnade_common.errors import ConfigError
+from colonnade_common.errors import ConfigError, DataError
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,12 @@ def read_table(
     """
     if not settings.id_names:
         raise ConfigError(f'[{section}] names no ID column. Set id = "COLUMN" there.')
-    source = open_source(location, settings.format, section)
-    choice = choose_columns(source, settings, [*labels, *text], columns, readings or {})
-    return _read(source, settings, choice, labels, whole=False)
+    try:
+        source = open_source(location, settings.format, section)
+        choice = choose_columns(source, settings, [*labels, *text], columns, readings or {})
+        return _read(source, settings, choice, labels, whole=False)
+    except MemoryError:
+        raise DataError(f"{location.name} is too large for the memory here. Remove some rows or columns.") from None
 
 
 def read_whole(source: Source, settings: TableSettings, *, text: Sequence[str], labels: Sequence[str]) -> Table:
@@ -72,16 +75,13 @@ def read_whole(source: Source, settings: TableSettings, *, text: Sequence[str], 
 
 def _read(source: Source, settings: TableSettings, choice: Choice, labels: Sequence[str], *, whole: bool) -> Table:
     shown = choice.features if whole else {}
-    try:
-        scanned = scan(
-            source,
-            text=sorted({*choice.keys.values(), *choice.texts.values(), *shown.values(), *choice.unnamed}),
-            features=list(choice.features.values()),
-            known=choice.known,
-            exact=whole or choice.scoring,
-        )
-    except MemoryError:
-        raise source.fault("is too large for this machine's memory. Remove some rows or columns.") from None
+    scanned = scan(
+        source,
+        text=sorted({*choice.keys.values(), *choice.texts.values(), *shown.values(), *choice.unnamed}),
+        features=list(choice.features.values()),
+        known=choice.known,
+        exact=whole or choice.scoring,
+    )
     notes = [*source.notes]
     notes += [
         f"Left out column {position + 1} of {source.name}, which has no name."
