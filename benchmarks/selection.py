@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from colonnade_common.ring.arithmetic import multiply
 
 from colonnade.trial import Trial
-from colonnade_common.ring.arithmetic import multiply
 
 TEST_ROWS, SIGNALS = 1000, 20
 # The server's columns, then each client's.

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 import xgboost
+from colonnade_common.ring.arithmetic import blocks, multiply
 from sklearn.metrics import accuracy_score, roc_auc_score, root_mean_squared_error
 
 from colonnade import Run
 from colonnade.trial import Trial
 from colonnade_common.arrays import Floats, Mask
 from colonnade_common.models.trees.bins import Bins
-from colonnade_common.ring.arithmetic import blocks, multiply
 
 ALMOST_ALL_ROWS: dict[str, Any] = {"job.test_fraction": 0.001}
 _XGBOOST: dict[str, Any] = {"n_estimators": 100, "max_depth": 5, "learning_rate": 0.1, "max_bin": 32, "n_jobs": 1}

@@ -9,15 +9,10 @@ from colonnade_common.errors import ConfigError
 from colonnade_common.storage.files import write_atomically
 from colonnade_common.storage.folders import SUMMARY
 
-_CONFIG = b"""\
+_CONFIG = """\
 [job]
 model = "splitnn"
 seed = 0
-
-[splitnn]
-epochs = 30
-batch_size = 64
-head = [16, 8]
 
 [server]
 data = "hospital.csv"
@@ -41,12 +36,17 @@ prepare = [{ step = "pca", variance = 0.9 }]
 _AT_HOSPITAL = ["mean texture", "mean smoothness", "mean symmetry", "mean fractal dimension"]
 
 
-def write_demo(folder: Path) -> Path:
+def write_demo(folder: Path, *, open_job: bool = False) -> Path:
     """Write the tables and the config, and return the config's path."""
     from sklearn.datasets import load_breast_cancer
 
+    text = _CONFIG
+    if open_job:
+        text = text.replace("seed = 0", 'protection = "open"\nseed = 0').replace(
+            "}]", "}]\npolicy = { allow_open = true }"
+        )
     config = folder / "federation.toml"
-    if (folder / "server" / SUMMARY).exists() or (config.exists() and config.read_bytes() != _CONFIG):
+    if (folder / "server" / SUMMARY).exists() or (config.exists() and config.read_bytes() != text.encode()):
         raise ConfigError(f"{folder} holds a finished run or another federation.toml. Choose another --out.")
     data = load_breast_cancer()
     names = data.feature_names.tolist()
@@ -63,7 +63,7 @@ def write_demo(folder: Path) -> Path:
     paths = {party: folder / f"{party}.csv" for party in holdings}
     if not config.exists() and (taken := [path for path in paths.values() if path.exists()]):
         raise ConfigError(f"{taken[0]} exists, and is never overwritten. Choose another --out.")
-    write_atomically(config, _CONFIG)
+    write_atomically(config, text.encode())
     for seed, (party, columns) in enumerate(holdings.items()):
         if not paths[party].exists():
             write_csv(table.select("patient", *columns).sample(fraction=1, shuffle=True, seed=seed), paths[party])

@@ -16,6 +16,9 @@ def print_outcome(run: Run) -> None:
     rows = summary["rows"]
     console.print(f"\nTrained on {rows['train']:,} of {rows['aligned']:,} shared rows, and tested on {rows['test']:,}.")
     console.print(_metrics(summary), _bytes(summary["wire"]))
+    console.print(_opened(summary))
+    rest = "Everything else stayed in secret shares." if summary["protection"] == "sealed" else "This job was open."
+    console.print(f"{rest} It took {summary['wire']['rounds']:,} rounds.")
     console.print(f"Report: {run.report}", soft_wrap=True)
 
 
@@ -37,6 +40,13 @@ def _bytes(wire: dict[str, Any]) -> Table:
     for label, flows in {**directions, "All": wire["links"]}.items():
         columns = ([flow[key] for flow in flows] for key in ("messages", "payload_bytes", "socket_bytes"))
         table.add_row(label, *("–" if None in values else f"{sum(values):,}" for values in columns))
+    return table
+
+
+def _opened(summary: dict[str, Any]) -> Table:
+    table = _table("Opened", "To", "Values")
+    for entry in summary["opened"]:
+        table.add_row(entry["what"], entry["to"], f"{entry['values']:,}")
     return table
 
 

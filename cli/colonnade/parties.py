@@ -1,6 +1,7 @@
 """Running one party as this process."""
 
 import asyncio
+import ctypes
 import logging
 import os
 import signal
@@ -15,6 +16,8 @@ from colonnade_common.errors import ColonnadeError, explained
 
 log = logging.getLogger("colonnade_common")
 
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # from malloc.h
+
 
 def start_logging(party: str, *, level: int, timed: bool) -> None:
     handler = logging.StreamHandler()
@@ -25,7 +28,17 @@ def start_logging(party: str, *, level: int, timed: bool) -> None:
         logger.setLevel(level)
 
 
+def keep_freed_memory() -> None:
+    """Otherwise glibc hands each freed block of shares back to the kernel, and page faults take a third of a job."""
+    with suppress(AttributeError, OSError, TypeError):  # another C library
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_TRIM_THRESHOLD, 1 << 28)
+        mallopt(_M_MMAP_THRESHOLD, 1 << 25)
+        mallopt(_M_TOP_PAD, 1 << 24)
+
+
 def prepare_process(party: str, *, insecure: bool) -> None:
+    keep_freed_memory()
     start_logging(party, level=logging.INFO, timed=True)
     # Threads that spin while they wait would starve another party on the same machine.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")

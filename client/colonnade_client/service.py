@@ -8,7 +8,7 @@ import re
 
 from pydantic import ValidationError
 
-from colonnade_client.jobs.attempt import Visit
+from colonnade_client.attempt import Attempt
 from colonnade_client.jobs.score import predict
 from colonnade_client.jobs.train import train
 from colonnade_client.site.entry import JobEntry
@@ -88,25 +88,25 @@ async def wait_for_offer(site: Site, *, seconds: float | None) -> tuple[str, Lin
 
 
 async def serve_offer(site: Site, asked_by: str, link: Link, offer: Offer) -> None:
-    note = JobEntry(site.ledger, offer, link, asked_by=asked_by)
+    entry = JobEntry(site.ledger, offer, link, asked_by=asked_by)
     request: Request | None = None
-    visit: Visit | None = None
+    attempt: Attempt | None = None
     failure: BaseException | None = None
     try:
         request = _request_in(offer, link)
         # The file may have changed while this client waited.
-        visit = Visit(site, site.read_config(), link, offer, note)
-        await (train if request.kind == "train" else predict)(visit, request)
+        attempt = Attempt(site, site.read_config(), link, offer, entry)
+        await (train if request.kind == "train" else predict)(attempt, request)
     except BaseException as error:
         failure = error
         raise
     finally:
         try:
-            log.info("Job %s: %s.", offer.job, note.end(request, failure))
+            log.info("Job %s: %s.", offer.job, entry.end(request, failure))
         finally:
             await link.close(failure)
-            if visit:
-                await visit.leave_helper(failure)
+            if attempt:
+                await attempt.leave_helper(failure)
 
 
 def _request_in(offer: Offer, link: Link) -> Request:

@@ -10,34 +10,48 @@ log = logging.getLogger(__name__)
 
 _LINE_SECONDS = 5.0
 
-Report = Callable[[int, str], None]
+Report = Callable[[int, int, str], None]
 
 
 @contextmanager
-def progress(title: str, total: int) -> Iterator[Report]:
-    """Yield `report(completed, note)`."""
+def progress(title: str) -> Iterator[Report]:
+    """Yield `report(completed, total, note)`."""
     if not log.isEnabledFor(logging.INFO):
-        yield lambda completed, note: None
+        yield lambda completed, total, note: None
     elif sys.stderr.isatty():
-        yield from _bar(title, total)
+        yield from _bar(title)
     else:
-        yield from _lines(title, total)
+        yield from _lines(title)
 
 
-def _bar(title: str, total: int) -> Iterator[Report]:
+def _bar(title: str) -> Iterator[Report]:
     from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+    from rich.progress import (
+        BarColumn,
+        MofNCompleteColumn,
+        Progress,
+        TextColumn,
+        TimeElapsedColumn,
+        TimeRemainingColumn,
+    )
 
-    columns = TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}"
+    columns = (
+        TextColumn(title),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TimeRemainingColumn(),
+        "{task.description}",
+    )
     with Progress(*columns, console=Console(stderr=True), refresh_per_second=4) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda completed, note: bar.update(task, completed=completed, description=note)
+        task = bar.add_task("", total=None)
+        yield lambda completed, total, note: bar.update(task, completed=completed, total=total, description=note)
 
 
-def _lines(title: str, total: int) -> Iterator[Report]:
+def _lines(title: str) -> Iterator[Report]:
     last_time, unsaid = time.monotonic(), ""
 
-    def report(completed: int, note: str) -> None:
+    def report(completed: int, total: int, note: str) -> None:
         nonlocal last_time, unsaid
         unsaid = f"{title} {completed}/{total}{note and ', '}{note}"
         if time.monotonic() - last_time >= _LINE_SECONDS:

@@ -11,11 +11,10 @@ from colonnade_common.errors import PeerError
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.listener import Caller
 from colonnade_common.link.watching import while_linked
+from colonnade_common.shares.masks import SEED_BYTES
 from colonnade_common.wire.session_pb2 import MaskSeed, OpenSession, SessionOpened, TrafficReport
 from colonnade_helper.alignment import align
-from colonnade_helper.products import deal
-
-_SEED_BYTES = 32
+from colonnade_helper.dealer import deal
 
 
 class Session:
@@ -60,7 +59,7 @@ class Session:
         parties = {SERVER: self._server, **clients}
         for link in parties.values():
             link.meter.enter("align")
-        seeds = {name: secrets.token_bytes(_SEED_BYTES) for name in parties}
+        seeds = {name: secrets.token_bytes(SEED_BYTES) for name in parties}
         await gather(link.send(MaskSeed(seed=seeds[name])) for name, link in parties.items())
         groups: dict[int, list[str]] = {}
         for name, member in self._members.items():

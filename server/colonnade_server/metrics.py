@@ -1,9 +1,14 @@
-"""How good predictions are. Arrays are rows × outputs, as in `Session.labels`."""
+"""How good predictions are. Arrays are rows × outputs."""
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.job import Task
+
+if TYPE_CHECKING:
+    from colonnade_common.models.evaluation import Counts
 
 # None where the rows leave a metric undefined, such as the AUC of one class.
 Metrics = dict[str, float | None]
@@ -12,18 +17,10 @@ Metrics = dict[str, float | None]
 def measure(task: Task, labels: Floats, scores: Floats) -> Metrics:
     """F1 and AUC are macro averages over the outputs. Multilabel accuracy is the mean over the labels."""
     if task == "regression":
-        error, variance = float(np.mean((scores - labels) ** 2)), float(labels.var())
-        return {"rmse": error**0.5, "r2": 1 - error / variance if variance else None}
+        return _of_errors(labels, float(np.mean((scores - labels) ** 2)))
     truth, decided = labels > 0.5, decide(task, scores)
-    right = truth == decided
-    counted = truth.sum(axis=0) + decided.sum(axis=0)
-    f1 = 2 * (truth & decided).sum(axis=0)[counted > 0] / counted[counted > 0]
     areas = [area for output in range(truth.shape[1]) if (area := auc(truth[:, output], scores[:, output])) is not None]
-    return {
-        "accuracy": float(np.mean(right.all(axis=1) if task == "multiclass" else right)),
-        "f1": float(f1.mean()) if len(f1) else None,
-        "auc": float(np.mean(areas)) if areas else None,
-    }
+    return _of_decisions(task, truth, decided.sum(axis=0), (truth & decided).sum(axis=0), areas)
 
 
 def decide(task: Task, scores: Floats) -> Mask:
@@ -41,3 +38,35 @@ def auc(truth: Mask, scores: Floats) -> float | None:
         return None
     below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
     return float(below.mean() / 2 / len(negatives))
+
+
+def measure_counts(task: Task, labels: Floats, counts: "Counts") -> Metrics:
+    """As `measure`, from counts. Rows between the same two thresholds count as tied."""
+    if counts.by_threshold is None:
+        return _of_errors(labels, counts.squared_error / len(labels))
+    negatives, positives = counts.by_threshold.transpose(1, 0, 2)
+    pairs = negatives.sum(axis=1) * positives.sum(axis=1)
+    wins = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
+    if counts.decided is None:
+        upper = slice(positives.shape[1] // 2, None)
+        hits, given = positives[:, upper].sum(axis=1), (positives + negatives)[:, upper].sum(axis=1)
+    else:
+        given, hits = counts.decided.T
+    return _of_decisions(task, labels > 0.5, given, hits, (wins[pairs > 0] / pairs[pairs > 0]).tolist())
+
+
+def _of_errors(labels: Floats, mean_square: float) -> Metrics:
+    variance = float(labels.var())
+    return {"rmse": mean_square**0.5, "r2": 1 - mean_square / variance if variance else None}
+
+
+def _of_decisions(task: Task, truth: Mask, given: Floats, hits: Floats, areas: list[float]) -> Metrics:
+    """`given` and `hits` count, for each output, the rows that were given it and those given it rightly."""
+    counted = truth.sum(axis=0) + given
+    f1 = 2 * hits[counted > 0] / counted[counted > 0]
+    right = hits.sum() / len(truth) if task == "multiclass" else 1 - (counted - 2 * hits).sum() / truth.size
+    return {
+        "accuracy": float(right),
+        "f1": float(f1.mean()) if len(f1) else None,
+        "auc": float(np.mean(areas)) if areas else None,
+    }

@@ -1,14 +1,14 @@
-"""Where clients wait between dialling in and an attempt at the job."""
+"""The server's listener. It outlives a job: clients wait here, and each job takes a link of its own to each."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from colonnade_common.certificates import Credentials
 from colonnade_common.config.federation import Federation, require
 from colonnade_common.config.network import SERVER
-from colonnade_common.errors import LinkLostError, PeerError
+from colonnade_common.errors import PeerError
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.listener import Caller, listen
 
@@ -16,54 +16,63 @@ log = logging.getLogger(__name__)
 
 
 class Service:
-    def __init__(self, config: Federation, roster: Sequence[str]) -> None:
-        self._config, self._roster = config, roster
-        self._links: dict[str, Link] = {}
+    def __init__(self, config: Federation, credentials: Credentials | None, stack: AsyncExitStack) -> None:
+        self.config, self.credentials = config, credentials
+        self._stack, self._address = stack, ""
+        self._waiting: dict[str, Link] = {}
         self._arrival = asyncio.Event()
 
-    async def admit(self, caller: Caller) -> None:
-        name = caller.hello.name
-        if name not in self._roster:
-            raise PeerError(f"refused {name}, which is not on this job's roster.")
-        link = await caller.welcome(self._config.certificate_name(name))
-        older, self._links[name] = self._links.get(name), link
-        self._arrival.set()
-        if older and not older.failure:
-            # A restarted client is back before its old link has timed out.
-            older.fail(LinkLostError(f"{name} dialled again."))
-            await older.close()
+    async def listen(self) -> None:
+        """A job calls this once it has found no fault in its own files, so that such a fault troubles no client."""
+        if self._address:
+            return
+        server, network = self.config.server, self.config.network
+        if not server.listen:
+            require(self.config, "server.address")
+        address = server.listen or server.address or ""
+        listener = listen(address, name=SERVER, credentials=self.credentials, network=network, admit=self._admit)
+        await self._stack.enter_async_context(listener)
+        self._address = address
 
-    async def assemble(self, seconds: float, remedy: str) -> dict[str, Link]:
+    async def take(self, roster: Sequence[str], *, seconds: float, remedy: str) -> dict[str, Link]:
         """Return a live link to every client on the roster, or name those that stay away."""
+        await self.listen()
+        if self._missing(roster):
+            log.info("Waiting for %s on %s.", ", ".join(roster), self._address)
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while self._missing():
+                while self._missing(roster):
                     self._arrival.clear()
                     await self._arrival.wait()
-        if missing := self._missing():
+        if missing := self._missing(roster):
             raise PeerError(f"{', '.join(missing)} did not join within {seconds:g} s. {remedy}")
-        return {name: self._links[name] for name in self._roster}
+        return {name: self._waiting.pop(name) for name in roster}
 
-    async def close(self, error: BaseException | None) -> None:
-        await gather(link.close(error) for link in self._links.values())
+    async def dismiss(self, error: BaseException | None) -> None:
+        await gather(link.close(error) for link in self._waiting.values())
 
-    def _missing(self) -> list[str]:
-        return [name for name in self._roster if name not in self._links or self._links[name].failure]
+    async def _admit(self, caller: Caller) -> None:
+        name = caller.hello.name
+        if name not in self.config.clients:
+            raise PeerError(f"refused {name}, which is not on this job's roster.")
+        link = await caller.welcome(self.config.certificate_name(name))
+        older, self._waiting[name] = self._waiting.get(name), link
+        self._arrival.set()
+        if older:
+            # A restarted client is back before its old link has timed out, or the client runs twice.
+            await older.close(PeerError(f"took a newer link from {name}. Check that its site runs only one client."))
+
+    def _missing(self, roster: Sequence[str]) -> list[str]:
+        return [name for name in roster if name not in self._waiting or self._waiting[name].failure]
 
 
 @asynccontextmanager
-async def open_service(
-    config: Federation, credentials: Credentials | None, roster: Sequence[str]
-) -> AsyncIterator[Service]:
-    if not config.server.listen:
-        require(config, "server.address")
-    address = config.server.listen or config.server.address or ""
-    service = Service(config, roster)
-    async with listen(address, name=SERVER, credentials=credentials, network=config.network, admit=service.admit):
-        log.info("Waiting for %s on %s.", ", ".join(roster), address)
+async def open_service(config: Federation, credentials: Credentials | None) -> AsyncIterator[Service]:
+    async with AsyncExitStack() as stack:
+        service = Service(config, credentials, stack)
         try:
             yield service
         except BaseException as error:
-            await service.close(error)
+            await service.dismiss(error)
             raise
-        await service.close(None)
+        await service.dismiss(None)

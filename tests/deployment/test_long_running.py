@@ -4,13 +4,13 @@ import json
 import numpy as np
 import psutil
 import pytest
+from colonnade_common.wire.products_pb2 import DealProducts
 
 from colonnade_common.errors import LinkLostError, PeerError
 from colonnade_common.link.link import Link
 from colonnade_common.link.tensors import pack
 from colonnade_common.wire.job_pb2 import Offer
 from colonnade_common.wire.link_pb2 import Frame
-from colonnade_common.wire.products_pb2 import DealProducts
 from colonnade_common.wire.splitnn_pb2 import Gradient
 from deployment.sites import CLIENTS, assert_same_scores, scores
 

@@ -12,7 +12,7 @@ from torch import nn
 
 from colonnade_common.data.encoders import mlp
 from colonnade_common.models.network.open.schedule import batches
-from colonnade_common.models.network.settings import SharedTraining
+from colonnade_common.models.network.open.settings import SharedTraining
 from colonnade_common.seeds import derive
 from colonnade_common.storage.models import load_part
 from support import federation, synthetic_tables

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from colonnade_common.data.encoders import FusedAdam, load_weights, mlp, weights_of
+from colonnade_common.data.encoders import Adam, load_weights, mlp, weights_of
 from colonnade_common.storage.state import from_bytes, to_bytes
 
 INPUTS = torch.randn(40, 5, generator=torch.Generator().manual_seed(0))
@@ -19,7 +19,7 @@ def train(model, optimiser, steps):
 @pytest.mark.parametrize("weight_decay", [0.0, 0.1])
 def test_steps_equal_torchs_adam_under_a_changing_rate(weight_decay):
     ours, theirs = network(), network()
-    fused = FusedAdam(ours.parameters(), learning_rate=1, weight_decay=weight_decay)
+    fused = Adam(ours.parameters(), learning_rate=1, weight_decay=weight_decay)
     reference = torch.optim.Adam(theirs.parameters(), weight_decay=weight_decay)
     for step in range(30):
         fused.learning_rate = reference.param_groups[0]["lr"] = 0.02 / (1 + step)
@@ -32,13 +32,13 @@ def test_steps_equal_torchs_adam_under_a_changing_rate(weight_decay):
 
 def test_a_transposed_gradient_reaches_the_right_weights():
     weights = torch.zeros(5, 40)
-    FusedAdam([weights], learning_rate=1).step([INPUTS.T])
+    Adam([weights], learning_rate=1).step([INPUTS.T])
     torch.testing.assert_close(weights, -INPUTS.T.sign(), atol=1e-4, rtol=0)
 
 
 def test_training_goes_on_from_saved_state_exactly():
     first, second = network(0), network(1)
-    optimisers = [FusedAdam(model.parameters(), learning_rate=0.01) for model in (first, second)]
+    optimisers = [Adam(model.parameters(), learning_rate=0.01) for model in (first, second)]
     train(first, optimisers[0], 5)
     snapshot = {"weights": weights_of(first), "adam": optimisers[0].state()}
     train(first, optimisers[0], 5)  # must leave the snapshot alone

@@ -10,7 +10,7 @@ from colonnade_common.config.federation import Federation
 from colonnade_common.data.partition import Partition
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_server.labels.privacy import KEY_FILE, protect
-from colonnade_server.models.splitnn.objective import ResponseObjective
+from colonnade_server.open.network.objective import ResponseObjective
 
 ROWS = 6000
 IDS = pl.Series([f"p{row}" for row in range(ROWS)])

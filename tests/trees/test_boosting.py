@@ -2,10 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 import xgboost
+from colonnade_server.models.trees.forest import LEAF, trees_from_state
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 
 from colonnade_common.storage.models import load_part
-from colonnade_server.models.trees.forest import LEAF, trees_from_state
 from trees import pooled
 
 SETTINGS = {"rounds": 4, "depth": 3, "learning_rate": 0.3, "l2": 1.0, "min_child_weight": 1.0}

@@ -5,7 +5,7 @@ import pytest
 from colonnade_client.site.policy import agree_to_train
 from colonnade_common.config.loading import load_config, parse_assignments, validate
 from colonnade_common.errors import ConfigError, PolicyError
-from colonnade_server.jobs.plan import training_request
+from colonnade_server.jobs.requests import training_request
 from scripts import reference
 
 

@@ -48,7 +48,7 @@ def check_peers(config: Federation, party: str, credentials: Credentials | None,
         )
     )
     if not config.helper_address:
-        findings.append([Finding("note", "No helper is set, so only the split network can be trained.")])
+        findings.append([Finding("note", "No helper is set, so only open jobs can run.")])
     return [finding for group in findings for finding in group]
 
 

@@ -49,7 +49,7 @@ def check_required(config: Federation, party: str, *, trial: bool) -> Iterator[F
     if party == HELPER:
         keys = [] if config.helper.listen else ["helper.address"]
     elif party == SERVER:
-        from colonnade_server.jobs.plan import check_plan
+        from colonnade_server.jobs.requests import check_plan
 
         keys = [] if trial or config.server.listen else ["server.address"]
         # `colonnade run` gives an enabled helper its address.

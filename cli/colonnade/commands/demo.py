@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from colonnade.commands.options import Open
 from colonnade.commands.run import run
 
 
@@ -16,12 +17,13 @@ def demo(
     files_only: Annotated[
         bool, typer.Option("--files-only", help="Write the tables and federation.toml, and stop.")
     ] = False,
+    open_job: Open = False,
 ) -> None:
     """Train a whole federation on the Wisconsin breast cancer data."""
     from colonnade.demo import write_demo
 
     out = out or Path("runs") / time.strftime("demo-%Y%m%d-%H%M%S")
-    file = write_demo(out)
+    file = write_demo(out, open_job=open_job)
     print(
         f"Wrote {file}: a hospital holds the diagnoses, and two laboratories hold most of the measurements.", flush=True
     )

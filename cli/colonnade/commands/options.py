@@ -16,3 +16,7 @@ Insecure = Annotated[
     bool, typer.Option("--insecure", help="No TLS: anyone on the network can read the traffic and pose as any party.")
 ]
 Wait = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="How long to wait for the other parties to join.")]
+Open = Annotated[
+    bool,
+    typer.Option("--open", help="Write an open job, the papers' protocol, which gives away labels and columns."),
+]

@@ -33,13 +33,13 @@ def predict(
         prepare_process("server", insecure=insecure)
 
         from colonnade.runs import server_folder
-        from colonnade_server.jobs import score as scoring
+        from colonnade_server.jobs import score
+        from colonnade_server.service import open_service
 
         async def role() -> None:
             config = load_config(file, settings)
-            await scoring.predict(
-                config, server_folder(model), out, credentials_of(config, insecure=insecure), wait=wait
-            )
+            async with open_service(config, credentials_of(config, insecure=insecure)) as service:
+                await score.predict(service, server_folder(model), out, wait=wait)
 
         play("server", role(), when_stopped=STOPPED)
     print(f"Wrote {out}.")

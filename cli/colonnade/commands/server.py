@@ -28,10 +28,12 @@ def server(
     from colonnade.runs import load_run
     from colonnade_common.config.loading import load_config, parse_assignments
     from colonnade_server.jobs.train import train
+    from colonnade_server.service import open_service
 
     async def role() -> None:
         config = load_config(file, parse_assignments(assignments or []))
-        await train(config, out, credentials_of(config, insecure=insecure), home=file.parent, wait=wait, resume=resume)
+        async with open_service(config, credentials_of(config, insecure=insecure)) as service:
+            await train(service, out, home=file.parent, wait=wait, resume=resume)
         write_report(out)
 
     play("server", role(), when_stopped=STOPPED)

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from colonnade.commands.options import Open
+
 
 def _columns(name: str, text: str, panel: str | None = None) -> Any:
     return typer.Option(name, metavar="COL", help=text, rich_help_panel=panel, show_default=False)
@@ -34,6 +36,7 @@ def split(
         typer.Option(help="The task, where the labels suggest another."),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Seeds the shuffles and the job.")] = 0,
+    open_job: Open = False,
     method: Annotated[
         Literal["contiguous", "random", "score"],
         typer.Option(help="In order, at random, or by information about the label.", rich_help_panel=_DEALING),
@@ -121,6 +124,7 @@ def split(
         task=task,
         method=method,
         seed=seed,
+        open_job=open_job,
         server_columns=server_columns,
         quasi_identifiers=quasi_identifiers or [],
         sensitive=sensitive or [],

@@ -10,6 +10,9 @@ from colonnade_common.data.tables.cells import quote
 
 MARGIN = 0.05  # an attack that beats its baseline by no more than this counts as finding nothing
 _FEW_KNOWN_ROWS = 100
+# For each defence: a strength to start from, and the factor that makes it stronger.
+_DEFENCES = {"bin_epsilon": (2, 0.5), "code_epsilon": (16, 0.5), "decorrelation": (0.2, 2)}
+_SEALED = 'a sealed job, by removing protection = "open"'
 _FROZEN = "splitnn.frozen = true, with a pca step or a ddsae encoder at each client"
 
 
@@ -19,13 +22,20 @@ def advise(config: Federation, task: Task, result: dict[str, Any], *, rows: int)
         *(line for name, figures in result["columns"].items() for line in _on_columns(config, name, figures)),
     ]
     if not advice:
-        advice.append(f"No attack beats its baseline by more than {MARGIN}. A stronger attack still may.")
+        advice.append(f"No attack on training beats its baseline by more than {MARGIN}. A stronger attack still may.")
     if (known := round(KNOWN_SHARE * rows)) < _FEW_KNOWN_ROWS:
         advice.append(f"The attack on columns learns from only {known} rows here. A server that knows more finds more.")
     if dropped := [name for name in config.clients if name not in result["labels"]]:
         advice.append(f"Selection kept no column of {' or '.join(dropped)}, which took no part in training.")
-    if config.select:
-        advice.append("What selection opens is not attacked here. Each site's max_disclosure limits it.")
+    if any(figures["not_uniform"] for figures in result["masked"].values()):
+        advice.append("Some bytes that should be masked are not uniform. That is a fault in Colonnade: report it.")
+    revealing = [name for name, jobs in result["scores"].items() if any(map(_rebuilds, filter(None, jobs.values())))]
+    if revealing:
+        advice.append(
+            f"Scores tell the server part of the columns of {' and '.join(revealing)}, for the rows that are scored. "
+            "A site limits their number with max_predict_rows in its policy, and what each shows with code_epsilon "
+            "or bin_epsilon."
+        )
     return advice
 
 
@@ -37,24 +47,26 @@ def _on_labels(config: Federation, task: Task, labels: dict[str, dict[str, float
             if max(figures[attack] for attack in attacks) > figures["baseline_auc"] + MARGIN
         )
 
-    privacy, model = config.privacy, config.job.model
-    remedies = []
-    if model == "splitnn":
-        remedies.append(f"{_FROZEN}, which sends no gradient")
-        remedies.append(_stronger("privacy.gradient_noise", privacy.gradient_noise, first=15, factor=2))
-    elif model == "linear":
-        remedies.append("fewer columns at the client")
+    privacy, is_open = config.privacy, config.protection == "open"
+    remedies = [_SEALED] if is_open else []
+    if task != "regression":
+        remedies.append(_stronger("privacy.label_epsilon", privacy.label_epsilon, first=1, factor=0.5))
     if readers := beaten("gradient_norm_auc", "gradient_direction_auc"):
-        if task != "regression":
-            remedies.append(_stronger("privacy.label_epsilon", privacy.label_epsilon, first=1, factor=0.5))
-        yield f"The gradients tell {readers} about the labels. Try {'; or '.join(remedies)}."
+        if is_open:
+            remedies.append(f"{_FROZEN}, which sends no gradient")
+            remedies.append(_stronger("privacy.gradient_noise", privacy.gradient_noise, first=15, factor=2))
+        yield f"The gradients tell {readers} about the labels. Try {'; or '.join(remedies or ['another model'])}."
     elif learners := beaten("encoder_auc"):
-        remedy = f"Try {_FROZEN}." if model == "splitnn" else "Only a frozen split network teaches a client nothing."
+        remedy = "A sealed split network without [select] teaches a client nothing."
         yield f"Training teaches {learners} how its columns predict the label. {remedy}"
 
 
+def _rebuilds(figures: dict[str, Any]) -> bool:
+    return bool(figures["mean_r2"] > figures["baseline_mean_r2"] + MARGIN)
+
+
 def _on_columns(config: Federation, name: str, figures: dict[str, Any]) -> Iterator[str]:
-    if figures["mean_r2"] > figures["baseline_mean_r2"] + MARGIN:
+    if _rebuilds(figures):
         yield f"The server rebuilds part of the columns of {name}. {_column_remedy(config, name)}"
     exposed = [
         quote(column["name"])
@@ -70,15 +82,14 @@ def _on_columns(config: Federation, name: str, figures: dict[str, Any]) -> Itera
 
 def _column_remedy(config: Federation, name: str) -> str:
     privacy, table = config.clients[name].privacy, f"clients.{name}"
-    if config.job.model == "linear":
-        return "Linear models have no defence for columns: try trees with bin_epsilon, or a frozen split network."
-    if config.job.model == "trees":
-        return f"Try {_stronger(f'{table}.privacy.bin_epsilon', privacy.bin_epsilon, first=2, factor=0.5)}."
-    noise = _stronger(f"{table}.privacy.code_epsilon", privacy.code_epsilon, first=16, factor=0.5)
-    if config.splitnn.frozen:
-        return f"Try narrower codes, or {noise}."
-    penalty = _stronger(f"{table}.privacy.decorrelation", privacy.decorrelation, first=0.2, factor=2)
-    return f"Try a narrower cut in {table}.encoder; or {penalty}; or a frozen job with {noise}."
+    protocol = config.spec.open_protocol(frozen=config.model_settings.is_frozen)
+    if config.protection == "sealed" or protocol is None:
+        return "A sealed job should show it nothing of them, so that is a fault in Colonnade: report it."
+    first, factor = _DEFENCES[protocol.defence]
+    defence = _stronger(
+        f"{table}.privacy.{protocol.defence}", getattr(privacy, protocol.defence), first=first, factor=factor
+    )
+    return f"Try {_SEALED}; or {defence}."
 
 
 def _stronger(key: str, value: float | None, *, first: float, factor: float) -> str:

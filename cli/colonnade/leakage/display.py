@@ -20,12 +20,14 @@ def print_leakage(result: dict[str, Any], console: Console) -> None:
     figures = (Column(header, justify="right") for header in ("Attack", "Without\ntaking part"))
     table = Table(Column("", overflow="fold"), *figures, "", box=box.SIMPLE_HEAD, pad_edge=False)
     for name, labels in result["labels"].items():
-        _add(table, f"Labels, as {name} sees them (AUC)", _label_rows(result["model"], labels))
+        _add(table, f"Labels, as {name} sees them (AUC)", _label_rows(labels))
     for name, columns in result["columns"].items():
         _add(table, f"Columns of {name}, as the server sees them (R²)", _column_rows(columns))
         if bins := result["bins"].get(name):
             row = ("share of cells in the right bin", bins["recovered"], bins["baseline"])
             _add(table, f"Bins of {name}, as the server sees them", iter([row]))
+    for name, jobs in result["scores"].items():
+        _add(table, f"Columns of {name} in the test rows, from their scores (mean R²)", _score_rows(jobs))
     if table.rows:
         console.print(table)
     lines = [
@@ -33,6 +35,9 @@ def print_leakage(result: dict[str, Any], console: Console) -> None:
         for name, columns in result["columns"].items()
         if columns["unscored"]
     ]
+    if tested := sum(figures["bytes"] for figures in result["masked"].values()):
+        failed = sum(figures["not_uniform"] for figures in result["masked"].values())
+        lines.append(f"Of {tested:,} masked bytes that were tested, {failed:,} were not uniform.")
     metric, title = ("auc", "AUC") if result["test"].get("auc") is not None else ("r2", "R²")
     if (value := result["test"].get(metric)) is not None:
         alone = (result["baseline"] or {}).get(metric)
@@ -53,13 +58,16 @@ def _add(table: Table, title: str, rows: Iterator[_Row]) -> None:
     table.add_section()
 
 
-def _label_rows(model: str, labels: dict[str, float]) -> Iterator[_Row]:
-    part = {"splitnn": "encoder", "linear": "coefficients", "trees": "chosen splits"}[model]
-    if model == "splitnn":
-        yield "gradient norm", labels["gradient_norm_auc"], labels["baseline_auc"]
-    if model != "trees":
-        yield "gradient direction", labels["gradient_direction_auc"], labels["baseline_auc"]
-    yield f"its {part} and {KNOWN_LABELS} known labels", labels["encoder_auc"], labels["baseline_auc"]
+def _label_rows(labels: dict[str, float]) -> Iterator[_Row]:
+    yield "gradient norm", labels["gradient_norm_auc"], labels["baseline_auc"]
+    yield "gradient direction", labels["gradient_direction_auc"], labels["baseline_auc"]
+    yield f"its own results and {KNOWN_LABELS} known labels", labels["encoder_auc"], labels["baseline_auc"]
+
+
+def _score_rows(jobs: dict[str, Any]) -> Iterator[_Row]:
+    for title, figures in zip(("from one job", "from ten jobs"), jobs.values(), strict=True):
+        if figures:
+            yield title, figures["mean_r2"], figures["baseline_mean_r2"]
 
 
 def _column_rows(figures: dict[str, Any]) -> Iterator[_Row]:

@@ -1,6 +1,6 @@
 """One recorded trial, and every attack on it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from importlib import import_module
@@ -10,22 +10,27 @@ from typing import Any
 
 import numpy as np
 from rich.console import Console
+from scipy.special import logit
 
 from colonnade.leakage.advice import advise
 from colonnade.leakage.attacks.columns import reconstruction_attack, whitened
 from colonnade.leakage.attacks.labels import few_labels_attack
+from colonnade.leakage.scores import further_margins
 from colonnade.leakage.truth import ClientTruth, Truth, read_truth
 from colonnade.leakage.views import Received, View
+from colonnade.report.records import read_predictions, read_record
 from colonnade.runs import Run
 from colonnade.trial import Config, Trial
 from colonnade.trial.inputs import resolve
 from colonnade_common.arrays import Floats
+from colonnade_common.config.network import SERVER
 from colonnade_common.link.transcript import replay
 from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_json
 
 RESULT = "leakage.json"
 FORMAT = 1
+_TRANSCRIPT_MEGABYTES = 200
 _OWN_COMPONENTS = 32  # more of the server's own columns would drown what it received
 
 
@@ -39,34 +44,56 @@ def measure(
         # Transcripts are large and hold keys, so they go beside the run, and only for as long as they are needed.
         with TemporaryDirectory(prefix=".transcripts-", dir=out.absolute()) as name:
             scratch = Path(name)
-            run = trial.run(config, out=out, settings={**(settings or {}), "network.transcripts": scratch})
+            recording = {"network.transcripts": scratch, "network.transcript_megabytes": _TRANSCRIPT_MEGABYTES}
+            run = trial.run(config, out=out, settings={**(settings or {}), **recording})
             with Console(stderr=True, quiet=not verbose).status("Attacking what each party received"):
-                truth = read_truth(federation, run, scratch=scratch)
-                result = _attack(truth, run, partial(replay, scratch))
+                result = attack(*read_truth(federation, run, scratch=scratch), run, partial(replay, scratch))
     write_json(out / RESULT, result)
     return result
 
 
-def _attack(truth: Truth, run: Run, received: Received) -> dict[str, Any]:
-    model = truth.config.job.model
+def attack(truth: Truth, test: Truth, run: Run, received: Received) -> dict[str, Any]:
+    config = truth.config
     result: dict[str, Any] = {
         "format": FORMAT,
         "job": run.summary["job"],
-        "model": model,
+        "model": config.job.model,
+        "protection": config.protection,
         "test": run.summary["test"],
         "baseline": run.summary["baseline"],
         "labels": {},
         "columns": {},
         "bins": {},
+        "masked": {},
+        "scores": _scores(truth, test, run),
     }
-    # On demand, because only the split network needs torch.
-    views = import_module(f"colonnade.leakage.views.{model}").views(truth, received)
+    name = config.spec.folder if config.protection == "open" else "sealed"
+    # On demand, because only the open split network needs torch.
+    views = import_module(f"colonnade.leakage.views.{name}").views(truth, received)
     for client, view in zip(truth.clients, views, strict=True):
         result["labels"][client.name] = _labels(truth, client, view)
-        result["columns"][client.name] = _columns(truth, client, view)
+        result["columns"][client.name] = _columns(truth, client, view.received)
         if view.bins:
             result["bins"][client.name] = asdict(view.bins)
+        if view.masked:
+            result["masked"][client.name] = view.masked
     return {**result, "advice": advise(truth.config, truth.task, result, rows=len(truth.labels))}
+
+
+def _scores(train: Truth, test: Truth, run: Run) -> dict[str, Any]:
+    """Attack each client's columns of the test rows, from the scores of this job, and from those of ten."""
+    scores = read_predictions(run.folder / SERVER, read_record(run.folder / SERVER)).scores
+    if not len(scores):
+        return {}
+    scores = scores[np.argsort(test.by_id)]
+    one = scores if test.task == "regression" else logit(scores.clip(1e-12, 1 - 1e-12))
+    ten = np.hstack([one, *further_margins(test, train)]) if test.config.protection == "sealed" else None
+    found = {}
+    for client in (client for client in test.clients if client.rows.any()):
+        first = _columns(test, client, [one[client.rows]])
+        many = None if ten is None else _columns(test, client, [one[client.rows], ten[client.rows]])
+        found[client.name] = {"one_job": first, "ten_jobs": many}
+    return found
 
 
 def _labels(truth: Truth, client: ClientTruth, view: View) -> dict[str, float]:
@@ -81,13 +108,13 @@ def _labels(truth: Truth, client: ClientTruth, view: View) -> dict[str, float]:
     }
 
 
-def _columns(truth: Truth, client: ClientTruth, view: View) -> dict[str, Any]:
+def _columns(truth: Truth, client: ClientTruth, received: Sequence[Floats]) -> dict[str, Any]:
     own = truth.own if truth.own.shape[1] <= _OWN_COMPONENTS else whitened(truth.own, _OWN_COMPONENTS)
     own = np.hstack([own, truth.labels])[client.rows]
     targets = np.hstack([column.values for column in client.columns])
     unaided = reconstruction_attack([own], targets)
     # The server is free to ignore what it received.
-    aided = np.maximum(reconstruction_attack([np.hstack([form, own]) for form in view.received], targets), unaided)
+    aided = np.maximum(reconstruction_attack([np.hstack([form, own]) for form in received], targets), unaided)
     edges = np.cumsum([column.values.shape[1] for column in client.columns])[:-1]
 
     def by_column(scores: Floats) -> list[float]:

@@ -1,4 +1,4 @@
-"""What every party of a finished trial held, on the training rows. Only a trial has all of this in one place."""
+"""What every party of a finished trial held. Only a trial has all of this in one place."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from colonnade_common.config.loading import read_document
 from colonnade_common.config.network import SERVER
 from colonnade_common.config.parties import ClientSettings
 from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.data.codes import Coder
 from colonnade_common.data.preparation import Preparation
 from colonnade_common.data.signals import Rows, batches, open_signals
 from colonnade_common.data.tables import Cleaner, Table, read_table
@@ -24,8 +25,9 @@ from colonnade_common.errors import DataError
 from colonnade_common.storage import folders
 from colonnade_common.storage.models import load_part
 from colonnade_common.storage.state import State
-from colonnade_server.labels.privacy import protect
 from colonnade_server.labels.table import LabelledTable
+from colonnade_server.stages.align import Cohort
+from colonnade_server.stages.fold import Fold
 
 SIGNAL = "(signal)"
 MAX_COLUMNS = 100  # of a wider table, an even sample is attacked, and every excluded column
@@ -43,27 +45,36 @@ class Column:
 @dataclass(frozen=True)
 class ClientTruth:
     name: str
-    rows: Mask  # the training rows that it supplies: all, unless it is in a relay group
+    rows: Mask  # the rows that it supplies: all, unless it is in a relay group
     validation_rows: int
     columns: list[Column]
     unscored: list[str]  # excluded columns that are free text or cannot be read
     own: list[Floats]  # what it could compute without taking part
     features: Rows  # its input to the model
-    model: State
+    kept: Indices | None  # by selection, among the columns of `own[-2]`
+    part: State
     privacy: ColumnPrivacy
+
+    def spread(self) -> Floats:
+        """Return its input, with zeros for the rows that another member of its relay group supplies."""
+        whole = np.zeros((len(self.rows), self.features.shape[1]))
+        whole[self.rows] = np.asarray(self.features)
+        return whole
 
 
 @dataclass(frozen=True)
 class Truth:
+    """The training rows or the test rows, in the job's order."""
+
     config: Federation
-    seed: int
     task: Task
     labels: Floats
-    trained_on: Floats  # the labels after randomised response
+    validation_rows: int
     own: Floats  # all of the server's columns
     features: Floats  # its input to the model
-    model: State
+    part: State
     clients: list[ClientTruth]  # those that selection left in the job
+    by_id: Indices  # the rows in the order of predictions.csv
 
     @property
     def classes(self) -> Mask:
@@ -74,55 +85,64 @@ class Truth:
         return above if above.any() else self.labels == self.labels.max()
 
 
-def read_truth(config: Federation, run: Run, *, scratch: Path) -> Truth:
+def read_truth(config: Federation, run: Run, *, scratch: Path) -> tuple[Truth, Truth]:
+    """Return the training rows, and the test rows."""
     server = LabelledTable(config)
     tables = {name: _read(name, site, site.exclude) for name, site in config.clients.items()}
     positions = {name: _locate(server.ids, table.ids) for name, table in tables.items()}
     usable, supplied = assign(positions, config.groups())
     shared = np.flatnonzero(usable)
+    shared = shared[order_by_id(server.ids, shared)]
     seed = read_document(run.folder / SERVER / folders.CONFIG)["job"]["seed"]
-    sample = server.sample(shared[order_by_id(server.ids, shared)], seed=seed)
-    train, validation, _ = sample.rows
-    if (len(shared), len(train)) != (run.summary["rows"]["aligned"], run.summary["rows"]["train"]):
+    cohort = Cohort(shared, {name: mask[shared] for name, mask in supplied.items()})
+    fold = Fold.of(cohort, server.sample(shared, seed=seed), seed=seed)
+    if (len(shared), len(fold.ids.train)) != (run.summary["rows"]["aligned"], run.summary["rows"]["train"]):
         raise DataError("a table changed while the trial ran. Run it again.")
+    state, raw = load_part(run.folder / SERVER, party=SERVER).state, config.spec.raw_columns
 
-    state, keep_missing = load_part(run.folder / SERVER, party=SERVER).state, config.job.model == "trees"
-    clients = []
-    for name in (name for name in config.clients if any(name in group for group in state["groups"])):
-        site, table, rows = config.clients[name], tables[name], positions[name][train[supplied[name][train]]]
-        part = load_part(run.folder / name, party=name).state
-        features, prepared, columns = _inputs(site, table, rows, part, keep_missing=keep_missing, scratch=scratch)
+    def client(name: str, part: str) -> ClientTruth:
+        site, table, held = config.clients[name], tables[name], fold.order.supplied[name]
+        rows = positions[name][getattr(fold.order.rows, part)[getattr(held, part)]]
+        saved = load_part(run.folder / name, party=name).state
+        features, prepared, columns = _inputs(site, table, rows, saved, keep_missing=raw, scratch=scratch)
         left_out = list(_left_out(name, site, table, rows))
         columns += left_out
-        found = {column.name for column in left_out}
-        clients.append(
-            ClientTruth(
-                name=name,
-                rows=supplied[name][train],
-                validation_rows=int(supplied[name][validation].sum()),
-                columns=columns,
-                unscored=[column for column in site.exclude if column not in found],
-                own=[*prepared, np.nan_to_num(np.hstack([column.values for column in columns]))],
-                features=features,
-                model=part["model"],
-                privacy=ColumnPrivacy.model_validate(part["request"]["privacy"]),
-            )
+        return ClientTruth(
+            name=name,
+            rows=getattr(held, part),
+            validation_rows=int(held.validation.sum()),
+            columns=columns,
+            unscored=[column for column in site.exclude if column not in {found.name for found in left_out}],
+            own=[*prepared, np.nan_to_num(np.hstack([column.values for column in columns]))],
+            features=_coded(features, saved),
+            kept=saved["preparation"] and saved["preparation"]["selected"],
+            part=saved,
+            privacy=ColumnPrivacy.model_validate(saved["request"]["privacy"]),
         )
-    preparation = Preparation.from_state(state["preparation"])
-    noisy = protect(
-        config, task=sample.task, classes=sample.classes, ids=sample.ids, labels=sample.labels, home=run.folder / SERVER
-    )
-    return Truth(
-        config=config,
-        seed=seed,
-        task=sample.task,
-        labels=sample.labels.train,
-        trained_on=noisy.train,
-        own=Preparation(preparation.cleaner).transform(server.table.features, train, keep_missing=False),
-        features=preparation.transform(server.table.features, train, keep_missing=keep_missing),
-        model=state["model"],
-        clients=clients,
-    )
+
+    def truth(part: str) -> Truth:
+        rows, preparation = getattr(fold.order.rows, part), Preparation.from_state(state["preparation"])
+        return Truth(
+            config=config,
+            task=fold.task,
+            labels=getattr(fold.labels, part),
+            validation_rows=len(fold.labels.validation),
+            own=_standardised(server.table, rows),
+            features=np.asarray(_coded(preparation.transform(server.table.features, rows, keep_missing=raw), state)),
+            part=state,
+            clients=[client(name, part) for group in state["groups"] for name in group],
+            by_id=np.argsort(getattr(fold.order.places, part)),
+        )
+
+    return truth("train"), truth("test")
+
+
+def _coded(features: Rows, part: State) -> Rows:
+    return Coder.from_state(part["coder"], device="cpu").transform(features) if part["coder"] else features
+
+
+def _standardised(table: Table, rows: Indices) -> Floats:
+    return Preparation(Cleaner.fit(table.features, rows)).transform(table.features, rows, keep_missing=False)
 
 
 def _read(name: str, site: ClientSettings, exclude: list[str]) -> Table:

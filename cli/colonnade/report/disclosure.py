@@ -1,10 +1,15 @@
 """What a job let each party learn. docs/security.md has the full account."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from colonnade.report.records import Record
+from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.models import SPECS
+from colonnade_common.models.selection import spec as selection
+from colonnade_common.models.spec import STOP
+from colonnade_common.shares.disclosure import EVERYONE, Opening, in_words
 
 
 @dataclass(frozen=True)
@@ -17,36 +22,12 @@ class Disclosure:
     helper: str = ""
 
 
-_SHAPES = "The sizes of the masked matrices."
-_SELECTION = Disclosure(
-    "Selection",
-    "Class means and correlations of unnamed columns, within each client's disclosure limit.",
-    "Which of its columns stay.",
-    _SHAPES,
+_UNSEALED = Disclosure(
+    "Model",
+    "This job is from a release that sealed none. Assume nearly all of each client's columns, unnamed.",
+    "Assume nearly all of the labels.",
+    "Shapes.",
 )
-_TRAINING = {
-    "splitnn": Disclosure(
-        "Model",
-        "Each client's embedding of every row. Columns can be partly rebuilt from these.",
-        "A gradient for every training row. Undefended, these give the labels away.",
-    ),
-    "frozen": Disclosure("Model", "Each client's code for every row, once. Columns can be partly rebuilt from it."),
-    "linear": Disclosure(
-        "Model",
-        "Each client's partial scores for every row, which span its columns. "
-        "Assume that it can read binary columns, unnamed.",
-        "Its own coefficients and gradient. The gradient can give the labels away "
-        "when rows are within ten times its columns, or positives are rare.",
-        _SHAPES,
-    ),
-    "trees": Disclosure(
-        "Model",
-        "Histograms, the chosen splits and each row's branches. "
-        "Assume that it can read every row's bin in every column, unnamed.",
-        "Which of its splits were chosen, and each column's gain.",
-        _SHAPES,
-    ),
-}
 _RELAY = Disclosure(
     "Relay",
     "Which member of a group holds each row.",
@@ -60,20 +41,37 @@ _LABEL_DEFENCES = {
 _COLUMN_DEFENCES = {
     "code_epsilon": "The codes of {name} carried Gaussian noise, with ε = {value:g} for each row.",
     "decorrelation": "{name} trained its embeddings to say less about its columns, which is no guarantee.",
-    "bin_epsilon": "{name} sent its bins once, changed by randomised response with ε = {value:g} for each cell.",
+    "bin_epsilon": "The bins of {name} were changed by randomised response with ε = {value:g} for each cell.",
 }
 
 
 def disclosures(record: Record) -> list[Disclosure]:
-    model, config = record.summary["model"], record.config
-    frozen = model == "splitnn" and config.get("splitnn", {}).get("frozen")
+    summary, config = record.summary, record.config
+    spec, protection = SPECS[summary["model"]], summary.get("protection")
+    frozen = config.get(spec.name, {}).get("frozen", False)
+    model = _opened("Model", spec.openings(protection, frozen=frozen), summary["opened"]) if protection else _UNSEALED
     return [
-        _alignment(helper=record.summary["helper"]),
-        *([_SELECTION] if "select" in config else []),
-        _TRAINING["frozen" if frozen else model],
+        _alignment(helper=summary["helper"]),
+        *([_opened("Selection", selection.OPENS, summary["opened"])] if "select" in config and protection else []),
+        model,
         *([_RELAY] if any("relay" in client for client in config["clients"].values()) else []),
         Disclosure("Limited by", " ".join(_column_defences(config)), " ".join(_label_defences(config))),
     ]
+
+
+def _opened(stage: str, declared: Sequence[Opening], counted: Sequence[Mapping[str, Any]]) -> Disclosure:
+    """Word what the model's Spec declares, as far as this job did open it."""
+
+    def sentence(role: str) -> str:
+        reached = {
+            entry["what"] for entry in counted if entry["to"] == EVERYONE or (entry["to"] == SERVER) == (role == SERVER)
+        }
+        words = "; ".join(in_words((opening for opening in declared if opening.what in reached), role))
+        return f"{words[0].upper()}{words[1:]}." if words else ""
+
+    sealed = STOP in declared
+    helper = f"Shapes and settings. {sentence(HELPER)}" if sealed else ""
+    return Disclosure(stage, sentence(SERVER), sentence("client") or "Nothing but shapes and settings.", helper)
 
 
 def _alignment(*, helper: bool) -> Disclosure:

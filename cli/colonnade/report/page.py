@@ -11,12 +11,8 @@ from colonnade.report import statistics, wording
 from colonnade.report.charts import Chart, Line, line_chart
 from colonnade.report.disclosure import disclosures
 from colonnade.report.records import Predictions, Record
+from colonnade_common.models import SPECS
 
-_MODELS = {
-    "splitnn": ("Split network", "Epoch"),
-    "linear": ("Linear model", "Iteration"),
-    "trees": ("Boosted trees", "Round"),
-}
 _MOST_CURVES = 8  # as many colours as the style sheet has
 _LARGEST_MATRIX = 12
 
@@ -51,15 +47,15 @@ def render(record: Record, predictions: Predictions) -> str:
     environment.filters.update({function.__name__: function for function in filters})
     summary = record.summary
     metrics = {key: name for key, name in wording.METRICS.items() if summary["test"].get(key) is not None}
-    model, step = _MODELS[summary["model"]]
+    spec = SPECS[summary["model"]]
     return environment.get_template("report.html").render(
         summary=summary,
         job=record.config.get("job", {}),
         clients=list(record.config.get("clients", {})),
-        model=model,
+        model=spec.title,
         metrics=metrics,
         intervals=statistics.confidence_intervals(summary["task"], predictions.labels, predictions.scores),
-        learning=_learning_curve(summary["curve"], step),
+        learning=_learning_curve(summary["curve"], spec.step),
         disclosures=disclosures(record),
         settings=_settings(record),
         **_contributions(summary, next(iter(metrics))),
@@ -99,6 +95,8 @@ def _errors(summary: dict[str, Any], predictions: Predictions) -> dict[str, Any]
     """Return the charts and tables that say where the model errs. Each task has some of them."""
     task, labels, scores = summary["task"], predictions.labels, predictions.scores
     parts: dict[str, Any] = dict.fromkeys(["fit", "roc", "matrix", "by_class"])
+    if not len(labels):  # a site's policy withheld the scores
+        return parts
     if task == "regression":
         predicted, low, mean, high = statistics.labels_by_prediction(labels[:, 0], scores[:, 0]).T
         line = Line("Mean label", predicted, mean, (low, high))
@@ -143,7 +141,7 @@ def _settings(record: Record) -> dict[str, Any]:
         name: {key: client[key] for key in ("prepare", "encoder", "relay", "privacy") if client.get(key)}
         for name, client in config.get("clients", {}).items()
     }
-    if record.summary["model"] != "splitnn":
+    if not SPECS[record.summary["model"]].uses_encoders:
         clients = {name: {key: client[key] for key in client if key != "encoder"} for name, client in clients.items()}
     tables = {name: config.get(name, {}) for name in ("select", record.summary["model"], "privacy")}
     settings = wording.flatten({"job": job, **tables, "clients": clients})

@@ -45,7 +45,7 @@ def read_predictions(folder: Path, record: Record) -> Predictions:
     task, classes = record.summary["task"], record.summary["classes"]
     with (folder / "predictions.csv").open(encoding="utf-8", newline="") as file:
         header, *rows = csv.reader(file)
-    columns = dict(zip(header, zip(*rows, strict=True), strict=True))
+    columns = {name: [row[index] for row in rows] for index, name in enumerate(header)}
 
     def numbers(*names: str) -> Floats:
         return np.array([columns[name] for name in names], dtype=np.float64).T

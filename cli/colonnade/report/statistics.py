@@ -18,6 +18,8 @@ _RESAMPLED_CELLS = 500_000
 
 def confidence_intervals(task: Task, labels: Floats, scores: Floats) -> dict[str, Interval]:
     """Return each metric's 95% interval, from its bootstrap standard error."""
+    if not len(labels):
+        return {}
     generator, rows = np.random.default_rng(0), len(labels)
     count = np.clip(_RESAMPLED_CELLS // labels.size, *_RESAMPLES)
     resamples = (generator.integers(rows, size=rows) for _ in range(count))

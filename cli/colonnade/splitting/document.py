@@ -11,12 +11,15 @@ from colonnade_common.config.loading import Document
 from colonnade_common.config.table import TableSettings
 from colonnade_common.data.tables.cleaner import type_of
 
-# In the default batches, a small table would give the network too few steps to learn.
-_SMALL_TABLE_ROWS, _SMALL_BATCH = 1000, 32
-
 
 def federation_document(
-    parties: Sequence[Party], features: pl.DataFrame, settings: TableSettings, target: Target, *, seed: int
+    parties: Sequence[Party],
+    features: pl.DataFrame,
+    settings: TableSettings,
+    target: Target,
+    *,
+    seed: int,
+    open_job: bool,
 ) -> Document:
     """`settings` names the ID columns of the party files, and holds the types that the user declared."""
     columns = features.to_dict()
@@ -29,19 +32,19 @@ def federation_document(
 
     def section(party: Party) -> Document:
         peers = [peer.name for peer in parties if peer.relay == party.relay and peer is not party]
+        is_open = open_job and party is not parties[0]
         return _given(
             data=f"{party.name}.csv",
             id=_one_or_many(settings.id_names),
             relay=party.relay,
             types={name: type_of(columns[name].dtype) for name in party.columns if needs_type(name, party)} or None,
             format={"not_missing": settings.format.not_missing} if settings.format.not_missing else None,
-            policy={"relay_with": peers} if party.relay else None,
+            policy=_given(relay_with=peers if party.relay else None, allow_open=is_open or None) or None,
         )
 
     server, *clients = parties
     return {
-        "job": _given(model="splitnn", task=target.task, seed=seed),
-        **({"splitnn": {"batch_size": _SMALL_BATCH}} if len(server.rows) < _SMALL_TABLE_ROWS else {}),
+        "job": _given(model="splitnn", protection="open" if open_job else None, task=target.task, seed=seed),
         "server": section(server) | _given(label=_one_or_many(target.cells.columns), positive=target.positive),
         "clients": {client.name: section(client) for client in clients},
     }

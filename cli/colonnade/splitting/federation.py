@@ -45,6 +45,7 @@ def split_table(
     task: Task | None = None,
     method: Method = "contiguous",
     seed: int = 0,
+    open_job: bool = False,
     server_columns: int = 0,
     quasi_identifiers: Sequence[str] = (),
     sensitive: Sequence[str] = (),
@@ -100,7 +101,9 @@ def split_table(
     if not keys:
         keys = [unused_id_name([*labels, *(column.name for column in features)])]
         cells[keys[0]] = shuffled_ids(len(table), generator)
-    config = federation_document(parties, table.features, settings.model_copy(update={"id": keys}), target, seed=seed)
+    config = federation_document(
+        parties, table.features, settings.model_copy(update={"id": keys}), target, seed=seed, open_job=open_job
+    )
 
     _refuse_existing([out / f"{party.name}.csv" for party in parties])
     try:

@@ -142,7 +142,7 @@ class Trial:
                     "party": party,
                     "document": override(document, {**_NETWORK, **own}),
                     "credentials": [pem.decode() for pem in (keys.authority, keys.chain, keys.key)],
-                    "preload": config.job.model,
+                    "preload": {"model": config.job.model, "protection": config.protection},
                     "log_level": logging.INFO if self._verbose and party == SERVER else logging.WARNING,
                     **{key: str(path) for key, path in places.get(party, {}).items()},
                 }

@@ -14,7 +14,7 @@ import threading
 import traceback
 from typing import TextIO
 
-from colonnade.parties import start_logging
+from colonnade.parties import keep_freed_memory, start_logging
 from colonnade.worker import roles
 from colonnade_common.errors import ColonnadeError, explained
 
@@ -57,6 +57,7 @@ async def _failure_of(order: roles.Order, dismissed: asyncio.Event) -> Colonnade
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the launcher's to handle
+    keep_freed_memory()
     channel = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever a library prints must not pass for an answer
     asyncio.run(work(sys.argv[1], channel))

@@ -8,30 +8,32 @@ from typing import Any
 from colonnade_common.certificates import Credentials
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.loading import validate
+from colonnade_common.config.request import Request
 
 Order = dict[str, Any]
 
 
 async def server(order: Order, dismissed: asyncio.Event) -> None:
     config, credentials = _settings(order)
-    if "model" in order:
-        from colonnade_server.jobs.score import predict
+    from colonnade_server.jobs.score import predict
+    from colonnade_server.jobs.train import train
+    from colonnade_server.service import open_service
 
-        await predict(config, Path(order["model"]), Path(order["out"]), credentials)
-    else:
-        from colonnade_server.jobs.train import train
-
-        await train(config, Path(order["out"]), credentials, home=Path(order["home"]), restart=True)
+    async with open_service(config, credentials) as service:
+        if "model" in order:
+            await predict(service, Path(order["model"]), Path(order["out"]))
+        else:
+            await train(service, Path(order["out"]), home=Path(order["home"]), restart=True)
 
 
 async def client(order: Order, dismissed: asyncio.Event) -> None:
-    from colonnade_client.models import load_model
     from colonnade_client.service import serve_offer, wait_for_offer
     from colonnade_client.site.ledger import LEDGER, Ledger
     from colonnade_client.site.site import Site
+    from colonnade_client.training import method_for
 
     config, credentials = _settings(order)
-    load_model(order["preload"])  # while the server loads its own
+    method_for(Request(kind="predict", **order["preload"]))  # while the server loads its own
     site = Site(
         order["party"],
         lambda: config,

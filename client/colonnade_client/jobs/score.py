@@ -1,9 +1,15 @@
 """A scoring job: align privately, then score the shared rows with this client's saved part."""
 
-from colonnade_client.jobs.attempt import Visit
-from colonnade_client.models import load_model
+from functools import partial
+
+import numpy as np
+
+from colonnade_client.attempt import Attempt
 from colonnade_client.site import policy
+from colonnade_client.stages.fold import Fold
+from colonnade_client.training import method_for
 from colonnade_common.config.request import Request
+from colonnade_common.data.codes import Coder
 from colonnade_common.data.preparation import Preparation
 from colonnade_common.data.signals import Rows
 from colonnade_common.errors import ConfigError
@@ -11,33 +17,38 @@ from colonnade_common.storage.models import load_part
 from colonnade_common.wire.job_pb2 import Done
 
 
-async def predict(visit: Visit, request: Request) -> None:
-    site, folder = visit.settings, visit.site.job_folder(visit.offer.model_job)
-    part = load_part(folder, party=visit.site.name, job=visit.offer.model_job)
-    if part.model != request.model:
-        raise visit.link.violation("a request for another model than the one that was trained")
-    training = Request.model_validate(part.state["request"])
-    policy.check_use(site.policy, training)
+async def predict(attempt: Attempt, request: Request) -> None:
+    site, link = attempt.settings, attempt.link
+    part = load_part(attempt.folder, party=attempt.site.name, job=attempt.offer.model_job, site_key=attempt.site.key)
+    if part.model != request.model or part.state["protection"] not in (None, request.protection):
+        raise link.violation("a request for another model than the one that was trained")
+    training = Request.model_validate({**part.state["request"], "protection": request.protection})
+    policy.check_use(site.policy, training, consented=part.format == 1)
     preparation = Preparation.from_state(part.state["preparation"]) if part.state["preparation"] else None
     if (preparation is None) != (site.signal is not None):
         raise ConfigError(
             f"the model was trained on {'columns' if preparation else 'signals'}. Set `signal` as it was then."
         )
-    table = await visit.read("predict_data", preparation.needed_columns if preparation else None)
-    model = load_model(part.model)
-    await visit.accept(request)
-    shared = await visit.align(table)
+    coder = part.state["coder"] and Coder.from_state(part.state["coder"], device=site.device)
+    table = await attempt.read("predict_data", preparation.needed_columns if preparation else None)
+    method, request = method_for(training), request.model_copy(update={"frozen": training.frozen})
+    await attempt.accept(request)
+    shared = await attempt.align(table)
     # The other members of a relay group may hold all the rows.
     if not len(shared) and training.relay is None:
-        raise await visit.explain_no_rows(table)
+        raise await attempt.explain_no_rows(table)
     policy.check_scored_rows(site.policy, len(shared))
+    attempt.entry.scored_rows = len(shared)
 
-    await visit.enter("evaluate")
-    if len(shared):
-        features: Rows
-        if preparation:
-            features = preparation.transform(table.features, shared, keep_missing=part.model == "trees")
-        else:
-            features = await visit.signals(table, shared, folder)
-        await model.score(part.state["model"], features, visit.link, site, table.ids.gather(shared))
-    await visit.link.receive(Done)
+    await attempt.enter("evaluate")
+    fold = await Fold.receive(link, shared, table.ids, holds_all=training.relay is None)
+    if fold.sizes.train or fold.sizes.validation:
+        raise link.violation("training rows in a scoring job")
+    features: Rows = np.empty((0, 0))
+    if preparation:
+        features = preparation.transform(table.features, fold.rows.test, keep_missing=request.spec.raw_columns)
+    elif len(shared):
+        features = await attempt.signals(table, fold.rows.test, attempt.folder)
+    features = await attempt.compute(partial(coder.transform, features)) if coder else features
+    await method.score(attempt, request, part.state, fold, features)
+    await link.receive(Done)

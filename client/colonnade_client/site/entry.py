@@ -4,10 +4,12 @@ import asyncio
 from typing import Any
 
 from colonnade_client.site.ledger import Ledger
+from colonnade_common.config.network import HELPER, SERVER
 from colonnade_common.config.request import Request
 from colonnade_common.errors import ColonnadeError, LinkLostError, PolicyError
 from colonnade_common.link.link import Link
 from colonnade_common.link.traffic import summarise
+from colonnade_common.shares.disclosure import Disclosures, in_words
 from colonnade_common.wire.job_pb2 import Offer
 
 
@@ -15,11 +17,15 @@ class JobEntry:
     def __init__(self, ledger: Ledger, offer: Offer, link: Link, *, asked_by: str) -> None:
         self.links = [link]
         self.rows = 0  # that this site shares in the job
+        self.train_rows = self.scored_rows = 0  # of those; a row is scored if its score or embedding is opened
+        self.disclosures = Disclosures(())
         self._ledger, self._offer, self._asked_by = ledger, offer, asked_by
         self._decided = False
 
     def decide(self, decision: str, request: Request | None) -> None:
         asked = request.model_dump(mode="json", exclude={"unset"}) if request else {}
+        if request:
+            asked["opens"] = {role: in_words(request.openings, role) for role in (SERVER, "client", HELPER)}
         model_job = {"model_job": self._offer.model_job} if self._offer.model_job else {}
         self._ledger.append(
             "offer", job=self._offer.job, asked_by=self._asked_by, decision=decision, **asked, **model_job
@@ -43,10 +49,13 @@ class JobEntry:
             status=status,
             reason=str(error) if isinstance(error, ColonnadeError) else None,
             rows=self.rows,
+            train_rows=self.train_rows,
+            scored_rows=self.scored_rows,
+            opened=self.disclosures.summary(),
             bytes_sent=sent,
             bytes_received=sum(flow.payload_bytes for flow in flows) - sent,
         )
         return status
 
     def wire(self) -> dict[str, Any]:
-        return summarise(flow for link in self.links for flow in link.flows())
+        return summarise((flow for link in self.links for flow in link.flows()), rounds=self.links[0].meter.rounds)

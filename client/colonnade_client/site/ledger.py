@@ -3,11 +3,7 @@
 import datetime
 import json
 import os
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
-
-from colonnade_common.errors import DataError
 
 FORMAT = 1
 LEDGER = "ledger.jsonl"
@@ -26,17 +22,3 @@ class Ledger:
             file.write(line + "\n")
             file.flush()
             os.fsync(file.fileno())
-
-    def entries(self, event: str) -> Iterator[dict[str, Any]]:
-        if not self.path.exists():
-            return
-        with self.path.open("rb") as file:
-            for number, line in enumerate(file, start=1):
-                try:
-                    entry = json.loads(line)
-                    wanted = entry["event"] == event
-                except (ValueError, KeyError, TypeError):
-                    # Skipping it could forget what the site has disclosed.
-                    raise DataError(f"line {number} of {self.path} is damaged. Restore or remove that line.") from None
-                if wanted:
-                    yield entry

@@ -6,6 +6,7 @@ from colonnade_common.config.parties import ClientSettings
 from colonnade_common.config.policy import Policy
 from colonnade_common.config.request import PINNABLE, Request
 from colonnade_common.errors import PolicyError
+from colonnade_common.models.plan import Forecast, size_in_words
 from colonnade_common.privacy.requirements import check_defences
 
 
@@ -19,28 +20,44 @@ def agree_to_train(site: ClientSettings, request: Request) -> Request:
     check_use(site.policy, request)
     if request.relay is not None and request.relay != site.relay:
         raise PolicyError("refuses the job: its site has not joined that relay group. It must set the same `relay`.")
-    if request.relay is not None and (request.model != "splitnn" or request.select):
+    if request.relay is not None and (request.select or not request.spec.takes_relay_groups):
         raise PolicyError("refuses the job: a relay group trains only the split network, without [select].")
-    if site.signal and (request.model != "splitnn" or request.select or request.prepare):
-        raise PolicyError(
-            "refuses the job: it holds signals, which suit only the split network, without [select] or `prepare`."
-        )
+    if site.signal and (request.select or request.prepare):
+        raise PolicyError("refuses the job: it holds signals, which suit neither [select] nor `prepare`.")
     return request
 
 
-def check_use(policy: Policy, training: Request) -> None:
+def check_use(policy: Policy, training: Request, *, consented: bool = False) -> None:
     """Refuse to train such a model, or to score with one."""
-    if policy.expires and datetime.datetime.now(datetime.UTC).date() > policy.expires:
-        raise PolicyError(f"refuses the job: its policy expired on {policy.expires}. Its site must renew `expires`.")
+    check_expiry(policy)
     if training.model not in policy.models:
         allowed = ", ".join(policy.models) or "none"
         raise PolicyError(f'refuses model = "{training.model}": its policy\'s models are {allowed}.')
-    check_defences(policy, training)
+    check_defences(policy, training, consented=consented)
+
+
+def check_expiry(policy: Policy) -> None:
+    if policy.expires and datetime.datetime.now(datetime.UTC).date() > policy.expires:
+        raise PolicyError(f"refuses the job: its policy expired on {policy.expires}. Its site must renew `expires`.")
+
+
+def check_forecast(policy: Policy, forecast: Forecast) -> None:
+    limits = {
+        "max_memory_gb": ("of memory", forecast.memory),
+        "max_disk_gb": ("of disk", forecast.disk),
+        "max_traffic_gb": ("on its link", forecast.traffic),
+    }
+    for key, (what, size) in limits.items():
+        if size > 1e9 * getattr(policy, key):
+            raise PolicyError(
+                f"refuses the job, which would take about {size_in_words(size)} {what}: its policy's {key} is "
+                f"{getattr(policy, key):g}. Make the model smaller, or ask its site to raise that."
+            )
 
 
 def check_training_rows(policy: Policy, rows: int) -> None:
     if rows < policy.min_rows:
-        raise PolicyError(f"refuses to train on {rows:,} shared rows: its policy's min_rows is {policy.min_rows:,}.")
+        raise PolicyError(f"refuses to train on {rows:,} rows: its policy's min_rows is {policy.min_rows:,}.")
 
 
 def check_scored_rows(policy: Policy, rows: int) -> None:

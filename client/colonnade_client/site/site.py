@@ -7,6 +7,7 @@ from pathlib import Path
 from colonnade_client.site.ledger import Ledger
 from colonnade_common.certificates import Credentials
 from colonnade_common.config.federation import Federation
+from colonnade_common.privacy.keys import stored_key
 
 
 @dataclass(frozen=True)
@@ -18,3 +19,7 @@ class Site:
     read_credentials: Callable[[Federation], Credentials | None]
     job_folder: Callable[[str], Path]
     ledger: Ledger
+
+    def key(self) -> bytes:
+        """Return the key of the privacy noise of models that have none of their own."""
+        return stored_key(self.ledger.path.with_name("noise.key"))

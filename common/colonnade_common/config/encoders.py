@@ -18,8 +18,8 @@ class MlpSettings(Settings):
     kind: Literal["mlp"] = Field(default="mlp", description="The kind of encoder.")
     layers: Layers | None = Field(
         default=None,
-        description="The width of each layer; the last is the cut. "
-        "By default 32, then 16 or the prepared width if that is less.",
+        description="The width of each layer; the last is the cut. By default a sealed job has none, and the head "
+        "reads the columns. An open job has two, of which the cut is no wider than the columns.",
     )
 
 
@@ -42,11 +42,12 @@ class DdsaeSettings(Settings):
         description="Units in the code. Dense: 64 by default, or the prepared width if that is less. "
         "Convolutional: units for each remaining time step, by default 4.",
     )
-    cut: int = Field(
-        default=64,
+    cut: int | None = Field(
+        default=None,
         ge=1,
         le=MAX_WIDTH,
-        description="The width of the convolutional form's cut. The dense form's cut is its code.",
+        description="The width of the convolutional form's cut: by default 128, or 64 if it learns from labels. "
+        "The dense form's cut is its code.",
     )
     window: int | None = Field(
         default=None,
@@ -86,8 +87,24 @@ class DdsaeSettings(Settings):
     )
 
 
+class KernelsSettings(Settings):
+    """Random dilated convolutions of a signal, pooled over time, and then PCA. They need no training."""
+
+    kind: Literal["kernels"] = Field(default="kernels", description="The kind of encoder.")
+    kernels: int = Field(default=64, ge=1, le=1024, description="Kernels for each dilation.")
+    dilations: list[Annotated[int, Field(ge=1, le=4096)]] = Field(
+        default=[1, 2, 3, 5, 8],
+        min_length=1,
+        max_length=16,
+        description="The distances between a kernel's nine taps, in samples. These suit an ECG at 100 Hz.",
+    )
+    components: int = Field(default=128, ge=1, le=MAX_WIDTH, description="The principal components to keep.")
+
+
 def _mlp_unless_named(value: object) -> object:
     return {"kind": "mlp", **value} if isinstance(value, dict) else value
 
 
-Encoder = Annotated[MlpSettings | DdsaeSettings, Field(discriminator="kind"), BeforeValidator(_mlp_unless_named)]
+Encoder = Annotated[
+    MlpSettings | DdsaeSettings | KernelsSettings, Field(discriminator="kind"), BeforeValidator(_mlp_unless_named)
+]

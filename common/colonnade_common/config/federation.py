@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 
 from colonnade_common.config.base import Settings
-from colonnade_common.config.job import JobSettings
+from colonnade_common.config.job import JobSettings, Protection
 from colonnade_common.config.network import (
     HELPER,
     SERVER,
@@ -17,9 +17,11 @@ from colonnade_common.config.network import (
 from colonnade_common.config.parties import ClientSettings, HelperSettings, ServerSettings
 from colonnade_common.config.privacy import LabelPrivacy
 from colonnade_common.errors import ConfigError
+from colonnade_common.models import SPECS
 from colonnade_common.models.linear.settings import LinearSettings
 from colonnade_common.models.network.settings import SplitnnSettings
 from colonnade_common.models.selection.settings import SelectSettings
+from colonnade_common.models.spec import ModelSettings, Spec
 from colonnade_common.models.trees.settings import TreesSettings
 
 MAX_CLIENTS = 64
@@ -62,6 +64,25 @@ class Federation(Settings):
     def certificate_name(self, party: str) -> str:
         settings = self.server if party == SERVER else self.helper if party == HELPER else self.clients[party]
         return settings.certificate_name or default_certificate_name(party)
+
+    @property
+    def spec(self) -> Spec:
+        return SPECS[self.job.model]
+
+    @property
+    def model_settings(self) -> ModelSettings:
+        settings: ModelSettings = getattr(self, self.job.model)
+        return settings
+
+    @property
+    def protection(self) -> Protection:
+        """A job that asks to be open is still sealed if its model has no open protocol for it."""
+        protocol = self.spec.open_protocol(frozen=self.model_settings.is_frozen)
+        if protocol is None or (
+            protocol.needs_defence and not all(getattr(c.privacy, protocol.defence) for c in self.clients.values())
+        ):
+            return "sealed"
+        return self.job.protection
 
     @property
     def helper_address(self) -> str | None:

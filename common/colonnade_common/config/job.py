@@ -5,13 +5,19 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from colonnade_common.config.base import Settings
+from colonnade_common.models import ModelName
 
-ModelName = Literal["splitnn", "linear", "trees"]
+Protection = Literal["sealed", "open"]
 Task = Literal["binary", "multiclass", "multilabel", "regression"]
 
 
 class JobSettings(Settings):
     model: ModelName = Field("splitnn", description="What to train.")
+    protection: Protection = Field(
+        "sealed",
+        description="Sealed jobs compute on secret shares. An open one sends embeddings and gradients, or randomised "
+        "bins, in the clear, and each client's policy must allow it.",
+    )
     task: Task | None = Field(
         None,
         description="By default: multilabel for a list of labels, binary for two values, "

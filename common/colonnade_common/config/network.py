@@ -72,3 +72,6 @@ class NetworkSettings(Settings):
     transcripts: FilePath | None = Field(
         None, description="A folder in which to record every message that this party receives, for an audit."
     )
+    transcript_megabytes: float | None = Field(
+        None, gt=0, description="Record only this much of the masked values from each peer. They can run to gigabytes."
+    )

@@ -36,7 +36,9 @@ class Named(Settings):
 
 class Encoding(Settings):
     prepare: list[Step] = Field([], max_length=MAX_STEPS, description="Column steps, applied in order.")
-    encoder: Encoder = Field(MlpSettings(), description="This party's part of the split network.")
+    encoder: Encoder = Field(
+        MlpSettings(), description="This party's part of the split network, or what turns signals into columns."
+    )
 
 
 class DataParty(Named, Encoding, TableSettings):
@@ -55,7 +57,7 @@ class ServerSettings(Listening, DataParty):
 
 
 class HelperSettings(Listening, Named):
-    enabled: bool = Field(True, description="Without a helper, only the split network can be trained.")
+    enabled: bool = Field(True, description="Without a helper, only open jobs can run.")
     fingerprint: Fingerprint | None = Field(
         None, description="The SHA-256 fingerprint of the helper's certificate. Any other helper is refused."
     )

@@ -1,32 +1,40 @@
 """A site's own rules, which the server cannot change."""
 
 import datetime
+from typing import get_args
 
 from pydantic import Field
 
 from colonnade_common.config.base import Settings
-from colonnade_common.config.job import ModelName
+from colonnade_common.models import ModelName
 
 
 class Policy(Settings):
-    models: list[ModelName] = Field(["splitnn", "linear", "trees"], description="The models this site takes part in.")
-    min_rows: int = Field(50, ge=1, description="Refuse to train when fewer of this site's rows are shared.")
+    models: list[ModelName] = Field(list(get_args(ModelName)), description="The models this site takes part in.")
+    allow_open: bool = Field(
+        False, description="Take part in open jobs, in which the server can rebuild nearly all of this site's columns."
+    )
+    min_rows: int = Field(50, ge=1, description="Refuse to train on fewer of this site's rows.")
     max_disclosure: float = Field(
         0.05,
         ge=0,
-        description="The linear combinations of one column that selection may show the server, "
-        "as a share of the training rows, summed over jobs.",
+        description="The statistics of one column that this site publishes, as a share of its rows, summed over jobs.",
     )
-    rare_rows: int = Field(
-        10, ge=0, description="Withhold from selection a column in which fewer rows differ from the commonest value."
+    rare_rows: int = Field(10, ge=0, description="This site publishes no statistic about fewer rows than this.")
+    max_width: int = Field(256, ge=1, description="The widest embedding that this site sends in an open job.")
+    max_memory_gb: float = Field(
+        2, gt=0, description="Refuse a job that is forecast to need more memory here, beyond the table's own."
     )
-    max_width: int = Field(256, ge=1, description="The widest embedding that this site sends.")
+    max_disk_gb: float = Field(50, ge=0, description="Refuse a job that is forecast to need more disk here.")
+    max_traffic_gb: float = Field(500, gt=0, description="Refuse a job that is forecast to send and receive more.")
     expires: datetime.date | None = Field(None, description="The last day (UTC) on which this site serves any job.")
-    max_predict_rows: int | None = Field(None, ge=0, description="The most rows that one scoring job may score.")
+    max_predict_rows: int | None = Field(
+        None, ge=0, description="The most rows whose scores one job may open. Beyond it, test rows are only counted."
+    )
     relay_with: list[str] = Field(
         [], description="The other members of this site's relay group: the only clients it hands its encoder to."
     )
-    # Once any of these three is set, the site serves only jobs that meet one of them.
+    # Once any of these three is set, the site serves only jobs that meet one of them, open ones included.
     max_code_epsilon: float | None = Field(
         None,
         gt=0,
@@ -40,5 +48,5 @@ class Policy(Settings):
         None,
         gt=0,
         description="Require a defence: serve a split network that is not frozen "
-        "if its `decorrelation` is at least this.",
+        "if it is sealed, or if its `decorrelation` is at least this.",
     )

@@ -5,6 +5,7 @@ from pydantic import Field
 from colonnade_common.config.base import Settings
 
 USUAL_DELTA = 1e-5
+MAX_EPSILON = 20  # of randomised response
 
 
 class LabelPrivacy(Settings):
@@ -13,7 +14,7 @@ class LabelPrivacy(Settings):
     label_epsilon: float | None = Field(
         None,
         ge=0.01,
-        le=20,
+        le=MAX_EPSILON,
         description="Train on labels changed by randomised response, with this ε for each row. "
         "Each row is drawn once and keeps its draw in later jobs. Lower is more private. Not for regression.",
     )
@@ -21,7 +22,7 @@ class LabelPrivacy(Settings):
         None,
         gt=0,
         le=1000,
-        description="Split network: add noise to the gradients that clients get, shaped to hide the labels. "
+        description="Open split network: add noise to the gradients that clients get, shaped to hide the labels. "
         "This is the noise's power over the gradients' own, once a client has averaged all epochs; try 15. "
         "Its effect is measured, not proved.",
     )
@@ -42,13 +43,13 @@ class ColumnPrivacy(Settings):
         None,
         gt=0,
         le=1000,
-        description="Split network, not frozen: the weight of a penalty on the distance correlation "
+        description="Open split network, not frozen: the weight of a penalty on the distance correlation "
         "between this client's input and its embeddings. Its effect is measured, not proved.",
     )
     bin_epsilon: float | None = Field(
         None,
         ge=0.01,
-        le=20,
-        description="Trees: send each cell's bin once, changed by randomised response with this ε for each cell, "
-        "and let the server train by itself. A row's ε is this times its columns.",
+        le=MAX_EPSILON,
+        description="Trees: change each cell's bin by randomised response with this ε. "
+        "A row's ε is this times its prepared columns.",
     )

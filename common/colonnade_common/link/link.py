@@ -1,6 +1,7 @@
 """One side of a stream of typed messages. Chunking, deadlines, limits and byte counts live here, not in protocols."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
@@ -18,7 +19,7 @@ from colonnade_common.link.tensors import unpack
 from colonnade_common.link.traffic import Flow, Meter
 from colonnade_common.wire.link_pb2 import Abort, Frame, Tensor
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 FRAME_BYTES = 1 << 20  # well under gRPC's 4 MiB, and large enough that framing costs nothing
 MESSAGE_BYTES = 1 << 28  # the tags of 16 million IDs; protocols send larger arrays in blocks
 _BACKLOG_BYTES = 1 << 25  # stop reading ahead here, so that flow control slows a fast sender
@@ -59,7 +60,7 @@ class Link:
         self.failure: ColonnadeError | None = None
         self._stream, self._hang_up = stream, hang_up
         self._inbox: deque[tuple[str, bytes]] = deque()
-        self._backlog = 0
+        self._backlog = self._bulk_bytes = 0
         self._arrival, self._room, self._ended = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._writing = asyncio.Lock()
         self._frame_in_flight: asyncio.Task[None] | None = None
@@ -220,6 +221,10 @@ class Link:
 
     def _note(self, kind: str, body: bytes) -> None:
         self.meter.received(len(body))
+        if kind in transcript.BULK:
+            self._bulk_bytes += len(body)
+            if self._bulk_bytes > 1e6 * (self.network.transcript_megabytes or math.inf):
+                return
         if folder := self.network.transcripts:
             transcript.record(transcript.transcript_path(folder, receiver=self.local, sender=self.peer), kind, body)
 

@@ -69,7 +69,7 @@ class Meter:
             self._booked = totals
 
 
-def summarise(flows: Iterable[Flow]) -> dict[str, Any]:
+def summarise(flows: Iterable[Flow], *, rounds: int) -> dict[str, Any]:
     """Return the `wire` entry of a summary. A link that was dialled again is listed once."""
     groups: dict[tuple[str, str, str], list[Flow]] = {}
     for flow in flows:
@@ -79,7 +79,7 @@ def summarise(flows: Iterable[Flow]) -> dict[str, Any]:
         {"from": sender, "to": receiver, "phase": phase, **_total(group), "messages": sum(f.messages for f in group)}
         for (sender, receiver, phase), group in groups.items()
     ]
-    return {**_total([flow for group in groups.values() for flow in group]), "links": links}
+    return {**_total([flow for group in groups.values() for flow in group]), "rounds": rounds, "links": links}
 
 
 def _total(flows: list[Flow]) -> dict[str, int | None]:

@@ -63,5 +63,8 @@ class CodeNoise:
         """Return about the deviation of a noisy code's entries. The head learns best from entries near 1."""
         return math.sqrt(1 / width + self.deviation**2)
 
+    def summary(self) -> dict[str, float]:
+        return {"row_epsilon": self.epsilon, "row_delta": self.delta}
+
     def state(self) -> State:
         return asdict(self)

@@ -17,7 +17,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from colonnade_common.arrays import Array, Floats, Mask
+from colonnade_common.arrays import Array, Floats, Mask, blocks
 from colonnade_common.errors import ConfigError
 from colonnade_common.shares import kernels
 from colonnade_common.shares.engine import BITS, Engine, Form, sums, xors
@@ -27,11 +27,6 @@ from colonnade_common.shares.values import Bits, Shared
 
 MEMORY_BYTES = 1 << 29  # larger matrices go to a temporary file, and the dealer draws their masks anew for each use
 _BLOCK_BYTES = 1 << 21
-
-
-def blocks(count: int, size: int) -> Iterator[slice]:
-    step = max(size, 1)
-    return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
 @dataclass(frozen=True)
@@ -127,6 +122,9 @@ class Columns:
         layout = self.layout.of(groups)
         return replace(self, layout=layout, matrices={p: m for p, m in self.matrices.items() if p in layout.spans})
 
+    def zeroed(self, parties: Sequence[str]) -> "Columns":
+        return replace(self, matrices={p: m for p, m in self.matrices.items() if p not in parties})
+
     async def times(self, v: Shared) -> Shared:
         """Return Mv, as rows × v's columns."""
         operands, spans = await _operands(self.engine, v.share, self._form(v)), self.layout.spans
@@ -205,6 +203,10 @@ class BitColumns:
             assert matrix is not None
             matrices[party] = matrix
         return cls(engine, layout, matrices, rows)
+
+    def of(self, groups: Sequence[Sequence[str]]) -> "BitColumns":
+        layout = self.layout.of(groups)
+        return replace(self, layout=layout, matrices={p: m for p, m in self.matrices.items() if p in layout.spans})
 
     async def chosen(self, hot: Bits) -> Bits:
         """Return hot's rows × rows: for each one-hot row, the column that it marks, or zeros if it marks none."""

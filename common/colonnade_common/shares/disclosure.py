@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from colonnade_common.arrays import Array
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.network import HELPER, SERVER
 
 EVERYONE = "everyone"
 
@@ -18,6 +18,7 @@ class Opening:
     what: str
     to: Literal["everyone", "server", "client", "owner"]
     words: str  # for people; it completes "… learns"
+    in_scoring: bool = False
 
     def reaches(self, party: str) -> bool:
         if self.to in (EVERYONE, "owner"):
@@ -27,6 +28,11 @@ class Opening:
 
 class UndeclaredOpeningError(RuntimeError):
     """A program tried to open what its Spec does not declare. That is a bug, and no input can cause it."""
+
+
+def in_words(openings: Iterable[Opening], party: str) -> list[str]:
+    """Return what the server, the helper or a client learns."""
+    return [o.words for o in openings if o.to == EVERYONE or (party != HELPER and o.reaches(party))]
 
 
 # Gets each array that this party learns.
@@ -46,6 +52,9 @@ class Disclosures:
             raise UndeclaredOpeningError(f'This job does not declare that it opens "{what.what}" to {to}.')
         if values:
             self._counts[to, what.what] += values
+
+    def values(self, what: Opening) -> int:
+        return sum(count for (_, name), count in self._counts.items() if name == what.what)
 
     def summary(self) -> list[dict[str, Any]]:
         return [{"to": to, "what": what, "values": values} for (to, what), values in self._counts.items()]

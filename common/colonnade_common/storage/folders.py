@@ -18,7 +18,7 @@ def claim(folder: Path) -> None:
         )
     # A job that was cut off while it saved has left its checkpoints too. Otherwise these files are someone else's.
     taken = [name for name in ("model", CONFIG, PREDICTIONS, "report.html") if (folder / name).exists()]
-    if taken and not CheckpointStore(folder).latest():
+    if taken and not ((store := CheckpointStore(folder)).latest() or store.is_of_an_older_release()):
         raise ConfigError(f"the job would overwrite {folder / taken[0]}. Choose another --out.")
     try:
         folder.mkdir(parents=True, exist_ok=True)

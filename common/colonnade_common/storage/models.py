@@ -3,17 +3,19 @@
 import hashlib
 import json
 import shutil
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import safetensors.numpy
 
-from colonnade_common.config.job import ModelName
+from colonnade_common.config.network import SERVER
 from colonnade_common.errors import DataError
+from colonnade_common.models import SPECS, ModelName
 from colonnade_common.storage.files import write_atomically, write_json
 from colonnade_common.storage.state import State, combine, separate
 
-FORMAT = 1
+FORMAT = 2
 _MANIFEST, _OUTLINE, _ARRAYS = "manifest.json", "model.json", "arrays.safetensors"
 
 
@@ -23,6 +25,7 @@ class ModelPart:
     party: str
     model: ModelName
     state: State
+    format: int = FORMAT  # as it was saved; `state` is always of the current one
 
 
 def save_part(job_folder: Path, part: ModelPart) -> None:
@@ -40,8 +43,13 @@ def save_part(job_folder: Path, part: ModelPart) -> None:
     partial.replace(final)
 
 
-def load_part(job_folder: Path, *, party: str, job: str | None = None) -> ModelPart:
-    """Read `party`'s part, and refuse one that is damaged, another party's, or not from `job`."""
+def load_part(
+    job_folder: Path, *, party: str, job: str | None = None, site_key: Callable[[], bytes] = bytes
+) -> ModelPart:
+    """Read `party`'s part, and refuse one that is damaged, another party's, or not from `job`.
+
+    `site_key` gives a lasting secret to a part of format 1 that needs one, which then had none of its own.
+    """
     folder = job_folder / "model"
     if not folder.is_dir():
         raise DataError(
@@ -52,7 +60,7 @@ def load_part(job_folder: Path, *, party: str, job: str | None = None) -> ModelP
         manifest = json.loads((folder / _MANIFEST).read_bytes())
         if manifest["format"] > FORMAT:
             raise DataError(f"{folder} has model format {manifest['format']}. Upgrade Colonnade to use it.")
-        found = ModelPart(manifest["job"], manifest["party"], manifest["model"], {})
+        found = ModelPart(manifest["job"], manifest["party"], SPECS[manifest["model"]].name, {}, manifest["format"])
         hashes = {name: manifest["files"][name] for name in (_OUTLINE, _ARRAYS)}
     except (OSError, ValueError, KeyError, TypeError):
         raise _damaged(folder / _MANIFEST) from None
@@ -62,7 +70,12 @@ def load_part(job_folder: Path, *, party: str, job: str | None = None) -> ModelP
         problem = f"is from training job {found.job}, but the server's is from {job}. Use parts of one job."
         raise DataError(f"the model in {job_folder} {problem}", public=f"has a model part that {problem}")
     outline, arrays = (_verified(folder / name, hashes[name]) for name in (_OUTLINE, _ARRAYS))
-    return ModelPart(found.job, party, found.model, combine(outline, safetensors.numpy.load(arrays)))
+    state = combine(outline, safetensors.numpy.load(arrays))
+    if found.format == 1:
+        state = (
+            SPECS[found.model].load().upgrade({**state, "coder": None}, at_server=party == SERVER, site_key=site_key)
+        )
+    return replace(found, state=state)
 
 
 def _verified(path: Path, sha256: str) -> bytes:

@@ -2,13 +2,33 @@ from colonnade_common.wire import link_pb2 as _link_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Mapping as _Mapping
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
 from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Offer(_message.Message):
-    __slots__ = ("job", "request", "session", "checkpoints", "model_job")
+    __slots__ = ("job", "request", "session", "model_job")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    MODEL_JOB_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    request: str
+    session: str
+    model_job: str
+    def __init__(self, job: _Optional[str] = ..., request: _Optional[str] = ..., session: _Optional[str] = ..., model_job: _Optional[str] = ...) -> None: ...
+
+class Accept(_message.Message):
+    __slots__ = ("checkpoints", "most_scores")
+    CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
+    MOST_SCORES_FIELD_NUMBER: _ClassVar[int]
+    checkpoints: _containers.RepeatedCompositeFieldContainer[Checkpoint]
+    most_scores: int
+    def __init__(self, checkpoints: _Optional[_Iterable[_Union[Checkpoint, _Mapping]]] = ..., most_scores: _Optional[int] = ...) -> None: ...
+
+class Resume(_message.Message):
+    __slots__ = ("checkpoints",)
     class CheckpointsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -16,21 +36,9 @@ class Offer(_message.Message):
         key: str
         value: int
         def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
-    JOB_FIELD_NUMBER: _ClassVar[int]
-    REQUEST_FIELD_NUMBER: _ClassVar[int]
-    SESSION_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
-    MODEL_JOB_FIELD_NUMBER: _ClassVar[int]
-    job: str
-    request: str
-    session: str
     checkpoints: _containers.ScalarMap[str, int]
-    model_job: str
-    def __init__(self, job: _Optional[str] = ..., request: _Optional[str] = ..., session: _Optional[str] = ..., checkpoints: _Optional[_Mapping[str, int]] = ..., model_job: _Optional[str] = ...) -> None: ...
-
-class Accept(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    def __init__(self, checkpoints: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class Phase(_message.Message):
     __slots__ = ("name",)
@@ -39,12 +47,16 @@ class Phase(_message.Message):
     def __init__(self, name: _Optional[str] = ...) -> None: ...
 
 class Split(_message.Message):
-    __slots__ = ("train", "validation")
+    __slots__ = ("places", "train", "validation", "test")
+    PLACES_FIELD_NUMBER: _ClassVar[int]
     TRAIN_FIELD_NUMBER: _ClassVar[int]
     VALIDATION_FIELD_NUMBER: _ClassVar[int]
-    train: _link_pb2.Tensor
-    validation: _link_pb2.Tensor
-    def __init__(self, train: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., validation: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...
+    TEST_FIELD_NUMBER: _ClassVar[int]
+    places: _link_pb2.Tensor
+    train: int
+    validation: int
+    test: int
+    def __init__(self, places: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., train: _Optional[int] = ..., validation: _Optional[int] = ..., test: _Optional[int] = ...) -> None: ...
 
 class Prepared(_message.Message):
     __slots__ = ("table_columns", "prepared_columns")
@@ -53,6 +65,16 @@ class Prepared(_message.Message):
     table_columns: int
     prepared_columns: int
     def __init__(self, table_columns: _Optional[int] = ..., prepared_columns: _Optional[int] = ...) -> None: ...
+
+class Width(_message.Message):
+    __slots__ = ("columns", "width", "layers")
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    WIDTH_FIELD_NUMBER: _ClassVar[int]
+    LAYERS_FIELD_NUMBER: _ClassVar[int]
+    columns: int
+    width: int
+    layers: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, columns: _Optional[int] = ..., width: _Optional[int] = ..., layers: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Checkpoint(_message.Message):
     __slots__ = ("stage", "serial")

@@ -25,29 +25,19 @@ _sym_db = _symbol_database.Default()
 from colonnade_common.wire import link_pb2 as colonnade_dot_v1_dot_link__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x63olonnade/v1/trees.proto\x12\x0c\x63olonnade.v1\x1a\x17\x63olonnade/v1/link.proto\"\x1a\n\nBinRequest\x12\x0c\n\x04\x62ins\x18\x01 \x01(\r\"l\n\tBinLayout\x12$\n\x06\x63ounts\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12%\n\x07missing\x18\x02 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12\x12\n\nrandomised\x18\x03 \x01(\x08\"\n\n\x08SendBins\"4\n\x0eRandomisedBins\x12\"\n\x04\x62ins\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\"!\n\x10HistogramRequest\x12\r\n\x05nodes\x18\x01 \x01(\r\"4\n\x0cSidesRequest\x12$\n\x06splits\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\",\n\x05Sides\x12#\n\x05right\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\"\x0b\n\tRoundDone\"W\n\nForestDone\x12$\n\x06splits\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12#\n\x05gains\x18\x02 \x01(\x0b\x32\x14.colonnade.v1.Tensorb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x63olonnade/v1/trees.proto\x12\x0c\x63olonnade.v1\x1a\x17\x63olonnade/v1/link.proto\"X\n\tBinLayout\x12$\n\x06\x63ounts\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12%\n\x07missing\x18\x02 \x01(\x0b\x32\x14.colonnade.v1.Tensor\"4\n\x0eRandomisedBins\x12\"\n\x04\x62ins\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\"2\n\x0b\x43olumnGains\x12#\n\x05gains\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\"+\n\x05Sides\x12\"\n\x04left\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensorb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'colonnade_common.wire.trees_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_BINREQUEST']._serialized_start=67
-  _globals['_BINREQUEST']._serialized_end=93
-  _globals['_BINLAYOUT']._serialized_start=95
-  _globals['_BINLAYOUT']._serialized_end=203
-  _globals['_SENDBINS']._serialized_start=205
-  _globals['_SENDBINS']._serialized_end=215
-  _globals['_RANDOMISEDBINS']._serialized_start=217
-  _globals['_RANDOMISEDBINS']._serialized_end=269
-  _globals['_HISTOGRAMREQUEST']._serialized_start=271
-  _globals['_HISTOGRAMREQUEST']._serialized_end=304
-  _globals['_SIDESREQUEST']._serialized_start=306
-  _globals['_SIDESREQUEST']._serialized_end=358
-  _globals['_SIDES']._serialized_start=360
-  _globals['_SIDES']._serialized_end=404
-  _globals['_ROUNDDONE']._serialized_start=406
-  _globals['_ROUNDDONE']._serialized_end=417
-  _globals['_FORESTDONE']._serialized_start=419
-  _globals['_FORESTDONE']._serialized_end=506
+  _globals['_BINLAYOUT']._serialized_start=67
+  _globals['_BINLAYOUT']._serialized_end=155
+  _globals['_RANDOMISEDBINS']._serialized_start=157
+  _globals['_RANDOMISEDBINS']._serialized_end=209
+  _globals['_COLUMNGAINS']._serialized_start=211
+  _globals['_COLUMNGAINS']._serialized_end=261
+  _globals['_SIDES']._serialized_start=263
+  _globals['_SIDES']._serialized_end=306
 # @@protoc_insertion_point(module_scope)

@@ -6,25 +6,13 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
-class BinRequest(_message.Message):
-    __slots__ = ("bins",)
-    BINS_FIELD_NUMBER: _ClassVar[int]
-    bins: int
-    def __init__(self, bins: _Optional[int] = ...) -> None: ...
-
 class BinLayout(_message.Message):
-    __slots__ = ("counts", "missing", "randomised")
+    __slots__ = ("counts", "missing")
     COUNTS_FIELD_NUMBER: _ClassVar[int]
     MISSING_FIELD_NUMBER: _ClassVar[int]
-    RANDOMISED_FIELD_NUMBER: _ClassVar[int]
     counts: _link_pb2.Tensor
     missing: _link_pb2.Tensor
-    randomised: bool
-    def __init__(self, counts: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., missing: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., randomised: _Optional[bool] = ...) -> None: ...
-
-class SendBins(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    def __init__(self, counts: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., missing: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
 class RandomisedBins(_message.Message):
     __slots__ = ("bins",)
@@ -32,32 +20,14 @@ class RandomisedBins(_message.Message):
     bins: _link_pb2.Tensor
     def __init__(self, bins: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
-class HistogramRequest(_message.Message):
-    __slots__ = ("nodes",)
-    NODES_FIELD_NUMBER: _ClassVar[int]
-    nodes: int
-    def __init__(self, nodes: _Optional[int] = ...) -> None: ...
-
-class SidesRequest(_message.Message):
-    __slots__ = ("splits",)
-    SPLITS_FIELD_NUMBER: _ClassVar[int]
-    splits: _link_pb2.Tensor
-    def __init__(self, splits: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...
+class ColumnGains(_message.Message):
+    __slots__ = ("gains",)
+    GAINS_FIELD_NUMBER: _ClassVar[int]
+    gains: _link_pb2.Tensor
+    def __init__(self, gains: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
 class Sides(_message.Message):
-    __slots__ = ("right",)
-    RIGHT_FIELD_NUMBER: _ClassVar[int]
-    right: _link_pb2.Tensor
-    def __init__(self, right: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...
-
-class RoundDone(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
-
-class ForestDone(_message.Message):
-    __slots__ = ("splits", "gains")
-    SPLITS_FIELD_NUMBER: _ClassVar[int]
-    GAINS_FIELD_NUMBER: _ClassVar[int]
-    splits: _link_pb2.Tensor
-    gains: _link_pb2.Tensor
-    def __init__(self, splits: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., gains: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...
+    __slots__ = ("left",)
+    LEFT_FIELD_NUMBER: _ClassVar[int]
+    left: _link_pb2.Tensor
+    def __init__(self, left: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...

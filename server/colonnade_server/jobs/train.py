@@ -1,46 +1,37 @@
 """A training job: join, align, prepare, select, train, evaluate, save."""
 
-import asyncio
 import logging
 import secrets
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import polars as pl
-
-from colonnade_common.arrays import Floats
-from colonnade_common.certificates import Credentials
 from colonnade_common.config.federation import Federation
-from colonnade_common.config.loading import write_document
 from colonnade_common.config.network import SERVER
-from colonnade_common.config.request import PINNABLE
-from colonnade_common.data.partition import Partition
-from colonnade_common.data.preparation import Preparation
-from colonnade_common.data.tables import write_csv
-from colonnade_common.errors import ConfigError, DataError
+from colonnade_common.data.features import Features
+from colonnade_common.errors import ConfigError
+from colonnade_common.interruption import in_thread
 from colonnade_common.link.link import gather
-from colonnade_common.link.tensors import pack
-from colonnade_common.seeds import derive, fresh_seed
+from colonnade_common.privacy.warning import open_job_warning
+from colonnade_common.seeds import fresh_seed
 from colonnade_common.storage import folders
 from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.storage.files import write_json
-from colonnade_common.storage.models import ModelPart, save_part
 from colonnade_common.storage.state import State
-from colonnade_common.wire.job_pb2 import Prepared, Saved, Split
-from colonnade_server import relay
-from colonnade_server.jobs import predictions
-from colonnade_server.jobs.attempt import Meeting
-from colonnade_server.jobs.plan import check_plan, fingerprint, training_request
+from colonnade_common.wire.job_pb2 import Saved
+from colonnade_server.attempt import Attempt, Tally
+from colonnade_server.checkpoints import Checkpoints
+from colonnade_server.jobs.requests import check_plan, fingerprint, training_request
 from colonnade_server.jobs.retry import WAIT_SECONDS, retry
-from colonnade_server.labels import privacy as label_privacy
-from colonnade_server.labels.table import LabelledTable, Sample
-from colonnade_server.models import Trained, load_model
-from colonnade_server.products import Products
-from colonnade_server.session import Checkpoints, Client, Session
-from colonnade_server.stages import evaluate as evaluation
-from colonnade_server.stages.align import Alignment
+from colonnade_server.labels.privacy import protect
+from colonnade_server.labels.table import LabelledTable
+from colonnade_server.service import Service
+from colonnade_server.stages.align import align
+from colonnade_server.stages.baseline import baseline
+from colonnade_server.stages.fold import Fold
+from colonnade_server.stages.prepare import Counts, encode, prepare
+from colonnade_server.stages.save import save
+from colonnade_server.training import Training, method_for
 
 log = logging.getLogger(__name__)
 
@@ -48,41 +39,50 @@ _TIMED = ("join", "align", "prepare", "select", "train", "evaluate", "baseline",
 
 
 async def train(
-    config: Federation,
+    service: Service,
     folder: Path,
-    credentials: Credentials | None,
     *,
     home: Path,
+    config: Federation | None = None,
     wait: float = WAIT_SECONDS,
     resume: bool = False,
     restart: bool = False,
 ) -> None:
-    """Run one job and write its results to `folder`.
+    """Run one job and write its results to `folder`. Its `config` is by default the service's.
 
     `home` holds what the server keeps from job to job. An interrupted job in `folder` is refused,
     unless `resume` goes on with it or `restart` discards it.
     """
+    config = config or service.config
     check_plan(config)
     folders.claim(folder)
-    table = await asyncio.to_thread(LabelledTable, config)
-    load_model(config.job.model)
+    table = await in_thread(LabelledTable, config)
+    method_for(config.spec, config.protection)
+    await service.listen()
     store = CheckpointStore(folder)
-    job = _Job(config, folder, home, table, _beginning(config, store, resume=resume, restart=restart), store)
-    await retry(
-        job.attempt, config=config, credentials=credentials, groups=config.groups(), wait=wait, progress=store.latest
-    )
+    beginning = _beginning(config, store, resume=resume, restart=restart)
+    request = training_request(config, next(iter(config.clients)))
+    if config.protection == "open":
+        log.warning("%s", open_job_warning(config.spec.openings("open", frozen=request.frozen)))
+    elif config.job.protection == "open":
+        log.warning("This job is sealed after all, since its model has no open protocol for these settings.")
+    job = _Job(config, beginning["job"], beginning["seed"], folder, home, table)
+    tally = Tally(config, request.openings)
+    await retry(job.run, service=service, groups=config.groups(), tally=tally, wait=wait, progress=store.latest)
     store.clear()
 
 
 def _beginning(config: Federation, store: CheckpointStore, *, resume: bool, restart: bool) -> State:
     """Return the job's ID and seed: new ones, or those of the job to resume."""
     stages, folder = store.latest(), store.folder.parent
-    if resume and "start" in stages:
+    if store.is_of_an_older_release():
+        log.warning("An older release began the job in %s. It cannot be resumed, so it starts again.", folder)
+    elif resume and "start" in stages:
         beginning = store.read("start", 1)
         if beginning["settings"] != fingerprint(config):
             raise ConfigError(f"the job in {folder} began with other settings. Restore them, or choose another --out.")
         return beginning
-    if resume:
+    elif resume:
         log.warning("There is nothing to resume in %s, so the job starts from the beginning.", folder)
     elif "train" in stages and not restart:
         raise ConfigError(f"{folder} holds an interrupted job. Add --resume to go on with it, or choose another --out.")
@@ -92,203 +92,110 @@ def _beginning(config: Federation, store: CheckpointStore, *, resume: bool, rest
     return beginning
 
 
+@dataclass(frozen=True)
 class _Job:
-    def __init__(
-        self,
-        config: Federation,
-        folder: Path,
-        home: Path,
-        table: LabelledTable,
-        beginning: State,
-        store: CheckpointStore,
-    ) -> None:
-        self._config, self._folder, self._home, self._table, self._store = config, folder, home, table, store
-        self._id: str = beginning["job"]
-        self._seed: int = beginning["seed"]
+    config: Federation
+    id: str
+    seed: int
+    folder: Path
+    home: Path
+    labelled: LabelledTable
 
-    async def attempt(self, meeting: Meeting) -> None:
-        config = self._config
-        checkpoints = Checkpoints(self._store, every=config.job.checkpoint_seconds)
-        requests = {name: training_request(config, name) for name in meeting.links}
-        shared_stages = {stage: serial for stage, serial in checkpoints.serials.items() if stage != "start"}
-        await meeting.offer(self._id, requests, checkpoints=shared_stages)
-        alignment = await meeting.align(self._table.ids)
-        sample = self._table.sample(alignment.rows, seed=self._seed)
-        log.info("Aligned %s rows.", f"{len(alignment.rows):,}")
-
-        preparation, columns = await self._prepare(meeting, alignment, sample, checkpoints)
-        all_features = await asyncio.to_thread(self._features, preparation, sample)
-        products = Products(meeting.helper, meeting.mask_seed, self._folder)
-        session = Session(
-            config=config,
-            seed=self._seed,
-            folder=self._folder,
-            lasting=self._home,
-            clients=[
-                Client(name, link, columns[name]["prepared"], sample.parts.map(alignment.supplied[name].__getitem__))
-                for name, link in meeting.links.items()
-            ],
-            products=products,
-            task=sample.task,
-            classes=sample.classes,
-            ids=sample.ids,
-            labels=label_privacy.protect(
-                config, task=sample.task, classes=sample.classes, ids=sample.ids, labels=sample.labels, home=self._home
+    async def run(self, attempt: Attempt) -> None:
+        config, table = self.config, self.labelled.table
+        checkpoints = Checkpoints(CheckpointStore(self.folder), every=config.job.checkpoint_seconds)
+        answers = await attempt.offer(self.id, {name: training_request(config, name) for name in attempt.links})
+        await checkpoints.agree(list(attempt.links.values()), answers)
+        cohort = await align(attempt, self.labelled.ids)
+        log.info("Aligned %s rows.", f"{len(cohort.rows):,}")
+        sample = self.labelled.sample(cohort.rows, seed=self.seed)
+        fold = Fold.of(cohort, sample, seed=self.seed)
+        preparation, counts = await prepare(
+            attempt, cohort, sample, fold, table, config=config, seed=self.seed, checkpoints=checkpoints
+        )
+        counts = {SERVER: Counts(table.features.width, len(preparation.names)), **counts}
+        limits = [
+            (link.peer, a) for link, a in zip(attempt.links.values(), answers, strict=True) if a.HasField("most_scores")
+        ]
+        training = Training(
+            config,
+            self.seed,
+            self.folder,
+            fold,
+            protect(config, task=fold.task, classes=fold.classes, ids=fold.ids, labels=fold.labels, home=self.home),
+            await in_thread(
+                Features.of, preparation, table, fold.order.rows, raw=config.spec.raw_columns and not config.select
             ),
-            features=all_features,
-            names=preparation.names,
-            checkpoints=checkpoints,
+            attempt,
+            {name: counts[name].prepared for name in attempt.links},
+            checkpoints,
+            withhold_scores=any(fold.order.supplied[name].test.sum() > answer.most_scores for name, answer in limits),
         )
-        all_names, selection = preparation.names, None
-        try:
-            if config.select:
-                session, preparation, selection = await self._select(meeting, session, preparation)
-            if config.job.model == "splitnn":
-                await meeting.dismiss_helper()
-            await meeting.enter("train")
-            trained = await load_model(config.job.model).train(session)
-            await meeting.dismiss_helper()
-        finally:
-            products.close()
+        all_columns, selection = training.features, dict[str, Any]()
+        if config.select:
+            training, selection = await self._narrowed(training)
+            all_columns = await in_thread(Features.of, preparation, table, fold.order.rows, raw=config.spec.raw_columns)
+        if config.protection == "open":
+            await attempt.dismiss_helper()
 
-        await meeting.enter("evaluate")
-        results = await evaluation.evaluate(session, trained.state, sample.labels)
-        meeting.tally.enter("baseline")
-        alone = (
-            await evaluation.baseline(session, all_features, all_names, sample.labels) if config.job.baseline else None
-        )
+        await attempt.enter("train")
+        training = replace(training, features=await encode(training))
+        trained = await method_for(config.spec, config.protection).train(training)
+        await attempt.dismiss_helper()
+        attempt.tally.enter("baseline")
+        alone = await baseline(training, all_columns) if config.job.baseline else None
 
-        await meeting.enter("save")
-        await gather(link.receive(Saved) for link in meeting.links.values())
-        self._save(session, sample, preparation, trained, results.scores)
-        used = {SERVER: len(session.names), **{client.name: client.columns for client in session.clients}}
+        await attempt.enter("save")
+        await gather(link.receive(Saved) for link in attempt.links.values())
+        save(self.id, training, trained, self.labelled)
+        used = {SERVER: len(selection["kept"]) if selection else counts[SERVER].prepared, **training.columns}
+        withheld = ["The test rows' scores were not opened, since they are more than a site's max_predict_rows."]
         summary = {
             "format": folders.SUMMARY_FORMAT,
-            "job": self._id,
+            "job": self.id,
             "status": "finished",
             "model": config.job.model,
-            "task": sample.task,
-            "classes": sample.classes,
-            "rows": self._row_counts(sample),
-            "test": results.test,
-            "validation": results.validation,
+            "protection": config.protection,
+            "task": fold.task,
+            "classes": fold.classes,
+            "rows": self._row_counts(fold),
+            "test": trained.evaluation.test,
+            "validation": trained.evaluation.validation,
             "baseline": alone,
-            "without": results.without,
-            "columns": {party: {**counts, "used": used.get(party, 0)} for party, counts in columns.items()},
+            "without": trained.evaluation.without,
+            "columns": {party: {**vars(found), "used": used.get(party, 0)} for party, found in counts.items()},
             **({"selection": selection} if selection else {}),
             config.job.model: trained.summary,
+            "opened": attempt.tally.disclosures.summary(),
             "helper": config.helper_address is not None,
-            "attempts": meeting.tally.attempts,
-            "notes": self._table.notes,
-            "seconds": meeting.tally.seconds(*_TIMED),
-            "wire": meeting.tally.wire(),
+            "attempts": len(attempt.tally.attempts),
+            "notes": [*self.labelled.notes, *trained.notes, *withheld * training.withhold_scores],
+            "seconds": attempt.tally.seconds(*_TIMED),
+            "wire": attempt.tally.wire(),
             "curve": trained.curve,
         }
-        write_json(self._folder / folders.SUMMARY, summary)
+        write_json(self.folder / folders.SUMMARY, summary)
 
-    async def _prepare(
-        self, meeting: Meeting, alignment: Alignment, sample: Sample, checkpoints: Checkpoints
-    ) -> tuple[Preparation, dict[str, dict[str, int]]]:
-        """Return the server's fitted steps, and each party's count of columns before and after its own."""
-        restored = checkpoints.restored("prepare")
-        if restored and restored["sample"] != sample.fingerprint():
-            raise DataError(
-                "the shared rows or their labels have changed since this job began. Start it afresh in a new folder.",
-                public="found that the shared rows have changed since this job began.",
-            )
-        await meeting.enter("prepare")
-        links, parts, features = meeting.links, sample.parts, self._table.table.features
-        await gather(
-            links[name].send(Split(train=pack(parts.train[rows]), validation=pack(parts.validation[rows])))
-            for name, rows in alignment.supplied.items()
+    async def _narrowed(self, training: Training) -> tuple[Training, dict[str, Any]]:
+        """Keep the columns that selection leaves. A client that keeps none drops out."""
+        from colonnade_server.stages.select import select
+
+        assert self.config.select and training.features.preparation
+        selected = await select(training, self.config.select)
+        preparation, rows = training.features.preparation.select(selected.own), training.fold.order.rows
+        features = await in_thread(
+            Features.of, preparation, self.labelled.table, rows, raw=self.config.spec.raw_columns
         )
-        for first, *others in (group for group in meeting.groups if len(group) > 1):
-            await relay.introduce({name: links[name] for name in (first, *others)})
-            if not restored:
-                await relay.hand_over(links[first], [links[name] for name in others])
-        if restored:
-            preparation = Preparation.from_state(restored["preparation"])
-        else:
-            steps, seed = self._config.server.prepare, derive(self._seed, "prepare")
-            preparation = await asyncio.to_thread(Preparation.fit, features, sample.rows.train, steps, seed=seed)
-        columns = {SERVER: {"table": features.width, "prepared": len(preparation.names)}}
-        for name, link in links.items():
-            prepared = await link.receive(Prepared)
-            if not prepared.prepared_columns:
-                raise link.violation("a count of no columns")
-            columns[name] = {"table": prepared.table_columns, "prepared": prepared.prepared_columns}
-        if not restored:
-            state = {"preparation": preparation.state(), "sample": sample.fingerprint()}
-            await checkpoints.save("prepare", list(links.values()), state)
-        return preparation, columns
+        columns = {name: count for name, count in selected.counts.items() if count}
+        return replace(training, features=features, columns=columns), {**selected.summary, "kept": features.names}
 
-    def _features(self, preparation: Preparation, sample: Sample) -> Partition[Floats]:
-        features, keep_missing = self._table.table.features, self._config.job.model == "trees"
-        return sample.rows.map(lambda rows: preparation.transform(features, rows, keep_missing=keep_missing))
-
-    async def _select(
-        self, meeting: Meeting, session: Session, preparation: Preparation
-    ) -> tuple[Session, Preparation, dict[str, Any]]:
-        """Narrow the session to the columns that stay. A client that keeps none drops out."""
-        from colonnade_server.selection import select
-
-        await meeting.enter("select")
-        if not (state := session.checkpoints.restored("select")):
-            selection = await select(session)
-            state = {
-                "own": np.asarray(selection.own, np.int64),
-                "counts": selection.counts,
-                "summary": selection.summary,
-            }
-            await session.checkpoints.save("select", session.links, state)
-        own, counts = state["own"], state["counts"]
-        if not len(own) and not any(counts.values()):
-            message = "selection kept no column. Raise alpha or keep under [select], or train without it."
-            raise DataError(message, public=message)
-        preparation = preparation.select(own)
-        log.info("Selection kept %s columns.", f"{len(own) + sum(counts.values()):,}")
-        narrowed = replace(
-            session,
-            clients=[replace(client, columns=counts[client.name]) for client in session.clients if counts[client.name]],
-            features=session.features.map(lambda matrix: np.ascontiguousarray(matrix[:, own])),
-            names=preparation.names,
-        )
-        return narrowed, preparation, {**state["summary"], "kept": preparation.names}
-
-    def _save(
-        self, session: Session, sample: Sample, preparation: Preparation, trained: Trained, scores: Floats
-    ) -> None:
-        config, table, test = self._config, self._table, sample.rows.test
-        trained_with = {client.name for client in session.clients}
-        state = {
-            "task": sample.task,
-            "classes": sample.classes,
-            "groups": [group for group in config.groups() if group[0] in trained_with],
-            "preparation": preparation.state(),
-            "model": trained.state,
-        }
-        save_part(self._folder, ModelPart(self._id, SERVER, config.job.model, state))
-        columns = [
-            *predictions.id_columns(table.table.id_columns[test]),
-            *predictions.label_columns(sample.task, table.labels[test], sample.labels.test),
-            *predictions.prediction_columns(sample.task, sample.classes, scores),
-        ]
-        write_csv(pl.DataFrame({column.name: column for column in columns}), self._folder / folders.PREDICTIONS)
-        resolved = config.model_dump(mode="json", exclude_none=True)
-        resolved["job"] |= {"seed": self._seed, "task": sample.task}
-        resolved["clients"] = {
-            name: client.model_dump(mode="json", exclude_none=True, include={*PINNABLE, "relay", "certificate_name"})
-            for name, client in config.clients.items()
-        }
-        write_document(self._folder / folders.CONFIG, resolved)
-
-    def _row_counts(self, sample: Sample) -> dict[str, int]:
-        train, validation, test = map(len, sample.rows)
+    def _row_counts(self, fold: Fold) -> dict[str, int]:
+        train, validation, test = map(len, fold.ids)
         return {
             "aligned": train + validation + test,
             "train": train,
             "validation": validation,
             "test": test,
-            "table": len(self._table.table),
-            "unlabelled": self._table.unlabelled,
+            "table": len(self.labelled.table),
+            "unlabelled": self.labelled.unlabelled,
         }

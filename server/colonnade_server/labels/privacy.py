@@ -70,16 +70,13 @@ def protect(
 def check_label_defences(config: Federation, task: Task | None) -> None:
     """Raise for a defence that would not act on this job. `task` is None while it is unknown."""
     if config.privacy.label_epsilon is not None and task == "regression":
-        raise ConfigError(
-            "label_epsilon needs classes, and this job is a regression. "
-            "Remove it from [privacy]; a split network can use gradient_noise or frozen = true instead."
-        )
-    if config.privacy.label_epsilon is not None and config.job.model == "splitnn" and config.splitnn.class_weight:
+        raise ConfigError("label_epsilon needs classes, and this job is a regression. Remove it from [privacy].")
+    if config.privacy.label_epsilon is not None and config.model_settings.class_weights:
         raise ConfigError(
             "class_weight would bias the loss that label_epsilon corrects. "
-            "Remove it from [splitnn], and move the threshold on the scores instead."
+            f"Remove it from [{config.job.model}], and move the threshold on the scores instead."
         )
-    if config.privacy.gradient_noise is not None and config.job.model != "splitnn":
+    if config.privacy.gradient_noise is not None and not config.spec.uses_encoders:
         raise ConfigError(
             f'gradient_noise acts only on the split network, and this job has model = "{config.job.model}". '
             "Remove it from [privacy], or use label_epsilon instead."

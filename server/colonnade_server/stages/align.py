@@ -14,27 +14,32 @@ from colonnade_common.arrays import Indices, Mask
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.tensors import pack
 from colonnade_common.wire.alignment_pb2 import Matches, Points, TagKey, Tags
+from colonnade_server.attempt import Attempt
 
 _Found = tuple[Indices, Mask, dict[str, Mask]]  # the row behind each stand-in; which are usable; who supplies which
 
 
 @dataclass(frozen=True)
-class Alignment:
+class Cohort:
+    """The rows of a job, and who holds which."""
+
     rows: Indices  # of the server's table, in ID order
     supplied: dict[str, Mask]  # over `rows`
 
 
-async def align(
-    ids: pl.Series, clients: Mapping[str, Link], groups: Sequence[Sequence[str]], helper: Link | None
-) -> Alignment:
-    rows, usable, supplied = await (
-        _with_helper(ids, clients, helper) if helper else _without_helper(ids, clients, groups)
-    )
+async def align(attempt: Attempt, ids: pl.Series) -> Cohort:
+    await attempt.enter("align")
+    if helper := attempt.helper:
+        await attempt.take_seed(helper)
+        rows, usable, supplied = await _with_helper(ids, attempt.links, helper)
+        await attempt.take_traffic_report(helper)
+    else:
+        rows, usable, supplied = await _without_helper(ids, attempt.links, attempt.groups)
     if not usable.any():
         raise nothing_shared(ids)
     shared = np.flatnonzero(usable)
     shared = shared[order_by_id(ids, rows[shared])]
-    return Alignment(rows[shared], {name: mask[shared] for name, mask in supplied.items()})
+    return Cohort(rows[shared], {name: mask[shared] for name, mask in supplied.items()})
 
 
 async def _with_helper(ids: pl.Series, clients: Mapping[str, Link], helper: Link) -> _Found:

@@ -3,7 +3,7 @@
 `truth` is rows × classes. An attack reads it only at its few known rows, and to be scored.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -80,10 +80,24 @@ def gradient_attacks(epochs: Iterable[Floats], truth: Mask) -> GradientLeak:
     )
 
 
-def covariance_attack(columns: Floats, covariances: Floats, truth: Mask) -> float:
-    """Solve columnsᵀ · labels = `covariances` for the shortest labels: exact when columns outnumber rows."""
-    guesses = np.linalg.lstsq(columns.T, covariances)[0]
-    return max(float(class_aucs(guesses, truth).mean()), CHANCE)
+def favoured_columns(columns: Floats, figures: Sequence[Floats]) -> Floats:
+    """Return evidence from what a client was told about each of its `columns`: coefficients, gains or marks."""
+    centred, evidence = columns - columns.mean(axis=0), [np.empty((len(columns), 0))]
+    if not figures:
+        return evidence[0]
+    standard = centred / (centred.std(axis=0) + _TINY)
+    axes, sizes, _ = np.linalg.svd(standard, full_matrices=False)
+    axes, sizes = axes[:, sizes > 1e-6 * sizes[0]], sizes[sizes > 1e-6 * sizes[0]]
+    for figure in (values.reshape(len(values), -1) for values in figures):
+        if (figure < 0).any():
+            # Coefficients give margins. At the optimum they are also the columns' covariances with the residuals,
+            # which can be solved for those when the columns outnumber the rows.
+            evidence += [standard @ figure, np.linalg.lstsq(standard.T, figure)[0]]
+        elif figure.any():
+            # The direction in which the favoured columns vary more than all of them do.
+            favoured = (axes / sizes).T @ (standard * np.sqrt(figure.sum(axis=1)))
+            evidence.append(axes @ (sizes * np.linalg.svd(favoured, full_matrices=False)[0][:, 0])[:, None])
+    return np.hstack(evidence)
 
 
 class _Directions:

@@ -1,4 +1,4 @@
-"""What each side of a model received, read from the transcripts. One module for each model, with a function `views`."""
+"""What each side received. `sealed` serves every sealed job, and each open protocol has a module with `views` too."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -6,20 +6,13 @@ from typing import Protocol
 
 from google.protobuf.message import Message
 
+from colonnade.leakage.attacks.bins import BinLeak
 from colonnade.leakage.attacks.labels import GradientLeak
 from colonnade_common.arrays import Floats
 
 
 class Received(Protocol):
     def __call__(self, *, receiver: str, sender: str) -> Iterator[Message]: ...
-
-
-@dataclass(frozen=True)
-class BinLeak:
-    """Shares of the cells."""
-
-    recovered: float
-    baseline: float  # by guessing each column's commonest bin
 
 
 @dataclass(frozen=True)
@@ -31,3 +24,4 @@ class View:
     gradients: GradientLeak = field(default_factory=GradientLeak)
     bins: BinLeak | None = None
     unaided: bool = False  # whether the client could have computed `encoded` without taking part
+    masked: dict[str, float] | None = None  # the transcripts' masked bytes, and how many were not uniform

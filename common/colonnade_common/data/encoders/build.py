@@ -2,7 +2,7 @@
 
 import math
 
-from colonnade_common.config.encoders import Encoder, MlpSettings
+from colonnade_common.config.encoders import DdsaeSettings, Encoder
 from colonnade_common.data.encoders.convolutional import ConvolutionalDdsae
 from colonnade_common.data.encoders.ddsae import DENSE_LAYERS, DenseDdsae
 from colonnade_common.data.encoders.encoder import EncoderNetwork, MlpEncoder
@@ -12,11 +12,14 @@ from colonnade_common.errors import ConfigError
 _MAX_FIRST_LAYER_WEIGHTS = 200_000_000  # with gradients and Adam's moments, 3.2 GB
 
 
-def build_encoder(settings: Encoder, shape: tuple[int, ...], *, seed: int) -> EncoderNetwork:
-    """Return an untrained encoder for rows of `shape`: (columns,) or (leads, samples)."""
+def build_encoder(settings: Encoder, shape: tuple[int, ...], *, seed: int, width: int = 32) -> EncoderNetwork:
+    """Return an untrained encoder for rows of `shape`: (columns,) or (leads, samples).
+
+    `width` is that of the default layers, which also follow random kernels.
+    """
     inputs = math.prod(shape)
-    if isinstance(settings, MlpSettings):
-        layers = settings.layers or [32, min(16, inputs)]
+    if not isinstance(settings, DdsaeSettings):
+        layers = getattr(settings, "layers", None) or [width, min(width // 2, inputs)]
         _check_size(inputs * layers[0])
         return MlpEncoder(shape, layers, seed=seed)
     is_signal = len(shape) == 2

@@ -6,7 +6,7 @@ output never depends on the rest of its batch, nor on which member of a relay gr
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import torch
@@ -18,7 +18,7 @@ from colonnade_common.data.encoders.ddsae import Ddsae
 
 class ConvolutionalDdsae(Ddsae):
     def __init__(self, settings: DdsaeSettings, shape: tuple[int, ...]) -> None:
-        super().__init__(settings, shape, settings.cut)
+        super().__init__(settings, shape, settings.cut or 64)
         channels = [shape[0], *(settings.layers or [32, 48, 64])]
         units, widest = settings.code or 4, channels[-1]
         self.encoder = nn.Sequential(*_halving(channels), nn.Conv1d(widest, units, 3, padding=1))
@@ -38,6 +38,15 @@ class ConvolutionalDdsae(Ddsae):
     def decode(self, code: Tensor, like: Tensor) -> Tensor:
         signals: Tensor = self.decoder(self.spread(code))
         return signals[:, :, : like.shape[2]]  # halving rounds odd lengths up
+
+    def hidden(self, batch: Tensor) -> Iterator[Tensor]:
+        """Yield the activations before the code, of signals whose level is taken away."""
+        values = self.scaled(batch)
+        values = values - values.median(dim=2, keepdim=True).values
+        for layer in list(self.encoder)[:-1]:
+            values = layer(values)
+            if isinstance(layer, nn.ReLU):
+                yield values
 
     def forward(self, batch: Tensor) -> Tensor:
         signals = self.scaled(self.excerpt(batch) if self.training else batch)

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from colonnade_common.config.encoders import DdsaeSettings
-from colonnade_common.data.encoders.adam import FusedAdam
+from colonnade_common.data.encoders.adam import Adam
 from colonnade_common.data.encoders.encoder import EncoderNetwork
 from colonnade_common.data.encoders.layers import seeded
 from colonnade_common.data.signals import Rows, batches, lead_moments
 from colonnade_common.errors import ConfigError
+from colonnade_common.interruption import stop_if_abandoned
 
 DENSE_LAYERS = (256, 128)
 _SETTLING = 0.4  # the last share of pretraining, over which the step size falls to zero
@@ -75,10 +76,11 @@ class Ddsae(EncoderNetwork):
     ) -> None:
         settings = self.settings
         parameters = [*self.encoder.parameters(), *self.decoder.parameters()]
-        optimiser = FusedAdam(parameters, learning_rate=settings.learning_rate)
+        optimiser = Adam(parameters, learning_rate=settings.learning_rate)
         for epoch in range(settings.epochs):
             order = random.permutation(len(train))
             for start in range(0, len(order), settings.batch_size):
+                stop_if_abandoned()
                 left = 1 - (epoch + start / len(order)) / settings.epochs
                 optimiser.learning_rate = settings.learning_rate * min(1, left / _SETTLING)
                 batch = torch.as_tensor(train[order[start : start + settings.batch_size]], dtype=torch.float32)

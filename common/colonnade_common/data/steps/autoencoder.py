@@ -8,10 +8,11 @@ from torch import nn
 
 from colonnade_common.arrays import Floats
 from colonnade_common.config.steps import MAX_COMPONENTS, AutoencoderSettings, PcaSettings
-from colonnade_common.data.encoders.adam import FusedAdam
+from colonnade_common.data.encoders.adam import Adam
 from colonnade_common.data.encoders.layers import seeded
 from colonnade_common.data.steps.blocks import centred, column_means, row_blocks
 from colonnade_common.data.steps.projections import Projection, fit_pca
+from colonnade_common.interruption import stop_if_abandoned
 
 
 def fit_autoencoder(settings: AutoencoderSettings, matrix: Floats, *, seed: int) -> Projection:
@@ -37,10 +38,11 @@ def _train(settings: AutoencoderSettings, matrix: Floats, width: int, seed: int)
     parameters = [*encoder.parameters(), *decoder.parameters()]
     # Adam moves every weight at the same pace, so a unit's input moves in proportion to the number of its weights.
     first_rate = settings.learning_rate or min(0.01, 1 / max(columns, width))
-    optimiser = FusedAdam(parameters, learning_rate=first_rate)
+    optimiser = Adam(parameters, learning_rate=first_rate)
     random = np.random.default_rng(seed)
     with torch.enable_grad():
         for step in range(settings.steps):
+            stop_if_abandoned()
             chosen = random.choice(rows, min(rows, settings.batch_size), replace=False)
             batch = torch.from_numpy(centred(matrix[chosen], means) / scale).float()
             loss = nn.functional.mse_loss(decoder(encoder(batch).tanh()), batch)

@@ -2,21 +2,25 @@
 
 from pydantic import Field
 
-from colonnade_common.config.base import Settings
+from colonnade_common.models.spec import ModelSettings
 
 
-class LinearSettings(Settings):
+class LinearSettings(ModelSettings):
     l2: float = Field(1.0, ge=0, description="The penalty: 1 / C in scikit-learn's terms, on standardised columns.")
     tolerance: float = Field(
-        1e-6,
+        1e-5,
         gt=0,
         lt=1,
-        description="Stop once three steps in a row move no training row's logit by more than this. "
-        "In regression the unit is the label's standard deviation.",
+        description="Stop after a Newton step this short: the root mean square of its change in the logits, weighted "
+        "by the loss's curvature. In regression the unit is about the label's deviation. The floor is 4e-6.",
     )
-    max_iterations: int = Field(1000, ge=1, le=100_000, description="Stop here, with a warning, short of the optimum.")
+    max_iterations: int = Field(50, ge=1, le=100_000, description="Stop here, with a warning, short of the optimum.")
     accept_label_exposure: bool = Field(
         False,
-        description="Train even though a client has more than a tenth as many columns as there are training rows, "
-        "so that its gradient can give the labels away.",
+        description="Show every client its coefficients, even one with so many columns that they can give the labels "
+        "away.",
     )
+
+    @property
+    def exposes_labels(self) -> bool:
+        return self.accept_label_exposure

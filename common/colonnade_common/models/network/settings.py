@@ -1,35 +1,51 @@
-"""Settings of the split network."""
+"""Settings of the split network. Those left out follow from the table's shape (see `defaults`)."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from colonnade_common.config.base import Settings
 from colonnade_common.config.encoders import MAX_LAYERS, MAX_WIDTH
+from colonnade_common.models.spec import ModelSettings
 
 Codec = Literal["float32", "float16", "int8", "int4"]
 
 
-class SharedTraining(Settings):
-    """The part that clients are told."""
+class SplitnnSettings(ModelSettings):
+    private: ClassVar = frozenset({"class_weight"})
+    open_only: ClassVar = frozenset({"codec", "pipeline"})
 
-    epochs: int = Field(50, ge=1, le=100_000, description="Passes over the training rows.")
-    batch_size: int = Field(256, ge=1, le=16_384, description="Rows in each step.")
-    learning_rate: float = Field(0.001, gt=0, le=1, description="Adam's step size.")
-    weight_decay: float = Field(0.0, ge=0, le=1, description="Adam's weight decay.")
-    schedule: Literal["constant", "cosine"] = Field("constant", description="How the step size changes by epoch.")
-    codec: Codec = Field("float32", description="How embeddings and gradients travel in training.")
-    pipeline: int = Field(0, ge=0, le=64, description="Batches in flight beyond the current one.")
-    frozen: bool = Field(False, description="Each client sends its PreComp or DDSAE codes once, and gets no gradient.")
-
-
-class SplitnnSettings(SharedTraining):
-    head: list[Annotated[int, Field(ge=1, le=MAX_WIDTH)]] = Field(
-        [16, 8], max_length=MAX_LAYERS, description="The hidden layers of the server's head. `[]` is one linear layer."
+    epochs: int | None = Field(
+        None, ge=1, le=100_000, description="Passes over the training rows. By default enough for a few hundred steps."
+    )
+    batch_size: int | None = Field(None, ge=1, le=16_384, description="Rows in each step. By default about 256.")
+    learning_rate: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description="The first step size: how far each weight moves in a sealed job, and Adam's in an open one.",
+    )
+    weight_decay: float | None = Field(
+        None, ge=0, le=1, description="The penalty on squared weights. By default it falls with the number of rows."
+    )
+    schedule: Literal["constant", "cosine"] | None = Field(
+        None, description='How the step size changes. By default "cosine", unless an open job sets `learning_rate`.'
+    )
+    head: list[Annotated[int, Field(ge=1, le=MAX_WIDTH)]] | None = Field(
+        None,
+        max_length=MAX_LAYERS,
+        description="The hidden layers of the head. `[]` is one linear layer. By default one of 64 units or more.",
     )
     class_weight: Literal["balanced"] | dict[str, Annotated[float, Field(gt=0)]] | None = Field(
         None, description='Weights in the loss: "balanced", or a weight by class, such as `{ GBM = 2.0 }`.'
     )
+    frozen: bool = Field(False, description="No client's encoder learns from the labels: its codes go to the head.")
+    codec: Codec = Field("float32", description="Open jobs: how embeddings and gradients travel in training.")
+    pipeline: int = Field(0, ge=0, le=64, description="Open jobs: batches in flight beyond the current one.")
 
-    def shared(self) -> SharedTraining:
-        return SharedTraining(**{name: getattr(self, name) for name in SharedTraining.model_fields})
+    @property
+    def is_frozen(self) -> bool:
+        return self.frozen
+
+    @property
+    def class_weights(self) -> Literal["balanced"] | dict[str, float] | None:
+        return self.class_weight

@@ -2,12 +2,12 @@
 
 from pydantic import Field
 
-from colonnade_common.config.base import Settings
+from colonnade_common.models.spec import ModelSettings
 
 MAX_BINS = 255  # with one more for missing cells, a bin fits a byte
 
 
-class TreesSettings(Settings):
+class TreesSettings(ModelSettings):
     rounds: int = Field(
         100, ge=1, le=100_000, description="Rounds of boosting. Each adds a tree, or one for each class or label."
     )

@@ -1,1 +1,1 @@
-"""What both sides of the split network share: the schedule, the codecs, and the training of one part."""
+"""What both sides of the open split network share: the schedule, the codecs, and the training of one part."""

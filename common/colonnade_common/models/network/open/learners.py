@@ -13,11 +13,12 @@ import torch
 from torch import Tensor, nn
 
 from colonnade_common.arrays import Floats
-from colonnade_common.data.encoders import EncoderNetwork, FusedAdam, load_weights, weights_of
+from colonnade_common.data.encoders import Adam, EncoderNetwork, load_weights, weights_of
+from colonnade_common.data.encoders.devices import checked_device
 from colonnade_common.data.encoders.encoder import MlpEncoder
 from colonnade_common.data.signals import Rows
 from colonnade_common.errors import ConfigError
-from colonnade_common.models.network.settings import SharedTraining
+from colonnade_common.models.network.open.settings import SharedTraining
 from colonnade_common.storage.state import State
 
 BLOCK_ROWS = 1024  # in one message of embeddings outside the training steps
@@ -34,7 +35,7 @@ class Learner:
         self._runs_ahead = settings.pipeline > 0 and not self._is_head
         self._graphs: deque[tuple[Tensor, Tensor]] = deque()
         self._gradients: list[Tensor] = []
-        self.optimiser = FusedAdam(
+        self.optimiser = Adam(
             self._parameters, learning_rate=settings.learning_rate, weight_decay=settings.weight_decay
         )
 
@@ -73,8 +74,7 @@ class _DenseLearner(Learner):
         # The arrays share memory with the parameters and with their gradients.
         arrays = [parameter.detach().numpy() for parameter in self._parameters]
         self._weights, self._biases = arrays[::2], arrays[1::2]
-        self._gradients = [torch.zeros_like(parameter) for parameter in self._parameters]
-        self._sums = [gradient.numpy() for gradient in self._gradients]
+        self._sums = [gradient.numpy() for gradient in self.optimiser.gradients]
         self._rectified = len(layers) // 2  # every layer, or all but the last
         self._passes: deque[tuple[list[Floats], list[Floats]]] = deque()
         self._slopes: list[tuple[int, Floats, Floats]] = []
@@ -126,16 +126,6 @@ def outputs(network: nn.Module, rows: Rows, device: str) -> Iterator[Floats]:
         with torch.no_grad():
             result = torch.cat([network(torch.as_tensor(part, dtype=torch.float32, device=device)) for part in parts])
         yield result.cpu().numpy()
-
-
-def checked_device(device: str) -> str:
-    try:
-        torch.zeros(1, device=device).cpu()
-    except (RuntimeError, AssertionError, ImportError):
-        raise ConfigError(
-            f'torch cannot compute on device = "{device}" here. Set "cpu", or a GPU that it has.'
-        ) from None
-    return device
 
 
 def check_finite(values: Floats) -> Floats:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from colonnade_common.arrays import Indices
-from colonnade_common.models.network.settings import SharedTraining
+from colonnade_common.models.network.open.settings import SharedTraining
 
 
 def batches(rows: Indices, settings: SharedTraining, *, order_seed: int, epoch: int, turn: int) -> list[Indices]:

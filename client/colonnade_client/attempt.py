@@ -1,0 +1,118 @@
+"""One attempt at a job, from the client's side: what training and scoring have in common."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from colonnade_client.site.entry import JobEntry
+from colonnade_client.site.site import Site
+from colonnade_client.stages.align import align
+from colonnade_common.alignment.ids import nothing_shared
+from colonnade_common.arrays import Indices
+from colonnade_common.config.federation import Federation, require
+from colonnade_common.config.network import HELPER
+from colonnade_common.config.request import Request
+from colonnade_common.data.signals import Signals, open_signals
+from colonnade_common.data.tables import Table, read_table
+from colonnade_common.errors import ConfigError, DataError, PeerError
+from colonnade_common.interruption import in_thread
+from colonnade_common.link.link import Link
+from colonnade_common.link.peers import dialler
+from colonnade_common.link.transcript import witness
+from colonnade_common.link.watching import while_linked
+from colonnade_common.privacy.warning import open_job_warning
+from colonnade_common.shares.disclosure import Disclosures
+from colonnade_common.shares.masks import SEED_BYTES, Masks
+from colonnade_common.wire.job_pb2 import Accept, Checkpoint, Offer, Phase
+from colonnade_common.wire.session_pb2 import MaskSeed
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+_HELPER_SECONDS = 10.0
+
+
+class Attempt:
+    def __init__(self, site: Site, config: Federation, link: Link, offer: Offer, entry: JobEntry) -> None:
+        if site.name not in config.clients:
+            raise ConfigError(f"the config has no [clients.{site.name}] any more.")
+        self.site, self.config, self.link, self.offer = site, config, link, offer
+        self.settings = config.clients[site.name]
+        self.folder = site.job_folder(offer.model_job or offer.job)
+        self.credentials = site.read_credentials(config)
+        self.entry = entry
+        self.masks: Masks | None = None
+        self._helper: Link | None = None
+
+    async def read(self, key: str, columns: Mapping[str, str] | None = None) -> Table:
+        """Read the table that `key` names: "data" or "predict_data"."""
+        section, signal = f"clients.{self.site.name}", self.settings.signal
+        require(self.config, f"{section}.{key}", f"{section}.id")
+        table = await asyncio.to_thread(
+            read_table,
+            getattr(self.settings, key),
+            self.settings,
+            section=section,
+            text=[signal.column] if signal else [],
+            columns={} if signal else columns,
+        )
+        for note in table.notes:
+            log.warning("%s", note)
+        return table
+
+    async def signals(self, table: Table, rows: Indices, scratch: Path) -> Signals:
+        assert self.settings.signal is not None
+        references = table.text[self.settings.signal.column].gather(rows).to_list()
+        return await asyncio.to_thread(open_signals, self.settings.signal, references, scratch=scratch)
+
+    async def compute(self, work: Callable[[], T]) -> T:
+        """Do long local work, which ends if the server leaves."""
+        return await while_linked(in_thread(work), [self.link])
+
+    async def accept(self, request: Request, checkpoints: Iterable[tuple[str, int]] = ()) -> None:
+        if request.protection == "open":
+            log.warning("%s", open_job_warning(request.spec.openings("open", frozen=request.frozen)))
+        if self.offer.session:
+            calling = dialler(self.config, self.credentials, name=self.site.name, peer=HELPER)
+            seconds = max(self.config.network.rejoin_seconds, _HELPER_SECONDS)
+            self._helper = await while_linked(
+                calling.keep_dialling(seconds=seconds, session=self.offer.session), [self.link]
+            )
+            self.entry.links.append(self._helper)
+        self.entry.decide("accepted", request)
+        self.entry.disclosures = Disclosures(request.openings, witness(self.config.network.transcripts, self.site.name))
+        log.info("Accepted job %s: %s, %s.", self.offer.job, request.kind, request.model)
+        held = [Checkpoint(stage=stage, serial=serial) for stage, serial in checkpoints]
+        await self.link.send(Accept(checkpoints=held, most_scores=self.settings.policy.max_predict_rows))
+
+    async def enter(self, phase: str) -> None:
+        # Other parties may take any time over the phase before. A dead link still shows, through its pings.
+        if (await self.link.receive(Phase, seconds=math.inf)).name != phase:
+            raise self.link.violation(f"another phase where {phase} was due")
+        self.link.meter.enter(phase)
+
+    async def align(self, table: Table) -> Indices:
+        await self.enter("align")
+        if self._helper:
+            self._helper.meter.enter("align")
+            if len(seed := (await self._helper.receive(MaskSeed)).seed) != SEED_BYTES:
+                raise self._helper.violation("a seed of the wrong length")
+            self.masks = Masks(seed)
+        rows = await align(table.ids, self.link, self._helper)
+        await self.leave_helper()
+        self.entry.rows = len(rows)
+        return rows
+
+    async def explain_no_rows(self, table: Table) -> DataError:
+        """Let the server speak first, so that it too gives its own hint, and not merely this client's leaving."""
+        with suppress(PeerError):
+            await self.link.receive(Phase)
+        return nothing_shared(table.ids)
+
+    async def leave_helper(self, error: BaseException | None = None) -> None:
+        if self._helper:
+            await self._helper.close(error)

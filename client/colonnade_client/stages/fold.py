@@ -1,0 +1,51 @@
+"""Which of this client's rows train, validate and test, and where each stands among the job's rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from colonnade_common.arrays import Array, Indices
+from colonnade_common.data.partition import Partition
+from colonnade_common.link.link import Link
+from colonnade_common.models.plan import MAX_ROWS
+from colonnade_common.wire.job_pb2 import Split
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Each part has this client's rows in the job's order. It holds them all, unless it is in a relay group."""
+
+    sizes: Partition[int]  # the job's rows
+    places: Partition[Indices]  # of its own among those
+    positions: Partition[Indices]  # among its shared rows, which are in ID order
+    rows: Partition[Indices]  # of its table
+    ids: Partition[pl.Series]
+
+    @classmethod
+    async def receive(cls, link: Link, shared: Indices, ids: pl.Series, *, holds_all: bool) -> "Fold":
+        split = await link.receive(Split)
+        places, sizes = (
+            link.array(split.places, np.int32, shared.shape),
+            Partition(split.train, split.validation, split.test),
+        )
+        order, edges = np.argsort(places), np.cumsum([0, *sizes])
+        ranked = np.r_[-1, places[order], edges[-1]]
+        if (np.diff(ranked) < 1).any() or edges[-1] > (len(shared) if holds_all else MAX_ROWS):
+            raise link.violation("a split that does not give each of this client's rows a place of its own")
+        positions = Partition(*np.split(order, np.searchsorted(places[order], edges[1:3])))
+        own = Partition(*(places[part] - edge for part, edge in zip(positions, edges, strict=False)))
+        rows = positions.map(shared.__getitem__)
+        return cls(sizes, own, positions, rows, rows.map(ids.gather))
+
+    def spread(self, own: Partition[Array]) -> Partition[Array]:
+        """Return a row for each of the job's rows, with zeros for those that another member holds."""
+
+        def part(values: Array, places: Indices, size: int) -> Array:
+            if len(values) == size:
+                return values
+            whole = np.zeros((size, *values.shape[1:]), values.dtype)
+            whole[places] = values
+            return whole
+
+        return Partition(*map(part, own, self.places, self.sizes))

@@ -1,0 +1,158 @@
+"""This client fits its own steps on the training rows, and then any encoder that needs no labels."""
+
+from functools import partial
+
+import numpy as np
+
+from colonnade_client.attempt import Attempt
+from colonnade_client.checkpoints import Checkpoints
+from colonnade_client.relay import Relay
+from colonnade_client.site import policy
+from colonnade_client.stages.fold import Fold
+from colonnade_client.training import Training
+from colonnade_common.alignment.ids import digest
+from colonnade_common.arrays import Indices
+from colonnade_common.config.encoders import DdsaeSettings
+from colonnade_common.config.network import default_certificate_name
+from colonnade_common.config.request import Request
+from colonnade_common.data.codes import Coder, coder_for
+from colonnade_common.data.features import Features, cells_digest
+from colonnade_common.data.preparation import Preparation
+from colonnade_common.data.tables import Cleaner, Table
+from colonnade_common.data.tables.cells import quote_some
+from colonnade_common.errors import ConfigError, DataError
+from colonnade_common.models.network.open.forecast import ddsae_size
+from colonnade_common.models.plan import Forecast
+from colonnade_common.seeds import derive, fresh_seed
+from colonnade_common.storage.state import State
+from colonnade_common.wire.job_pb2 import Prepared
+from colonnade_common.wire.relay_pb2 import HandOver, Parcel
+
+
+async def prepare(
+    attempt: Attempt, request: Request, table: Table, shared: Indices, fold: Fold, checkpoints: Checkpoints
+) -> Training:
+    site = attempt.settings
+    relay = await _join_relay(attempt) if request.relay is not None else None
+    signals = await attempt.signals(table, shared, attempt.folder) if site.signal else None
+    identity = {
+        "ids": list(map(digest, fold.ids)),
+        "cells": await attempt.compute(partial(cells_digest, table, shared, signals)),
+        "request": request.model_dump(mode="json", exclude_defaults=True, exclude={"purpose", "unset"}),
+    }
+    if restored := checkpoints.restored("prepare"):
+        if restored["identity"] != identity:
+            message = (
+                "its shared rows, their cells or its settings have changed since this job began. "
+                "Restore them, or start afresh in a new folder."
+            )
+            raise DataError(message, public=f"found that {message}")
+        seed = restored["seed"]
+        preparation = Preparation.from_state(restored["preparation"]) if restored["preparation"] else None
+    else:
+        seed = fresh_seed() if site.seed is None else site.seed
+        preparation = await _fit(attempt, request, table, shared[np.sort(fold.positions.train)], relay, seed)
+
+    if preparation:
+        _check_columns(preparation.cleaner, table, fold.rows.train)
+        if not preparation.names:
+            message = "has no column left after its `prepare` steps. Loosen them."
+            raise DataError(f"this client {message}", public=message)
+        raw = request.spec.raw_columns and not request.select
+        features = await attempt.compute(partial(Features.of, preparation, table, fold.rows, raw=raw))
+    else:
+        assert signals is not None
+        features = Features(fold.positions.map(signals.take), None)
+    await attempt.link.send(
+        Prepared(table_columns=table.features.width or features.width, prepared_columns=features.width)
+    )
+    if not restored:
+        state = {"identity": identity, "seed": seed, "preparation": preparation and preparation.state()}
+        await checkpoints.save("prepare", lambda: state)
+    return Training(attempt, request, seed, fold, features, relay, checkpoints)
+
+
+async def encode(training: Training) -> tuple[Features, dict[str, float]]:
+    """Return the columns that the model gets, and any figures of the encoder that made them."""
+    attempt = training.attempt
+    if not (state := training.checkpoints.restored("encode")):
+        await training.checkpoints.save("encode", (state := await _fit_coder(training)).copy)
+    coder = state["coder"] and Coder.from_state(state["coder"], device=attempt.settings.device)
+    return await attempt.compute(partial(training.features.coded, coder)), state["figures"]
+
+
+async def _fit_coder(training: Training) -> State:
+    """The members of a relay group pretrain in turn, and the last one's result is everyone's."""
+    attempt, request, relay, rows = training.attempt, training.request, training.relay, training.features.rows
+    link, device, members = attempt.link, attempt.settings.device, relay.members if relay else [attempt.site.name]
+    settings = coder_for(
+        request.encoder,
+        signals=attempt.settings.signal is not None,
+        uses_encoders=request.spec.uses_encoders,
+        learns_locally=request.protection == "open" and request.spec.uses_encoders and not request.frozen,
+    )
+    coder, figures = None, dict[str, float]()
+    if relay and attempt.site.name != members[0]:
+        coder = relay.open(await link.receive(Parcel))["coder"]
+    if isinstance(request.encoder, DdsaeSettings):
+        weights, activations = ddsae_size(request.encoder, rows.train.shape[1:])
+        memory = 4 * (8 * weights + 3 * activations * min(request.encoder.batch_size, len(rows.train)))
+        policy.check_forecast(attempt.settings.policy, Forecast(memory, 0))
+    if settings:
+        start = coder and Coder.from_state(coder, device=device)
+        fit = partial(Coder.fit, settings, rows.train, rows.test, seed=training.seed, device=device, start=start)
+        fitted, figures = await attempt.compute(fit)
+        coder = fitted.state()
+    if relay:
+        is_last = attempt.site.name == members[-1]
+        for _ in members[:-1] if is_last else members[:1]:
+            await link.send(relay.seal((await link.receive(HandOver)).recipient, {"coder": coder}))
+        coder = coder if is_last else relay.open(await link.receive(Parcel))["coder"]
+    return {"coder": coder, "figures": figures}
+
+
+async def _join_relay(attempt: Attempt) -> Relay:
+    if attempt.credentials is None:
+        message = "cannot join a relay group without certificates. Leave out --insecure."
+        raise ConfigError(f"this client {message}", public=message)
+    config = attempt.config
+    members = {
+        name: config.certificate_name(name) if name in config.clients else default_certificate_name(name)
+        for name in attempt.settings.policy.relay_with
+    }
+    return await Relay.join(
+        attempt.link, name=attempt.site.name, job=attempt.offer.job, credentials=attempt.credentials, members=members
+    )
+
+
+async def _fit(
+    attempt: Attempt, request: Request, table: Table, train: Indices, relay: Relay | None, seed: int
+) -> Preparation | None:
+    """Fit the column steps on the training rows. In a relay group, the first member does so for all."""
+    link = attempt.link
+    if relay and relay.members[0] != attempt.site.name:
+        state = relay.open(await link.receive(Parcel))["preparation"]
+        if (state is None) != (attempt.settings.signal is not None):
+            message = "holds another kind of input than its relay group, which needs all signals or all columns."
+            raise ConfigError(f"this client {message}", public=message)
+        return Preparation.from_state(state) if state else None
+    preparation = None
+    if not attempt.settings.signal:
+        preparation = await attempt.compute(
+            partial(Preparation.fit, table.features, train, request.prepare, seed=derive(seed, "prepare"))
+        )
+    if relay:
+        for _ in relay.members[1:]:
+            recipient = (await link.receive(HandOver)).recipient
+            await link.send(relay.seal(recipient, {"preparation": preparation.state() if preparation else None}))
+    return preparation
+
+
+def _check_columns(cleaner: Cleaner, table: Table, train: Indices) -> None:
+    """The steps may come from a checkpoint, or from another member of the relay group."""
+    present = Cleaner.fit(table.features, train[:1]).columns
+    if unlike := [name for name, kind in cleaner.columns.items() if present.get(name) != kind]:
+        raise DataError(
+            f"the steps were fitted on {quote_some(unlike)}, which this table lacks, excludes or types otherwise. "
+            "A relay group's members, and a resumed job, need the same columns."
+        )

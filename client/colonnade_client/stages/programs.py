@@ -1,0 +1,38 @@
+"""Checking the server's plan for a program on shares, and running this client's part of it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from colonnade_client.attempt import Attempt
+from colonnade_client.site import policy
+from colonnade_common.models import programs
+from colonnade_common.models.plan import Plan
+from colonnade_common.models.program import Context, Holding, Progress
+from colonnade_common.models.stored import restore
+from colonnade_common.shares.roles import Client
+from colonnade_common.storage.state import State
+from colonnade_common.wire.shares_pb2 import Program
+
+
+async def receive_plan(attempt: Attempt, *, width: int, expected: Mapping[str, object]) -> Plan:
+    """Return the next plan, if it has the `expected` fields and this client's `width`, and the site can afford it."""
+    link = attempt.link
+    plan = programs.read_plan(await link.receive(Program), link)
+    fields = plan.model_dump()
+    if plan.widths.get(attempt.site.name) != width or any(fields[key] != value for key, value in expected.items()):
+        raise link.violation("a plan that differs from what this client agreed to")
+    policy.check_forecast(attempt.settings.policy, programs.forecast(plan))
+    return plan
+
+
+async def run(
+    attempt: Attempt, plan: Plan, own: Holding, *, words: State | None = None, progress: Progress | None = None
+) -> Any:
+    name, link = attempt.site.name, attempt.link
+    if attempt.masks is None:
+        raise link.violation("a sealed job without a helper")
+    engine = Client(
+        name, plan.parties, attempt.entry.disclosures, masks=attempt.masks, server=link, scratch=attempt.folder
+    )
+    shares = restore(engine, plan.shares, words)
+    return await programs.run(Context(engine, plan, {name: own}, None, shares, progress or Progress()))

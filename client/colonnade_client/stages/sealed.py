@@ -1,0 +1,96 @@
+"""Fitting, evaluating and scoring a model on shares."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from colonnade_client.attempt import Attempt
+from colonnade_client.site import policy
+from colonnade_client.stages import programs
+from colonnade_client.stages.fold import Fold
+from colonnade_client.training import Trained, Training
+from colonnade_common.arrays import Array
+from colonnade_common.config.encoders import MlpSettings
+from colonnade_common.config.request import Request
+from colonnade_common.data.partition import Partition
+from colonnade_common.data.signals import Rows
+from colonnade_common.models.plan import Plan
+from colonnade_common.models.program import Fit, Holding, InputMap, Progress, Shares
+from colonnade_common.models.stored import outlines, state_of, words_of
+from colonnade_common.storage.state import State
+from colonnade_common.wire.job_pb2 import Width
+
+
+async def train(training: Training) -> Trained:
+    attempt, request, name = training.attempt, training.request, training.attempt.site.name
+    own = await own_holding(training)
+    encoder, width = request.encoder, own.input_map.width
+    learns = request.spec.uses_encoders and isinstance(encoder, MlpSettings) and not request.frozen
+    layers = getattr(encoder, "layers", None) if learns else None
+    await attempt.link.send(Width(columns=training.features.width, width=width, layers=layers))
+
+    saved = training.checkpoints.restored("train") or {"step": 0, "outlines": {}, "words": None}
+    sizes = vars(training.fold.sizes)
+    expected = {"program": "fit", "model": request.model, "step": saved["step"], "shares": saved["outlines"], **sizes}
+    plan = await programs.receive_plan(attempt, width=width, expected=expected)
+    if plan.settings | request.settings != plan.settings or plan.layers.get(name) != layers:
+        raise attempt.link.violation("a plan that differs from its offer")
+    if not plan.withhold_scores:
+        policy.check_scored_rows(attempt.settings.policy, scored := len(training.fold.ids.test))
+        attempt.entry.scored_rows = scored
+    fit: Fit = await programs.run(attempt, plan, own, words=saved["words"], progress=_Steps(training))
+
+    await attempt.enter("evaluate")
+    plan = plan.model_copy(update={"program": "evaluate", "step": 0, "shares": outlines(fit.shares)})
+    await programs.receive_plan(attempt, width=width, expected=plan.model_dump())
+    await programs.run(attempt, plan, own, words=(words := words_of(fit.shares)))
+    state = {"inputs": own.input_map.state(), "model": {"plan": plan.model_dump(), "shares": words}}
+    return Trained(state, request.spec.load().client_summary(own.input_map, fit.summaries[name]))
+
+
+async def own_holding(training: Training) -> Holding:
+    inputs, rows = await own_inputs(training), training.features.rows.map(np.asarray)
+    applied = await training.attempt.compute(partial(_applied, inputs, rows, training.fold))
+    return Holding(applied, inputs, training.features.names)
+
+
+async def own_inputs(training: Training) -> Any:
+    """Fit this client's map of its inputs. It is on disk before any input leaves, so no noise is ever drawn twice."""
+    request, model = training.request, training.request.spec.load()
+    if restored := training.checkpoints.restored("inputs"):
+        return model.load_inputs(restored)
+    settings, train = request.spec.settings.model_validate(request.settings), np.asarray(training.features.rows.train)
+    inputs = await training.attempt.compute(
+        partial(model.fit_inputs, settings, train, at_server=False, privacy=request.privacy)
+    )
+    await training.checkpoints.save("inputs", inputs.state)
+    return inputs
+
+
+async def score(attempt: Attempt, request: Request, state: State, fold: Fold, features: Rows) -> None:
+    inputs, model = request.spec.load().load_inputs(state["inputs"]), state["model"]
+    expected = {"program": "score", "model": request.model, "validation": 0, "test": fold.sizes.test}
+    if model["plan"]:  # of a model of format 1, only the server has the outline
+        expected = Plan.model_validate(model["plan"]).for_scoring(fold.sizes.test).model_dump()
+    rows = np.asarray(features)
+    own = await attempt.compute(partial(_applied, inputs, Partition(rows[:0], rows[:0], rows), fold))
+    plan = await programs.receive_plan(attempt, width=inputs.width, expected=expected)
+    await programs.run(attempt, plan, Holding(own, inputs), words=model["shares"])
+
+
+def _applied(inputs: InputMap, rows: Partition[Array], fold: Fold) -> Partition[Array]:
+    return fold.spread(Partition(*map(inputs.apply, rows, fold.ids)))
+
+
+class _Steps(Progress):
+    def __init__(self, training: Training) -> None:
+        super().__init__()
+        self._checkpoints = training.checkpoints
+
+    async def step_done(self, step: int, total: int, shares: Callable[[], Shares]) -> None:
+        def snapshot() -> State:
+            return {"step": step, **state_of(shares())}
+
+        await self._checkpoints.save("train", snapshot)

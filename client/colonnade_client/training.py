@@ -1,0 +1,46 @@
+"""What a client's stages of training and scoring work with."""
+
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any, Protocol, cast
+
+from colonnade_client.attempt import Attempt
+from colonnade_client.checkpoints import Checkpoints
+from colonnade_client.relay import Relay
+from colonnade_client.stages.fold import Fold
+from colonnade_common.config.request import Request
+from colonnade_common.data.features import Features
+from colonnade_common.data.signals import Rows
+from colonnade_common.storage.state import State
+
+
+@dataclass(frozen=True)
+class Training:
+    attempt: Attempt
+    request: Request
+    seed: int
+    fold: Fold
+    features: Features
+    relay: Relay | None
+    checkpoints: Checkpoints
+
+
+@dataclass(frozen=True)
+class Trained:
+    state: State  # the keys "inputs" and "model" of this client's part
+    summary: dict[str, Any] = field(default_factory=dict)  # further entries of its summary.json
+
+
+class Method(Protocol):
+    """A way to train and to score: `stages.sealed`, or a module of `open`."""
+
+    async def train(self, training: Training) -> Trained:
+        """Take part in the phases "train" and "evaluate"."""
+
+    async def score(self, attempt: Attempt, request: Request, state: State, fold: Fold, features: Rows) -> None: ...
+
+
+def method_for(request: Request) -> Method:
+    # On demand, because only the open split network needs torch.
+    name = f"open.{request.spec.folder}" if request.protection == "open" else "stages.sealed"
+    return cast(Method, import_module(f"colonnade_client.{name}"))

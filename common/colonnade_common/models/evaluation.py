@@ -1,0 +1,149 @@
+"""Scoring rows, and judging a model by counts. Only the scores of test rows and of scored rows are opened."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from colonnade_common.arrays import Floats, blocks
+from colonnade_common.config.network import SERVER
+from colonnade_common.models import SPECS
+from colonnade_common.models.program import Context
+from colonnade_common.models.spec import COUNTS, SCORES
+from colonnade_common.shares.comparisons import clamp, rounded, shortened, total
+from colonnade_common.shares.functions import softmax
+from colonnade_common.shares.lookups import one_hot, split
+from colonnade_common.shares.polynomials import COARSE
+from colonnade_common.shares.products import dot, masked, matmul, number, square
+from colonnade_common.shares.ranking import arg_max
+from colonnade_common.shares.ring import BYTE, NARROW, ROOM, WIDE
+from colonnade_common.shares.values import Shared, stack
+
+# Thresholds lie 1/32 apart, on logits from −16 to 16.
+_REACH, _STEP_BITS, _HALF = 16, 5, 32
+_COUNTED_CELLS = 1 << 12
+_QUANTITY_REACH = 1 << 10
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What the server learns of some rows."""
+
+    by_threshold: Floats | None = None  # outputs × (absent, present) × rows between neighbouring thresholds
+    decided: Floats | None = None  # multiclass: outputs × (rows given that class, those given it rightly)
+    squared_error: float = 0  # regression, in the label's unit
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    margins: Floats | None  # of the test rows, unless they are withheld
+    test: Counts | None  # if they are
+    validation: Counts | None
+    without: list[Counts]  # for each group of clients
+
+
+async def score(context: Context) -> Floats | None:
+    """Return the margins of the plan's test rows, at the server."""
+    opened = [await _open(context, margins) async for _, (margins,) in _margins(context, "test", [])]
+    return np.vstack([part for part in opened if part is not None]) if context.engine.holds(SERVER) else None
+
+
+async def evaluate(context: Context) -> Evaluation | None:
+    """Return the evaluation, at the server."""
+    plan, groups = context.plan, context.plan.groups[1:]
+    validation, test, without, opened = _Tally(context), _Tally(context), [_Tally(context) for _ in groups], []
+    async for rows, (margins,) in _margins(context, "validation", []):
+        await validation.add(margins, "validation", rows)
+    async for rows, (margins, *others) in _margins(context, "test", groups):
+        if plan.withhold_scores:
+            await test.add(margins, "test", rows)
+        else:
+            opened.append(await _open(context, margins))
+        for tally, other in zip(without, others, strict=True):
+            await tally.add(other, "test", rows)
+    counts = await context.engine.each(tally.open() for tally in (test, validation, *without))
+    if not context.engine.holds(SERVER):
+        return None
+    scores = np.vstack([part for part in opened if part is not None]) if opened else None
+    return Evaluation(scores, counts[0], counts[1], [found for found in counts[2:] if found])
+
+
+async def _margins(
+    context: Context, part: str, without: Sequence[Sequence[str]]
+) -> AsyncIterator[tuple[slice, list[Shared]]]:
+    model = SPECS[context.plan.model].load()
+    for rows in blocks(getattr(context.plan, part), model.scoring_rows(context.plan)):
+        inputs = {party: getattr(own.inputs, part)[rows] for party, own in context.own.items()}
+        yield rows, await model.margins(context, inputs.__getitem__, rows.stop - rows.start, without)
+
+
+async def _open(context: Context, margins: Shared) -> Floats | None:
+    if context.plan.task == "multiclass":
+        # The softmax hides what all of a row's margins have in common.
+        margins = await shortened(await rounded(margins, margins.bits, WIDE), ROOM - 1)
+        margins -= margins[:, :1]
+    return await context.engine.open(margins, to=SERVER, what=SCORES)
+
+
+class _Tally:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._sums: dict[str, list[Shared]] = {}
+
+    async def add(self, margins: Shared, part: str, rows: slice) -> None:
+        for block in blocks(len(margins), _COUNTED_CELLS // margins.shape[1]):
+            await self._add(margins[block], part, slice(rows.start + block.start, rows.start + block.stop))
+
+    async def _add(self, margins: Shared, part: str, rows: slice) -> None:
+        context, engine, task = self._context, self._context.engine, self._context.plan.task
+
+        def true() -> Floats:
+            labels: Floats = getattr(context.server_labels.true, part)[rows]
+            return labels.clip(-_QUANTITY_REACH, _QUANTITY_REACH)
+
+        if task == "regression":
+            labels = engine.input(SERVER, true, margins.shape, bits=18, bound=_QUANTITY_REACH)
+            errors = await rounded(await clamp(margins, -_QUANTITY_REACH, _QUANTITY_REACH), 18, WIDE) - labels
+            self._keep("squared_error", await total(await square(errors)))
+            return
+        labels = engine.input(SERVER, true, margins.shape, bits=0, bound=1, ring=NARROW)
+        if task == "multiclass":
+            margins = await shortened(await rounded(margins, margins.bits, WIDE), ROOM - 3)
+            (hot, _), (chances, normaliser) = await engine.together(arg_max(margins), softmax(margins, 15, COARSE))
+            given = await masked(await number(hot, NARROW))
+            self._keep("decided", stack([given.value.sum(0), await dot(given, labels, 0)], 1))
+            # This rises with the probability, and tells apart both the small ones and those near 1.
+            margins = await rounded(await clamp(margins - normaliser, -_REACH, 0), 15) + chances * _REACH
+        self._keep("by_threshold", await _histogram(margins, labels))
+
+    def _keep(self, name: str, value: Shared) -> None:
+        self._sums.setdefault(name, []).append(value)
+
+    async def open(self) -> Counts | None:
+        async def one(parts: list[Shared]) -> Floats | None:
+            sums = await total(stack(parts), 0) if parts[0].bits else stack(parts).sum(0)
+            return await self._context.engine.open(sums, to=SERVER, what=COUNTS)
+
+        opened = dict(zip(self._sums, await self._context.engine.each(map(one, self._sums.values())), strict=True))
+        if (error := opened.get("squared_error")) is not None:
+            return Counts(squared_error=float(error[0]))
+        return Counts(opened["by_threshold"], opened.get("decided")) if opened.get("by_threshold") is not None else None
+
+
+async def _histogram(margins: Shared, labels: Shared) -> Shared:
+    """Count by output, label and bin. A bin's number has two halves, whose one-hot rows multiply to its own."""
+    engine, step = margins.engine, 2.0**-_STEP_BITS
+    inside = await clamp(margins, step - _REACH, _REACH - step)
+    # A margin of 0 is no positive decision, so a bin holds its upper edge.
+    shifted = (inside + (_REACH - 2.0**-inside.bits)).padded(_STEP_BITS)
+    lowest = shifted.bits - _STEP_BITS
+    fraction, upper = await split(shifted, lowest, lowest + 5, NARROW)
+    coarse, fine = await engine.together(
+        one_hot(engine, upper + _HALF * labels.share.astype(BYTE), 2 * _HALF, NARROW),
+        one_hot(engine, fraction.share.astype(BYTE), _HALF, NARROW),
+    )
+    coarse_rows, fine_rows = await engine.together(masked(coarse), masked(fine))
+    counts = await engine.each(
+        matmul(coarse_rows[:, output].T, fine_rows[:, output]) for output in range(labels.shape[1])
+    )
+    return stack(counts).reshape(-1, 2, _HALF * _HALF)

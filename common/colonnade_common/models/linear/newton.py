@@ -1,0 +1,114 @@
+"""Newton's method with step halving. It opens the loss to the server, and to everyone whether to stop."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from colonnade_common.config.network import SERVER
+from colonnade_common.models.linear.objective import WEIGHT_BITS, WEIGHT_REACH, Objective, Point
+from colonnade_common.models.linear.settings import LinearSettings
+from colonnade_common.models.losses import prior_margins, record_losses
+from colonnade_common.models.program import Context
+from colonnade_common.models.spec import STOP
+from colonnade_common.shares.comparisons import clamp, negative, rounded, shortened, total
+from colonnade_common.shares.products import both, matmul, multiply
+from colonnade_common.shares.solving import conjugate_residuals, inverse
+from colonnade_common.shares.values import Shared, concatenate
+
+RIDGE = 2.0**-18  # added to the Hessian, so that columns which two parties share leave it invertible
+INNER_STEPS = 200
+_LEAST_TOLERANCE = 2.0**-18  # the rounding of the gradient alone gives steps nearly this long
+_SLACK = 2.0**-15  # the error of the loss
+_HALVINGS = 16
+_FLAT_BITS = 15
+
+
+@dataclass(frozen=True)
+class Solution:
+    weights: Shared
+    iterations: int
+    converged: bool
+    separated: bool
+
+
+async def solve(context: Context, settings: LinearSettings) -> Solution:
+    engine, plan = context.engine, context.plan
+    objective = await Objective.share(context)
+    newton = _Newton(objective)
+    point = await objective.at(context.shares.get("weights") or _first_weights(context))
+    for iteration in range(plan.step + 1, settings.max_iterations + 1):
+        step = await newton.step(point)
+        converged, separated = await _verdict(objective, point, step, settings)
+        if converged or separated:
+            await record_losses(context, point.train_loss, point.validation_loss)
+            return Solution(await _bounded(point.weights - step), iteration, not separated, separated)
+        for halvings in range(_HALVINGS):
+            trial = await objective.at(await _bounded(point.weights - step.scaled(-halvings)))
+            if (await engine.publish(await negative(trial.value - point.value - _SLACK), what=STOP))[0]:
+                point = trial
+                break
+        else:
+            await record_losses(context, point.train_loss, point.validation_loss)
+            return Solution(point.weights, iteration, converged=False, separated=False)
+        await record_losses(context, point.train_loss, point.validation_loss)
+        await context.progress.step_done(iteration, settings.max_iterations, partial(dict, weights=point.weights))
+    return Solution(point.weights, settings.max_iterations, converged=False, separated=False)
+
+
+def _first_weights(context: Context) -> Shared:
+    shape = context.layout.width, context.plan.outputs
+
+    def intercepts() -> np.ndarray:
+        return np.eye(shape[0], 1) * prior_margins(context.plan.task, context.server_labels.taught.train)
+
+    return context.engine.input(SERVER, intercepts, shape, bits=WEIGHT_BITS, bound=WEIGHT_REACH)
+
+
+async def _bounded(weights: Shared) -> Shared:
+    return await rounded(await clamp(weights, -WEIGHT_REACH, WEIGHT_REACH), WEIGHT_BITS)
+
+
+class _Newton:
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+        self._inverse: Shared | None = None
+
+    async def step(self, point: Point) -> Shared:
+        objective, shape, gradient = self._objective, point.weights.shape, point.gradient.reshape(-1)
+        if objective.coarse is None:
+            curvatures = await objective.curvatures(point)
+
+            async def product(direction: Shared) -> Shared:
+                return (await objective.curved(curvatures, direction.reshape(*shape))).reshape(-1) + direction.scaled(
+                    -18
+                )
+
+            step = await conjugate_residuals(
+                product, gradient, least=RIDGE, most=objective.steepest, error=0.05, limit=INNER_STEPS, what=STOP
+            )
+            return await _bounded(step.reshape(*shape))
+        # Least squares has the same Hessian everywhere.
+        if self._inverse is None or objective.context.plan.task != "regression":
+            hessian = await objective.hessian(point) + RIDGE * np.eye(len(gradient))
+            found = await inverse(hessian, least=RIDGE / 2, most=objective.steepest, error=1e-3)
+            self._inverse = await rounded(found, 11)
+        # No eigenvalue of the inverse is much above 1 / RIDGE, and no entry of the gradient above 1.
+        step = (await matmul(self._inverse, gradient[:, None])).within(2 / RIDGE * len(gradient) ** 0.5)
+        return await _bounded(step.reshape(*shape))
+
+
+async def _verdict(objective: Objective, point: Point, step: Shared, settings: LinearSettings) -> tuple[bool, bool]:
+    """Return whether the step is short enough to be the last, and whether it shows that the classes separate."""
+    engine, plan = objective.context.engine, objective.context.plan
+    decrement = await shortened(await total(await multiply(point.gradient, step)), 58)
+    tolerance = max(settings.tolerance, _LEAST_TOLERANCE)
+    short = await negative(decrement - max(tolerance * tolerance, 2.0**-decrement.bits))
+    if plan.task == "regression" or settings.l2 > plan.train * RIDGE / 16:
+        return bool((await engine.publish(short, what=STOP))[0]), False
+    # With no penalty to speak of, a step that moves margins but hardly lowers the loss moves only certain rows.
+    moved = await rounded(await objective.mean_square_move(step), 20)
+    tests = concatenate([await rounded(decrement, 20 + _FLAT_BITS) - moved.scaled(-_FLAT_BITS), 2.0**-16 - moved])
+    flat = await negative(tests)
+    converged, separated = await engine.publish(concatenate([short, await both(flat[0], flat[1])]), what=STOP)
+    return bool(converged), bool(separated)

@@ -1,0 +1,183 @@
+"""The penalised loss over N, with its gradient and curvature. Weights are columns × outputs."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from colonnade_common.arrays import blocks
+from colonnade_common.models.linear.inputs import pulled_in, training_reach
+from colonnade_common.models.losses import judge, label_bits, summed, taught_labels
+from colonnade_common.models.program import Context
+from colonnade_common.shares.columns import Columns
+from colonnade_common.shares.comparisons import clamp, rounded, shortened, total
+from colonnade_common.shares.polynomials import FINE
+from colonnade_common.shares.products import Masked, dot, masked, multiply
+from colonnade_common.shares.ring import ROOM, ceil_log2
+from colonnade_common.shares.values import Shared, concatenate, stack
+
+WEIGHT_BITS, WEIGHT_REACH = 20, 255.0
+GRADIENT_BITS = 28
+DENSE_UNKNOWNS = 128  # up to here, the Hessian is formed and inverted
+BLOCK_CELLS = 1 << 15
+_CURVATURE_BITS, _PENALTY_BITS = 20, 30
+_HESSIAN_CELLS = 1 << 20
+_VALIDATION_REACH = 256
+
+
+@dataclass(frozen=True)
+class Point:
+    weights: Shared
+    value: Shared
+    gradient: Shared
+    chances: Shared  # of the training rows
+    train_loss: Shared
+    validation_loss: Shared | None
+
+
+@dataclass(frozen=True)
+class Objective:
+    context: Context
+    columns: Columns  # the training rows, then the validation rows
+    coarse: Columns | None  # the training rows, with few enough bits for a product of three
+    labels: Shared
+    penalty: Masked
+    reach: float  # of a row's absolute values, summed over the parties
+
+    @classmethod
+    async def share(cls, context: Context) -> Self:
+        engine, plan, layout = context.engine, context.plan, context.layout
+        reaches = {p: max(training_reach(plan.train, width), _VALIDATION_REACH) for p, width in plan.widths.items()}
+        reach, rows = 1.01 * sum(reaches.values()), ceil_log2(plan.train)
+
+        def values(party: str, block: slice) -> np.ndarray:
+            return pulled_in(context.fitted_rows(party, block), reaches[party])
+
+        bits = min(22, ROOM - 2 - WEIGHT_BITS - ceil_log2(WEIGHT_REACH * reach), (ROOM - 8 - rows) // 2)
+        columns = await Columns.share(engine, layout, values, rows=plan.train + plan.validation, bits=bits, bound=reach)
+        coarse = None
+        if layout.width * plan.outputs <= DENSE_UNKNOWNS:
+            bits = (ROOM - 1 - rows - _CURVATURE_BITS) // 2
+            coarse = await Columns.share(engine, layout, values, rows=plan.train, bits=bits, bound=reach)
+        penalties = [
+            engine.input(p, lambda p=p: context.own[p].input_map.penalty, (width,), bits=_PENALTY_BITS, bound=1)  # type: ignore[misc]
+            for p, width in ((party, plan.widths[party]) for party in plan.parties)
+        ]
+        labels = taught_labels(context, bound=plan.label_bound, bits=label_bits(context))
+        return cls(context, columns, coarse, labels, await masked(concatenate(penalties)[:, None]), reach)
+
+    @property
+    def steepest(self) -> float:
+        """No eigenvalue of the Hessian is larger: each party's own block has none above 1."""
+        return 1.05 * (len(self.context.plan.groups) + (self.context.plan.task == "multiclass"))
+
+    def _over_rows(self, sums: Shared) -> Shared:
+        return sums.scaled(-ceil_log2(self.context.plan.train))
+
+    async def at(self, weights: Shared) -> Point:
+        engine, plan = self.context.engine, self.context.plan
+        train, validation = slice(0, plan.train), slice(plan.train, None)
+        # The errors' mean square is at most this. In regression, no step raises it above the labels' own.
+        spread = 2 if plan.task == "regression" else plan.label_bound + (plan.label_epsilon is not None) + 0.01
+        bits = min(24, ROOM - self.columns.bits - ceil_log2(1.1 * spread) - ceil_log2(plan.train))
+        outcomes = []
+        for rows in blocks(len(self.columns), BLOCK_CELLS // plan.outputs):
+            margins = (await self.columns[rows].times(weights)).within(self.reach * WEIGHT_REACH)
+            if plan.task == "regression":
+                margins = await clamp(margins, -4 * plan.label_bound, 4 * plan.label_bound)
+            outcomes.append(await judge(plan.task, margins, self.labels[rows], bits, FINE))
+        chances, errors, losses = (
+            concatenate([getattr(outcome, name) for outcome in outcomes]) for name in ("predicted", "errors", "losses")
+        )
+
+        async def slope() -> Shared:
+            sums = await self.columns[train].premultiplied((await rounded(errors[train], bits)).T)
+            # By the Cauchy-Schwarz inequality.
+            return await rounded(self._over_rows(sums).T.within(1.05 * spread), GRADIENT_BITS + 8)
+
+        async def penalty() -> tuple[Shared, Shared]:
+            pull = await rounded(await self._pull(weights), GRADIENT_BITS)
+            return pull, await total(await multiply(await shortened(pull, 32), weights))
+
+        parts = [losses[train], losses[validation]] if plan.validation else [losses[train]]
+        data, (pull, stretch), (loss, *held_out) = await engine.together(
+            slope(), penalty(), engine.each(summed([part]) for part in parts)
+        )
+        halves = [self._over_rows(loss).scaled(-(plan.task == "regression")), stretch.scaled(-1)]
+        gradient, halves = await engine.together(
+            rounded(await clamp(data + pull, -1, 1), GRADIENT_BITS), engine.each(rounded(half, 22) for half in halves)
+        )
+        return Point(weights, halves[0] + halves[1], gradient, chances[train], loss, held_out[0] if held_out else None)
+
+    async def _pull(self, weights: Shared) -> Shared:
+        """Return the penalty's gradient. The softmax ignores a shift of all classes, so that is penalised too."""
+        pull = await multiply(self.penalty, weights)
+        if self.context.plan.task != "multiclass":
+            return pull
+        return pull + weights.sum(1, keepdims=True).scaled(-ceil_log2(weights.shape[1]))
+
+    async def hessian(self, point: Point) -> Shared:
+        """Return it over the flattened weights, from one weighted Gram matrix for each pair of outputs."""
+        engine, plan, coarse = self.context.engine, self.context.plan, self.coarse
+        assert coarse is not None
+        width, outputs = point.weights.shape
+        first, second = np.triu_indices(outputs) if plan.task == "multiclass" else np.diag_indices(outputs)
+        if plan.task == "regression":
+            curvatures = engine.constant(np.ones((1, plan.train)), _CURVATURE_BITS)
+        else:
+            chances = await masked(point.chances.T)
+            products = chances.value[first] * (first == second)[:, None] - await multiply(
+                chances[first], chances[second]
+            )
+            curvatures = await rounded(products.within(0.26), _CURVATURE_BITS)
+        sums = engine.zeros((len(first) * width, width))
+        for rows in blocks(plan.train, _HESSIAN_CELLS // (len(first) * width)):
+            weighted = await coarse[rows].weighted(curvatures[:, rows])
+            sums += await coarse[rows].premultiplied(weighted.reshape(len(first) * width, -1))
+        grams = (await rounded(self._over_rows(sums).within(1.05), 40)).reshape(len(first), width, width)
+        places = np.full((outputs, outputs), len(first))
+        places[first, second] = places[second, first] = np.arange(len(first))
+        whole = concatenate([grams, engine.zeros((1, width, width))])[places].transpose(2, 0, 3, 1)
+        penalty = self.penalty.value.broadcast(width, outputs).reshape(-1, 1) * np.eye(width * outputs)
+        shifts = np.kron(np.eye(width), np.ones((outputs, outputs))) * (plan.task == "multiclass")
+        return whole.reshape(width * outputs, -1) + penalty + np.ldexp(shifts, -ceil_log2(outputs))
+
+    async def curved(self, curvatures: Masked, direction: Shared) -> Shared:
+        """Return the Hessian times a `direction` no longer than 3.1, without forming it."""
+        engine, plan = self.context.engine, self.context.plan
+        # A row's squares add up to at most N at each party, and so do a column's.
+        length = 3.2 * math.sqrt(len(plan.groups) * 2.0 ** ceil_log2(plan.train))
+        direction = await rounded(direction, min(direction.bits, ROOM - 1 - self.columns.bits - ceil_log2(length)))
+        bits = ROOM - 1 - self.columns.bits - ceil_log2(plan.train) - ceil_log2(3.2 * self.steepest)
+        sums = engine.zeros(direction.T.shape)
+        for rows in blocks(plan.train, 8 * BLOCK_CELLS // plan.outputs):
+            moves = (await self.columns[rows].times(direction)).within(length)
+            if plan.task != "regression":
+                moves = await shortened(moves, ROOM - 3 - curvatures.value.width)
+                if plan.task == "multiclass":
+                    mean = (await dot(curvatures[rows], moves, 1)).within(1.02 * length)
+                    moves -= (await rounded(mean, moves.bits))[:, None]
+                moves = await multiply(curvatures[rows], moves)
+            sums += await self.columns[rows].premultiplied((await rounded(moves, min(bits, 30))).T)
+        parts = self._over_rows(sums).T.within(3.2 * self.steepest), await self._pull(direction)
+        return stack(await engine.each(rounded(part.within(3.2 * self.steepest), 32) for part in parts)).sum(0)
+
+    async def curvatures(self, point: Point) -> Masked:
+        """Return what `curved` needs of a point: p(1 − p), or in multiclass p itself."""
+        chances = point.chances
+        if self.context.plan.task == "regression":
+            return await masked(chances[:0])
+        if self.context.plan.task != "multiclass":
+            factor = await masked(chances)
+            chances = await rounded((chances - await multiply(factor, factor)).within(0.26), chances.bits)
+        return await masked(chances)
+
+    async def mean_square_move(self, step: Shared) -> Shared:
+        """Return the mean square of what `step` does to the margins, each of which counts as at most 8."""
+        plan, squares = self.context.plan, []
+        for rows in blocks(plan.train, 8 * BLOCK_CELLS // plan.outputs):
+            moves = (await self.columns[rows].times(step)).within(self.reach * WEIGHT_REACH)
+            factor = await masked(await rounded(await clamp(moves, -8, 8), 12))
+            squares.append((await dot(factor, factor, 0)).sum())
+        return self._over_rows(await total(concatenate(squares)))

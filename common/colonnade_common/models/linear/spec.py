@@ -1,0 +1,17 @@
+"""What a linear model opens."""
+
+from colonnade_common.models.linear.settings import LinearSettings
+from colonnade_common.models.spec import ALWAYS, Spec
+from colonnade_common.shares.disclosure import Opening
+
+COEFFICIENTS = Opening("coefficients", "owner", "the coefficients of its own columns")
+
+LINEAR = Spec(
+    name="linear",
+    folder="linear",
+    title="Linear model",
+    plural="Linear models",
+    step="Iteration",
+    settings=LinearSettings,
+    opens=(*ALWAYS, COEFFICIENTS),
+)

@@ -1,0 +1,103 @@
+"""Each task's loss and its gradient, on shares. Arrays are rows × outputs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from colonnade_common.arrays import Floats
+from colonnade_common.config.job import Task
+from colonnade_common.config.network import SERVER
+from colonnade_common.models.program import Context
+from colonnade_common.models.spec import LOSS
+from colonnade_common.shares.comparisons import rounded, shortened, total
+from colonnade_common.shares.functions import sigmoid_and_softplus, softmax
+from colonnade_common.shares.polynomials import Precision
+from colonnade_common.shares.products import multiply, square
+from colonnade_common.shares.ring import ROOM, WIDE, Ring
+from colonnade_common.shares.values import Shared, concatenate
+
+_QUANTITY_BITS, _RESPONSE_BITS = 22, 12
+
+
+@dataclass(frozen=True)
+class Outcome:
+    predicted: Shared  # probabilities, or in regression the margins
+    errors: Shared  # the gradient of each row's loss; in regression, half of it
+    losses: Shared  # with one column in multiclass
+
+
+async def predict(task: Task, margins: Shared, bits: int, precision: Precision) -> tuple[Shared, Shared]:
+    """Return the probabilities, and the logarithm of their normaliser."""
+    if task == "multiclass":
+        return await softmax(await shortened(margins, ROOM - 3), bits, precision)
+    return await sigmoid_and_softplus(margins, bits, precision)
+
+
+async def judge(task: Task, margins: Shared, labels: Shared, bits: int, precision: Precision) -> Outcome:
+    """The loss is cross-entropy, or in regression the squared error."""
+    engine = margins.engine
+    if task == "regression":
+        errors = await rounded(margins, labels.bits) - labels
+        return Outcome(margins, errors, await square(await shortened(await rounded(errors, errors.bits, WIDE), 30)))
+
+    async def labelled() -> Shared:
+        room = 8 * margins.ring.itemsize - 2 - labels.width
+        spare = labels.shape[1].bit_length() if task == "multiclass" else 0
+        coarse = await shortened(margins, room - spare - 2) if labels.bits or spare else margins
+        products = await multiply(coarse, labels)
+        return products.sum(1, keepdims=True) if task == "multiclass" else products
+
+    (chances, normaliser), hit = await engine.together(predict(task, margins, bits, precision), labelled())
+    if hit.bits != normaliser.bits:
+        common = min(hit.bits, normaliser.bits)
+        hit, normaliser = await engine.together(rounded(hit, common), rounded(normaliser, common))
+    return Outcome(chances, chances - labels, normaliser - hit)
+
+
+def label_bits(context: Context) -> int:
+    if context.plan.task == "regression":
+        return _QUANTITY_BITS
+    return 0 if context.plan.label_epsilon is None else _RESPONSE_BITS
+
+
+def taught_labels(context: Context, *, bound: float, bits: int, ring: Ring = WIDE) -> Shared:
+    """Return the labels of the training rows and then of the validation rows, where an outlier is cut to `bound`."""
+    plan = context.plan
+
+    def values() -> Floats:
+        train, validation, _ = context.server_labels.taught
+        return np.vstack([train, validation.clip(-bound, bound)])
+
+    shape = plan.train + plan.validation, plan.outputs
+    return context.engine.input(SERVER, values, shape, bits=bits, bound=bound, ring=ring)
+
+
+async def summed(losses: list[Shared]) -> Shared:
+    joined = concatenate([part.reshape(-1) for part in losses])
+    return await total(await rounded(joined, joined.bits, WIDE))
+
+
+async def record_losses(context: Context, train: Shared, validation: Shared | None, *, offset: float = 0) -> None:
+    """Open the sums of the losses to the server, which adds their means to its curve."""
+    engine, plan = context.engine, context.plan
+    sums = {"train_loss": (train, plan.train)}
+    if validation:
+        sums["validation_loss"] = validation, plan.validation
+    opened = await engine.each(engine.open(value, to=SERVER, what=LOSS) for value, _ in sums.values())
+    if context.labels:
+        factor = context.labels.unit**2 / (plan.outputs if plan.task == "multilabel" else 1)
+        means = {
+            name: factor * float(value[0]) / rows + offset
+            for (name, (_, rows)), value in zip(sums.items(), opened, strict=True)
+            if value is not None
+        }
+        context.progress.curve.append({"step": len(context.progress.curve) + 1, **means})
+
+
+def prior_margins(task: Task, labels: Floats) -> Floats:
+    """Return the best constant margin for each output."""
+    mean: Floats = labels.mean(axis=0, dtype=np.float64)
+    if task == "regression":
+        return mean
+    share = np.clip(mean, 1e-6, 1 - 1e-6)
+    return np.log(share) - np.log(share).mean() if task == "multiclass" else np.log(share / (1 - share))

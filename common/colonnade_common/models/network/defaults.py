@@ -1,0 +1,63 @@
+"""Settings that fit the table's shape. docs/network.md says how they were chosen."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from colonnade_common.models.network.settings import SplitnnSettings
+
+# On shares a step costs rounds, so a sealed job takes few and large ones.
+_STEPS = {"sealed": 300, "open": 1500}
+_RATES = {"sealed": 0.02, "open": 0.01}
+_BATCH, _LARGEST_BATCH, _LONG_TABLE = 256, 2048, 100_000
+_WIDTH, _WIDEST = 64, 256
+_NARROW_INPUT = 64
+_DECAY = 3.0
+
+
+@dataclass(frozen=True)
+class Training:
+    """`SplitnnSettings` with nothing left out."""
+
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    schedule: Literal["constant", "cosine"]
+    head: list[int]
+
+    def rate(self, progress: float) -> float:
+        """Return the step size once this share of the training is done."""
+        if self.schedule == "constant":
+            return self.learning_rate
+        # (1 + cos πt) / 2 by Taylor's series. Parties must agree on it, and `math.cos` may differ by platform.
+        angle = math.pi * progress / 2
+        cosine = 1.0
+        for k in range(16, 0, -2):
+            cosine = 1 - cosine * angle * angle / (k * (k - 1))
+        return self.learning_rate * cosine * cosine
+
+
+def width(outputs: int) -> int:
+    """Return the units of a default hidden layer."""
+    return min(max(_WIDTH, 8 * math.ceil(outputs / 3)), _WIDEST)
+
+
+def training(settings: SplitnnSettings, *, rows: int, columns: int, outputs: int, protection: str) -> Training:
+    batch = settings.batch_size
+    if batch is None:
+        wanted = min(_BATCH * max(1, rows // _LONG_TABLE), _LARGEST_BATCH)
+        batch = -(-rows // -(-rows // wanted))  # of equal sizes
+    # With its own rate, an open job is the one that the papers describe.
+    as_published = protection == "open" and settings.learning_rate is not None
+    steps = _STEPS[protection] * (2 if rows > _LONG_TABLE else 1)
+    return Training(
+        epochs=settings.epochs or max(round(steps / -(-rows // batch)), 1),
+        batch_size=batch,
+        learning_rate=settings.learning_rate or _RATES[protection] * math.sqrt(min(_NARROW_INPUT / max(columns, 1), 1)),
+        weight_decay=(0 if as_published else min(_DECAY / rows, 1))
+        if settings.weight_decay is None
+        else settings.weight_decay,
+        schedule=settings.schedule or ("constant" if as_published else "cosine"),
+        head=[width(outputs)] if settings.head is None else settings.head,
+    )

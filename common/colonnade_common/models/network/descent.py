@@ -1,0 +1,219 @@
+"""Training on shares, by the sign of Nesterov's momentum. It opens the loss to the server, and whether to stop.
+
+A step of fixed length needs no division and bounds every weight in advance, and it learns about as fast as Adam.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from colonnade_common.arrays import Floats, blocks
+from colonnade_common.config.network import SERVER
+from colonnade_common.data.partition import Partition
+from colonnade_common.models.losses import judge, predict, prior_margins, record_losses, summed, taught_labels
+from colonnade_common.models.network.defaults import Training
+from colonnade_common.models.network.inputs import REACH
+from colonnade_common.models.network.layers import Network
+from colonnade_common.models.program import Context
+from colonnade_common.seeds import derive, shuffled
+from colonnade_common.shares.columns import Columns
+from colonnade_common.shares.comparisons import clamp, negative, rounded, shortened
+from colonnade_common.shares.polynomials import COARSE
+from colonnade_common.shares.products import multiply, number, where
+from colonnade_common.shares.values import Shared, concatenate, stack
+
+INPUT_BITS, WEIGHT_BITS = 9, 16
+CELLS = 1 << 18  # rows × units of a pass outside the training steps
+_ERROR_BITS, _GRADIENT_BITS = 12, 28
+_WEIGHT_REACH, _GRADIENT_REACH, _ERROR_REACH, _CLASS_WEIGHT_REACH = 8.0, 2.0**26, 8.0, 256.0
+
+
+@dataclass(frozen=True)
+class _State:
+    weights: Shared
+    momentum: Shared
+    best: Shared
+
+
+async def descend(context: Context, training: Training) -> tuple[dict[str, Shared], int]:
+    """Return the model, and the number of epochs."""
+    engine, plan = context.engine, context.plan
+    trainer = await Trainer.start(context, training)
+    state = _State(**context.shares) if context.shares else trainer.first_state()
+    epoch = plan.step
+    while epoch < training.epochs and not await context.has_stalled(epoch):
+        state, loss = await trainer.epoch(state, epoch)
+        epoch += 1
+        await record_losses(context, loss, await trainer.validation_loss(state.weights), offset=trainer.offset)
+        if plan.patience:
+            # Only the server knows whether this epoch is the best so far.
+            better = engine.input_bits(SERVER, lambda epoch=epoch: context.best_step() == epoch, (1,))  # type: ignore[misc]
+            best = state.best + await where(better, state.weights - state.best)
+            state = replace(state, best=trainer.bounded(best))
+        await context.progress.step_done(epoch, training.epochs, vars(state).copy)
+    return {"weights": state.best if plan.patience else state.weights, "prior": trainer.prior}, epoch
+
+
+@dataclass(frozen=True)
+class Trainer:
+    context: Context
+    training: Training
+    network: Network
+    columns: Columns  # the training rows, then the validation rows
+    labels: Shared
+    row_weights: Shared | None
+    prior: Shared
+
+    @classmethod
+    async def start(cls, context: Context, training: Training) -> "Trainer":
+        engine, plan = context.engine, context.plan
+        rows = plan.train + plan.validation
+        columns = await Columns.share(
+            engine, context.layout, context.fitted_rows, rows=rows, bits=INPUT_BITS, bound=REACH
+        )
+
+        def fitted(parts: Partition[Floats] | None) -> Floats:
+            assert parts is not None
+            return np.vstack([parts.train, parts.validation])
+
+        if plan.task == "regression":
+            labels = taught_labels(context, bound=plan.label_bound, bits=_ERROR_BITS)
+        else:
+            # Under `label_epsilon` these are the responses themselves.
+            shape = rows, plan.outputs
+            labels = engine.input(SERVER, lambda: fitted(context.server_labels.taught) > 0.5, shape, bits=0, bound=1)
+        row_weights = None
+        if plan.weighted:
+            row_weights = engine.input(
+                SERVER,
+                lambda: fitted(context.server_labels.weights).clip(max=_CLASS_WEIGHT_REACH),
+                (rows, 1 if plan.task == "multiclass" else plan.outputs),
+                bits=10,
+                bound=_CLASS_WEIGHT_REACH,
+            )
+        prior = engine.input(SERVER, lambda: _prior(context), (plan.outputs,), bits=WEIGHT_BITS, bound=32)
+        return cls(context, training, Network(plan, training.head), columns, labels, row_weights, prior)
+
+    @property
+    def _batches(self) -> list[slice]:
+        return list(blocks(self.context.plan.train, self.training.batch_size))
+
+    @property
+    def _travel(self) -> float:
+        """No weight moves further in all of training. Each step's size is rounded."""
+        training = self.training
+        mean_rate = training.learning_rate * (0.5 if training.schedule == "cosine" else 1) + 2.0**-WEIGHT_BITS
+        return training.epochs * len(self._batches) * mean_rate + training.learning_rate
+
+    def bounded(self, weights: Shared) -> Shared:
+        """Weights start within 1. If they could pass twice their reach, they are cut back to it in time."""
+        return replace(weights, bound=min(1 + self._travel, 2 * _WEIGHT_REACH + 1)).checked()
+
+    def first_state(self) -> _State:
+        context, size = self.context, self.network.size
+
+        def drawn() -> Floats:
+            return self.network.first_weights(derive(context.server_labels.seed, "weights"))
+
+        weights = self.bounded(context.engine.input(SERVER, drawn, (size,), bits=WEIGHT_BITS, bound=1))
+        return _State(weights, context.engine.zeros((size,), _GRADIENT_BITS), weights)
+
+    async def epoch(self, state: _State, epoch: int) -> tuple[_State, Shared]:
+        """Pass over the training rows once, and return the loss that they had on the way."""
+        batches, losses = self._batches, []
+        batches = [batches[place] for place in shuffled(len(batches), self.context.plan.seed, "epoch", epoch)]
+        between_cuts = max(int(_WEIGHT_REACH / (self.training.learning_rate + 2.0**-WEIGHT_BITS)), 1)
+        for step, rows in enumerate(batches, epoch * len(batches)):
+            gradient, loss = await self.gradient(state.weights, rows)
+            state = await self._update(
+                state, gradient, self.training.rate(step / (self.training.epochs * len(batches)))
+            )
+            if self._travel > 2 * _WEIGHT_REACH and (step + 1) % between_cuts == 0:
+                state = replace(state, weights=self.bounded(await clamp(state.weights, -_WEIGHT_REACH, _WEIGHT_REACH)))
+            losses.append(loss)
+        return state, await self._summed(losses, batches)
+
+    async def gradient(self, weights: Shared, rows: slice) -> tuple[Shared, Shared]:
+        """Return the gradient of the sum of these rows' losses, and each row's loss."""
+        margins, backward = await self.network.forward(weights, self.columns[rows])
+        errors, losses = await self._judge(margins + self.prior, rows)
+        if self.row_weights:
+            errors = await multiply(errors, self.row_weights[rows])
+
+        async def common(piece: Shared) -> Shared:
+            return await rounded(await clamp(piece, -_GRADIENT_REACH, _GRADIENT_REACH), _GRADIENT_BITS)
+
+        gradient = concatenate(await weights.engine.each(map(common, await backward(errors))))
+        decay = self.training.weight_decay * (rows.stop - rows.start) * self.network.decayed()
+        return gradient + weights.times(decay, _GRADIENT_BITS - WEIGHT_BITS), losses
+
+    async def _update(self, state: _State, gradient: Shared, rate: float) -> _State:
+        # With a momentum of 7/8, the sum of all past gradients is at most 8 times the largest.
+        momentum = (state.momentum * 7).scaled(-3) + gradient
+        ahead = (momentum * 7).scaled(-3) + gradient
+        upwards, momentum = await gradient.engine.together(_negative_number(ahead), rounded(momentum, _GRADIENT_BITS))
+        step = (upwards * 2 - 1).within(1).times(rate, WEIGHT_BITS)
+        return _State(self.bounded(state.weights + step), momentum.within(8.01 * gradient.bound), state.best)
+
+    async def validation_loss(self, weights: Shared) -> Shared | None:
+        plan, losses = self.context.plan, []
+        size = CELLS // max(layer.outputs for layer in self.network.layers)
+        parts = [slice(plan.train + rows.start, plan.train + rows.stop) for rows in blocks(plan.validation, size)]
+        for rows in parts:
+            margins, _ = await self.network.forward(weights, self.columns[rows])
+            losses.append((await self._judge(margins + self.prior, rows))[1])
+        return await self._summed(losses, parts) if parts else None
+
+    async def _summed(self, losses: list[Shared], parts: list[slice]) -> Shared:
+        if self.row_weights is None:
+            return await summed(losses)
+        weights = concatenate([self.row_weights[rows] for rows in parts])
+        return await summed([await multiply(await shortened(concatenate(losses), 40), weights)])
+
+    async def _judge(self, margins: Shared, rows: slice) -> tuple[Shared, Shared]:
+        plan, labels = self.context.plan, self.labels[rows]
+        if plan.label_epsilon is not None:
+            return await self._judge_responses(margins, labels)
+        outcome = await judge(plan.task, margins, labels, _ERROR_BITS, COARSE)
+        if plan.task == "regression":
+            return await clamp(outcome.errors, -_ERROR_REACH, _ERROR_REACH), outcome.losses
+        return outcome.errors.within(1.01), outcome.losses
+
+    async def _judge_responses(self, margins: Shared, responses: Shared) -> tuple[Shared, Shared]:
+        """The likelihood of randomised responses, given the network's probabilities of the true labels.
+
+        Cross-entropy on unbiased labels has the same optimum in expectation, but a network finds that it has no floor.
+        A response is e^ε times as likely when it is the truth, so it adds ε to that class's margin.
+        """
+        task, epsilon = self.context.plan.task, self._epsilon
+        evidence = (responses if task == "multiclass" else responses * 2 - 1).times(epsilon, WEIGHT_BITS)
+        chances, normalisers = await predict(task, stack([margins, margins + evidence]), _ERROR_BITS, COARSE)
+        losses = await shortened(normalisers[0], 50) - await shortened(normalisers[1], 50)
+        if task != "multiclass":
+            losses += (responses - 1).times(epsilon, WEIGHT_BITS)
+        return (chances[0] - chances[1]).within(1.01), losses
+
+    @property
+    def _epsilon(self) -> float:
+        plan = self.context.plan
+        return (plan.label_epsilon or 0) / (plan.outputs if plan.task == "multilabel" else 1)
+
+    @property
+    def offset(self) -> float:
+        """The constant in the responses' loss, which the server adds by itself."""
+        plan = self.context.plan
+        choices = plan.outputs if plan.task == "multiclass" else 2
+        return 0 if plan.label_epsilon is None else math.log(choices + math.expm1(self._epsilon))
+
+
+async def _negative_number(values: Shared) -> Shared:
+    return await number(await negative(values))
+
+
+def _prior(context: Context) -> Floats:
+    labels, task = context.server_labels, context.plan.task
+    if labels.weights is None:
+        return prior_margins(task, labels.taught.train)
+    weights = labels.weights.train
+    return prior_margins(task, labels.taught.train * weights / weights.mean(axis=0))

@@ -1,0 +1,114 @@
+"""The split network on shares. Every layer that learns from labels is shared, and so are embeddings and gradients."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from colonnade_common.arrays import Array, Floats
+from colonnade_common.config.network import SERVER
+from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.models.network import defaults
+from colonnade_common.models.network.descent import CELLS, INPUT_BITS, descend
+from colonnade_common.models.network.inputs import REACH, Clipping
+from colonnade_common.models.network.layers import Network
+from colonnade_common.models.network.settings import SplitnnSettings
+from colonnade_common.models.plan import Forecast, Plan
+from colonnade_common.models.program import Context, Fit
+from colonnade_common.shares.columns import MEMORY_BYTES, Columns, Layout
+from colonnade_common.shares.values import Shared
+from colonnade_common.storage.state import State
+
+REMEDY = "Use narrower layers, a smaller batch_size or fewer epochs under [splitnn]."
+# Bytes on a link, as measured: for each row of a step at a hidden unit and at an output, and for each weight.
+_UNIT_BYTES, _OUTPUT_BYTES, _WEIGHT_BYTES = 90, 600, 90
+
+
+def _training(plan: Plan) -> defaults.Training:
+    settings, columns = SplitnnSettings.model_validate(plan.settings), Layout(plan.groups, plan.widths).width
+    return defaults.training(settings, rows=plan.train, columns=columns, outputs=plan.outputs, protection="sealed")
+
+
+def complete(settings: SplitnnSettings, plan: Plan) -> SplitnnSettings:
+    return settings.model_copy(update=asdict(_training(plan)))
+
+
+def label_unit(centred: Floats) -> float:
+    return float(centred.std())
+
+
+def fit_inputs(settings: SplitnnSettings, train: Floats, *, at_server: bool, privacy: ColumnPrivacy) -> Clipping:
+    return Clipping.fit(train, privacy if settings.frozen else None)
+
+
+def load_inputs(state: State) -> Clipping:
+    return Clipping.from_state(state)
+
+
+def forecast(plan: Plan) -> Forecast:
+    training = _training(plan)
+    network, width = Network(plan, training.head), sum(plan.widths.values())
+    units = sum(layer.outputs for layer in network.layers)
+    per_row = _UNIT_BYTES * units + _OUTPUT_BYTES * plan.outputs
+    if plan.program != "fit":
+        scored = plan.validation + plan.test * (len(plan.groups) if plan.program == "evaluate" else 1)
+        return Forecast(
+            scoring_rows(plan) * (2 * per_row + 16 * width) + 80 * network.size, scored * (per_row + 8 * width)
+        )
+    matrix, batch = 8 * (plan.train + plan.validation) * width, min(training.batch_size, plan.train)
+    disk, steps = matrix if matrix > MEMORY_BYTES else 0, training.epochs * -(-plan.train // batch)
+    return Forecast(
+        memory=4 * per_row * batch + 400 * network.size + 200 * CELLS + matrix - disk + 40 * plan.train * plan.outputs,
+        traffic=matrix
+        + training.epochs * per_row * (plan.train + plan.validation)
+        + steps * _WEIGHT_BYTES * network.size,
+        disk=disk,
+    )
+
+
+async def fit(context: Context) -> Fit:
+    plan, training = context.plan, _training(context.plan)
+    shares, epochs = await descend(context, training)
+    widths = {party: plan.layers.get(party, [plan.widths[party]])[-1] for party in plan.parties}
+    summaries: dict[str, dict[str, Any]] = {party: {"width": widths[party]} for party in context.own}
+    if context.labels:
+        summaries[SERVER] = {
+            "epochs": epochs,
+            "best_epoch": context.best_step() if plan.patience else None,
+            "steps": epochs * -(-plan.train // training.batch_size),
+            "widths": {party: width for party, width in widths.items() if party != SERVER},
+        }
+    return Fit({**shares}, summaries)
+
+
+def client_summary(inputs: Clipping, own: dict[str, Any]) -> dict[str, Any]:
+    return {**own, "privacy": inputs.noise.summary()} if inputs.noise else own
+
+
+def scoring_rows(plan: Plan) -> int:
+    widest = max(layer.outputs for layer in Network(plan, _training(plan).head).layers)
+    return max(1, min(CELLS // widest, 16 * CELLS // max(sum(plan.widths.values()), 1)))
+
+
+async def margins(
+    context: Context, inputs: Callable[[str], Array], rows: int, without: Sequence[Sequence[str]]
+) -> list[Shared]:
+    network = Network(context.plan, _training(context.plan).head)
+    columns = await Columns.share(
+        context.engine,
+        context.layout,
+        lambda party, block: inputs(party)[block],
+        rows=rows,
+        bits=INPUT_BITS,
+        bound=REACH,
+    )
+    # Inputs are centred, so their average is zero.
+    variants = [columns, *(columns.zeroed(group) for group in without)]
+    return [(await network.forward(context.shares["weights"], own))[0] + context.shares["prior"] for own in variants]
+
+
+def upgrade(state: State, *, at_server: bool, site_key: Callable[[], bytes]) -> State:
+    """A network of format 1 stays an open one, to which its sites agreed in training."""
+    old = state["model"]
+    # Its encoders' default layers were this wide.
+    model = {**old, "layout": {**old["layout"], "width": 32}} if at_server else {**old, "width": 32}
+    return {**state, "protection": "open", "inputs": None, "model": model}

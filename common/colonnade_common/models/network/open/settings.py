@@ -1,0 +1,21 @@
+"""What the server tells the clients of an open network, with every default filled in."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from colonnade_common.config.base import Settings
+from colonnade_common.config.encoders import MAX_WIDTH
+from colonnade_common.models.network.settings import Codec
+
+
+class SharedTraining(Settings):
+    epochs: int = Field(ge=1, le=100_000)
+    batch_size: int = Field(ge=1, le=16_384)
+    learning_rate: float = Field(gt=0, le=1)
+    weight_decay: float = Field(0, ge=0, le=1)
+    schedule: Literal["constant", "cosine"] = "constant"
+    codec: Codec = "float32"
+    pipeline: int = Field(0, ge=0, le=64)
+    frozen: bool = False
+    width: int = Field(32, ge=2, le=MAX_WIDTH)  # of an encoder's default layers

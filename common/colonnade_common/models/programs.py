@@ -1,0 +1,47 @@
+"""The programs that a plan can name. Every party, the helper too, starts them here."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from colonnade_common.link.link import Link
+from colonnade_common.models import SPECS, evaluation
+from colonnade_common.models.plan import Forecast, Plan
+from colonnade_common.models.program import Context
+from colonnade_common.models.selection import program as selection
+from colonnade_common.models.selection.spec import OPENS
+from colonnade_common.shares.disclosure import Opening
+from colonnade_common.wire.shares_pb2 import Program
+
+# What a program raises when a plan is within its limits, but is none that a server of this release would make.
+NONSENSE = (ArithmeticError, IndexError, KeyError, TypeError, ValueError)
+
+
+def read_plan(message: Program, server: Link) -> Plan:
+    try:
+        plan = Plan.model_validate_json(message.plan)
+        forecast(plan)
+    except (ValidationError, *NONSENSE):
+        raise server.violation("a plan that this release does not allow") from None
+    return plan
+
+
+def forecast(plan: Plan) -> Forecast:
+    """Return what the program would take, or refuse one that could not finish."""
+    module = selection if plan.program == "select" else SPECS[plan.model].load()
+    found = module.forecast(plan)
+    found = Forecast(found.memory + plan.stored_bytes, found.traffic, found.disk)
+    found.check(module.REMEDY)
+    return found
+
+
+def declared(plan: Plan) -> tuple[Opening, ...]:
+    return OPENS if plan.program == "select" else SPECS[plan.model].opens
+
+
+async def run(context: Context) -> Any:
+    plan = context.plan
+    programs = {"select": selection.select, "evaluate": evaluation.evaluate, "score": evaluation.score}
+    result = await programs.get(plan.program, SPECS[plan.model].load().fit)(context)
+    await context.engine.finish()
+    return result

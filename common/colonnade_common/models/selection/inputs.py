@@ -1,0 +1,55 @@
+"""A party's columns as selection sees them, and the server's targets: all centred and of length 1."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from colonnade_common.arrays import Floats, Indices
+from colonnade_common.models.linear.inputs import moments
+from colonnade_common.models.owners import rare_columns
+from colonnade_common.models.spec import RARE_ROWS
+
+
+@dataclass(frozen=True)
+class CandidateColumns:
+    """The columns of `train` that vary, less those whose staying would tell of a few rows' labels."""
+
+    train: Floats
+    mean: Floats
+    factor: Floats
+    positions: Indices
+    withheld: Indices
+
+    @classmethod
+    def of(cls, train: Floats) -> Self:
+        mean, factor = moments(train)
+        rare = rare_columns(train, RARE_ROWS)
+        positions, withheld = np.flatnonzero((factor > 0) & ~rare), np.flatnonzero((factor > 0) & rare)
+        return cls(train, mean, factor / np.sqrt(len(train)), positions, withheld)
+
+    def values(self, rows: slice, chosen: Indices) -> Floats:
+        """Return these rows of the candidates at the places `chosen`."""
+        columns = self.positions[chosen]
+        values: Floats = (self.train[rows][:, columns] - self.mean[columns]) * self.factor[columns]
+        return values.clip(-1, 1)
+
+
+def without_rare_classes(labels: Floats, *, one_hot: bool) -> Floats:
+    """A label that marks hardly any row would ask about those rows' cells, so selection does not see it."""
+    rare = rare_columns(labels, RARE_ROWS)
+    common = labels[:, ~rare].astype(np.float64)
+    if one_hot and common.size:
+        # Otherwise the other classes would add up to the rare ones.
+        common[:, common.sum(axis=0).argmax()] += labels[:, rare].sum(axis=1)
+    return common[:, ~rare_columns(common, RARE_ROWS)]
+
+
+def orthonormal_targets(labels: Floats) -> Floats:
+    """Return a basis of the centred labels: one column, or one fewer than the classes. F does not depend on which."""
+    centred: Floats = labels - labels.mean(axis=0)
+    if not centred.size:
+        return centred
+    basis, lengths, _ = np.linalg.svd(centred / np.linalg.norm(centred, axis=0), full_matrices=False)
+    targets: Floats = basis[:, lengths > 1e-5].clip(-1, 1)
+    return targets

@@ -1,0 +1,82 @@
+"""What the rest of Colonnade knows of a model: above all, what it opens and to whom."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, ClassVar, Literal, cast
+
+from colonnade_common.config.base import Settings
+from colonnade_common.shares.disclosure import Opening
+
+if TYPE_CHECKING:
+    from colonnade_common.models import ModelName
+    from colonnade_common.models.program import Model
+
+STOP = Opening("decisions", "everyone", "each decision to stop or go on")
+LOSS = Opening("loss", "server", "the loss at each epoch, iteration or round")
+SCORES = Opening("scores", "server", "the scores of the test rows, and of scored rows", in_scoring=True)
+COUNTS = Opening("metric counts", "server", "the counts and sums behind the metrics")
+ALWAYS = (STOP, LOSS, SCORES, COUNTS)
+
+# A figure about a column in which fewer rows differ from the rest would be about those rows.
+RARE_ROWS = 5
+
+
+class ModelSettings(Settings):
+    """A model's table in federation.toml."""
+
+    # Keys that stay at the server, and keys that only an open job can honour.
+    private: ClassVar[frozenset[str]] = frozenset()
+    open_only: ClassVar[frozenset[str]] = frozenset()
+
+    @property
+    def is_frozen(self) -> bool:
+        return False
+
+    @property
+    def exposes_labels(self) -> bool:
+        """Whether the server lifts the rule for a client's own statistics."""
+        return False
+
+    @property
+    def class_weights(self) -> Literal["balanced"] | dict[str, float] | None:
+        return None
+
+    def public(self) -> dict[str, object]:
+        return self.model_dump(mode="json", exclude=set(self.private), exclude_none=True)
+
+
+@dataclass(frozen=True)
+class OpenProtocol:
+    """A way to train without shares, which both sides must ask for."""
+
+    title: str
+    frozen: bool
+    opens: tuple[Opening, ...]
+    defence: str  # the key of a client's `privacy` that acts on this kind of job
+    needs_defence: bool = False  # at every client
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: "ModelName"  # in job.model, and of its table of settings
+    folder: str
+    title: str
+    plural: str
+    step: str  # what one point of its learning curve is
+    settings: type[ModelSettings]
+    opens: tuple[Opening, ...]  # in a sealed job
+    open_protocols: tuple[OpenProtocol, ...] = ()
+    raw_columns: bool = False  # it takes values as they were read, with missing cells as NaN
+    uses_encoders: bool = False  # otherwise `encoder` acts only on signals
+    takes_relay_groups: bool = False
+
+    def open_protocol(self, *, frozen: bool) -> OpenProtocol | None:
+        return next((protocol for protocol in self.open_protocols if protocol.frozen == frozen), None)
+
+    def openings(self, protection: str, *, frozen: bool) -> tuple[Opening, ...]:
+        protocol = self.open_protocol(frozen=frozen)
+        return protocol.opens if protocol and protection == "open" else self.opens
+
+    def load(self) -> "Model":
+        # On demand, because the engine takes half a second to import.
+        return cast("Model", import_module(f"colonnade_common.models.{self.folder}.model"))

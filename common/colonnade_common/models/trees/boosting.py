@@ -1,0 +1,192 @@
+"""Second-order boosting, as in XGBoost. It opens the loss to the server, and to everyone whether to stop."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from colonnade_common.arrays import Mask, blocks
+from colonnade_common.config.network import SERVER
+from colonnade_common.models.losses import judge, label_bits, prior_margins, record_losses, summed, taught_labels
+from colonnade_common.models.plan import Plan
+from colonnade_common.models.program import Context, Shares
+from colonnade_common.models.spec import STOP
+from colonnade_common.models.trees.growth import LEAF_REACH, Block, Grower, Trees, leaf_values
+from colonnade_common.models.trees.settings import TreesSettings
+from colonnade_common.seeds import derive, shuffled
+from colonnade_common.shares.columns import BitColumns, Columns
+from colonnade_common.shares.comparisons import clamp, rounded
+from colonnade_common.shares.polynomials import COARSE
+from colonnade_common.shares.products import masked, multiply, where
+from colonnade_common.shares.ring import NARROW, WIDE, Ring, ceil_log2
+from colonnade_common.shares.values import Bits, Shared, concatenate, stack
+
+BLOCK_ROWS = 32_000  # a block's sums of gradients fit 32-bit words, which halves the bytes
+TREE_CELLS = 1 << 22  # rows × leaves of the trees that grow at once
+_GRADIENT_BITS = 15
+_PRIOR_REACH = 16.0
+
+
+@dataclass(frozen=True)
+class Forest:
+    intercepts: Shared
+    trees: Trees  # round by round, one for each output
+
+
+async def boost(context: Context, settings: TreesSettings) -> Forest:
+    engine, plan = context.engine, context.plan
+    reach = _PRIOR_REACH + settings.rounds * LEAF_REACH
+    ring, bits = _margin_type(plan, reach)
+    is_quantity = plan.task == "regression"
+    labels = taught_labels(
+        context,
+        bound=8 if is_quantity else plan.label_bound,
+        bits=bits if is_quantity else label_bits(context),
+        ring=ring,
+    )
+    booster = _Booster(context, settings, labels, await _share_blocks(context))
+    intercepts = engine.input(
+        SERVER,
+        lambda: prior_margins(plan.task, context.server_labels.taught.train),
+        (plan.outputs,),
+        bits=bits,
+        bound=_PRIOR_REACH,
+        ring=ring,
+    )
+    margins, grown, done = intercepts.broadcast(*labels.shape), [], plan.step
+    if saved := context.shares:
+        margins, grown = saved["margins"], [Trees(saved["choices"], saved["leaves"], saved["gains"])]
+    derivatives, _ = await booster.assess(margins)
+    while done < settings.rounds and not await context.has_stalled(done):
+        trees, gained = await booster.add_round(done, derivatives, ring, bits)
+        margins, done = margins + gained, done + 1
+        grown.append(trees)
+        derivatives, losses = await booster.assess(margins)
+        await record_losses(context, *losses)
+        await context.progress.step_done(done, settings.rounds, partial(_checkpoint, margins, grown))
+    if plan.patience:
+        [done] = await engine.publish(engine.input(SERVER, context.best_step, (1,), bits=0, bound=done), what=STOP)
+    whole, kept = _joined(grown), slice(done * plan.outputs)
+    return Forest(intercepts, Trees(whole.choices[kept], whole.leaves[kept], whole.gains[kept]))
+
+
+def _margin_type(plan: Plan, reach: float) -> tuple[Ring, int]:
+    bits = 28 - ceil_log2(reach)
+    if bits >= 16 and plan.task in ("binary", "multilabel") and plan.label_epsilon is None:
+        return NARROW, bits
+    return WIDE, 20
+
+
+def _joined(grown: list[Trees]) -> Trees:
+    return Trees(*(concatenate([getattr(trees, name) for trees in grown]) for name in ("choices", "leaves", "gains")))
+
+
+def _checkpoint(margins: Shared, grown: list[Trees]) -> Shares:
+    return {"margins": margins, **vars(_joined(grown))}
+
+
+async def _share_blocks(context: Context) -> list[Block]:
+    engine, plan, layout = context.engine, context.plan, context.layout
+
+    def goes_left(party: str, rows: slice) -> Mask:
+        left: Mask = context.own[party].input_map.goes_left(context.fitted_rows(party, rows))
+        return left
+
+    numbers = await Columns.share(engine, layout, goes_left, rows=plan.train, bits=0, bound=1, ring=NARROW)
+    validation = (
+        slice(plan.train + rows.start, plan.train + rows.stop) for rows in blocks(plan.validation, BLOCK_ROWS)
+    )
+    return [
+        Block(
+            rows,
+            await BitColumns.share(engine, layout, partial(goes_left, rows=rows), rows=rows.stop - rows.start),
+            numbers[rows] if rows.start < plan.train else None,
+        )
+        for rows in (*blocks(plan.train, BLOCK_ROWS), *validation)
+    ]
+
+
+class _Booster:
+    def __init__(self, context: Context, settings: TreesSettings, labels: Shared, parts: list[Block]) -> None:
+        plan = context.plan
+        self._context, self._settings, self._labels, self._blocks = context, settings, labels, parts
+        self._steepest = 1.01 if plan.task == "regression" or plan.label_epsilon is None else plan.label_bound + 1.01
+        self._bits = _GRADIENT_BITS - ceil_log2(self._steepest / 1.01)
+        # Twice the diagonal bounds the softmax's whole hessian.
+        self._curviest = {"regression": 1, "multiclass": 0.51}.get(plan.task, 0.26)
+        self._grower = Grower(settings, parts, plan.train * self._steepest, plan.train * self._curviest)
+
+    async def assess(self, margins: Shared) -> tuple[list[Shared], tuple[Shared, Shared | None]]:
+        """Return outputs × (gradient, hessian) × rows for each block of training rows, and the sums of the losses."""
+        engine, plan = self._context.engine, self._context.plan
+        derivatives: list[Shared] = []
+        losses: tuple[list[Shared], list[Shared]] = [], []
+        for block in self._blocks:
+            outcomes = [
+                await judge(plan.task, margins[block.rows][rows], self._labels[block.rows][rows], self._bits, COARSE)
+                for rows in blocks(block.bits.rows, 4 * BLOCK_ROWS // plan.outputs)
+            ]
+            losses[block.numbers is None].extend(outcome.losses for outcome in outcomes)
+            if block.numbers is not None:
+                pairs = [await self._derivatives(outcome.predicted, outcome.errors) for outcome in outcomes]
+                derivatives.append(concatenate(pairs).transpose(1, 2, 0))
+        train, *validation = await engine.each(summed(part) for part in losses if part)
+        return derivatives, (train, validation[0] if validation else None)
+
+    async def _derivatives(self, predicted: Shared, errors: Shared) -> Shared:
+        engine, task = errors.engine, self._context.plan.task
+        if task == "regression":
+            gradients = await rounded(await clamp(errors, -1, 1), self._bits, NARROW)
+            return stack([gradients, engine.constant(np.ones(errors.shape), self._bits, NARROW)], 2)
+        chances = await masked(predicted.narrowed())
+        spread = (chances.value - await multiply(chances, chances)).within(0.251).scaled(task == "multiclass")
+        # A probability lies between 0 and 1, and so does a plain label.
+        gradients = errors.within(self._steepest)
+        return stack(await engine.each(rounded(value, self._bits, NARROW) for value in (gradients, spread)), 2)
+
+    async def add_round(self, done: int, derivatives: list[Shared], ring: Ring, bits: int) -> tuple[Trees, Shared]:
+        """Return a tree for each output, and what they add to the margins."""
+        plan, grown, gained = self._context.plan, [], []
+        cells = max(len(self._labels), 8 * self._context.layout.width) << self._settings.depth
+        for outputs in blocks(plan.outputs, TREE_CELLS // cells):
+            numbers = range(done * plan.outputs + outputs.start, done * plan.outputs + outputs.stop)
+            sampled = await self._sampled([block[outputs] for block in derivatives], numbers)
+            trees, lefts = await self._grower.grow(sampled, self._allowed(numbers))
+            leaves = await rounded(trees.leaves, bits, ring)
+            grown.append(Trees(trees.choices, leaves, trees.gains))
+            gained.append(concatenate([await leaf_values(left, leaves) for left in lefts], 1))
+        return _joined(grown), concatenate(gained).T
+
+    async def _sampled(self, derivatives: list[Shared], numbers: range) -> list[Shared]:
+        """Only the server knows which rows a tree uses."""
+        context, share = self._context, self._settings.subsample
+        if share == 1:
+            return derivatives
+
+        def drawn() -> list[Mask]:
+            seeds = (derive(context.server_labels.seed, "tree", number) for number in numbers)
+            return [np.random.default_rng(seed).random(context.plan.train) < share for seed in seeds]
+
+        used = context.engine.input_bits(SERVER, drawn, (len(numbers), context.plan.train))
+        return [
+            await where(used[:, None, block.rows], part) for block, part in zip(self._blocks, derivatives, strict=False)
+        ]
+
+    def _allowed(self, numbers: range) -> Bits | None:
+        """Everyone knows which columns a tree may use, and each party which candidates are theirs."""
+        context, plan = self._context, self._context.plan
+        if self._settings.colsample_bytree == 1:
+            return None
+        columns = sum(plan.columns.values())
+        ranks = np.array([shuffled(columns, plan.seed, "columns", number) for number in numbers])
+        allowed, parts, first = ranks < max(1, int(self._settings.colsample_bytree * columns)), [], 0
+
+        def candidates(party: str, first: int) -> Mask:
+            own: Mask = allowed[:, first + context.own[party].input_map.splits[:, 0]]
+            return own
+
+        for party in plan.parties:
+            shape = len(numbers), plan.widths[party]
+            parts.append(context.engine.input_bits(party, partial(candidates, party, first), shape))
+            first += plan.columns[party]
+        return concatenate(parts, 1)

@@ -1,0 +1,67 @@
+"""Trees of format 1, in which the server kept the nodes, and each party the rules of its own splits.
+
+A party's candidates become the splits that it kept, and the server's nodes become its shares: everyone else's are zero.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from colonnade_common.config.network import SERVER
+from colonnade_common.models.plan import Outline, Plan
+from colonnade_common.models.trees.inputs import NO_SPLIT
+from colonnade_common.shares.ring import ceil_log2, encode
+from colonnade_common.storage.state import State
+
+_LEAF = -1
+_BITS = 36
+
+
+def upgrade(state: State, *, at_server: bool, site_key: Callable[[], bytes]) -> State:
+    old = state["model"]
+    splits, epsilon = old["splits"], (old.get("randomised") or {}).get("epsilon")
+    if at_server:
+        splits = np.vstack([np.array([NO_SPLIT, 0, 0], np.int32), splits])
+    # The medians serve only `without`, which a scoring job does not compute.
+    bins = {**old["bins"], "medians": old["bins"]["missing_bins"]}
+    inputs = {"bins": bins, "splits": splits, "epsilon": epsilon, "key": site_key().hex() if epsilon else ""}
+    model = _server_model(state, len(splits)) if at_server else {"plan": None, "shares": None}
+    return {**state, "protection": None, "inputs": inputs, "model": model}
+
+
+def _server_model(state: State, own_width: int) -> State:
+    old, groups = state["model"], [[SERVER], *state["groups"]]
+    nodes, widths = old["trees"], [own_width, *old["references"]]
+    firsts = np.array([1, *np.cumsum(widths)[:-1]])  # the place of each party's first split
+    roots = np.cumsum(nodes["sizes"]) - nodes["sizes"]
+    # Walk down all trees together. A leaf above the last level stands for both of its children.
+    places, choices = roots[:, None], list[np.ndarray]()
+    while not choices or (nodes["party"][places] != _LEAF).any():
+        inner = nodes["party"][places] != _LEAF
+        choices.append(np.where(inner, firsts[nodes["party"][places]] + nodes["reference"][places], 0))
+        left = np.where(inner, roots[:, None] + nodes["left"][places], places)
+        places = np.stack([left, left + inner], axis=2).reshape(len(roots), -1)
+    hot = np.hstack(choices)[..., None] == np.arange(sum(widths))
+    leaves, intercepts, centre, unit = nodes["value"][places], old["intercepts"], 0.0, 1.0
+    if state["task"] == "regression":
+        centre, unit = float(intercepts[0]), 2.0 ** ceil_log2(np.abs(leaves).max() or 1)
+    values = {"leaves": leaves / unit, "intercepts": (intercepts - centre) / unit}
+    bound = 2.0 ** ceil_log2(max(16, *(np.abs(array).max() for array in values.values())))
+    bits = _BITS - ceil_log2(bound / 16)
+    by_party = {group[0]: int(width) for group, width in zip(groups, widths, strict=True)}
+    plan = Plan(
+        program="score",
+        model="trees",
+        settings={},
+        task=state["task"],
+        outputs=len(intercepts),
+        groups=groups,
+        columns=by_party,
+        widths=by_party,
+        shares={
+            "choices": Outline(shape=list(hot.shape), ring=1),
+            **{name: Outline(shape=list(v.shape), ring=64, bits=bits, bound=bound) for name, v in values.items()},
+        },
+    )
+    shares = {"choices": np.packbits(hot), **{name: encode(array, bits) for name, array in values.items()}}
+    return {"plan": plan.model_dump(), "shares": shares, "centre": centre, "unit": unit}

@@ -1,0 +1,184 @@
+"""Growing trees on shares, a level at a time. Trees are full: "no split" is one more candidate.
+
+Nobody learns a histogram, a split or which rows a node holds. Nodes are numbered level by level, left to right.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from colonnade_common.arrays import blocks
+from colonnade_common.models.trees.settings import TreesSettings
+from colonnade_common.shares.columns import BitColumns, Columns
+from colonnade_common.shares.comparisons import all_of, below, clamp, negative, rounded, shortened, truncate
+from colonnade_common.shares.functions import inverse_root
+from colonnade_common.shares.polynomials import Precision
+from colonnade_common.shares.products import Masked, both, masked, multiply, square, switch, where
+from colonnade_common.shares.ranking import arg_max
+from colonnade_common.shares.ring import NARROW, ROOM, WIDE, ceil_log2
+from colonnade_common.shares.values import Bits, Joinable, Shared, concatenate, stack
+
+LEAF_REACH = 8.0
+CANDIDATE_CELLS = 1 << 15  # nodes × candidates that are ranked at once
+_LEAST_WEIGHT = 2.0**-7  # of a child, whatever min_child_weight says
+_ROOTS = Precision(NARROW, pieces=16, degree=2, bits=7)
+_SUM_WIDTH = 29
+_GAIN_WIDTH = 40
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whether some rows go left at each candidate, as bits and, for training rows, as numbers."""
+
+    rows: slice
+    bits: BitColumns
+    numbers: Columns | None
+
+
+@dataclass(frozen=True)
+class Trees:
+    choices: Bits  # trees × inner nodes × candidates, one-hot
+    leaves: Shared  # trees × leaves
+    gains: Shared  # trees × inner nodes
+
+
+@dataclass(frozen=True)
+class Grower:
+    settings: TreesSettings
+    blocks: Sequence[Block]
+    gradient_sum: float  # no node's gradients add up to more, in absolute value
+    hessian_sum: float
+
+    async def grow(self, derivatives: Sequence[Shared], allowed: Bits | None) -> tuple[Trees, list[Bits]]:
+        """Return the trees, and for each block the rows of each inner node's left child.
+
+        `derivatives` has trees × (gradient, hessian) × rows for each block of training rows, and `allowed` the
+        candidates on which each tree may split.
+        """
+        engine, trees = derivatives[0].engine, len(derivatives[0])
+        factors = [await masked(block) for block in derivatives]
+        members = [engine.constant_bits(np.ones((trees, 1, block.bits.rows))) for block in self.blocks]
+        lefts: list[list[Bits]] = [[] for _ in self.blocks]
+        choices, totals = [], []
+        # Trees × nodes × (gradient, hessian) × candidates: the sums over the rows that would go left.
+        sums = await self._histograms(factors, None)
+        for level in range(self.settings.depth):
+            if level:
+                found = await self._histograms(factors, [left[-1] for left in lefts])
+                sums = _siblings(found, sums - found).within(found.bound)
+            coarse = await shortened(sums, _SUM_WIDTH)
+            hot = await self._choose(coarse, allowed)
+            for index, block in enumerate(self.blocks):
+                goes = await block.bits.chosen(hot.reshape(-1, hot.shape[-1]))
+                left = goes.reshape(trees, 1 << level, -1)
+                lefts[index].append(left := await both(members[index], left) if level else left)
+                members[index] = _siblings(left, members[index] ^ left)
+            choices.append(hot)
+            totals.append(coarse[..., 0])
+        last = (await where(hot[:, :, None], coarse)).sum(3).within(coarse.bound)
+        totals.append(_siblings(last, totals[-1] - last).within(coarse.bound))
+        leaves, gains = await self._leaves_and_gains(concatenate(totals, 1))
+        return Trees(concatenate(choices, 1), leaves, gains), [concatenate(left, 1) for left in lefts]
+
+    async def _histograms(self, derivatives: Sequence[Masked], members: Sequence[Bits] | None) -> Shared:
+        parts = []
+        for index, factor in enumerate(derivatives):
+            values, numbers = factor.value[:, None], self.blocks[index].numbers
+            if members:
+                values = await (await switch(members[index][:, :, None], NARROW)).times(factor[:, None])
+            assert numbers is not None
+            sums = await numbers.premultiplied(values.reshape(-1, len(numbers)))
+            parts.append((await truncate(sums, sums.bits, WIDE)).reshape(*values.shape[:3], -1))
+        return sum(parts[1:], parts[0]).within(max(self.gradient_sum, self.hessian_sum))
+
+    async def _choose(self, sums: Shared, allowed: Bits | None) -> Bits:
+        trees, nodes, _, candidates = sums.shape
+        flat, tree_of = sums.reshape(-1, 2, candidates), np.repeat(np.arange(trees), nodes)
+        chosen = [
+            await self._best(flat[part], allowed[tree_of[part]] if allowed else None)
+            for part in blocks(len(flat), CANDIDATE_CELLS // candidates)
+        ]
+        return concatenate(chosen).reshape(trees, nodes, candidates)
+
+    async def _best(self, sums: Shared, allowed: Bits | None) -> Bits:
+        """Return a one-hot row for each node's candidate of highest gain.
+
+        With A and B the children's hessians plus l2, a split's score G_L² / A + G_R² / B is G² / (A + B), which is
+        the same for all candidates, plus D² / (AB (A + B)), where D = G_L B − G_R A. So |D| / √(AB) ranks them, with
+        one root for each, and nothing cancels.
+        """
+        engine, l2 = sums.engine, self.settings.l2
+        least = max(self.settings.min_child_weight, _LEAST_WEIGHT) + l2
+        gradient, hessian = sums[:, 0].within(self.gradient_sum), sums[:, 1].within(self.hessian_sum)
+        heaviest = self.hessian_sum + l2 + 1
+        left, a, both_sides = await engine.together(
+            masked(gradient), masked(hessian + l2), masked(hessian[:, :1] + 2 * l2)
+        )
+        b = both_sides - a
+        weights = a[None].joined(b[None])
+        weights = Masked(weights.value.within(heaviest), weights.public, weights.mask)
+        product = (await multiply(a, b)).within((heaviest + l2) ** 2 / 4)
+        difference = await multiply(left, both_sides) - await multiply(left[:, :1], a)
+        difference = difference.within(self.gradient_sum * heaviest)
+        bound = 1.02 * self.gradient_sum * math.sqrt(heaviest / least)
+
+        async def size() -> Shared:
+            heavy = ~(await below(weights, [least]))[0]
+            usable = await all_of(stack([heavy[0], heavy[1], *([allowed] if allowed else [])], -1))
+            no_split = np.broadcast_to(np.arange(usable.shape[1]) == 0, usable.shape)
+            return await where((usable & ~no_split) ^ engine.constant_bits(no_split), await absolute())
+
+        async def absolute() -> Shared:
+            root_bits = 13 + max(ceil_log2(product.bound) // 2, 0)
+            coarse = await masked(
+                await rounded(difference, min(difference.bits, ROOM - 3 - root_bits - ceil_log2(bound)))
+            )
+            return (coarse.value - (await where(await negative(coarse), coarse)) * 2).within(coarse.value.bound)
+
+        roots, sizes = await engine.together(
+            inverse_root(product, least=least * least / 4, bits=13, precision=_ROOTS), size()
+        )
+        return (await arg_max((await multiply(sizes, roots)).within(bound)))[0]
+
+    async def _leaves_and_gains(self, totals: Shared) -> tuple[Shared, Shared]:
+        engine, settings, inner = totals.engine, self.settings, (1 << self.settings.depth) - 1
+        gradient, hessian = totals[..., 0].within(self.gradient_sum), totals[..., 1].within(self.hessian_sum)
+        weight = max(settings.min_child_weight, _LEAST_WEIGHT)
+        roots, heavy = await engine.together(
+            inverse_root(hessian + settings.l2, least=weight + settings.l2, bits=20), negative(hessian - weight)
+        )
+        root, kept = await engine.together(masked(await shortened(roots, 31)), where(~heavy, gradient))
+        standard = await shortened(await multiply(kept, root), 30)  # G / √(H + l2)
+
+        async def leaves() -> Shared:
+            steps = await shortened(await multiply(standard[:, inner:], root[:, inner:]), 40)
+            return await clamp(
+                steps.times(-settings.learning_rate, 19 - ceil_log2(settings.learning_rate)), -LEAF_REACH, LEAF_REACH
+            )
+
+        async def gains() -> Shared:
+            # Far beyond any real score, which is about the number of rows at the most.
+            reach = 8 * math.sqrt(self.gradient_sum)
+            scores = await shortened(await square(await clamp(standard, -reach, reach)), _GAIN_WIDTH)
+            return scores[:, 1::2] + scores[:, 2::2] - scores[:, :inner]
+
+        return await engine.together(leaves(), gains())
+
+
+def _siblings(left: Joinable, right: Joinable) -> Joinable:
+    return stack([left, right], 2).reshape(len(left), -1, *left.shape[2:])
+
+
+async def leaf_values(lefts: Bits, leaves: Shared) -> Shared:
+    """Return trees × rows: each row's leaf, from the rows of each inner node's left child.
+
+    A row gets the last leaf, plus a jump for each turn to the left: from the last leaf under that node, to the last
+    under its left child.
+    """
+    count = leaves.shape[1]
+    spans = [(count >> level, node) for level in range(count.bit_length() - 1) for node in range(1 << level)]
+    last = np.array([(node + 1) * span - 1 for span, node in spans])
+    jumps = leaves[:, last - np.array([span // 2 for span, _ in spans])] - leaves[:, last]
+    return ((await where(lefts, jumps[:, :, None])).sum(1) + leaves[:, -1:]).within(leaves.bound)

@@ -1,0 +1,170 @@
+"""Gradient-boosted trees on shares. Nobody learns a split, not even the owner of its column."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from colonnade_common.arrays import Array, Floats, Mask, blocks
+from colonnade_common.config.network import SERVER
+from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.models.owners import label_unit as open_label_unit
+from colonnade_common.models.plan import Forecast, Plan
+from colonnade_common.models.program import Context, Fit
+from colonnade_common.models.trees.boosting import BLOCK_ROWS, TREE_CELLS, boost
+from colonnade_common.models.trees.format1 import upgrade
+from colonnade_common.models.trees.growth import CANDIDATE_CELLS, Trees, leaf_values
+from colonnade_common.models.trees.inputs import Candidates
+from colonnade_common.models.trees.settings import TreesSettings
+from colonnade_common.models.trees.spec import COLUMN_GAINS, PARTY_GAINS, TREES
+from colonnade_common.shares.columns import MEMORY_BYTES, BitColumns, Columns, Layout
+from colonnade_common.shares.comparisons import shortened
+from colonnade_common.shares.products import both, where
+from colonnade_common.shares.ring import ROOM
+from colonnade_common.shares.values import Bits, Shared, concatenate, stack
+from colonnade_common.storage.state import State
+
+__all__ = ["upgrade"]
+
+REMEDY = "Lower depth, bins or rounds under [trees], or add [select]."
+_SCORED_CELLS = 1 << 22  # rows × inner nodes
+# Bytes on a link, as measured: for each row and leaf, for each candidate at each inner node, and for each row.
+_LEAF_BYTES, _CANDIDATE_BYTES, _ROW_BYTES = 20, 1100, 450
+
+
+def complete(settings: TreesSettings, plan: Plan) -> TreesSettings:
+    return settings
+
+
+def label_unit(centred: Floats) -> float:
+    """No error of a row's prediction is then likely to pass 1, at which gradients are cut."""
+    return 2 * float(np.abs(centred).max())
+
+
+def fit_inputs(settings: TreesSettings, train: Floats, *, at_server: bool, privacy: ColumnPrivacy) -> Candidates:
+    return Candidates.fit(train, most=settings.bins, epsilon=privacy.bin_epsilon, at_server=at_server)
+
+
+def load_inputs(state: State) -> Candidates:
+    return Candidates.from_state(state)
+
+
+def _sizes(plan: Plan) -> dict[str, int]:
+    leaves, candidates = 1 << TreesSettings.model_validate(plan.settings).depth, sum(plan.widths.values())
+    matrix = 4 * plan.train * candidates
+    per_tree = (plan.train + plan.validation) * (
+        _LEAF_BYTES * leaves + _ROW_BYTES
+    ) + _CANDIDATE_BYTES * leaves * candidates
+    return {"bins_bytes": matrix, "disk_bytes": matrix if matrix > MEMORY_BYTES else 0, "tree_bytes": per_tree}
+
+
+def forecast(plan: Plan) -> Forecast:
+    candidates, rows = sum(plan.widths.values()), plan.train + plan.validation
+    if plan.program != "fit":
+        nodes = int(np.prod(plan.shares["choices"].shape[:2]))
+        scored = plan.validation + plan.test * (len(plan.groups) if plan.program == "evaluate" else 1)
+        return Forecast(6 * plan.stored_bytes + 80 * max(_SCORED_CELLS, nodes), scored * (20 * nodes + candidates / 8))
+    settings, sizes = TreesSettings.model_validate(plan.settings), _sizes(plan)
+    leaves, trees = 1 << settings.depth, settings.rounds * plan.outputs
+    growing = max(TREE_CELLS, leaves * max(min(rows, BLOCK_ROWS), 8 * candidates))
+    memory = 40 * growing + 3e3 * max(CANDIDATE_CELLS, candidates) + rows * (3 * leaves + 100 * plan.outputs)
+    memory += 3 * trees * leaves * candidates + rows * candidates / 8 + sizes["bins_bytes"] - sizes["disk_bytes"]
+    return Forecast(memory, sizes["bins_bytes"] + trees * sizes["tree_bytes"], sizes["disk_bytes"])
+
+
+async def fit(context: Context) -> Fit:
+    engine, plan, spans = context.engine, context.plan, context.layout.spans
+    forest = await boost(context, TreesSettings.model_validate(plan.settings))
+    gains = await _by_candidate(forest.trees)
+    by_party = concatenate([gains[span].sum() for span in spans.values()]).within(gains.bound)
+    totals = await engine.open(by_party, to=SERVER, what=PARTY_GAINS)
+    summaries: dict[str, dict[str, Any]] = {party: {"column_gain": None} for party in context.own}
+    for party in plan.shown:
+        if (found := await _own_gains(context, party, gains[spans[party]])) is not None:
+            summaries[party]["column_gain"] = found
+    if context.labels and totals is not None:
+        summaries[SERVER] |= {
+            "rounds": len(forest.trees.leaves) // plan.outputs,
+            "gain": dict(zip(spans, (totals.clip(0) * context.labels.unit**2).tolist(), strict=True)),
+            "plan": _sizes(plan),
+        }
+    return Fit(
+        {"intercepts": forest.intercepts, "choices": forest.trees.choices, "leaves": forest.trees.leaves}, summaries
+    )
+
+
+async def _by_candidate(trees: Trees) -> Shared:
+    """Return each candidate's total gain."""
+    candidates = trees.choices.shape[-1]
+    gains = await shortened(trees.gains.reshape(-1, 1), ROOM - 2 - trees.gains.share.size.bit_length())
+    choices = trees.choices.reshape(-1, candidates)
+    parts = [(await where(choices[part], gains[part])).sum(0) for part in blocks(len(gains), (1 << 20) // candidates)]
+    # Each node has one candidate.
+    return stack(parts).sum(0).within(gains.bound * len(gains))
+
+
+async def _own_gains(context: Context, party: str, gains: Shared) -> dict[str, float] | None:
+    """Add up `party`'s gains by column, on shares, and open them there. Only it knows whose each candidate is."""
+    engine, own, columns = context.engine, context.own.get(party), context.plan.columns[party]
+
+    def belongs(_: str, block: slice) -> Mask:
+        assert own is not None
+        mask: Mask = own.input_map.splits[:, 0] == np.arange(columns)[block, None]
+        return mask
+
+    layout = Layout([[party]], context.plan.widths)
+    matrix = await Columns.share(engine, layout, belongs, rows=columns, bits=0, bound=1)
+    sums = (await matrix.times(gains[:, None])).within(gains.bound)
+    opened, unit = await engine.together(
+        engine.open(sums, to=party, what=COLUMN_GAINS), open_label_unit(context, party, COLUMN_GAINS)
+    )
+    if opened is None or own is None:
+        return None
+    return dict(zip(own.names, (opened[:, 0].clip(0) * unit**2).tolist(), strict=True))
+
+
+def client_summary(inputs: Candidates, own: dict[str, Any]) -> dict[str, Any]:
+    if inputs.epsilon is None:
+        return {TREES.name: own}
+    row_epsilon = inputs.epsilon * int((inputs.bins.layout.counts > 1).sum())
+    return {TREES.name: own, "privacy": {"bin_epsilon": inputs.epsilon, "row_epsilon": row_epsilon}}
+
+
+def scoring_rows(plan: Plan) -> int:
+    nodes, candidates = int(np.prod(plan.shares["choices"].shape[:2])), sum(plan.widths.values())
+    return max(1, min(_SCORED_CELLS // max(nodes, 1), 4 * _SCORED_CELLS // max(candidates, 1), BLOCK_ROWS))
+
+
+async def margins(
+    context: Context, inputs: Callable[[str], Array], rows: int, without: Sequence[Sequence[str]]
+) -> list[Shared]:
+    """The rounds depend on the depth alone: every tree's turns are found at once."""
+    engine, shares, spans = context.engine, context.shares, context.layout.spans
+    trees, nodes, candidates = shares["choices"].shape
+    choices = shares["choices"].reshape(-1, candidates)
+
+    def goes_left(party: str) -> Mask:
+        own = context.own[party].input_map
+        left: Mask = own.goes_left(np.vstack([inputs(party), own.typical()]) if without else inputs(party))
+        return left
+
+    # With `without`, a last row of medians stands in for each group's rows in turn.
+    matrix = await BitColumns.share(engine, context.layout, goes_left, rows=rows + bool(without))
+    turns = await matrix.chosen(choices)
+    results = [await _add_up(shares, turns[:, :rows].reshape(trees, nodes, rows))]
+    for group in without:
+        part = await matrix.of([group]).chosen(choices[:, spans[group[0]]])
+        results.append(await _add_up(shares, (turns ^ part ^ part[:, rows:])[:, :rows].reshape(trees, nodes, rows)))
+    return results
+
+
+async def _add_up(shares: Any, turns: Bits) -> Shared:
+    """Return the margins, from whether each row would go left at each inner node."""
+    trees, nodes, rows = turns.shape
+    lefts, members = [turns[:, :1]], turns.engine.constant_bits(np.ones((trees, 1, rows)))
+    for level in range(1, nodes.bit_length()):
+        members = stack([lefts[-1], members ^ lefts[-1]], 2).reshape(trees, -1, rows)
+        lefts.append(await both(members, turns[:, (1 << level) - 1 : (2 << level) - 1]))
+    values = await leaf_values(concatenate(lefts, 1), shares["leaves"])
+    intercepts: Shared = shares["intercepts"]
+    return values.reshape(-1, len(intercepts), rows).sum(0).T + intercepts

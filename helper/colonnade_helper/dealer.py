@@ -1,0 +1,30 @@
+"""The helper's side of a sealed job. It runs each program as the dealer, and receives only plans and decisions."""
+
+import math
+from collections.abc import Mapping
+
+from colonnade_common.link.link import Link
+from colonnade_common.models import programs
+from colonnade_common.models.program import Context
+from colonnade_common.models.stored import restore
+from colonnade_common.shares.disclosure import Disclosures
+from colonnade_common.shares.masks import Masks
+from colonnade_common.shares.roles import Dealer
+from colonnade_common.wire.session_pb2 import CloseSession
+from colonnade_common.wire.shares_pb2 import Program
+
+
+async def deal(server: Link, seeds: Mapping[str, bytes]) -> None:
+    """Deal for the server's programs until it closes the session. `seeds` has the server's and each client's."""
+    # The streams go on from one program to the next, so no plan can make the helper deal twice from one mask.
+    streams = {party: Masks(seed) for party, seed in seeds.items()}
+    while isinstance(message := await server.receive_any(Program, CloseSession, seconds=math.inf), Program):
+        plan = programs.read_plan(message, server)
+        if len(plan.parties) < 2 or not set(plan.parties) <= set(streams):
+            raise server.violation("a plan for other parties than those of its session")
+        masks = {party: streams[party] for party in plan.parties}
+        engine = Dealer(Disclosures(programs.declared(plan)), masks=masks, server=server)
+        try:
+            await programs.run(Context(engine, plan, shares=restore(engine, plan.shares, None)))
+        except programs.NONSENSE:
+            raise server.violation("a plan that cannot be carried out") from None

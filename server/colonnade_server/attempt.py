@@ -1,0 +1,108 @@
+"""One attempt at a job: its links, its phases, its programs on shares, and the count of what they took."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from colonnade_common.certificates import Credentials
+from colonnade_common.config.federation import Federation
+from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.config.request import Request
+from colonnade_common.link.link import Link, gather
+from colonnade_common.link.peers import dialler
+from colonnade_common.link.traffic import Flow, summarise
+from colonnade_common.link.transcript import witness
+from colonnade_common.shares.disclosure import Disclosures, Opening
+from colonnade_common.shares.masks import SEED_BYTES, Masks
+from colonnade_common.wire.job_pb2 import Accept, Offer, Phase
+from colonnade_common.wire.session_pb2 import CloseSession, MaskSeed, OpenSession, SessionOpened, TrafficReport
+
+
+class Tally:
+    """Seconds, bytes and opened values, over all attempts."""
+
+    def __init__(self, config: Federation, declared: Iterable[Opening]) -> None:
+        self.disclosures = Disclosures(declared, witness(config.network.transcripts, SERVER))
+        self.attempts: list[list[Link]] = []  # the links of each
+        self.reported: list[Flow] = []  # by the helper, of its links to the clients
+        self._seconds: defaultdict[str, float] = defaultdict(float)
+        self._phase, self._since = "join", time.perf_counter()
+
+    def enter(self, phase: str) -> None:
+        now = time.perf_counter()
+        self._seconds[self._phase] += now - self._since
+        self._phase, self._since = phase, now
+
+    def seconds(self, *phases: str) -> dict[str, float]:
+        self.enter(self._phase)
+        return {phase: round(self._seconds[phase], 4) for phase in phases}
+
+    def wire(self) -> dict[str, Any]:
+        flows = [flow for links in self.attempts for link in links for flow in link.flows()]
+        rounds = sum(max(link.meter.rounds for link in links) for links in self.attempts)
+        return summarise([*flows, *self.reported], rounds=rounds)
+
+
+class Attempt:
+    def __init__(
+        self, config: Federation, links: Mapping[str, Link], groups: Sequence[Sequence[str]], tally: Tally
+    ) -> None:
+        self.links, self.groups, self.tally = links, groups, tally
+        self.helper: Link | None = None
+        self.masks: Masks | None = None
+        self._config, self._session = config, ""
+        self._counted = list(links.values())
+        tally.attempts.append(self._counted)
+
+    async def call_helper(self, credentials: Credentials | None, *, seconds: float) -> None:
+        """Open a session at the helper, if the federation has one."""
+        if self._config.helper_address is None:
+            return
+        self.helper = await dialler(self._config, credentials, name=SERVER, peer=HELPER).keep_dialling(seconds=seconds)
+        self._counted.append(self.helper)
+        numbers = {name: number for number, group in enumerate(self.groups) for name in group}
+        members = [
+            OpenSession.Member(name=name, certificate_name=self._config.certificate_name(name), group=numbers[name])
+            for name in self.links
+        ]
+        await self.helper.send(OpenSession(members=members))
+        self._session = (await self.helper.receive(SessionOpened)).session
+
+    async def offer(self, job: str, requests: Mapping[str, Request], *, model_job: str = "") -> list[Accept]:
+        """Return once every client has accepted."""
+
+        async def ask(name: str, link: Link) -> Accept:
+            request = requests[name].model_dump_json()
+            await link.send(Offer(job=job, request=request, session=self._session, model_job=model_job))
+            return await link.receive(Accept)
+
+        return await gather(ask(*client) for client in self.links.items())
+
+    async def enter(self, phase: str) -> None:
+        self.tally.enter(phase)
+        for link in filter(None, (*self.links.values(), self.helper)):
+            link.meter.enter(phase)
+        await gather(link.send(Phase(name=phase)) for link in self.links.values())
+
+    async def take_seed(self, helper: Link) -> None:
+        if len(seed := (await helper.receive(MaskSeed)).seed) != SEED_BYTES:
+            raise helper.violation("a seed of the wrong length")
+        self.masks = Masks(seed)
+
+    async def take_traffic_report(self, helper: Link) -> None:
+        for flow in (await helper.receive(TrafficReport)).flows:
+            measured = flow.socket_bytes if flow.HasField("socket_bytes") else None
+            self.tally.reported.append(
+                Flow(flow.sender, flow.receiver, flow.phase, flow.payload_bytes, measured, flow.messages)
+            )
+
+    async def dismiss_helper(self) -> None:
+        """From here on, the job outlives the helper."""
+        if self.helper:
+            await self.helper.send(CloseSession())
+            await self.helper.close()
+            self.helper = None
+
+    async def close(self, error: BaseException | None = None) -> None:
+        await gather(link.close(error) for link in filter(None, (*self.links.values(), self.helper)))

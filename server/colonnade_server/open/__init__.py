@@ -1,0 +1,1 @@
+"""The server's side of the open protocols. A module here is named after its model's folder."""

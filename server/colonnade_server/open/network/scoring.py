@@ -1,0 +1,55 @@
+"""Scoring rows. Embeddings travel as float32 here, whatever the codec in training."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from colonnade_common.arrays import Floats, Mask
+from colonnade_common.link.link import Link, gather
+from colonnade_common.models.network.open.learners import check_finite
+from colonnade_common.storage.state import State
+from colonnade_server.losses import probabilities
+from colonnade_server.metrics import Metrics, measure
+from colonnade_server.open.network.inputs import collect
+from colonnade_server.open.network.network import Network
+from colonnade_server.training import Evaluation, Scoring, Training
+
+
+class _Model:
+    def __init__(self, state: State, links: Mapping[str, Link], device: str) -> None:
+        self.sources, self._state, self._links, self._device = state["layout"]["inputs"], state, links, device
+        self._network = Network.build(state["layout"], seed=0)
+        self._network.load(state["weights"])
+
+    async def embeddings(self, supplied: Mapping[str, Mask]) -> list[Floats]:
+        return await gather(
+            collect({self._links[name]: supplied[name] for name in source["members"]}, source["width"], "float32")
+            for source in self.sources
+        )
+
+    def margins(self, features: Floats, embeddings: list[Floats]) -> Floats:
+        margins = self._network.margins(features, embeddings, self._device)
+        return check_finite(margins * self._state["scale"] + self._state["centre"])
+
+
+async def score(state: State, rows: Scoring) -> Floats:
+    model = _Model(state["model"], rows.attempt.links if rows.attempt else {}, rows.config.server.device)
+    return model.margins(rows.features, await model.embeddings(rows.supplied))
+
+
+async def evaluate(training: Training, state: State) -> Evaluation:
+    fold, model = training.fold, _Model(state, training.links, training.config.server.device)
+
+    async def embeddings(part: str) -> list[Floats]:
+        return await model.embeddings({name: getattr(rows, part) for name, rows in fold.order.supplied.items()})
+
+    def judged(part: str, inputs: list[Floats]) -> tuple[Floats, Metrics]:
+        scores = probabilities(fold.task, model.margins(getattr(training.features.rows, part), inputs))
+        return scores, measure(fold.task, getattr(fold.labels, part), scores)
+
+    validation = judged("validation", await embeddings("validation"))[1] if len(fold.labels.validation) else None
+    test, without = await embeddings("test"), {}
+    for index, source in enumerate(model.sources):
+        average = np.broadcast_to(test[index].mean(axis=0), test[index].shape)
+        without[source["name"]] = judged("test", [*test[:index], average, *test[index + 1 :]])[1]
+    return Evaluation(*judged("test", test), validation, without)

@@ -1,0 +1,48 @@
+"""Writing the server's part of the model, the test rows' predictions, and the settings that applied."""
+
+import numpy as np
+import polars as pl
+
+from colonnade_common.config.loading import write_document
+from colonnade_common.config.network import SERVER
+from colonnade_common.config.request import PINNABLE
+from colonnade_common.data.tables import write_csv
+from colonnade_common.storage import folders
+from colonnade_common.storage.models import ModelPart, save_part
+from colonnade_server.jobs import predictions
+from colonnade_server.labels.table import LabelledTable
+from colonnade_server.training import Trained, Training
+
+
+def save(job: str, training: Training, trained: Trained, labelled: LabelledTable) -> None:
+    config, fold = training.config, training.fold
+    state = {
+        "task": fold.task,
+        "classes": fold.classes,
+        "groups": training.groups,
+        "protection": config.protection,
+        "frozen": config.model_settings.is_frozen,
+        **training.features.state(),
+        **trained.state,
+    }
+    save_part(training.folder, ModelPart(job, SERVER, config.job.model, state))
+
+    # Without scores, the file has its header alone.
+    scores = fold.labels.test[:0] if trained.evaluation.scores is None else trained.evaluation.scores
+    by_id = np.argsort(fold.order.places.test)[: len(scores)]
+    test = fold.order.rows.test[by_id]
+    columns = [
+        *predictions.id_columns(labelled.table.id_columns[test]),
+        *predictions.label_columns(fold.task, labelled.labels[test], fold.labels.test[by_id]),
+        *predictions.prediction_columns(fold.task, fold.classes, scores[by_id]),
+    ]
+    write_csv(pl.DataFrame({column.name: column for column in columns}), training.folder / folders.PREDICTIONS)
+
+    resolved = config.model_dump(mode="json", exclude_none=True)
+    resolved["job"] |= {"seed": training.seed, "task": fold.task}
+    resolved[config.job.model] |= trained.settings
+    resolved["clients"] = {
+        name: client.model_dump(mode="json", exclude_none=True, include={*PINNABLE, "relay", "certificate_name"})
+        for name, client in config.clients.items()
+    }
+    write_document(training.folder / folders.CONFIG, resolved)

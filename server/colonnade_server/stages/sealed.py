@@ -1,0 +1,180 @@
+"""Fitting, evaluating and scoring a model on shares."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from colonnade_common.arrays import Floats
+from colonnade_common.config.encoders import MlpSettings
+from colonnade_common.config.network import SERVER
+from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.errors import PeerError
+from colonnade_common.interruption import in_thread
+from colonnade_common.link.link import gather
+from colonnade_common.models import SPECS, evaluation
+from colonnade_common.models.plan import Plan, size_in_words
+from colonnade_common.models.program import Curve, Fit, Holding, Labels, Progress, Shares
+from colonnade_common.models.programs import forecast
+from colonnade_common.models.stored import outlines, state_of, words_of
+from colonnade_common.progress import Report, progress
+from colonnade_common.seeds import derive
+from colonnade_common.shares.ring import ceil_log2
+from colonnade_common.storage.state import State
+from colonnade_common.wire.job_pb2 import Checkpoint, Width
+from colonnade_server.labels.exposure import too_wide
+from colonnade_server.labels.weights import row_weights
+from colonnade_server.losses import probabilities
+from colonnade_server.metrics import Metrics, measure, measure_counts
+from colonnade_server.stages import programs
+from colonnade_server.training import Evaluation, Scoring, Trained, Training
+
+log = logging.getLogger(__name__)
+
+
+async def train(training: Training) -> Trained:
+    own = await own_holding(training)
+    trained, _ = await fit_and_evaluate(training, {SERVER: own}, await programs.widths_of(training.links))
+    return trained
+
+
+async def own_holding(training: Training) -> Holding:
+    """Fit the server's map of its inputs. A resumed job must have the very same one, and so must each client."""
+    model, rows = training.config.spec.load(), training.features.rows.map(np.asarray)
+    if restored := training.checkpoints.restored("inputs"):
+        inputs = model.load_inputs(restored)
+    else:
+        settings = training.config.model_settings
+        inputs = await in_thread(model.fit_inputs, settings, rows.train, at_server=True, privacy=ColumnPrivacy())
+        await training.checkpoints.save("inputs", list(training.links.values()), inputs.state())
+    return Holding(await in_thread(rows.map, lambda part: inputs.apply(part, ())), inputs, training.features.names)
+
+
+async def fit_and_evaluate(
+    training: Training, own: Mapping[str, Holding], clients: Mapping[str, Width]
+) -> tuple[Trained, Fit]:
+    spec, attempt, labels = training.config.spec, training.attempt, _labels(training)
+    plan, notes = _plan(training, own[SERVER], clients, weighted=labels.weights is not None)
+    if len(own) == 1 and clients:
+        cost = forecast(plan)
+        disk = f", and each party will keep {size_in_words(cost.disk)} on disk" if cost.disk else ""
+        log.info("Training on shares will send about %s on each link%s.", size_in_words(cost.traffic), disk)
+    saved = training.checkpoints.restored("train") or {"curve": [], "outlines": {}, "words": None}
+    start = Plan.model_validate({**plan.model_dump(), "step": len(saved["curve"]), "shares": saved["outlines"]})
+    if start.step:
+        log.info("Resuming after %s %d.", spec.step.lower(), start.step)
+    with progress(spec.step if attempt else f"Alone: {spec.step.lower()}") as report:
+        steps = _Steps(training, saved["curve"], report, on_shares=len(own) == 1)
+        fit: Fit = await programs.run(
+            attempt, start, own, labels=labels, words=saved["words"], progress=steps, scratch=training.folder
+        )
+
+    if attempt:
+        await attempt.enter("evaluate")
+    plan, words = plan.model_copy(update={"program": "evaluate", "shares": outlines(fit.shares)}), words_of(fit.shares)
+    found: evaluation.Evaluation = await programs.run(
+        attempt, plan, own, labels=labels, words=words, scratch=training.folder
+    )
+    model = {"plan": plan.model_dump(), "shares": words, "centre": labels.centre, "unit": labels.unit}
+    state, results = {"inputs": own[SERVER].input_map.state(), "model": model}, _judged(training, found, labels)
+    return Trained(state, steps.curve, fit.summaries[SERVER], results, plan.settings, notes), fit
+
+
+async def score(state: State, rows: Scoring) -> Floats:
+    return await score_with(state, rows, {})
+
+
+async def score_with(state: State, rows: Scoring, sent: Mapping[str, Holding]) -> Floats:
+    """`sent` has the inputs of clients that have sent them in the clear."""
+    model = state["model"]
+    plan = Plan.model_validate(model["plan"]).for_scoring(len(rows.features))
+    inputs = SPECS[plan.model].load().load_inputs(state["inputs"])
+    own = {SERVER: Holding.to_score(await in_thread(inputs.apply, rows.features, ()), inputs), **sent}
+    margins: Floats = await programs.run(rows.attempt, plan, own, words=model["shares"], scratch=rows.scratch)
+    unscaled: Floats = margins * model["unit"] + model["centre"]
+    return unscaled
+
+
+def _labels(training: Training) -> Labels:
+    fold, centre, unit = training.fold, 0.0, 1.0
+    if fold.task == "regression":
+        centre = float(fold.labels.train.mean())
+        unit = 2.0 ** ceil_log2(training.config.spec.load().label_unit(fold.labels.train - centre) or 1)
+    taught, true = (labels.map(lambda part: (part - centre) / unit) for labels in (training.taught, fold.labels))
+    weights = row_weights(training.config, fold.task, fold.classes, training.taught)
+    return Labels(taught, true, centre, unit, weights, training.seed)
+
+
+def _plan(training: Training, own: Holding, clients: Mapping[str, Width], *, weighted: bool) -> tuple[Plan, list[str]]:
+    config, fold, settings = training.config, training.fold, training.config.model_settings
+    columns = {name: width.columns for name, width in clients.items()}
+    hidden, notes = list[str](), []
+    if any(opening.to == "owner" for opening in config.spec.opens) and not settings.exposes_labels:
+        hidden, reason = too_wide(fold.task, training.taught.train, columns)
+        if hidden:
+            notes.append(f"Not every client is shown its own statistics, which could give the labels away: {reason}.")
+            log.warning("%s", notes[-1])
+    layers = {name: list(width.layers) for name, width in clients.items() if width.layers}
+    encoder = config.server.encoder
+    if config.spec.uses_encoders and isinstance(encoder, MlpSettings) and encoder.layers and own.input_map.width:
+        layers[SERVER] = encoder.layers
+    train, validation, test = map(len, fold.labels)
+    fields: dict[str, Any] = {
+        "program": "fit",
+        "model": config.job.model,
+        "settings": settings.public(),
+        "task": fold.task,
+        "outputs": fold.labels.train.shape[1],
+        "groups": [[SERVER], *training.groups],
+        "columns": {SERVER: training.features.width, **columns},
+        "widths": {SERVER: own.input_map.width, **{name: width.width for name, width in clients.items()}},
+        "layers": layers,
+        "train": train,
+        "validation": validation,
+        "test": test,
+        "patience": config.job.patience,
+        "label_epsilon": config.privacy.label_epsilon,
+        "weighted": weighted,
+        "shown": [party for party in (SERVER, *clients) if party not in hidden],
+        "withhold_scores": training.withhold_scores,
+        "seed": derive(training.seed, "order"),
+    }
+    try:
+        plan = Plan.model_validate(fields)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise PeerError(f"the parties' inputs make no job: {fault['loc']} {fault['msg']}.") from None
+    return plan.model_copy(update={"settings": config.spec.load().complete(settings, plan).public()}), notes
+
+
+class _Steps(Progress):
+    def __init__(self, training: Training, curve: Curve, report: Report, *, on_shares: bool) -> None:
+        super().__init__(curve)
+        self._checkpoints, self._report = training.checkpoints, report
+        # Clients that sent their inputs in the clear have nothing to keep.
+        self._links = list(training.links.values()) if on_shares else []
+
+    async def step_done(self, step: int, total: int, shares: Callable[[], Shares]) -> None:
+        def snapshot() -> State:
+            return {"curve": self.curve, **state_of(shares())}
+
+        losses = (f"{name.replace('_', ' ')} {value:.4g}" for name, value in self.curve[-1].items() if name != "step")
+        self._report(step, total, ", ".join(losses))
+        if not await self._checkpoints.save_if_due(self._links, snapshot):
+            await gather(link.send(Checkpoint(stage="train")) for link in self._links)
+
+
+def _judged(training: Training, found: evaluation.Evaluation, labels: Labels) -> Evaluation:
+    task, true = training.fold.task, training.fold.labels
+
+    def counted(counts: evaluation.Counts, truth: Floats) -> Metrics:
+        return measure_counts(task, truth, replace(counts, squared_error=counts.squared_error * labels.unit**2))
+
+    scores = None if found.margins is None else probabilities(task, found.margins * labels.unit + labels.centre)
+    test = counted(found.test, true.test) if found.test else measure(task, true.test, np.asarray(scores))
+    names = map(training.group_name, training.groups)
+    without = {name: counted(counts, true.test) for name, counts in zip(names, found.without, strict=True)}
+    return Evaluation(scores, test, counted(found.validation, true.validation) if found.validation else None, without)

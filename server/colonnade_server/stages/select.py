@@ -1,0 +1,109 @@
+"""Selection on shares. The server learns which of its own columns stay, and how many stay at each client."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from colonnade_common.arrays import Indices
+from colonnade_common.config.network import SERVER
+from colonnade_common.data.partition import Partition
+from colonnade_common.errors import DataError, PolicyError
+from colonnade_common.interruption import in_thread
+from colonnade_common.models.plan import Plan
+from colonnade_common.models.program import Holding, Labels
+from colonnade_common.models.selection.inputs import CandidateColumns, orthonormal_targets, without_rare_classes
+from colonnade_common.models.selection.program import Selection, elimination_room
+from colonnade_common.models.selection.settings import SelectSettings
+from colonnade_common.models.spec import RARE_ROWS
+from colonnade_server.labels.exposure import too_wide
+from colonnade_server.stages import programs
+from colonnade_server.training import Training
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Selected:
+    own: Indices  # the server's columns that stay
+    counts: dict[str, int]  # how many stay at each client
+    summary: dict[str, Any]
+
+
+async def select(training: Training, settings: SelectSettings) -> Selected:
+    assert training.attempt is not None
+    await training.attempt.enter("select")
+    if not (state := training.checkpoints.restored("select")):
+        state = vars(await _select(training, settings))
+        await training.checkpoints.save("select", list(training.links.values()), state)
+    selected = Selected(**state)
+    log.info("Selection kept %s columns.", f"{len(selected.own) + sum(selected.counts.values()):,}")
+    return selected
+
+
+async def _select(training: Training, settings: SelectSettings) -> Selected:
+    task, rows = training.fold.task, len(training.taught.train)
+    labels = without_rare_classes(training.taught.train, one_hot=task == "multiclass")
+    if not (targets := orthonormal_targets(labels)).shape[1]:
+        raise DataError(
+            f"fewer than {RARE_ROWS} training rows differ from the commonest label, so selection would be about those "
+            "rows' cells. Remove [select], or use more rows."
+        )
+    wide, reason = too_wide(task, labels, training.columns)
+    if wide and not settings.accept_label_exposure:
+        raise PolicyError(
+            f"a client can work out the labels from which of its columns stay: {reason}. Shrink the client with "
+            "`prepare`, or accept the risk with select.accept_label_exposure = true. "
+            "Setting label_epsilon under [privacy] then bounds what it can learn.",
+            public="refuses selection among so many columns; its own log has the cause.",
+        )
+    own = await in_thread(CandidateColumns.of, np.asarray(training.features.rows.train))
+    widths = {SERVER: len(own.positions)}
+    widths |= {name: answer.width for name, answer in (await programs.widths_of(training.links)).items()}
+    if not sum(widths.values()):
+        raise DataError("no party has a column to select from: each is constant, or nearly. Remove [select].")
+    columns = {SERVER: training.features.width, **training.columns}
+    keep = settings.keep_of(rows=rows, columns=sum(columns.values()))
+    plan = Plan(
+        program="select",
+        model=training.config.job.model,
+        settings=settings.model_copy(update={"keep": keep}).model_dump(),
+        task=task,
+        outputs=targets.shape[1],
+        groups=[[party] for party in widths],
+        columns=columns,
+        widths=widths,
+        train=rows,
+        shown=list(widths),
+    )
+    empty = np.empty((0, 0))
+    taught = Partition(targets, empty, empty)
+    holding = {SERVER: Holding(Partition(empty, empty, empty), own)}
+    found: Selection = await programs.run(
+        training.attempt, plan, holding, labels=Labels(taught, taught), scratch=training.folder
+    )
+    if not sum(found.counts["kept"].values()):
+        raise DataError(
+            f"no column passes the F test at alpha = {settings.alpha:g}, so none has a clear linear bearing on the "
+            "label. Raise alpha under [select], set eliminate = false there, or remove [select].",
+            public="found no column that passes selection.",
+        )
+    note = None
+    if settings.eliminate and not found.eliminated:
+        note = (
+            f"Selection keeps the screen's {sum(found.counts['kept'].values()):,} columns: on {rows:,} training rows, "
+            f"the joint elimination takes at most {elimination_room(plan):,}. "
+            "Lower keep under [select] to run it, or set eliminate = false."
+        )
+        log.warning("%s", note)
+    summary = {
+        "alpha": settings.alpha,
+        "keep": keep,
+        "eliminated": found.eliminated,
+        "note": note,
+        "counts": found.counts,
+        "f_statistics": found.f_statistics or None,
+    }
+    counts = {name: count for name, count in found.counts["kept"].items() if name != SERVER}
+    return Selected(own.positions[found.kept[SERVER]], counts, summary)

@@ -1,1 +1,0 @@
-"""The server's mathematics for selection and for linear models."""

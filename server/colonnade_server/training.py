@@ -1,0 +1,96 @@
+"""What the server's stages of training work with."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Protocol, cast
+
+from colonnade_common.arrays import Floats, Mask
+from colonnade_common.config.federation import Federation
+from colonnade_common.config.job import Protection
+from colonnade_common.data.features import Features
+from colonnade_common.data.partition import Partition
+from colonnade_common.link.link import Link
+from colonnade_common.models.spec import Spec
+from colonnade_common.storage.state import State
+from colonnade_server.attempt import Attempt
+from colonnade_server.checkpoints import Checkpoints
+from colonnade_server.metrics import Metrics
+from colonnade_server.stages.fold import Fold
+
+
+@dataclass(frozen=True)
+class Training:
+    """One fold, ready to be fitted. With no `attempt`, it is the baseline: the server's model alone."""
+
+    config: Federation
+    seed: int
+    folder: Path
+    fold: Fold
+    taught: Partition[Floats]  # the labels, after any randomised response
+    features: Features  # the server's own columns, possibly none
+    attempt: Attempt | None = None
+    columns: Mapping[str, int] = field(default_factory=dict)  # of each client that takes part
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    withhold_scores: bool = False
+
+    @property
+    def links(self) -> dict[str, Link]:
+        return {name: self.attempt.links[name] for name in self.columns} if self.attempt else {}
+
+    @property
+    def groups(self) -> list[list[str]]:
+        return [group for group in self.config.groups() if group[0] in self.columns]
+
+    def group_name(self, group: Sequence[str]) -> str:
+        return group_name(self.config, group)
+
+
+def group_name(config: Federation, group: Sequence[str]) -> str:
+    return config.clients[group[0]].relay or group[0] if len(group) > 1 else group[0]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: Floats | None  # of the test rows, unless a site's policy withholds them
+    test: Metrics
+    validation: Metrics | None
+    without: dict[str, Metrics]
+
+
+@dataclass(frozen=True)
+class Trained:
+    state: State  # the keys "inputs" and "model" of the server's part
+    # One entry for each epoch, iteration or round: "step", "train_loss" and, with validation rows, "validation_loss".
+    curve: list[dict[str, float]]
+    summary: dict[str, Any]  # goes into summary.json under the model's name
+    evaluation: Evaluation
+    settings: Mapping[str, object] = field(default_factory=dict)  # the model's, with the defaults that applied
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """The rows of a scoring job."""
+
+    config: Federation
+    features: Floats
+    attempt: Attempt | None  # none, if the model has no client
+    supplied: Mapping[str, Mask]
+    scratch: Path
+
+
+class Method(Protocol):
+    """A way to train and to score: `stages.sealed`, or a module of `open`."""
+
+    async def train(self, training: Training) -> Trained: ...
+
+    async def score(self, state: State, rows: Scoring) -> Floats:
+        """Return rows × outputs: logits, or the prediction itself in regression."""
+
+
+def method_for(spec: Spec, protection: Protection) -> Method:
+    # On demand, because only the open split network needs torch.
+    name = f"open.{spec.folder}" if protection == "open" else "stages.sealed"
+    return cast(Method, import_module(f"colonnade_server.{name}"))
