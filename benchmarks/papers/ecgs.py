@@ -40,7 +40,7 @@ class Ecgs:
 
     def federation(self, method: str, *, samples: int = SAMPLES) -> Config:
         """Return the federation for `method`, with the first `samples` of each lead. Its tables are data frames."""
-        path = write_federation(self._source, self._scratch / "example", by_sex=method == "relay")
+        path = write_federation(self._source, self._scratch / "example", by_sex=method == "relay", method="open")
         config = tomllib.loads(path.read_text(encoding="utf-8"))
         for party in (config["server"], *config["clients"].values()):
             party["data"] = pl.read_csv(path.parent / party["data"], infer_schema=False)

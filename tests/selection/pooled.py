@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import statsmodels.api as sm
 
-PARTIES = ("server", "a", "b", "c")
+PARTIES = ("server", "a", "b", "c", "d")
 
 
 def federation(x, y, widths, *, train, validation=0, policy=None, task=None, **tables):

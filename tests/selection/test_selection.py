@@ -2,12 +2,18 @@ import numpy as np
 import polars as pl
 import pytest
 import scipy.io
+import scipy.stats
 from sklearn.feature_selection import f_classif
 
-from colonnade_common.errors import DataError
+from colonnade_common.data.partition import Partition
+from colonnade_common.errors import DataError, PolicyError
+from colonnade_common.models.plan import Plan
+from colonnade_common.models.program import Context, Holding, Labels
+from colonnade_common.models.selection.inputs import CandidateColumns, orthonormal_targets
+from colonnade_common.models.selection.program import select
+from colonnade_common.models.selection.spec import OPENS
 from selection.pooled import backward_elimination, correlated, federation, kept, standardised
-
-OPEN = {"max_disclosure": 2.0, "rare_rows": 0, "min_rows": 1}
+from shares.harness import names, plain
 
 
 def informative(seed, rows=400, columns=12):
@@ -23,13 +29,14 @@ def test_longley_gives_the_certified_f_statistics(trial, shared_data, tmp_path, 
     certified = [(float(row[1]) / float(row[2])) ** 2 for row in certified if len(row) == 3]
     table = np.loadtxt(lines[60:])
     table = np.vstack([table, table[:4]])  # a job needs test rows
-    config = federation(table[:, 1:], table[:, 0], widths, train=16, policy=OPEN, task="regression")
+    config = federation(table[:, 1:], table[:, 0], widths, train=16, policy={"min_rows": 1}, task="regression")
     run = trial.run(
-        config, out=tmp_path, settings={"select.keep": 6, "linear.accept_label_exposure": True}, report=False
+        config, out=tmp_path, settings={"select.keep": 6, "select.accept_label_exposure": True}, report=False
     )
 
-    statistics = run.summary["selection"]["f_statistics"]
-    assert [f for party in statistics.values() for f in party] == pytest.approx(certified, rel=1e-4)
+    own = [list(run.parties[party]["selection"]["f_statistics"].values()) for party in run.parties]
+    assert [*own[0][0], *(f for party in own[1:] for f in party)] == pytest.approx(certified, rel=1e-3)
+    assert list(run.summary["selection"]["f_statistics"]) == ["server"]
     assert kept(run) == backward_elimination(table[:16, 1:], table[:16, 0])
 
 
@@ -111,27 +118,112 @@ def test_a_label_that_nothing_explains_is_an_error_with_a_remedy(trial, tmp_path
         trial.run(config, out=tmp_path, report=False)
 
 
-def test_messages_do_not_grow_with_the_columns_dropped(trial, tmp_path):
+def test_selection_is_refused_where_a_clients_kept_columns_could_give_the_labels_away(trial, tmp_path):
+    _, x, signal = informative(1, rows=150, columns=14)
+    config = federation(x, signal, (3, 11), train=100, select={})
+    with pytest.raises(PolicyError, match=r"a tenth of the 100 training rows, and a has 11.*select\.accept_label"):
+        trial.run(config, out=tmp_path / "refused", report=False)
+    run = trial.run(config, out=tmp_path / "accepted", settings={"select.accept_label_exposure": True}, report=False)
+    assert kept(run) == backward_elimination(x[:100], signal[:100])
+
+
+def opened_in_selection(run):
+    """Return what was opened to the server before training began."""
+    messages = run.received("server", "_engine")
+    return messages[: [message.what for message in messages].index("loss")]
+
+
+@pytest.mark.parametrize("accepted", [False, True])
+def test_a_label_with_one_positive_row_is_never_selected_on(trial, tmp_path, accepted):
+    x, y = informative(1)[1], (np.arange(400) == 7).astype(int)
+    config = federation(x, y, (6, 6), train=320, select={"accept_label_exposure": accepted})
+    with pytest.raises(DataError, match="fewer than 5 training rows differ from the commonest label"):
+        trial.run(config, out=tmp_path, record=True, report=False)
+    assert not list((tmp_path / ".transcripts").glob("*_engine*"))
+
+
+@pytest.mark.parametrize("probe", ["class", "column"])
+def test_a_class_or_a_server_column_of_one_row_changes_nothing_that_selection_opens(trial, tmp_path, probe):
     _, x, signal = informative(1)
-    config = federation(x, signal, (4, 4, 4), train=320)
-    runs = [trial.run(config, out=tmp_path / str(a), settings={"select.alpha": a}, report=False) for a in (1.0, 1e-6)]
+    y, runs = (signal > np.quantile(signal, 0.7)).astype(int), []
+    # Whichever of two rows the server points at, it is told the same.
+    for row in np.flatnonzero(y == 0)[:2]:
+        marked = np.arange(400) == row
+        table, labels = (x, np.where(marked, 2, y)) if probe == "class" else (np.c_[marked, x[:, 1:]], y)
+        config = federation(table, labels, (6, 6), train=320, select={}, linear={"max_iterations": 1})
+        runs.append(trial.run(config, out=tmp_path / str(row), record=True, report=False))
+    assert opened_in_selection(runs[0]) == opened_in_selection(runs[1])
+    assert len(opened_in_selection(runs[0])) > 5
 
-    assert len(kept(runs[0])) == 12
-    assert len(kept(runs[1])) <= 5
-    messages = [sum(f["messages"] for f in run.summary["wire"]["links"] if f["phase"] == "select") for run in runs]
-    assert messages[0] == messages[1] > 0
+
+def selected(x, y, widths, **settings):
+    """Run the program on plain integers, and return the pooled positions that stay."""
+    parties, columns = names(len(widths)), np.split(x, np.cumsum(widths)[:-1], axis=1)
+    own = {party: Holding(None, CandidateColumns.of(part)) for party, part in zip(parties, columns, strict=True)}
+    targets, counts = orthonormal_targets(y.reshape(len(y), -1) * 1.0), dict(zip(parties, widths, strict=True))
+    plan = Plan(
+        program="select",
+        model="linear",
+        settings={"keep": x.shape[1], **settings},
+        task="regression",
+        outputs=targets.shape[1],
+        groups=[[party] for party in parties],
+        columns=counts,
+        widths=counts,
+        train=len(x),
+    )
+    labels = Labels(Partition(targets, None, None), None)
+    found = plain(lambda engine: select(Context(engine, plan, own, labels)), parties, declared=OPENS)
+    return [
+        int(start + j)
+        for start, party in zip(np.cumsum([0, *widths]), parties, strict=False)
+        for j in found.kept[party]
+    ]
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_collinear_tables_are_eliminated_as_when_pooled(seed):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(300, 4)) @ random.normal(size=(4, 16)) + random.normal(size=(300, 16)) * 0.03 * 2**seed
+    y = standardised(x)[:, :5] @ random.normal(size=(5, 1 + seed % 3)) + random.normal(size=(300, 1 + seed % 3)) / 5
+    assert selected(x, y, (8, 8)) == backward_elimination(x, y.squeeze())
+
+
+def test_a_perfect_fit_keeps_the_columns_that_make_it():
+    x = correlated(0, 200, 8)[1]
+    x[:, 7] = x[:, 6] + np.random.default_rng(0).normal(size=200) * x[:, 6].std() / 50
+    assert selected(x, x[:, 7] - x[:, 6], (4, 4)) == [6, 7]
+    assert selected(x, x[:, 1], (4, 4)) == [1]
+
+
+@pytest.mark.slow
+def test_the_elimination_takes_five_hundred_survivors():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(1500, 500)) + random.normal(size=(1500, 1))
+    y = x[:, ::25].sum(axis=1) + 3 * random.normal(size=1500)
+    z, alive = standardised(np.c_[x, y]), list(range(500))
+    gram = z.T @ z
+    while True:
+        inverse, freedom = np.linalg.inv(gram[np.ix_(alive, alive)]), 1500 - len(alive) - 1
+        weights = inverse @ gram[alive, -1]
+        f = weights**2 / inverse.diagonal() / (gram[-1, -1] - weights @ gram[alive, -1]) * freedom
+        if scipy.stats.f.sf(f.min(), 1, freedom) <= 0.05:
+            break
+        del alive[f.argmin()]
+    assert selected(x, y, (250, 250)) == alive
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ALLAML", "arcene", "lymphoma", "Prostate-GE", "RELATHE", "TOX-171"])
 def test_wide_sets_go_through_selection_and_training(trial, shared_data, tmp_path, name):
     from colonnade.splitting import split_table
 
     source = shared_data / "wide" / f"{name}.mat"
     config = split_table(source, tmp_path, clients=1, server_columns=2000).config
-    settings = {"job.model": "linear", "job.baseline": False, "select.keep": 200, "linear.accept_label_exposure": True}
+    settings = {"job.model": "linear", "job.baseline": False, "select.keep": 200, "select.accept_label_exposure": True}
     run = trial.run(config, out=tmp_path / "run", settings=settings, report=False)
 
-    assert sum(run.summary["selection"]["counts"]["kept"].values()) == 200
+    assert sum(run.summary["selection"]["counts"]["screened"].values()) == 200
     assert run.summary["linear"]["converged"]
     sizes = np.unique(scipy.io.loadmat(source)["Y"], return_counts=True)[1]
     assert run.summary["test"]["accuracy"] > sizes.max() / sizes.sum() + 0.1

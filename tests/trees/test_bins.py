@@ -3,6 +3,7 @@ import pytest
 import xgboost
 
 from colonnade_common.models.trees.bins import Bins, Layout, quantile_edges
+from colonnade_common.models.trees.inputs import Candidates
 from colonnade_common.storage.state import from_bytes, to_bytes
 
 
@@ -48,12 +49,12 @@ def test_no_bin_is_empty_and_none_is_one_too_many():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_neighbouring_floats_get_different_bins(dtype):
     features = (1 + np.arange(4) * np.finfo(dtype).eps).astype(dtype)[:, None]
-    assert Bins.fit(features, 8).assign(features).ravel().tolist() == [0, 1, 2, 3]
+    assert Bins.fit(features.repeat(5, axis=0), 8).assign(features).ravel().tolist() == [0, 1, 2, 3]
 
 
 def test_a_missing_cell_has_its_own_bin_or_else_the_medians():
     nan = np.nan
-    bins = Bins.fit(np.array([[1, 1, nan, 7], [2, 2, nan, 7], [nan, 3, nan, nan]]), 32)
+    bins = Bins.fit(np.array([[1, 1, nan, 7], [2, 2, nan, 7], [nan, 3, nan, nan]]).repeat(5, axis=0), 32)
     assert bins.layout.counts.tolist() == [3, 3, 1, 2]
     restored = Bins.from_state(from_bytes(to_bytes(bins.state())))
     assert restored.assign(np.array([[nan] * 4, [-9] * 4, [9] * 4])).tolist() == [[2, 1, 0, 1], [0] * 4, [1, 2, 0, 0]]
@@ -61,15 +62,32 @@ def test_a_missing_cell_has_its_own_bin_or_else_the_medians():
 
 def test_the_most_bins_and_the_missing_one_fit_a_byte():
     features = np.append(np.arange(1000.0), np.nan)[:, None]
-    bins = Bins.fit(features, 255)
-    binned = bins.assign(features)
-    assert binned[-2:, 0].tolist() == [254, 255]
-    sides = bins.layout.sides(binned[-2:], np.array([[0, 254, 1], [0, 255, 0]], np.int32))
-    assert sides.tolist() == [[True, False], [False, True]]
+    inputs = Candidates.fit(features, most=255, epsilon=None, at_server=False)
+    binned = inputs.apply(features[-2:], [])
+    assert binned[:, 0].tolist() == [254, 255]
+    splits = inputs.splits.tolist()
+    assert inputs.goes_left(binned)[:, [splits.index([0, 254, 1]), splits.index([0, 255, 0])]].tolist() == [
+        [0, 1],
+        [1, 0],
+    ]
 
 
-def test_a_layout_allows_exactly_the_splits_with_bins_on_both_sides():
+def test_the_candidates_are_exactly_the_splits_with_bins_on_both_sides():
     layout = Layout(np.array([3, 3, 1]), np.array([False, True, False]))
-    grid = [(column, first, left) for column in range(-1, 4) for first in range(-1, 5) for left in (-1, 0, 1, 2)]
-    allowed = [split for split in grid if layout.allows(np.array([split], np.int32))]
-    assert allowed == [(0, 1, 0), (0, 2, 0), (1, 1, 0), (1, 1, 1), (1, 2, 0)]
+    assert layout.splits().tolist() == [[0, 1, 0], [0, 2, 0], [1, 1, 0], [1, 2, 0], [1, 1, 1]]
+
+
+def test_a_column_about_a_few_rows_has_no_split():
+    features = np.zeros((100, 3))
+    features[:4, 0], features[:4, 1], features[:5, 2] = 1, np.nan, 1
+    assert Bins.fit(features, 32).layout.counts.tolist() == [1, 1, 2]
+
+
+def test_a_row_gets_the_same_randomised_bins_however_often_and_with_whomever_it_is_asked():
+    features, ids = np.random.default_rng(0).integers(2, size=(4000, 3)) * 1.0, list(map(str, range(4000)))
+    inputs = Candidates.fit(features, most=32, epsilon=1, at_server=False)
+    drawn = inputs.apply(features, ids)
+    assert np.mean(drawn == features) == pytest.approx(np.e / (1 + np.e), abs=0.02)
+    assert (Candidates.from_state(inputs.state()).apply(features[::-7], ids[::-7]) == drawn[::-7]).all()
+    other = Candidates.fit(features, most=32, epsilon=1, at_server=False).apply(features, ids)
+    assert np.mean(other == drawn) < 0.65

@@ -13,7 +13,7 @@ from colonnade_common.shares.comparisons import rounded, shortened, total
 from colonnade_common.shares.functions import sigmoid_and_softplus, softmax
 from colonnade_common.shares.polynomials import Precision
 from colonnade_common.shares.products import multiply, square
-from colonnade_common.shares.ring import ROOM, WIDE, Ring
+from colonnade_common.shares.ring import ROOM, SPARE_BITS, WIDE, Ring, size_of
 from colonnade_common.shares.values import Shared, concatenate
 
 _QUANTITY_BITS, _RESPONSE_BITS = 22, 12
@@ -40,17 +40,15 @@ async def judge(task: Task, margins: Shared, labels: Shared, bits: int, precisio
         errors = await rounded(margins, labels.bits) - labels
         return Outcome(margins, errors, await square(await shortened(await rounded(errors, errors.bits, WIDE), 30)))
 
+    kept = min(bits, margins.bits)
+
     async def labelled() -> Shared:
-        room = 8 * margins.ring.itemsize - 2 - labels.width
         spare = labels.shape[1].bit_length() if task == "multiclass" else 0
-        coarse = await shortened(margins, room - spare - 2) if labels.bits or spare else margins
-        products = await multiply(coarse, labels)
-        return products.sum(1, keepdims=True) if task == "multiclass" else products
+        room = size_of(margins.ring) - SPARE_BITS - 1 - labels.width - spare
+        products = await multiply(await shortened(margins, room) if labels.bits or spare else margins, labels)
+        return await rounded(products.sum(1, keepdims=True) if task == "multiclass" else products, kept)
 
     (chances, normaliser), hit = await engine.together(predict(task, margins, bits, precision), labelled())
-    if hit.bits != normaliser.bits:
-        common = min(hit.bits, normaliser.bits)
-        hit, normaliser = await engine.together(rounded(hit, common), rounded(normaliser, common))
     return Outcome(chances, chances - labels, normaliser - hit)
 
 

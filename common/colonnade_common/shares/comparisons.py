@@ -18,7 +18,7 @@ import numpy as np
 from colonnade_common.arrays import Array
 from colonnade_common.shares import kernels
 from colonnade_common.shares.engine import Engine, sums, xors
-from colonnade_common.shares.products import Factor, Masked, Switch, masked, number, switch, value_of
+from colonnade_common.shares.products import Factor, Masked, masked, number, switch, value_of
 from colonnade_common.shares.ring import BYTE, SPARE_BITS, WIDE, Ring, bytes_for, encode, signed, size_of
 from colonnade_common.shares.values import Bits, Shared, stack
 
@@ -202,11 +202,8 @@ async def total(x: Shared, axis: int | None = None) -> Shared:
 async def clamp(x: Factor, low: float, high: float) -> Shared:
     """Return x held between `low` and `high`, which are rounded to its bits."""
     value = value_of(x)
-    return value if low <= -value.bound and value.bound <= high else (await bracket(x, low, high))[0]
-
-
-async def bracket(x: Factor, low: float, high: float) -> tuple[Shared, Switch]:
-    """As `clamp`, but also return where x reaches `high`."""
+    if low <= -value.bound and value.bound <= high:
+        return value
     x = await masked(x)
     bits = x.value.bits
     low, high = np.ldexp(np.rint(np.ldexp([low, high], bits)), -bits).tolist()
@@ -214,4 +211,4 @@ async def bracket(x: Factor, low: float, high: float) -> tuple[Shared, Switch]:
     on = await switch(stack([under[0] ^ under[1], ~under[1]]), x.value.ring)
     inside, over = on[0].reshape(*x.shape), on[1].reshape(*x.shape)
     edges = over.number().times(high, bits) + (1 - inside.number() - over.number()).times(low, bits)
-    return (await inside.times(x) + edges).within(max(abs(low), abs(high))), over
+    return (await inside.times(x) + edges).within(max(abs(low), abs(high)))

@@ -1,18 +1,17 @@
-"""Sigmoid, softmax, exp, log, 1/x and 1/√x: clamp or normalise by comparisons, then evaluate a polynomial."""
+"""Sigmoid, softmax, exp, log, 1/x and 1/√x: bracket or normalise by comparisons, then evaluate a polynomial."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 
 import numpy as np
 
-from colonnade_common.shares.comparisons import below, bracket, clamp, rounded, shortened
-from colonnade_common.shares.polynomials import FINE, Precision, piecewise
-from colonnade_common.shares.products import masked, multiply, number, square
+from colonnade_common.shares.comparisons import below, rounded, shortened
+from colonnade_common.shares.polynomials import FINE, Function, Precision, piecewise
+from colonnade_common.shares.products import Switch, masked, multiply, number, square, switch, where
 from colonnade_common.shares.ranking import arg_max
-from colonnade_common.shares.ring import ROOM, WIDE, ceil_log2
-from colonnade_common.shares.values import Shared, concatenate
+from colonnade_common.shares.ring import ROOM, WIDE, Ring, ceil_log2
+from colonnade_common.shares.values import Bits, Shared, concatenate
 
 SATURATION = 15.5  # beyond this logit, a probability is within 2e-7 of 0 or 1
 _LOG_4 = 1.3862943611198906
@@ -35,25 +34,48 @@ def _inverse_root(x: Decimal) -> Decimal:
     return 1 / x.sqrt()
 
 
+async def _between(
+    x: Shared, functions: list[Function], start: float, length: int, high: float, precision: Precision
+) -> tuple[list[Shared], Bits]:
+    """Return the functions where −`SATURATION` ≤ x < `high`, and 0 elsewhere; and where x reaches `high`.
+
+    The polynomials need not wait for the comparisons.
+    """
+
+    async def limits() -> tuple[Switch, Bits]:
+        under = await below(x, [-SATURATION, high])
+        return await switch((under[0] ^ under[1]).reshape(*x.shape), precision.ring), ~under[1].reshape(*x.shape)
+
+    values, (inside, over) = await x.engine.together(piecewise(x, functions, start, length, precision), limits())
+    return await x.engine.each(inside.times(value) for value in values), over
+
+
+async def _chance(inside: Shared, over: Bits, bits: int, ring: Ring) -> Shared:
+    chance, certain = await inside.engine.together(rounded(inside, bits, ring), number(over, ring))
+    return (chance + certain).within(1)
+
+
 async def sigmoid(x: Shared, bits: int, precision: Precision = FINE) -> Shared:
-    [chance] = await piecewise(await clamp(x, -SATURATION, SATURATION), [_logistic], -16, 32, precision)
-    return (await rounded(chance, bits, x.ring)).within(1)
+    [chance], over = await _between(x, [_logistic], -16, 32, SATURATION, precision)
+    return await _chance(chance, over, bits, x.ring)
 
 
 async def sigmoid_and_softplus(x: Shared, bits: int, precision: Precision = FINE) -> tuple[Shared, Shared]:
-    """Also return log(1 + eˣ), from the same lookup."""
-    factor = await masked(x)
-    inside, over = await bracket(factor, -SATURATION, SATURATION)
-    excess = await over.times(factor) - over.number().times(SATURATION, 1)
-    chance, softplus = await piecewise(inside, [_logistic, _softplus], -16, 32, precision)
-    chance, softplus = await x.engine.together(rounded(chance, bits, x.ring), rounded(softplus, x.bits, x.ring))
-    return chance.within(1), (softplus + excess).within(x.bound + 1)
+    """Also return log(1 + eˣ), from the same lookup, with no more fractional bits than x has."""
+    kept = min(bits, x.bits)
+    ((chance, softplus), over), coarse = await x.engine.together(
+        _between(x, [_logistic, _softplus], -16, 32, SATURATION, precision), rounded(x, kept)
+    )
+    chance, softplus, excess = await x.engine.together(
+        _chance(chance, over, bits, x.ring), rounded(softplus, kept, x.ring), where(over, coarse)
+    )
+    return chance, (softplus + excess).within(x.bound + 1)
 
 
 async def exp(x: Shared, bits: int, precision: Precision = FINE) -> Shared:
     """Return eˣ for x ≤ 0. A larger x counts as 0."""
-    [power] = await piecewise(await clamp(x, -SATURATION, 0), [Decimal.exp], -SATURATION, 16, precision)
-    return (await rounded(power, bits, x.ring)).within(1.01)
+    [power], over = await _between(x, [Decimal.exp], -SATURATION, 16, 0, precision)
+    return await _chance(power, over, bits, x.ring)
 
 
 async def softmax(x: Shared, bits: int, precision: Precision = FINE) -> tuple[Shared, Shared]:
@@ -63,8 +85,10 @@ async def softmax(x: Shared, bits: int, precision: Precision = FINE) -> tuple[Sh
     scaled = await normalise(powers.sum(-1, keepdims=True), least=0.25)
     inverse, logarithm = await scaled.apply([_reciprocal, Decimal.ln], bits + 6, FINE)
     inverse = await rounded(await multiply(inverse, scaled.power(-2)), bits + 6)
-    chances, log_sum = await x.engine.together(
-        rounded(await multiply(powers, inverse.within(1.01)), bits), rounded(logarithm + scaled.log(bits), x.bits)
+    chances, log_sum, largest = await x.engine.together(
+        rounded(await multiply(powers, inverse.within(1.01)), bits),
+        rounded(logarithm + scaled.log(bits), kept := min(bits, x.bits)),
+        rounded(largest, kept),
     )
     return chances.within(1.01), largest + log_sum.within(x.shape[-1])
 
@@ -85,9 +109,7 @@ class Normalised:
         """Return the logarithm of 4^k."""
         return _pick(self.hot, [k * _LOG_4 for k in self.exponents], bits)
 
-    async def apply(
-        self, functions: list[Callable[[Decimal], Decimal]], bits: int, precision: Precision
-    ) -> list[Shared]:
+    async def apply(self, functions: list[Function], bits: int, precision: Precision) -> list[Shared]:
         values = await piecewise(self.mantissa, functions, 0.5, 4, precision)
         return await self.hot.engine.each(rounded(value, bits, WIDE) for value in values)
 

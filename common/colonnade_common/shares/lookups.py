@@ -16,9 +16,10 @@ PLACE_BITS = 8  # a table has a power of two of entries, and at most 256
 async def split(x: Shared, low: int, high: int, ring: Ring) -> tuple[Shared, Array]:
     """Return bits `low` to `high` of x's words as a fraction below 1, and shares modulo 256 of the bits above them.
 
-    A field of c − r is c's field less r's, less the borrow into it, plus the borrow out of it.
+    A field of c − r is c's field less r's, less the borrow into it, plus the borrow out of it. That holds modulo
+    the ring, so x needs no bound.
     """
-    engine, field = x.checked().engine, (1 << high - low) - 1
+    engine, field = x.engine, (1 << high - low) - 1
     if engine.plain:
         fraction, place = (x.share >> low & field).astype(ring), (x.share >> high).astype(BYTE)
     else:

@@ -6,11 +6,12 @@ from typing import Literal
 
 from colonnade_common.models.network.settings import SplitnnSettings
 
-# On shares a step costs rounds, so a sealed job takes few and large ones.
-_STEPS = {"sealed": 300, "open": 1500}
+# On shares a step costs rounds, so a sealed job takes few and large ones. A small table needs half as many, longer.
+_STEPS = {"sealed": 300, "open": 1000}
 _RATES = {"sealed": 0.02, "open": 0.01}
-_BATCH, _LARGEST_BATCH, _LONG_TABLE = 256, 2048, 100_000
-_WIDTH, _WIDEST = 64, 256
+_SMALL_TABLE, _MEDIUM_TABLE, _LONG_TABLE = 1000, 5000, 100_000
+_BATCH, _LARGEST_BATCH = 256, 2048
+_WIDTH, _WIDEST = 64, 160
 _NARROW_INPUT = 64
 _DECAY = 3.0
 
@@ -40,7 +41,7 @@ class Training:
 
 def width(outputs: int) -> int:
     """Return the units of a default hidden layer."""
-    return min(max(_WIDTH, 8 * math.ceil(outputs / 3)), _WIDEST)
+    return min(_WIDTH + 8 * (outputs // 2), _WIDEST)
 
 
 def training(settings: SplitnnSettings, *, rows: int, columns: int, outputs: int, protection: str) -> Training:
@@ -50,14 +51,17 @@ def training(settings: SplitnnSettings, *, rows: int, columns: int, outputs: int
         batch = -(-rows // -(-rows // wanted))  # of equal sizes
     # With its own rate, an open job is the one that the papers describe.
     as_published = protection == "open" and settings.learning_rate is not None
-    steps = _STEPS[protection] * (2 if rows > _LONG_TABLE else 1)
+    steps, rate = _STEPS[protection], _RATES[protection] * math.sqrt(min(_NARROW_INPUT / max(columns, 1), 1))
+    if rows <= _SMALL_TABLE:
+        steps, rate = steps // 2, 1.5 * rate
+    elif rows > (_MEDIUM_TABLE if outputs > 2 else _LONG_TABLE):
+        steps *= 2
+    decay = min(_DECAY / rows * min(max(columns / _NARROW_INPUT, 1), 4), 1)
     return Training(
         epochs=settings.epochs or max(round(steps / -(-rows // batch)), 1),
         batch_size=batch,
-        learning_rate=settings.learning_rate or _RATES[protection] * math.sqrt(min(_NARROW_INPUT / max(columns, 1), 1)),
-        weight_decay=(0 if as_published else min(_DECAY / rows, 1))
-        if settings.weight_decay is None
-        else settings.weight_decay,
+        learning_rate=settings.learning_rate or rate,
+        weight_decay=(0 if as_published else decay) if settings.weight_decay is None else settings.weight_decay,
         schedule=settings.schedule or ("constant" if as_published else "cosine"),
         head=[width(outputs)] if settings.head is None else settings.head,
     )

@@ -21,12 +21,13 @@ from colonnade_common.shares.columns import Columns
 from colonnade_common.shares.comparisons import clamp, negative, rounded, shortened
 from colonnade_common.shares.polynomials import COARSE
 from colonnade_common.shares.products import multiply, number, where
+from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Shared, concatenate, stack
 
 INPUT_BITS, WEIGHT_BITS = 9, 16
 CELLS = 1 << 18  # rows × units of a pass outside the training steps
-_ERROR_BITS, _GRADIENT_BITS = 12, 28
-_WEIGHT_REACH, _GRADIENT_REACH, _ERROR_REACH, _CLASS_WEIGHT_REACH = 8.0, 2.0**26, 8.0, 256.0
+_ERROR_BITS, _DECAY_BITS, _GRADIENT_WIDTH = 12, 8, 56
+_WEIGHT_REACH, _ERROR_REACH, _CLASS_WEIGHT_REACH = 8.0, 8.0, 256.0
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Trainer:
                 bound=_CLASS_WEIGHT_REACH,
             )
         prior = engine.input(SERVER, lambda: _prior(context), (plan.outputs,), bits=WEIGHT_BITS, bound=32)
-        return cls(context, training, Network(plan, training.head), columns, labels, row_weights, prior)
+        return cls(context, training, Network(plan, training), columns, labels, row_weights, prior)
 
     @property
     def _batches(self) -> list[slice]:
@@ -117,7 +118,7 @@ class Trainer:
             return self.network.first_weights(derive(context.server_labels.seed, "weights"))
 
         weights = self.bounded(context.engine.input(SERVER, drawn, (size,), bits=WEIGHT_BITS, bound=1))
-        return _State(weights, context.engine.zeros((size,), _GRADIENT_BITS), weights)
+        return _State(weights, context.engine.zeros((size,)), weights)
 
     async def epoch(self, state: _State, epoch: int) -> tuple[_State, Shared]:
         """Pass over the training rows once, and return the loss that they had on the way."""
@@ -134,27 +135,37 @@ class Trainer:
             losses.append(loss)
         return state, await self._summed(losses, batches)
 
-    async def gradient(self, weights: Shared, rows: slice) -> tuple[Shared, Shared]:
-        """Return the gradient of the sum of these rows' losses, and each row's loss."""
+    async def gradient(self, weights: Shared, rows: slice) -> tuple[list[Shared], Shared]:
+        """Return the gradient of the sum of these rows' losses, in pieces that stand in order, and each row's loss."""
         margins, backward = await self.network.forward(weights, self.columns[rows])
         errors, losses = await self._judge(margins + self.prior, rows)
         if self.row_weights:
             errors = await multiply(errors, self.row_weights[rows])
+        pieces = await backward(errors)
+        edges = np.cumsum([0, *map(len, pieces)])
+        most = self.training.weight_decay * min(self.training.batch_size, self.context.plan.train)
 
-        async def common(piece: Shared) -> Shared:
-            return await rounded(await clamp(piece, -_GRADIENT_REACH, _GRADIENT_REACH), _GRADIENT_BITS)
+        async def decayed(piece: Shared, start: int, stop: int) -> Shared:
+            if most and self.network.decayed[start]:
+                pull = weights[start:stop].times(
+                    self.training.weight_decay * len(margins), _DECAY_BITS - ceil_log2(most)
+                )
+                pull = replace(pull, bound=1.01 * most * weights.bound)
+                has_room = pull.bits <= piece.bits + max(_GRADIENT_WIDTH - piece.width - 1, 0)
+                piece += pull if has_room else await rounded(pull, piece.bits)
+            return await shortened(piece, _GRADIENT_WIDTH)
 
-        gradient = concatenate(await weights.engine.each(map(common, await backward(errors))))
-        decay = self.training.weight_decay * (rows.stop - rows.start) * self.network.decayed()
-        return gradient + weights.times(decay, _GRADIENT_BITS - WEIGHT_BITS), losses
+        return await weights.engine.each(map(decayed, pieces, edges, edges[1:])), losses
 
-    async def _update(self, state: _State, gradient: Shared, rate: float) -> _State:
-        # With a momentum of 7/8, the sum of all past gradients is at most 8 times the largest.
-        momentum = (state.momentum * 7).scaled(-3) + gradient
-        ahead = (momentum * 7).scaled(-3) + gradient
-        upwards, momentum = await gradient.engine.together(_negative_number(ahead), rounded(momentum, _GRADIENT_BITS))
+    async def _update(self, state: _State, pieces: list[Shared], rate: float) -> _State:
+        """Step against g + m, and then m becomes 7/8 m + g/2. Only signs matter, so the pieces are bare words."""
+        gradient = concatenate([piece.scaled(piece.bits) for piece in pieces])
+        momentum = replace(state.momentum, bound=4.01 * gradient.bound + 8)
+        upwards, momentum = await gradient.engine.together(
+            _negative_number(gradient + momentum), rounded((momentum * 7 + gradient * 4).scaled(-3), 0)
+        )
         step = (upwards * 2 - 1).within(1).times(rate, WEIGHT_BITS)
-        return _State(self.bounded(state.weights + step), momentum.within(8.01 * gradient.bound), state.best)
+        return _State(self.bounded(state.weights + step), momentum, state.best)
 
     async def validation_loss(self, weights: Shared) -> Shared | None:
         plan, losses = self.context.plan, []
@@ -189,7 +200,7 @@ class Trainer:
         task, epsilon = self.context.plan.task, self._epsilon
         evidence = (responses if task == "multiclass" else responses * 2 - 1).times(epsilon, WEIGHT_BITS)
         chances, normalisers = await predict(task, stack([margins, margins + evidence]), _ERROR_BITS, COARSE)
-        losses = await shortened(normalisers[0], 50) - await shortened(normalisers[1], 50)
+        losses = normalisers[0] - normalisers[1]
         if task != "multiclass":
             losses += (responses - 1).times(epsilon, WEIGHT_BITS)
         return (chances[0] - chances[1]).within(1.01), losses

@@ -5,13 +5,15 @@ A party with `layers` has an encoder of its own. The head reads the other partie
 
 import math
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from colonnade_common.arrays import Floats
+from colonnade_common.models.network.defaults import Training
 from colonnade_common.models.plan import Plan
 from colonnade_common.shares.columns import Columns
 from colonnade_common.shares.comparisons import clamp, negative, rounded, shortened
@@ -36,6 +38,7 @@ class Dense:
     inputs: int
     outputs: int
     rectified: bool
+    batch: int  # bounds and bits follow from this, and never from the rows at hand, so a row's result is its own
 
     @property
     def biases(self) -> slice:
@@ -43,8 +46,8 @@ class Dense:
 
 
 class Network:
-    def __init__(self, plan: Plan, head: Sequence[int]) -> None:
-        self.size = 0
+    def __init__(self, plan: Plan, training: Training) -> None:
+        self.size, self._batch = 0, min(training.batch_size, plan.train)
         self._direct = [group for group in plan.groups if group[0] not in plan.layers]
         self._encoders = [
             # The last layer has no ReLU, because a narrow cut behind one can be zero for every row.
@@ -54,14 +57,15 @@ class Network:
         ]
         direct = sum(plan.widths[group[0]] for group in self._direct)
         cuts = sum(layers[-1].outputs for _, layers in self._encoders)
-        self._head = self._stack(direct, [direct + cuts, *head, plan.outputs], rectify_last=False)
+        self._head = self._stack(direct, [direct + cuts, *training.head, plan.outputs], rectify_last=False)
         self.layers = [layer for _, layers in self._encoders for layer in layers] + self._head
 
     def _stack(self, direct: int, widths: Sequence[int], *, rectify_last: bool) -> list[Dense]:
         layers: list[Dense] = []
         for inputs, outputs in pairwise(widths):
             is_last = len(layers) == len(widths) - 2
-            layers.append(Dense(self.size, 0 if layers else direct, inputs, outputs, rectify_last or not is_last))
+            rectified = rectify_last or not is_last
+            layers.append(Dense(self.size, 0 if layers else direct, inputs, outputs, rectified, self._batch))
             self.size = layers[-1].biases.stop
         return layers
 
@@ -72,6 +76,7 @@ class Network:
         weights: Floats = np.random.default_rng(seed).uniform(-reach, reach)
         return weights
 
+    @cached_property
     def decayed(self) -> Floats:
         """Return 1 for each weight, and 0 for each bias."""
         marks = np.ones(self.size)
@@ -127,7 +132,7 @@ async def _layer(layer: Dense, weights: Shared, own: Columns, values: Shared | N
     factors: tuple[Masked, Masked] | None = None
     products = [own.times(matrix[: layer.direct])] if layer.direct else []
     if values is not None:
-        room = ROOM - max(weights.width + layer.inputs.bit_length() + 1, _ERROR_WIDTH + rows.bit_length())
+        room = ROOM - max(weights.width + layer.inputs.bit_length() + 1, _ERROR_WIDTH + layer.batch.bit_length())
         factors = await engine.together(masked(await _tamed(values, room)), masked(matrix[layer.direct :]))
         products.append(matmul(*factors))
     result = sum(await engine.each(products), weights[layer.biases].broadcast(rows, layer.outputs))
@@ -139,20 +144,24 @@ async def _layer(layer: Dense, weights: Shared, own: Columns, values: Shared | N
 
     async def backward(gradient: Shared, found: Gradients) -> Shared | None:
         widest = max(factors[0].value.width if factors else 0, math.ceil(own.bound * 2**own.bits).bit_length())
-        room = ROOM - max(widest + rows.bit_length(), weights.width + layer.outputs.bit_length())
+        room = ROOM - max(widest + layer.batch.bit_length(), weights.width + layer.outputs.bit_length())
         gradient = await _tamed(gradient, room)
         gradient = await active.times(gradient) if active else gradient
-        found[layer.biases.start] = gradient.sum(0)
+
+        def note(start: int, sums: Shared, input_bound: float) -> None:
+            found[start] = replace(sums, bound=input_bound * gradient.bound * layer.batch)
+
+        note(layer.biases.start, gradient.sum(0), 1)
 
         async def of_own() -> None:
             if layer.direct:
-                found[layer.start] = (await own.premultiplied(gradient.T)).T
+                note(layer.start, (await own.premultiplied(gradient.T)).T, own.bound)
 
         async def of_shared() -> Shared | None:
             if factors is None:
                 return None
             slope = await masked(gradient)
-            found[layer.start + layer.direct * layer.outputs] = await matmul(factors[0].T, slope)
+            note(layer.start + layer.direct * layer.outputs, await matmul(factors[0].T, slope), factors[0].value.bound)
             return await matmul(slope, factors[1].T)
 
         return (await engine.together(of_own(), of_shared()))[1]

@@ -46,7 +46,7 @@ def load_inputs(state: State) -> Clipping:
 
 def forecast(plan: Plan) -> Forecast:
     training = _training(plan)
-    network, width = Network(plan, training.head), sum(plan.widths.values())
+    network, width = Network(plan, training), sum(plan.widths.values())
     units = sum(layer.outputs for layer in network.layers)
     per_row = _UNIT_BYTES * units + _OUTPUT_BYTES * plan.outputs
     if plan.program != "fit":
@@ -85,14 +85,14 @@ def client_summary(inputs: Clipping, own: dict[str, Any]) -> dict[str, Any]:
 
 
 def scoring_rows(plan: Plan) -> int:
-    widest = max(layer.outputs for layer in Network(plan, _training(plan).head).layers)
+    widest = max(layer.outputs for layer in Network(plan, _training(plan)).layers)
     return max(1, min(CELLS // widest, 16 * CELLS // max(sum(plan.widths.values()), 1)))
 
 
 async def margins(
     context: Context, inputs: Callable[[str], Array], rows: int, without: Sequence[Sequence[str]]
 ) -> list[Shared]:
-    network = Network(context.plan, _training(context.plan).head)
+    network = Network(context.plan, _training(context.plan))
     columns = await Columns.share(
         context.engine,
         context.layout,

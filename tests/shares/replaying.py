@@ -1,0 +1,58 @@
+"""A finished job's model, put together from its parts, and the same program run again on plain integers."""
+
+import asyncio
+from functools import reduce
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from colonnade.leakage.truth import read_truth
+from colonnade.trial.inputs import resolve
+from colonnade_common.config.loading import read_document
+from colonnade_common.data.partition import Partition
+from colonnade_common.models.plan import Plan
+from colonnade_common.models.program import Context, Holding, Labels
+from colonnade_common.models.stored import words_of
+from colonnade_common.shares.disclosure import Disclosures
+from colonnade_common.shares.roles import Plain
+from colonnade_common.storage.models import load_part
+
+
+def parts_of(run):
+    return {party: load_part(run.folder / party, party=party).state for party in run.parties}
+
+
+def joined_model(run):
+    """Return the model's words: the sum, or for bits the XOR, of every party's shares."""
+    shares = [part["model"]["shares"] for part in parts_of(run).values()]
+    return {
+        name: reduce(np.bitwise_xor if words.dtype == np.uint8 else np.add, (own[name] for own in shares))
+        for name, words in shares[0].items()
+    }
+
+
+def plain_model(run, config, settings=None):
+    """Return the words that the job's program gives in one process, with no masks. It had no validation rows."""
+    with TemporaryDirectory() as scratch:
+        federation = resolve(config, settings, Path(scratch))
+        train, _ = read_truth(federation, run, scratch=Path(scratch))
+    model, parts, own = federation.spec.load(), parts_of(run), {}
+    for party, features in {"server": train.features, **{c.name: c.features for c in train.clients}}.items():
+        inputs = model.load_inputs(parts[party]["inputs"])
+        rows = inputs.apply(features, [])
+        own[party] = Holding(Partition(rows, rows[:0], rows[:0]), inputs)
+    saved = parts["server"]["model"]
+    plan = Plan.model_validate({**saved["plan"], "program": "fit", "shares": {}, "shown": []})
+    taught = (train.labels - saved["centre"]) / saved["unit"]
+    labels = Partition(taught, taught[:0], taught[:0])
+    seed = read_document(run.folder / "server" / "config.toml")["job"]["seed"]
+    engine = Plain(plan.parties, Disclosures(federation.spec.opens))
+    return words_of(asyncio.run(model.fit(Context(engine, plan, own, Labels(labels, labels, seed=seed)))).shares)
+
+
+def assert_equals_the_plain_program(run, config, settings=None):
+    found, expected = joined_model(run), plain_model(run, config, settings)
+    assert found.keys() == expected.keys()
+    for name in expected:
+        np.testing.assert_array_equal(found[name], expected[name])
