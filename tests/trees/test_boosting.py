@@ -103,7 +103,8 @@ def test_scoring_takes_no_more_rounds_with_more_trees(study):
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
 def test_the_settings_mean_what_they_mean_in_xgboost(study, task):
-    study.make(3000)
+    # No two best gains of this table agree to four digits, where either split could win.
+    study.make(2500)
     run = study.run(study.config(task, l2=5, min_child_weight=20))
     table, labels = study.rows("train", task)
     options = {"n_estimators": 4, "max_depth": 3, "learning_rate": 0.3, "reg_lambda": 5, "min_child_weight": 20}
