@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import r2_score, roc_auc_score
 
-from colonnade.leakage.attacks.bins import Equations, histogram_attack, response_attack
+from colonnade.leakage.attacks.bins import bin_leak, learnt_bins, response_attack
 from colonnade.leakage.attacks.columns import r_squared, reconstruction_attack
-from colonnade.leakage.attacks.labels import class_aucs, covariance_attack, few_labels_attack, gradient_attacks
+from colonnade.leakage.attacks.labels import class_aucs, favoured_columns, few_labels_attack, gradient_attacks
 
 
 @pytest.fixture
@@ -43,9 +43,11 @@ def test_noise_that_tops_up_one_class_gives_the_labels_away(random):
     assert gradient_attacks(epochs, truth).norm > 0.99
 
 
-def test_a_linear_gradient_with_as_many_columns_as_rows_gives_every_label(random):
-    truth, columns = random.random((50, 1)) < 0.5, random.normal(size=(50, 60))
-    assert covariance_attack(columns, columns.T @ truth, truth) == 1
+def test_the_coefficients_of_more_columns_than_rows_give_the_labels_away(random):
+    truth, columns = random.random((100, 1)) < 0.5, random.normal(size=(100, 400))
+    fitted, unrelated = columns.T @ (truth - 0.5), random.normal(size=(400, 1))
+    assert few_labels_attack(favoured_columns(columns, [fitted]), truth) > 0.99
+    assert few_labels_attack(favoured_columns(columns, [unrelated]), truth) < 0.65
 
 
 def test_a_column_is_found_in_a_faint_direction_and_an_unrelated_one_is_not(random):
@@ -57,15 +59,14 @@ def test_a_column_is_found_in_a_faint_direction_and_an_unrelated_one_is_not(rand
     assert constant == 0
 
 
-@pytest.mark.parametrize(("count", "least", "most"), [(0, 0, 0.3), (20, 0.3, 0.6), (250, 1, 1)])
-def test_enough_histograms_give_every_bin(random, count, least, most):
-    bins = random.integers(5, size=200)
-    equations = Equations(random.normal(size=(count, 200)))
-    guesses = histogram_attack(equations, equations.sums(np.eye(5)[bins]), np.ones((200, 5), bool), np.full(5, 0.2))
-    assert least <= (guesses == bins).mean() <= most
+def test_bins_are_learnt_from_evidence_that_shows_them_and_from_no_other(random):
+    bins = random.integers(5, size=(2000, 2))
+    assert bin_leak([learnt_bins(bins * 3.0 + 1, bins)], bins).recovered == 1
+    blind = bin_leak([learnt_bins(random.normal(size=(2000, 2)), bins)], bins)
+    assert blind.recovered < blind.baseline + 0.08
 
 
 def test_a_rare_response_is_believed_only_under_little_noise():
-    responses, frequencies = np.array([0, 1, 2]), np.array([0.7, 0.28, 0.02])
-    assert response_attack(responses, frequencies, epsilon=1).tolist() == [0, 1, 0]
-    assert response_attack(responses, frequencies, epsilon=4).tolist() == [0, 1, 2]
+    responses, counts = np.repeat([0, 1, 2], [500, 280, 220])[:, None], np.array([3])
+    assert set(response_attack(responses, counts, epsilon=1)[responses == 2]) == {0}
+    assert (response_attack(responses, counts, epsilon=4) == responses).all()

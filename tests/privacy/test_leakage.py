@@ -1,101 +1,59 @@
-"""`colonnade leakage` on real parties: each undefended model leaks, and each defence stops what it says it stops."""
+"""`colonnade leakage` finds nothing in a default job, and finds a value that should not have been opened."""
 
 import json
-import math
+import os
 import subprocess
 import sys
+from pathlib import Path
 
-import numpy as np
+import polars as pl
 import pytest
 import tomli_w
-from rich.console import Console
 
 from colonnade.leakage import measure
-from colonnade.leakage.display import print_leakage
+from colonnade.trial import Trial
 
-FROZEN = {"splitnn.frozen": True, "clients.lab.prepare": [{"step": "pca", "components": 3}]}
-
-
-@pytest.fixture(scope="module")
-def leakage(trial, federation, tmp_path_factory):
-    def run(settings, label="ill"):
-        return measure(trial, federation(label), out=tmp_path_factory.mktemp("leakage"), settings=settings)
-
-    return run
+MODELS = ["splitnn", "linear", "trees"]
+SHORT = {"splitnn.epochs": 3, "splitnn.batch_size": 256, "trees.rounds": 3, "trees.depth": 3}
+ATTACKS = "gradient_norm_auc", "gradient_direction_auc", "encoder_auc"
 
 
-@pytest.fixture(scope="module")
-def undefended(leakage):
-    return leakage({})
-
-
-def r2(result, name):
-    return next(column["r2"] for column in result["columns"]["lab"]["columns"] if column["name"] == name)
-
-
-def test_an_undefended_network_gives_away_labels_and_columns(undefended):
-    labels, columns = undefended["labels"]["lab"], undefended["columns"]["lab"]
-    assert labels["gradient_direction_auc"] > 0.99 > 0.75 > labels["baseline_auc"]
-    assert columns["mean_r2"] > 0.8 > 0.1 > columns["baseline_mean_r2"]
-    assert "privacy.gradient_noise = 15" in undefended["advice"][0]
-
-
-def test_an_excluded_column_leaks_only_through_related_ones(undefended):
-    assert r2(undefended, "age") > 0.7
-    assert r2(undefended, "postcode") < 0.05
-    assert undefended["columns"]["lab"]["unscored"] == ["name"]
-    assert any('Leaving out "age" at lab' in line for line in undefended["advice"])
-
-
-def test_names_are_printed_as_text(undefended):
-    result = json.loads(json.dumps(undefended).replace('"name": "age"', r'"name": "[red]a\u001b[2J"'))
-    console = Console(record=True, width=120)
-    print_leakage(result, console)
-    assert r"[red]a\x1b[2J" in console.export_text()
-
-
-def test_messages_find_their_rows_with_validation_a_codec_and_a_pipeline(leakage):
-    result = leakage({"job.validation_fraction": 0.1, "splitnn.codec": "int8", "splitnn.pipeline": 2}, label="stage")
-    assert result["labels"]["lab"]["gradient_direction_auc"] > 0.9
-    assert result["columns"]["lab"]["mean_r2"] > 0.7
-
-
-def test_gradient_noise_hides_the_labels_and_the_model_still_learns(leakage):
-    result = leakage({"privacy.gradient_noise": 40}, label="days")
-    assert result["labels"]["lab"]["gradient_norm_auc"] < 0.6
-    assert result["labels"]["lab"]["gradient_direction_auc"] < 0.65
-    assert result["test"]["r2"] > 0.2
-
-
-def test_under_label_epsilon_the_attack_finds_only_the_randomised_labels(leakage):
-    result = leakage({"privacy.label_epsilon": 1})
-    # A perfect reading of the responses has an AUC of e / (1 + e).
-    assert result["labels"]["lab"]["gradient_direction_auc"] == pytest.approx(math.e / (1 + math.e), abs=0.08)
-    assert result["test"]["auc"] > 0.7
-
-
-def test_frozen_codes_teach_nothing_about_labels_and_noise_hides_the_columns(leakage, undefended):
-    result = leakage({**FROZEN, "clients.lab.privacy.code_epsilon": 4})
-    labels = result["labels"]["lab"]
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MODELS)
+def test_a_default_job_shows_neither_labels_nor_columns(trial, federation, tmp_path, model):
+    result = measure(trial, federation(), out=tmp_path / "out", settings=SHORT | {"job.model": model})
+    labels, columns, masked = (result[key]["lab"] for key in ("labels", "columns", "masked"))
+    assert result["protection"] == "sealed"
     assert labels["gradient_norm_auc"] == labels["gradient_direction_auc"] == 0.5
-    assert labels["encoder_auc"] <= labels["baseline_auc"]
-    assert result["columns"]["lab"]["mean_r2"] < undefended["columns"]["lab"]["mean_r2"] / 4
+    assert columns["mean_r2"] < columns["baseline_mean_r2"] + 0.02
+    assert masked["bytes"] > 1e5
+    assert masked["not_uniform"] == 0
+    one, ten = (result["scores"]["lab"][key]["mean_r2"] for key in ("one_job", "ten_jobs"))
+    assert result["scores"]["lab"]["one_job"]["baseline_mean_r2"] <= one <= ten
 
 
-def test_decorrelation_lowers_what_is_rebuilt(leakage, undefended):
-    result = leakage({"clients.lab.privacy.decorrelation": 1, "splitnn.pipeline": 1})
-    assert result["columns"]["lab"]["mean_r2"] < undefended["columns"]["lab"]["mean_r2"] - 0.1
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MODELS)
+def test_shuffled_labels_are_not_learnt_by_heart(trial, federation, tmp_path, model):
+    config = federation()
+    config["server"]["data"] = config["server"]["data"].with_columns(pl.col("ill").shuffle(seed=0))
+    result = measure(trial, config, out=tmp_path / "out", settings=SHORT | {"job.model": model})
+    assert max(result["labels"]["lab"][attack] for attack in ATTACKS) < 0.57
 
 
-def test_histograms_give_every_bin_and_randomised_bins_only_what_epsilon_allows(leakage):
-    exact = leakage({"job.model": "trees", "trees.rounds": 60, "trees.subsample": 0.9, "privacy.label_epsilon": 3})
-    assert exact["bins"]["lab"]["recovered"] > 0.99
-    noisy = leakage({"job.model": "trees", "clients.lab.privacy.bin_epsilon": 1})
-    kept = np.mean([math.e / (math.e + bins - 1) for bins in (8, 8, 8, 8, 2)])
-    assert noisy["bins"]["lab"]["recovered"] == pytest.approx(kept, abs=0.04)
+@pytest.mark.slow
+def test_a_build_that_opens_too_much_is_caught(federation, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("leaky_build")), prepend=os.pathsep)
+    with Trial() as leaky:
+        result = measure(leaky, federation(), out=tmp_path / "out", settings=SHORT | {"job.model": "trees"})
+    columns, bins = result["columns"]["lab"], result["bins"]["lab"]
+    assert result["labels"]["lab"]["gradient_direction_auc"] > 0.99
+    assert columns["mean_r2"] > columns["baseline_mean_r2"] + 0.1
+    assert bins["recovered"] > bins["baseline"] + 0.05
+    assert any("a fault in Colonnade" in line for line in result["advice"])
 
 
-def test_the_command_shows_that_linear_scores_span_the_columns_and_keeps_no_transcript(federation, tmp_path):
+def test_the_command_shows_what_scores_reveal_and_keeps_no_transcript(federation, tmp_path):
     config = federation()
     for name, party in (("server", config["server"]), ("lab", config["clients"]["lab"])):
         party["data"].write_csv(tmp_path / f"{name}.csv")
@@ -105,5 +63,7 @@ def test_the_command_shows_that_linear_scores_span_the_columns_and_keeps_no_tran
     done = subprocess.run([*command, "--set", "job.model=linear"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "age (excluded)" in done.stdout
-    assert json.loads((tmp_path / "out" / "leakage.json").read_text())["columns"]["lab"]["mean_r2"] > 0.99
+    assert "from ten jobs" in done.stdout
+    result = json.loads((tmp_path / "out" / "leakage.json").read_text())
+    assert result["columns"]["lab"]["mean_r2"] < 0.1 < result["scores"]["lab"]["one_job"]["mean_r2"]
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["lab", "leakage.json", "server"]
