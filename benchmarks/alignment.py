@@ -6,7 +6,7 @@ import statistics
 import numpy as np
 import polars as pl
 
-from benchmarks.federations import phase_bytes, print_heading, print_row, summary_of
+from benchmarks.federations import opened, phase_bytes, print_heading, print_row, summary_of
 from benchmarks.peers.psi import openmined_seconds, spu_seconds
 from colonnade.trial import Trial
 
@@ -27,7 +27,7 @@ def align(trial: Trial, ours: list[str], theirs: list[str], *, helper: bool) -> 
         "server": {"data": pl.DataFrame({"id": ours, "y": values % 2}), "id": "id", "label": "y"},
         "clients": {"lab": {"data": pl.DataFrame({"id": theirs, "x": values}), "id": "id"}},
     }
-    summary = summary_of(trial, config, {})
+    summary = summary_of(trial, opened(config), {})  # only an open job can do without a helper
     if summary["rows"]["aligned"] != len(set(ours) & set(theirs)):
         raise RuntimeError("Colonnade found the wrong IDs.")
     return summary["seconds"]["align"], phase_bytes(summary, "align")

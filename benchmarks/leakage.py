@@ -1,10 +1,10 @@
-"""What each defence hides and what it costs: one table for each data set, and one plot."""
+"""The attacks on sealed jobs, and what each defence of an open job hides and costs."""
 
 import argparse
 import json
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,10 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from benchmarks.federations import AS_PUBLISHED, pair_federation, print_heading, print_row, read_pair
 from colonnade.leakage import RESULT, measure
 from colonnade.trial import Trial
 
-DIABETES_ROWS = 20_000
 _ATTACKS = ("gradient_norm_auc", "gradient_direction_auc", "encoder_auc")
 
 Result = dict[str, Any]
@@ -45,8 +45,10 @@ def _site(**privacy: float) -> dict[str, Any]:
 
 
 _TREES = {"job.model": "trees"}
+_OPEN = {"job.protection": "open", "clients.site.policy.allow_open": True, "splitnn": AS_PUBLISHED}
+SEALED = [Defence(model, model, {"job.model": model}) for model in ("splitnn", "linear", "trees")]
 DEFENCES = [
-    Defence("A", "Split network, undefended", {"job.baseline": True}),
+    Defence("A", "Open network, undefended", {"job.baseline": True}),
     Defence("B", "`exclude` age and sex", {"clients.site.exclude": ["age", "sex"]}),
     Defence("C", "`label_epsilon = 1`", {"privacy.label_epsilon": 1}),
     Defence("D", "`gradient_noise = 15`, cosine", {"privacy.gradient_noise": 15, "splitnn.schedule": "cosine"}),
@@ -56,37 +58,53 @@ DEFENCES = [
     Defence("H", "Frozen, one component", _frozen(components=1)),
     Defence("I", "G with `code_epsilon = 8`", _frozen(variance=0.9) | _site(code_epsilon=8)),
     Defence("J", "H with `code_epsilon = 32`", _frozen(components=1) | _site(code_epsilon=32)),
-    Defence("K", "Trees, undefended", _TREES),
-    Defence("L", "Trees, `bin_epsilon = 4`", _TREES | _site(bin_epsilon=4)),
-    Defence("M", "Trees, `bin_epsilon = 1`", _TREES | _site(bin_epsilon=1)),
-    Defence("N", "Linear, undefended", {"job.model": "linear"}),
+    Defence("K", "Trees, `bin_epsilon = 4`", _TREES | _site(bin_epsilon=4)),
+    Defence("L", "Trees, `bin_epsilon = 1`", _TREES | _site(bin_epsilon=1)),
 ]
-_ON_LABELS, _ON_COLUMNS = "ACDGKN", "ABEFGHIJKLMN"  # which of them each side of the plot shows
+_ON_LABELS, _ON_COLUMNS = "ACDG", "ABEFGHIJKL"  # which of them each side of the plot shows
 
 
 def data_sets(data: Path) -> Iterator[DataSet]:
-    guest, host = (
-        pl.read_csv(data / "pairs" / f"default_credit_hetero_{side}.csv.gz", infer_schema_length=None)
-        for side in ("guest", "host")
-    )
+    guest, host = read_pair(data, "default_credit")
     # The host has the first ten columns of the UCI table, in its order.
-    yield DataSet("credit", guest, host.rename({"x1": "sex", "x4": "age"}))
-    table = pl.read_csv(data / "medical" / "diabetes_prediction_dataset.csv.gz").unique(maintain_order=True)
-    table = table.sample(DIABETES_ROWS, seed=0).rename({"diabetes": "y", "gender": "sex"}).with_row_index("id")
-    yield DataSet("diabetes", table.select("id", "y", "blood_glucose_level"), table.drop("y", "blood_glucose_level"))
+    yield DataSet("credit", guest, host.rename({"h1": "sex", "h4": "age"}))
+    yield from (DataSet(name, *read_pair(data, name)) for name in ("diabetes", "glioma"))
 
 
-def attacked(trial: Trial, data: DataSet, defence: Defence, folder: Path, seed: int) -> Result:
-    out = folder / f"{data.name}-{defence.key}-{seed}"
+def attacked(trial: Trial, data: DataSet, settings: dict[str, Any], out: Path, seed: int) -> Result:
     if not (out / RESULT).exists():
-        config = {
-            "job": {"seed": seed, "baseline": False},
-            "server": {"data": data.server, "id": "id", "label": "y"},
-            "clients": {"site": {"data": data.client, "id": "id"}},
-        }
-        measure(trial, config, out=out, settings=defence.settings)
+        config = pair_federation(data.server, data.client, seed=seed)
+        measure(trial, config | {"clients": {"site": config["clients"]["host"]}}, out=out, settings=settings)
     result: Result = json.loads((out / RESULT).read_bytes())
     return result
+
+
+def sealed(trial: Trial, sets: list[DataSet], folder: Path, seed: int) -> None:
+    print_heading(
+        "Data", "Model", "Test AUC", "Gradients", "Own results", "Client's baseline", "Shuffled labels",
+        "Training rows' R²", "Server's baseline", "Test rows' R²: one job", "Ten jobs", "Their baseline",
+    )  # fmt: skip
+    for data in sets:
+        shuffled = replace(data, server=data.server.with_columns(pl.col("y").shuffle(seed=seed)))
+        for job in SEALED:
+            real, control = (
+                attacked(trial, tables, job.settings, folder / f"{data.name}-{job.key}-{name}-{seed}", seed)
+                for name, tables in {"real": data, "shuffled": shuffled}.items()
+            )
+            labels, columns, scores = (real[key]["site"] for key in ("labels", "columns", "scores"))
+            figures = [
+                real["test"]["auc"],
+                max(labels[attack] for attack in _ATTACKS[:2]),
+                labels["encoder_auc"],
+                labels["baseline_auc"],
+                max(control["labels"]["site"][attack] for attack in _ATTACKS),
+                columns["mean_r2"],
+                columns["baseline_mean_r2"],
+                scores["one_job"]["mean_r2"],
+                scores["ten_jobs"]["mean_r2"],
+                scores["one_job"]["baseline_mean_r2"],
+            ]
+            print_row([data.name, job.key, *(f"{figure:.3f}" for figure in figures)])
 
 
 def table(name: str, results: dict[str, Result]) -> Iterator[str]:
@@ -159,9 +177,14 @@ def main() -> None:
     arguments = parser.parse_args()
     results: dict[str, dict[str, Result]] = {}
     with Trial() as trial, tempfile.TemporaryDirectory() as scratch:
-        for data in data_sets(arguments.data):
-            folder = arguments.runs or Path(scratch)
-            results[data.name] = {each.key: attacked(trial, data, each, folder, arguments.seed) for each in DEFENCES}
+        folder, sets, seed = arguments.runs or Path(scratch), list(data_sets(arguments.data)), arguments.seed
+        sealed(trial, sets, folder, seed)
+        print()
+        for data in sets[:2]:
+            results[data.name] = {
+                each.key: attacked(trial, data, _OPEN | each.settings, folder / f"{data.name}-{each.key}-{seed}", seed)
+                for each in DEFENCES
+            }
             print("\n".join(table(data.name, results[data.name])), end="\n\n", flush=True)
     plot(results, arguments.plot)
 

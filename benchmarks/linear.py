@@ -1,48 +1,71 @@
-"""Whole linear fits on FATE's example pairs: time, iterations and bytes."""
+"""Sealed linear models beside scikit-learn on the pooled table: the largest difference in any test row's score."""
 
 import argparse
-import statistics
 import tempfile
 from pathlib import Path
 
-from colonnade.trial import Trial
+import numpy as np
+import polars as pl
+import scipy.io
+from sklearn.linear_model import LogisticRegression, Ridge
 
-PAIRS = {"breast": "binary", "vehicle_scale": "multiclass", "student": "regression", "default_credit": "binary"}
+from benchmarks.federations import held_out, pair_federation, print_heading, print_row, read_pair
+from colonnade.trial import Trial
+from colonnade_common.arrays import Floats, Mask
+
+SETS = {
+    "breast": "binary",
+    "vehicle_scale": "multiclass",
+    "student": "regression",
+    "default_credit": "binary",
+    "cs-training": "binary",
+    "ALLAML": "binary",
+}
+
+
+def tables(data: Path, name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    if name != "ALLAML":
+        return read_pair(data, name)
+    source = scipy.io.loadmat(data / "wide" / "ALLAML.mat")
+    table = pl.from_numpy(source["X"].astype(np.float64)).with_row_index("id")
+    half = table.width // 2
+    guest = table[:, :half].with_columns(y=pl.Series(source["Y"].ravel().astype(int) - 1))
+    return guest, table.select("id", *table.columns[half:])
+
+
+def pooled_scores(guest: pl.DataFrame, host: pl.DataFrame, test: Mask, task: str) -> Floats:
+    """Prepare the columns as each party does. A regression's scores are in the label's deviations."""
+    x, y = np.hstack([guest.drop("id", "y"), host.drop("id")]).astype(np.float64), guest["y"].to_numpy()
+    x = np.nan_to_num((x - np.nanmean(x[~test], axis=0)) / np.nanstd(x[~test], axis=0))
+    if task == "regression":
+        return np.asarray(Ridge().fit(x[~test], y[~test]).predict(x[test])[:, None] / y.std())
+    solver = "lbfgs" if x.shape[1] > len(x) else "newton-cholesky"
+    chances: Floats = LogisticRegression(solver=solver, tol=1e-12).fit(x[~test], y[~test]).predict_proba(x[test])
+    return chances[:, 1:] if task == "binary" else chances
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="a folder with pairs/NAME_hetero_{guest,host}.csv")
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--latency", type=float, default=0, help="as for `colonnade run`")
-    options = parser.parse_args()
-    print("| Pair | Training rows | Iterations | Fit (s) | Whole job (s) | MB in training |")
-    print("|---|---|---|---|---|---|")
-    with Trial() as trial, tempfile.TemporaryDirectory() as scratch:
-        for pair, task in PAIRS.items():
-            guest, host = (
-                str(next((options.data / "pairs").resolve().glob(f"{pair}_hetero_{side}.csv*")))
-                for side in ("guest", "host")
-            )
-            config = {
-                "job": {"model": "linear", "task": task, "seed": 0, "baseline": False},
-                "server": {"data": guest, "id": "id", "label": "y"},
-                "clients": {"host": {"data": host, "id": "id"}},
-            }
-            summaries = [
-                trial.run(config, out=Path(scratch) / f"{pair}{repeat}", report=False, latency=options.latency).summary
-                for repeat in range(options.repeats)
-            ]
-            last = summaries[-1]
-            cells = [
-                pair,
-                f"{last['rows']['train']:,}",
-                f"{last['linear']['iterations']}{'' if last['linear']['converged'] else ', not converged'}",
-                f"{statistics.median(summary['seconds']['train'] for summary in summaries):.2f}",
-                f"{statistics.median(sum(summary['seconds'].values()) for summary in summaries):.2f}",
-                f"{sum(f['payload_bytes'] for f in last['wire']['links'] if f['phase'] == 'train') / 1e6:.1f}",
-            ]
-            print("|", " | ".join(cells), "|", flush=True)
+    parser.add_argument("--data", type=Path, required=True, help="a folder with pairs/, other/ and wide/")
+    data = parser.parse_args().data
+    print_heading("Data", "Training rows", "Columns", "Newton steps", "One client", "Four clients")
+    with Trial() as trial:
+        for name, task in SETS.items():
+            guest, host = tables(data, name)
+            test, errors = held_out(len(guest), 0), []
+            expected = pooled_scores(guest, host, test, task)
+            for clients in (1, 4):
+                config = pair_federation(guest, host, test=test, clients=clients, model="linear", task=task)
+                for party in (config["server"], *config["clients"].values()):
+                    party["predict_data"] = party["data"].filter(test).drop("part", strict=False)
+                with tempfile.TemporaryDirectory() as folder:
+                    run = trial.run(config, out=folder, report=False)
+                    summary, scored = run.summary, trial.predict(config, model=run)
+                scores = scored.select(pl.selectors.float()).to_numpy()
+                unit = guest["y"].to_numpy().std() if task == "regression" else 1
+                errors.append(f"{np.abs(scores / unit - expected).max():.0e}")
+            shape = f"{summary['rows']['train']:,}", f"{guest.width + host.width - 3:,}"
+            print_row([name, *shape, summary["linear"]["iterations"], *errors])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Steps a second of the split network, beside the same model pooled in plain PyTorch and on Flower."""
+"""Steps a second of the open split network, beside the same model pooled in plain PyTorch and on Flower."""
 
 import argparse
 import statistics
@@ -8,7 +8,16 @@ from collections import defaultdict
 import torch
 from torch import nn
 
-from benchmarks.federations import normal_federation, phase_bytes, print_heading, print_row, steps_a_second, summary_of
+from benchmarks.federations import (
+    AS_PUBLISHED,
+    normal_federation,
+    opened,
+    phase_bytes,
+    print_heading,
+    print_row,
+    steps_a_second,
+    summary_of,
+)
 from benchmarks.peers.flower import measure_flower
 from colonnade.trial import Trial
 
@@ -42,7 +51,10 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--no-peers", action="store_true", help="leave out Flower")
     options = parser.parse_args()
-    config = normal_federation(rows=BATCH * BATCHES * 5 // 4, clients=2, columns=COLUMNS)
+    config = opened(normal_federation(rows=BATCH * BATCHES * 5 // 4, clients=2, columns=COLUMNS))
+    config["splitnn"] = AS_PUBLISHED
+    for site in config["clients"].values():
+        site["encoder"] = {"layers": [32, CUT]}
     speeds: dict[str, list[float]] = defaultdict(list)
     overheads: dict[str, float] = {}
     with Trial() as trial:

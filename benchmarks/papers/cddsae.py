@@ -25,6 +25,8 @@ from examples.ptbxl import LEADS, SUPERCLASSES
 Result = dict[str, Any]
 
 METHODS = {
+    "sealed-kernels": "Sealed, random kernels",
+    "sealed-ddsae": "Sealed, convolutional DDSAE",
     "convolutional": "Convolutional DDSAE",
     "relay": "The same, in two relay groups by sex",
     "unpretrained": "Plain split learning, the same convolutions",

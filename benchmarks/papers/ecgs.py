@@ -16,6 +16,7 @@ from examples.ptbxl import LEADS, read_table, write_federation
 Config = dict[str, Any]
 
 SAMPLES = 1000
+SEALED = {"sealed-kernels": "kernels", "sealed-ddsae": "ddsae"}  # and the example's name for each
 _PAPER_TRAINING = {"epochs": 50, "batch_size": 64, "learning_rate": 0.001, "head": [64]}
 
 
@@ -40,7 +41,8 @@ class Ecgs:
 
     def federation(self, method: str, *, samples: int = SAMPLES) -> Config:
         """Return the federation for `method`, with the first `samples` of each lead. Its tables are data frames."""
-        path = write_federation(self._source, self._scratch / "example", by_sex=method == "relay", method="open")
+        example = SEALED.get(method, "open")
+        path = write_federation(self._source, self._scratch / "example", by_sex=method == "relay", method=example)
         config = tomllib.loads(path.read_text(encoding="utf-8"))
         for party in (config["server"], *config["clients"].values()):
             party["data"] = pl.read_csv(path.parent / party["data"], infer_schema=False)
@@ -62,7 +64,8 @@ class Ecgs:
                     np.save(array, signals)
                 client["signal"] = {"column": "record", "array": str(array)}
                 client["data"] = pl.DataFrame({"ecg_id": ids, "record": [self._row_of[each] for each in ids]})
-            client["encoder"] = _encoder(method, client["encoder"])
+            if method not in SEALED:
+                client["encoder"] = _encoder(method, client["encoder"])
             client["predict_data"] = client["data"]
         return config
 

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from benchmarks.federations import opened
+
 CLIENTS = ("first", "second")
 _DIABETES_ROWS = 7386
 
@@ -38,12 +40,13 @@ class DataSet:
             table.select("row", *own).write_csv(folder / f"{client}.csv")
             types = {name: "category" for name in self.categories if name in own}
             clients[client] = {"data": str(folder / f"{client}.csv"), "id": "row", "types": types}
-        return {
+        config = {
             "job": {"test_fraction": 0.2, "baseline": False},
-            "splitnn": {"epochs": 200, "batch_size": self.batch_size, "head": list(self.head)},
+            "splitnn": {"epochs": 200, "batch_size": self.batch_size, "learning_rate": 0.001, "head": list(self.head)},
             "server": {"data": str(folder / "server.csv"), "id": "row", "label": self.label, "positive": self.positive},
             "clients": clients,
         }
+        return opened(config)
 
 
 def _text(path: Path) -> pl.DataFrame:

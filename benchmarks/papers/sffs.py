@@ -22,10 +22,10 @@ import scipy.io
 from colonnade.trial import Trial
 
 MODELS: dict[str, dict[str, Any]] = {
-    "linear": {"linear.accept_label_exposure": True},
+    "linear": {},
     # Small trees, because without selection their cost grows with the bins of thousands of columns.
     "trees": {"trees.rounds": 20, "trees.depth": 3, "trees.bins": 8, "trees.learning_rate": 0.3},
-    "splitnn": {"splitnn.epochs": 30, "splitnn.batch_size": 32, "splitnn.head": []},
+    "splitnn": {},
 }
 # Table 2 of the paper: accuracy with and without selection, for each of MODELS.
 PAPER = {
@@ -79,9 +79,9 @@ def jobs(models: Sequence[str], *, rows: int, sweep: bool) -> Iterator[tuple[str
     if sweep:
         for keep in KEEPS:
             yield "linear", str(keep), {"select.keep": keep, "select.eliminate": False}
-        # The paper's joint test, on as many columns as it can sensibly take. No default policy allows this.
+        # The paper's joint test, on as many columns as it can sensibly take.
         keep = min(int(rows * (1 - TEST_FRACTION)) // 4, 150)
-        yield "linear", "eliminate", {"select.keep": keep, "clients.client.policy.max_disclosure": 0.5}
+        yield "linear", "eliminate", {"select.keep": keep}
 
 
 def measure(options: argparse.Namespace, results: list[Result]) -> None:
@@ -102,6 +102,8 @@ def measure(options: argparse.Namespace, results: list[Result]) -> None:
                 config = federation(sources[name], Path(scratch), split)
                 for model, variant, selection in missing:
                     settings = {"job.model": model, **MODELS[model], **selection}
+                    if selection:  # a client this wide learns about the labels from the columns that it keeps
+                        settings["select.accept_label_exposure"] = True
                     run = trial.run(config, out=Path(scratch) / f"{model}-{variant}", settings=settings, report=False)
                     summary, seconds = run.summary, run.summary["seconds"]
                     if variant == "eliminate" and not summary["selection"]["eliminated"]:

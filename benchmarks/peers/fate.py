@@ -10,8 +10,8 @@ from pathlib import Path
 
 import polars as pl
 
+from benchmarks.federations import pair_federation, read_pair, summary_of
 from benchmarks.peers.environments import install, run_parties
-from benchmarks.trees import ALMOST_ALL_ROWS, Runner, read_pair
 from colonnade.trial import Trial
 
 
@@ -27,11 +27,11 @@ def fate_seconds(model: str, guest: pl.DataFrame, host: pl.DataFrame, *, depth: 
         return float(run_parties(python, "fate_party.py", parties, timeout=3600)[0])
 
 
-def colonnade_seconds(runner: Runner, model: str, guest: pl.DataFrame, host: pl.DataFrame, *, depth: int) -> float:
-    """Return all of training, set-up included, over its number of trees or of iterations on every row."""
-    settings = ALMOST_ALL_ROWS | {"job.model": model, "trees.depth": depth}
-    runner.run(guest, host, settings | {"trees.rounds": 1})  # pays for the imports
-    summary = runner.run(guest, host, settings).summary
+def colonnade_seconds(trial: Trial, model: str, guest: pl.DataFrame, host: pl.DataFrame, *, depth: int) -> float:
+    """Return all of training, set-up included, over its number of trees or of Newton steps on every row."""
+    config = pair_federation(guest, host, model=model, test_fraction=0.001)
+    summary_of(trial, config, {"trees.rounds": 1})  # pays for the imports
+    summary = summary_of(trial, config, {"trees.depth": depth, "trees.rounds": 20})
     return float(summary["seconds"]["train"] / len(summary["curve"]))
 
 
@@ -45,8 +45,8 @@ def main() -> None:
 
     print(f"| Step | FATE, {options.key_bits}-bit keys (s) | Colonnade (s) | Ratio |\n|---|--:|--:|--:|")
     for model, step in [("trees", f"A tree of depth {options.depth}"), ("linear", "An epoch of logistic regression")]:
-        with Trial() as trial, tempfile.TemporaryDirectory() as folder:
-            ours = colonnade_seconds(Runner(trial, Path(folder)), model, guest, host, depth=options.depth)
+        with Trial() as trial:
+            ours = colonnade_seconds(trial, model, guest, host, depth=options.depth)
         theirs = fate_seconds(model, guest, host, depth=options.depth, key_bits=options.key_bits)
         print(f"| {step} | {theirs:.1f} | {ours:.4f} | {theirs / ours:,.0f} |", flush=True)
 
