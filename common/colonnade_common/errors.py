@@ -56,3 +56,8 @@ def explained(error: ColonnadeError | OSError) -> ColonnadeError:
     if isinstance(error, ColonnadeError):
         return error
     return ConfigError(f"cannot use {error.filename or 'a file'}: {error.strerror or error}.")
+
+
+def public_kind(error: ColonnadeError) -> str:
+    """Name its nearest class in this module, from which another process can make it again."""
+    return next(kind.__name__ for kind in type(error).__mro__ if kind.__module__ == __name__)

@@ -9,6 +9,7 @@ from colonnade_common.models.program import Context
 from colonnade_common.models.stored import restore
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.masks import Masks
+from colonnade_common.shares.ring import RingOverflowError
 from colonnade_common.shares.roles import Dealer
 from colonnade_common.wire.session_pb2 import CloseSession
 from colonnade_common.wire.shares_pb2 import Program
@@ -26,5 +27,9 @@ async def deal(server: Link, seeds: Mapping[str, bytes]) -> None:
         engine = Dealer(Disclosures(programs.declared(plan)), masks=masks, server=server)
         try:
             await programs.run(Context(engine, plan, shares=restore(engine, plan.shares, None)))
+        except RingOverflowError:
+            # The dealer runs ahead. With what it has dealt, the data parties reach the fault and report it as theirs.
+            await engine.finish()
+            raise
         except programs.NONSENSE:
             raise server.violation("a plan that cannot be carried out") from None

@@ -16,7 +16,7 @@ from typing import TextIO
 
 from colonnade.parties import keep_freed_memory, start_logging
 from colonnade.worker import roles
-from colonnade_common.errors import ColonnadeError, explained
+from colonnade_common.errors import ColonnadeError, explained, public_kind
 
 
 async def work(name: str, answers: TextIO) -> None:
@@ -41,7 +41,7 @@ async def work(name: str, answers: TextIO) -> None:
         order = await orders.get()
         start_logging(name, level=order["log_level"], timed=False)
         failure = await _failure_of(order, dismissed)
-        print(json.dumps(failure and [type(failure).__name__, str(failure)]), file=answers, flush=True)
+        print(json.dumps(failure and [public_kind(failure), str(failure)]), file=answers, flush=True)
         gc.collect(1)
 
 
