@@ -22,7 +22,7 @@ from colonnade_common.config.network import is_party_name
 from colonnade_common.errors import ConfigError, PeerError, PolicyError
 from colonnade_common.link.link import Link
 from colonnade_common.storage.state import State, from_bytes, to_bytes
-from colonnade_common.wire.relay_pb2 import Parcel, RelayKey, RelayKeys
+from colonnade_common.wire.relay_pb2 import HandOver, Parcel, RelayKey, RelayKeys
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 _PSS = padding.PSS(padding.MGF1(hashes.SHA256()), padding.PSS.DIGEST_LENGTH)
@@ -108,6 +108,18 @@ class Relay:
             return from_bytes(_SUITE.decrypt(ciphertext, self._private_key, info=address))
         except (InvalidTag, SafetensorError, KeyError, ValueError):
             raise self._link.violation(f"a parcel from {parcel.sender} that cannot be read") from None
+
+    @property
+    def is_first(self) -> bool:
+        return self.members[0] == self._name
+
+    async def from_first(self, state: State) -> State:
+        """Return the first member's `state`, which it hands to each of the others."""
+        if not self.is_first:
+            return self.open(await self._link.receive(Parcel))
+        for _ in self.members[1:]:
+            await self._link.send(self.seal((await self._link.receive(HandOver)).recipient, state))
+        return state
 
     def _admit(self, key: RelayKey, verifier: _Verifier) -> None:
         if len(key.public_key) != 32 or not _verifies(verifier, key.signature, self._key_statement(key)):

@@ -116,4 +116,7 @@ def _request_in(offer: Offer, link: Link) -> Request:
         raise link.violation("a request that this release does not allow") from None
     if (request.kind == "predict") != bool(offer.model_job):
         raise link.violation("a scoring job without a model, or a training job with one")
+    # The policy judges `frozen`, and the noise follows the model's settings.
+    if request.kind == "train" and request.frozen != request.model_settings.is_frozen:
+        raise link.violation("a request that is frozen in one place and not in another")
     return request

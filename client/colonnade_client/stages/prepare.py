@@ -92,7 +92,7 @@ async def _fit_coder(training: Training) -> State:
         learns_locally=request.protection == "open" and request.spec.uses_encoders and not request.frozen,
     )
     coder, figures = None, dict[str, float]()
-    if relay and attempt.site.name != members[0]:
+    if relay and not relay.is_first:
         coder = relay.open(await link.receive(Parcel))["coder"]
     if isinstance(request.encoder, DdsaeSettings):
         weights, activations = ddsae_size(request.encoder, rows.train.shape[1:])
@@ -129,23 +129,18 @@ async def _fit(
     attempt: Attempt, request: Request, table: Table, train: Indices, relay: Relay | None, seed: int
 ) -> Preparation | None:
     """Fit the column steps on the training rows. In a relay group, the first member does so for all."""
-    link = attempt.link
-    if relay and relay.members[0] != attempt.site.name:
-        state = relay.open(await link.receive(Parcel))["preparation"]
-        if (state is None) != (attempt.settings.signal is not None):
-            message = "holds another kind of input than its relay group, which needs all signals or all columns."
-            raise ConfigError(f"this client {message}", public=message)
-        return Preparation.from_state(state) if state else None
     preparation = None
-    if not attempt.settings.signal:
+    if not attempt.settings.signal and (relay is None or relay.is_first):
         preparation = await attempt.compute(
             partial(Preparation.fit, table.features, train, request.prepare, seed=derive(seed, "prepare"))
         )
-    if relay:
-        for _ in relay.members[1:]:
-            recipient = (await link.receive(HandOver)).recipient
-            await link.send(relay.seal(recipient, {"preparation": preparation.state() if preparation else None}))
-    return preparation
+    if relay is None:
+        return preparation
+    state = (await relay.from_first({"preparation": preparation and preparation.state()}))["preparation"]
+    if (state is None) != (attempt.settings.signal is not None):
+        message = "holds another kind of input than its relay group, which needs all signals or all columns."
+        raise ConfigError(f"this client {message}", public=message)
+    return Preparation.from_state(state) if state else None
 
 
 def _check_columns(cleaner: Cleaner, table: Table, train: Indices) -> None:

@@ -34,5 +34,8 @@ async def run(
     engine = Client(
         name, plan.parties, attempt.entry.disclosures, masks=attempt.masks, server=link, scratch=attempt.folder
     )
-    shares = restore(engine, plan.shares, words)
-    return await programs.run(Context(engine, plan, {name: own}, None, shares, progress or Progress()))
+    try:
+        shares = restore(engine, plan.shares, words)
+        return await programs.run(Context(engine, plan, {name: own}, None, shares, progress or Progress()))
+    except programs.NONSENSE as error:
+        raise link.violation("a plan that cannot be carried out") from error

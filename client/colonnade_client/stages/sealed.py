@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from colonnade_client.attempt import Attempt
+from colonnade_client.relay import Relay
 from colonnade_client.site import policy
 from colonnade_client.stages import programs
 from colonnade_client.stages.fold import Fold
@@ -16,7 +17,7 @@ from colonnade_common.config.encoders import MlpSettings
 from colonnade_common.config.request import Request
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.signals import Rows
-from colonnade_common.models.plan import Plan
+from colonnade_common.models.plan import Forecast, Plan
 from colonnade_common.models.program import Fit, Holding, InputMap, Progress, Shares
 from colonnade_common.models.stored import outlines, state_of, words_of
 from colonnade_common.storage.state import State
@@ -25,7 +26,7 @@ from colonnade_common.wire.job_pb2 import Width
 
 async def train(training: Training) -> Trained:
     attempt, request, name = training.attempt, training.request, training.attempt.site.name
-    own = await own_holding(training)
+    own = await own_holding(training, training.relay)
     encoder, width = request.encoder, own.input_map.width
     learns = request.spec.uses_encoders and isinstance(encoder, MlpSettings) and not request.frozen
     layers = getattr(encoder, "layers", None) if learns else None
@@ -35,7 +36,11 @@ async def train(training: Training) -> Trained:
     sizes = vars(training.fold.sizes)
     expected = {"program": "fit", "model": request.model, "step": saved["step"], "shares": saved["outlines"], **sizes}
     plan = await programs.receive_plan(attempt, width=width, expected=expected)
-    if plan.settings | request.settings != plan.settings or plan.layers.get(name) != layers:
+    if (
+        plan.settings | request.model_settings.public() != plan.settings
+        or (plan.layers.get(name), plan.columns[name]) != (layers, training.features.width)
+        or (training.relay.members if training.relay else [name]) not in plan.groups
+    ):
         raise attempt.link.violation("a plan that differs from its offer")
     if not plan.withhold_scores:
         policy.check_scored_rows(attempt.settings.policy, scored := len(training.fold.ids.test))
@@ -50,21 +55,26 @@ async def train(training: Training) -> Trained:
     return Trained(state, request.spec.load().client_summary(own.input_map, fit.summaries[name]))
 
 
-async def own_holding(training: Training) -> Holding:
-    inputs, rows = await own_inputs(training), training.features.rows.map(np.asarray)
-    applied = await training.attempt.compute(partial(_applied, inputs, rows, training.fold))
+async def own_holding(training: Training, relay: Relay | None = None) -> Holding:
+    inputs, rows = await own_inputs(training, relay), training.features.rows.map(np.asarray)
+    applied = await _applied(training.attempt, inputs, rows, training.fold)
     return Holding(applied, inputs, training.features.names)
 
 
-async def own_inputs(training: Training) -> Any:
+async def own_inputs(training: Training, relay: Relay | None = None) -> Any:
     """Fit this client's map of its inputs. It is on disk before any input leaves, so no noise is ever drawn twice."""
     request, model = training.request, training.request.spec.load()
     if restored := training.checkpoints.restored("inputs"):
         return model.load_inputs(restored)
-    settings, train = request.spec.settings.model_validate(request.settings), np.asarray(training.features.rows.train)
+    train = np.asarray(training.features.rows.train)
     inputs = await training.attempt.compute(
-        partial(model.fit_inputs, settings, train, at_server=False, privacy=request.privacy)
+        partial(model.fit_inputs, request.model_settings, train, at_server=False, privacy=request.privacy)
     )
+    if relay:
+        # Members feed the same weights, so they take the first one's map. One with noise has a key, and stays its own.
+        noisy = request.privacy.code_epsilon is not None
+        first = (await relay.from_first({"inputs": None if noisy else inputs.state()}))["inputs"]
+        inputs = inputs if noisy or first is None else model.load_inputs(first)
     await training.checkpoints.save("inputs", inputs.state)
     return inputs
 
@@ -75,13 +85,15 @@ async def score(attempt: Attempt, request: Request, state: State, fold: Fold, fe
     if model["plan"]:  # of a model of format 1, only the server has the outline
         expected = Plan.model_validate(model["plan"]).for_scoring(fold.sizes.test).model_dump()
     rows = np.asarray(features)
-    own = await attempt.compute(partial(_applied, inputs, Partition(rows[:0], rows[:0], rows), fold))
+    own = await _applied(attempt, inputs, Partition(rows[:0], rows[:0], rows), fold)
     plan = await programs.receive_plan(attempt, width=inputs.width, expected=expected)
     await programs.run(attempt, plan, Holding(own, inputs), words=model["shares"])
 
 
-def _applied(inputs: InputMap, rows: Partition[Array], fold: Fold) -> Partition[Array]:
-    return fold.spread(Partition(*map(inputs.apply, rows, fold.ids)))
+async def _applied(attempt: Attempt, inputs: InputMap, rows: Partition[Array], fold: Fold) -> Partition[Array]:
+    others = sum(fold.sizes) - sum(map(len, rows))  # in a relay group; the server says how many
+    policy.check_forecast(attempt.settings.policy, Forecast(8 * others * inputs.width, 0))
+    return await attempt.compute(lambda: fold.spread(Partition(*map(inputs.apply, rows, fold.ids))))
 
 
 class _Steps(Progress):

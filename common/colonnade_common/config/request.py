@@ -9,7 +9,7 @@ from colonnade_common.config.parties import Encoding
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.models import SPECS, ModelName
 from colonnade_common.models.selection import spec as selection
-from colonnade_common.models.spec import Spec
+from colonnade_common.models.spec import ModelSettings, Spec
 from colonnade_common.shares.disclosure import Opening
 
 # The server owns these, but a site that writes one in its own file pins it.
@@ -39,6 +39,10 @@ class Request(Encoding):
     @property
     def spec(self) -> Spec:
         return SPECS[self.model]
+
+    @property
+    def model_settings(self) -> ModelSettings:
+        return self.spec.settings.model_validate(self.settings)
 
     @property
     def openings(self) -> tuple[Opening, ...]:

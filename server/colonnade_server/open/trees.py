@@ -3,6 +3,7 @@
 import numpy as np
 
 from colonnade_common.arrays import Floats, Mask
+from colonnade_common.config.encoders import MAX_WIDTH
 from colonnade_common.config.network import SERVER
 from colonnade_common.data.partition import Partition
 from colonnade_common.link.link import Link, gather
@@ -36,7 +37,8 @@ async def _receive_bins(training: Training, link: Link) -> Holding:
     answer, most = await link.receive(BinLayout), training.config.trees.bins
     counts = link.array(answer.counts, np.int32, (None,))
     missing = link.array(answer.missing, np.bool_, counts.shape)
-    if not 0 < len(counts) <= training.columns[link.peer] or ((counts < 1 + missing) | (counts > most + missing)).any():
+    widest = max(training.columns[link.peer], MAX_WIDTH)  # the codes of a short signal can outnumber its samples
+    if not 0 < len(counts) <= widest or ((counts < 1 + missing) | (counts > most + missing)).any():
         raise link.violation("impossible counts of bins")
     sizes = [len(part) for part in training.fold.labels]
     binned = np.empty((sum(sizes), len(counts)), np.uint8)

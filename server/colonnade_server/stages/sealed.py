@@ -25,6 +25,7 @@ from colonnade_common.seeds import derive
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Checkpoint, Width
+from colonnade_server import relay
 from colonnade_server.labels.exposure import too_wide
 from colonnade_server.labels.weights import row_weights
 from colonnade_server.losses import probabilities
@@ -49,6 +50,8 @@ async def own_holding(training: Training) -> Holding:
     else:
         settings = training.config.model_settings
         inputs = await in_thread(model.fit_inputs, settings, rows.train, at_server=True, privacy=ColumnPrivacy())
+        for first, *others in training.groups:
+            await relay.hand_over(training.links[first], [training.links[name] for name in others])
         await training.checkpoints.save("inputs", list(training.links.values()), inputs.state())
     return Holding(await in_thread(rows.map, lambda part: inputs.apply(part, ())), inputs, training.features.names)
 
