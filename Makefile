@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-install test-compose lint format stubs reference
+.PHONY: install demo test test-slow test-install test-compose lint format stubs reference
 
 install: $(INSTALLED)
 
@@ -16,7 +16,10 @@ demo: install
 	$(BIN)/colonnade demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+test-slow: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
 
 test-install: install
 	scripts/test-install.sh

@@ -5,6 +5,9 @@ import pytest
 
 from colonnade.trial import Trial
 
+# Tests run side by side, and beside the parties. Threads that spin would starve them.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.fixture(scope="session")
 def shared_data():

@@ -6,6 +6,20 @@ import numpy as np
 import polars as pl
 
 COLONNADE = [sys.executable, "-m", "colonnade"]
+# A sealed job's time goes in its rounds, so these take few: one or two Newton steps, two small trees, ten steps.
+QUICK = {
+    "linear": {"job.model": "linear", "linear.tolerance": 0.5},
+    "trees": {"job.model": "trees", "trees": {"rounds": 2, "depth": 3, "bins": 8, "learning_rate": 0.5}},
+    "splitnn": {
+        "job.model": "splitnn",
+        "splitnn": {"epochs": 10, "batch_size": 1024, "learning_rate": 0.1, "weight_decay": 0, "head": [8]},
+    },
+}
+
+
+def open_job(*clients):
+    """Return the settings by which both sides ask for an open job."""
+    return {"job.protection": "open", **{f"clients.{name}.policy.allow_open": True for name in clients}}
 
 
 def synthetic_tables(task="binary", *, rows=300, seed=0):
@@ -30,7 +44,7 @@ def synthetic_tables(task="binary", *, rows=300, seed=0):
 def federation(tables, folder):
     """Write `tables` and a federation.toml for them, and return its path."""
     folder.mkdir(parents=True, exist_ok=True)
-    lines = ["[job]", "seed = 0", "baseline = false", "[splitnn]", "epochs = 3", "batch_size = 64"]
+    lines = ["[job]", "seed = 0", "baseline = false", "[splitnn]", "epochs = 2", "batch_size = 256", "head = [8]"]
     for party, table in tables.items():
         table.write_csv(folder / f"{party}.csv")
         lines += ["[server]", 'label = "y"'] if party == "server" else [f"[clients.{party}]"]

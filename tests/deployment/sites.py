@@ -19,6 +19,7 @@ from colonnade_common.config.loading import load_config, override, read_document
 from colonnade_common.link.transcript import replay
 from colonnade_server.jobs.score import predict
 from colonnade_server.jobs.train import train
+from colonnade_server.service import open_service
 
 CLIENTS = ("lab", "bank")
 ROWS, UNSHARED = 600, 20
@@ -45,7 +46,9 @@ def summary(folder):
 def assert_same_scores(folder, other):
     found, expected = scores(folder), scores(other)
     assert found["id"].equals(expected["id"])
-    np.testing.assert_allclose(found["score"], expected["score"], rtol=0, atol=1e-6)
+    # Arithmetic on shares is exact.
+    tolerance = 0 if summary(folder)["protection"] == "sealed" else 1e-6
+    np.testing.assert_allclose(found["score"], expected["score"], rtol=0, atol=tolerance)
 
 
 def write_tables(folder):
@@ -116,8 +119,8 @@ class Sites(ExitStack):
         }
         document = {
             "job": {"seed": 0, "baseline": False},
-            "splitnn": {"epochs": 2, "learning_rate": 0.01},
-            "trees": {"rounds": 3, "depth": 3},
+            "splitnn": {"epochs": 2, "batch_size": 256, "learning_rate": 0.01, "head": [8]},
+            "trees": {"rounds": 3, "depth": 3, "bins": 8},
             "server": {**tables.pop("server"), "label": "ill", "address": self.reserve_address()},
             "helper": {"address": self.reserve_address()},
             "clients": tables,
@@ -138,6 +141,11 @@ class Sites(ExitStack):
 
     def edit(self, party, settings):
         write_document(self.file(party), override(read_document(self.file(party)), settings))
+
+    def allow_open(self):
+        for client in CLIENTS:
+            self.edit(client, {f"clients.{client}.policy.allow_open": True})
+        return self
 
     def spawn(self, command, name):
         process = Process(list(map(str, command)), self.folder / f"{name}.{next(self._serial)}.log", self.folder)
@@ -161,17 +169,19 @@ class Sites(ExitStack):
 
     def train(self, out, settings=None, *, resume=False):
         """Play the server in this process, which spares its start, and return its summary."""
-        config = self.config("server", settings)
-        home = self.folder / "server"
-        self._play(train(config, out, self.keys("server"), home=home, wait=PATIENCE_SECONDS, resume=resume))
+        self._play(settings, train, out, home=self.folder / "server", resume=resume)
         return summary(out)
 
-    def predict(self, model, out):
-        self._play(predict(self.config("server"), model, out, self.keys("server"), wait=PATIENCE_SECONDS))
+    def predict(self, model, out, settings=None):
+        self._play(settings, predict, model, out)
         return pl.read_csv(out)
 
-    def _play(self, role):
-        asyncio.run(asyncio.wait_for(role, 2 * PATIENCE_SECONDS))
+    def _play(self, settings, job, *arguments, **options):
+        async def role():
+            async with open_service(self.config("server", settings), self.keys("server")) as service:
+                await job(service, *arguments, wait=PATIENCE_SECONDS, **options)
+
+        asyncio.run(asyncio.wait_for(role(), 2 * PATIENCE_SECONDS))
 
     def ledger(self, party):
         path = self.folder / party / "out" / "ledger.jsonl"
@@ -192,10 +202,8 @@ def assert_no_mask_was_reused(transcripts, *, masked):
     """A resumed job repeats its last steps on the same values, so a mask used twice would show as a repeated word."""
     seeds = [m.seed for party in ("server", *CLIENTS) for m in received(transcripts, party, "helper", "MaskSeed")]
     assert len(set(seeds)) == len(seeds) >= 6
-    if masked:
-        blocks = received(transcripts, "lab", "server", "MaskedBlock")
-        blocks += received(transcripts, "server", "helper", "ShareBlock")
-        for client in CLIENTS:
-            blocks += received(transcripts, "server", client, "MaskedBlock")
-        words = np.frombuffer(b"".join(block.values.data for block in blocks), np.uint64)
-        assert len(np.unique(words)) == len(words) > ROWS
+    streams = [("server", "helper", "Dealt"), ("lab", "server", "Masked"), *(("server", c, "Masked") for c in CLIENTS)]
+    for stream in streams if masked else ():
+        blocks = [block.data for block in received(transcripts, *stream)]
+        words = np.frombuffer(b"".join(data[: len(data) // 8 * 8] for data in blocks), np.uint64)
+        assert len(np.unique(words)) == len(words) > ROWS, stream

@@ -4,7 +4,8 @@ import shutil
 import pytest
 
 from colonnade_common.certificates import Authority, fingerprint_of
-from deployment.sites import ROWS, UNSHARED
+from colonnade_common.models import SPECS
+from deployment.sites import CLIENTS, ROWS, UNSHARED
 
 
 def lines(said, level):
@@ -75,19 +76,46 @@ def test_a_party_that_the_helper_does_not_trust_is_told_so(running, command, tmp
 
 
 def test_what_others_can_learn_follows_the_policy(sites, command):
-    open_policy = command("check", sites.provision().file("lab"))[1]
-    assert "Trees show the server" in open_policy and "no end date" in open_policy
+    default = command("check", sites.provision().file("lab"))[1]
+    for spec in SPECS.values():
+        assert f"show the server only {'; '.join(opening.words for opening in spec.opens)}." in default
+    assert "Open split networks are refused" in default and "Open trees are refused" in default
+    assert "no end date" in default
 
     policy = {"models": ["splitnn"], "max_width": 4, "max_predict_rows": 1000, "expires": datetime.date(2020, 1, 31)}
-    sites.edit("lab", {"clients.lab.policy": policy, "clients.lab.exclude": ["lab_0"]})
+    sites.edit("lab", {"clients.lab.policy": {**policy, "allow_open": True}, "clients.lab.exclude": ["lab_0"]})
     strict = command("check", sites.file("lab"))[1]
-    for text in "Trees are refused", "up to 4 numbers", "up to 1,000 rows", '"lab_0"', "ended on 2020-01-31":
+    for text in "Sealed trees are refused", "up to 4 numbers", "up to 1,000 rows", '"lab_0"', "ended on 2020-01-31":
         assert text in strict
+    assert "Open split networks show the server an embedding of every row, from which it can rebuild nearly" in strict
 
     sites.edit("lab", {"clients.lab.policy": {"max_bin_epsilon": 2}})
     defended = command("check", sites.file("lab"))[1]
-    for text in "Linear models are refused", "Split networks are refused", "selection is refused", "ε at most 2":
+    for text in "linear models are refused", "split networks are refused", "selection is refused", "is at most 2":
         assert text in defended
+
+
+def test_with_no_helper_check_allows_trees_on_randomised_bins_and_nothing_sealed(sites, command):
+    job = {"job.model": "trees", "job.protection": "open", "helper.enabled": False}
+    for client in CLIENTS:
+        job |= {f"clients.{client}.privacy.bin_epsilon": 2, f"clients.{client}.policy.max_bin_epsilon": 2}
+    status, said = command("check", sites.provision(job).file("lab"))
+    assert status == 0 and "Open trees show the server every row's bin" in said and "Sealed trees are refused" in said
+    assert "The helper learns" not in said
+    status, said = command("check", sites.file("server"))
+    assert status == 0 and "This job is open. Each client learns the total gain of each of its own columns." in said
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        (["job.model=linear"], "sealed. Each client learns only each decision to stop or go on; the coefficients of"),
+        (["job.protection=open"], "open. Each client learns a gradient for every training row, which gives it nearly"),
+        (["job.protection=open", "splitnn.frozen=true"], "Nothing returns to the clients"),
+    ],
+)
+def test_the_server_is_told_what_its_job_opens_to_the_clients(sites, command, settings, words):
+    assert words in command("check", sites.provision().file("server"), *(f"--set={each}" for each in settings))[1]
 
 
 def test_a_trials_file_needs_no_keys_or_addresses(command, tmp_path):

@@ -28,7 +28,7 @@ def office(tmp_path, monkeypatch, command):
 
 @needs_openssl
 def test_parties_with_their_own_keys_and_an_institutions_certificate_run_a_job(office, sites, command):
-    sites.provision({"job.model": "linear", "clients.bank": None, "helper.certificate_name": "helper.example.org"})
+    sites.provision({"clients.bank": None, "helper.certificate_name": "helper.example.org"})
     for party in "server", "lab", "helper":
         shutil.rmtree(sites.folder / party / "keys")
     for party in "server", "lab":

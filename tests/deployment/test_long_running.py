@@ -4,26 +4,29 @@ import json
 import numpy as np
 import psutil
 import pytest
-from colonnade_common.wire.products_pb2 import DealProducts
 
+from colonnade_common.config.loading import override
 from colonnade_common.errors import LinkLostError, PeerError
 from colonnade_common.link.link import Link
 from colonnade_common.link.tensors import pack
 from colonnade_common.wire.job_pb2 import Offer
 from colonnade_common.wire.link_pb2 import Frame
+from colonnade_common.wire.shares_pb2 import Program
 from colonnade_common.wire.splitnn_pb2 import Gradient
 from deployment.sites import CLIENTS, assert_same_scores, scores
+from support import QUICK
 
+LINEAR, OPEN = QUICK["linear"], {"job.protection": "open"}
 JOBS = [
     {},
-    {"job.model": "linear"},
+    LINEAR,
     {"job.model": "trees"},
-    {"clients.bank": None, "splitnn.codec": "int8"},
-    {"clients.bank": None, "job.model": "trees", "trees.bins": 8},
-    {"clients.lab": None, "job.model": "linear", "linear.l2": 10},
-    {"helper.enabled": False, "job.seed": 1},
-    {"job.model": "linear", "select.eliminate": False, "select.keep": 4},
-    {"clients.lab.prepare": [{"step": "pca", "variance": 0.5}], "splitnn.pipeline": 1},
+    {**OPEN, "clients.bank": None, "splitnn.codec": "int8"},
+    {"clients.bank": None, "job.model": "trees", "trees.bins": 4},
+    {**LINEAR, "clients.lab": None, "linear.l2": 10},
+    {**OPEN, "helper.enabled": False, "job.seed": 1},
+    {**LINEAR, "select.eliminate": False, "select.keep": 4},
+    {**OPEN, "clients.lab.prepare": [{"step": "pca", "variance": 0.5}], "splitnn.pipeline": 1},
     {"clients.lab.encoder": {"kind": "mlp", "layers": [64, 4]}, "job.validation_fraction": 0.2},
 ]
 
@@ -35,7 +38,9 @@ def footprints(sites):
     return [[process.memory_info().rss / 2**20, process.num_fds()] for process in watched]
 
 
+@pytest.mark.slow
 def test_twenty_jobs_in_a_row_leave_no_state_and_no_memory_behind(running, tmp_path):
+    running.allow_open()
     for number, job in enumerate(JOBS):
         running.train(tmp_path / f"first-{number}", job)
     assert len({tuple(scores(tmp_path / f"first-{number}")["score"]) for number in range(len(JOBS))}) == len(JOBS)
@@ -67,33 +72,58 @@ def offer_with(**fields):
     return change
 
 
-def vast_deal(body):
-    deal = DealProducts.FromString(body)
-    deal.matrix.rows = deal.matrix.columns = deal.vectors = 2**32 - 1
-    return "DealProducts", deal.SerializeToString()
+def plan_with(changes):
+    def change(body):
+        plan = override(json.loads(Program.FromString(body).plan), changes)
+        return "Program", Program(plan=json.dumps(plan)).SerializeToString()
+
+    return change
 
 
-VAST_ENCODER = json.dumps({"kind": "train", "model": "splitnn", "encoder": {"kind": "mlp", "layers": [10**9]}})
+def request(**fields):
+    return offer_with(request=json.dumps({"kind": "train", "model": "splitnn", **fields}))
 
-# The receiver, the model, the message to replace, and what to send instead.
+
+TREES, BROKE = {"job.model": "trees"}, "server broke the protocol"
+ENDLESS = plan_with({"settings.depth": 12, "settings.rounds": 100_000})
+# The receiver, the job, the message to replace, what to send instead, and the complaint if it is not the usual one.
 BAD_MESSAGES = {
-    "malformed": ("lab", "splitnn", "Split", lambda body: ("Split", b"\xff" * 9)),
-    "out of order": ("lab", "trees", "Split", lambda body: ("Done", b"")),
-    "oversized": ("lab", "linear", "MaskedBlock", lambda body: ("MaskedBlock", bytes(2 << 20))),
-    "not finite": ("lab", "splitnn", "Gradient", with_nan),
-    "a path for a job ID": ("lab", "linear", "Offer", offer_with(job="../../elsewhere")),
-    "a vast encoder": ("lab", "splitnn", "Offer", offer_with(request=VAST_ENCODER)),
-    "malformed, to the helper": ("helper", "linear", "Tags", lambda body: ("Tags", b"\xff" * 9)),
-    "out of order, to the helper": ("helper", "linear", "DealProducts", lambda body: ("Tags", b"")),
-    "oversized, to the helper": ("helper", "linear", "Tags", lambda body: ("Tags", bytes(2 << 20))),
-    "a vast shape, to the helper": ("helper", "trees", "DealProducts", vast_deal),
+    "malformed": ("lab", {}, "Split", lambda body: ("Split", b"\xff" * 9)),
+    "out of order": ("lab", TREES, "Split", lambda body: ("Done", b"")),
+    "oversized": ("lab", LINEAR, "Masked", lambda body: ("Masked", bytes(2 << 20))),
+    "too short": ("lab", LINEAR, "Masked", lambda body: ("Masked", b"")),
+    "not finite": ("lab", OPEN, "Gradient", with_nan),
+    "a path for a job ID": ("lab", LINEAR, "Offer", offer_with(job="../../elsewhere")),
+    "a vast encoder": ("lab", {}, "Offer", request(encoder={"kind": "mlp", "layers": [10**9]})),
+    "frozen for the policy alone": ("lab", {}, "Offer", request(frozen=True, privacy={"code_epsilon": 1})),
+    "a vast shape": ("lab", TREES, "Program", plan_with({"widths.bank": 2**32})),
+    "an endless plan": ("lab", TREES, "Program", ENDLESS, "this job could not finish"),
+    "another program": ("lab", LINEAR, "Program", plan_with({"program": "score"})),
+    "other settings": ("lab", TREES, "Program", plan_with({"settings.depth": 4})),
+    "other rows": ("lab", LINEAR, "Program", plan_with({"train": 479, "test": 121})),
+    "another width": ("lab", LINEAR, "Program", plan_with({"widths.lab": 5})),
+    "other columns": ("lab", LINEAR, "Program", plan_with({"columns.lab": 7})),
+    "other layers": ("lab", {}, "Program", plan_with({"layers.lab": [3]})),
+    "a group that it never joined": ("lab", {}, "Program", plan_with({"groups": [["server"], ["lab", "bank"]]})),
+    "malformed, to the helper": ("helper", LINEAR, "Tags", lambda body: ("Tags", b"\xff" * 9)),
+    "out of order, to the helper": ("helper", LINEAR, "Program", lambda body: ("Tags", b"")),
+    "oversized, to the helper": ("helper", LINEAR, "Tags", lambda body: ("Tags", bytes(2 << 20))),
+    "a vast shape, to the helper": ("helper", TREES, "Program", plan_with({"train": 2**32})),
+    "an endless plan, to the helper": ("helper", TREES, "Program", ENDLESS, "this job could not finish"),
+    "no model, to the helper": ("helper", LINEAR, "Program", plan_with({"program": "score"})),
+    "a stranger, to the helper": (
+        "helper",
+        LINEAR,
+        "Program",
+        plan_with({"groups": [["server"], ["lab"], ["bank"], ["x"]], "widths.x": 1, "columns.x": 1}),
+    ),
 }
 
 
 @pytest.mark.parametrize("case", BAD_MESSAGES)
-def test_a_bad_message_is_refused_in_its_senders_name_and_the_next_job_runs(running, tmp_path, monkeypatch, case):
-    receiver, model, target, replace = BAD_MESSAGES[case]
-    write, earlier = Link._write, len(running.processes[receiver].log)
+def test_a_bad_message_is_refused_with_its_cause_and_the_next_job_runs(running, tmp_path, monkeypatch, case):
+    receiver, job, target, replace, complaint, *_ = *BAD_MESSAGES[case], BROKE
+    write, earlier = Link._write, len(running.allow_open().processes[receiver].log)
 
     async def faulty_write(link, kind, body):
         if (link.peer, kind) != (receiver, target):
@@ -103,11 +133,11 @@ def test_a_bad_message_is_refused_in_its_senders_name_and_the_next_job_runs(runn
 
     with monkeypatch.context() as patch:
         patch.setattr(Link, "_write", faulty_write)
-        with pytest.raises(PeerError, match=f"{receiver}: server broke the protocol") as refusal:
-            running.train(tmp_path / "bad", {"job.model": model})
+        with pytest.raises(PeerError, match=f"{receiver}: {complaint}") as refusal:
+            running.train(tmp_path / "bad", job)
     assert not isinstance(refusal.value, LinkLostError)
-    running.processes[receiver].await_line("server broke the protocol", after=earlier)
-    assert running.train(tmp_path / "next", {"job.model": "linear"})["attempts"] == 1
+    running.processes[receiver].await_line(complaint, after=earlier)
+    assert running.train(tmp_path / "next", {"splitnn.epochs": 1, "splitnn.batch_size": 1000})["attempts"] == 1
 
 
 def test_a_client_that_is_dialling_picks_up_new_settings_and_keys(running, tmp_path):
@@ -118,4 +148,4 @@ def test_a_client_that_is_dialling_picks_up_new_settings_and_keys(running, tmp_p
     running.edit("lab", {"server.address": address, "tls.key": "renewed.pem"})
     lab.await_line("renewed.pem", after=earlier)
     running.edit("lab", {"tls": None})
-    assert running.train(tmp_path, {"job.model": "linear"})["status"] == "finished"
+    assert running.train(tmp_path)["status"] == "finished"

@@ -8,8 +8,10 @@ import pytest
 
 from deployment.sites import CLIENTS, Sites, assert_no_mask_was_reused, assert_same_scores, summary
 
+pytestmark = pytest.mark.slow
+
 HOSTS = {"server": "10.74.0.1", "helper": "10.74.0.2", "lab": "10.74.0.3", "bank": "10.74.0.4"}
-JOB = {"job.model": "trees", "trees.rounds": 12, "job.checkpoint_seconds": 0}
+JOB = {"job.model": "trees", "trees.rounds": 8, "job.checkpoint_seconds": 0}
 OUTBOUND_ONLY = """
 table inet firewall {
     chain input { type filter hook input priority 0; policy drop; ct state established,related accept; }

@@ -42,11 +42,12 @@ def idle_until_cut(sites, address):
             pass
 
 
+@pytest.mark.slow
 def test_a_job_passes_through_nginx_and_outlasts_its_idle_limit(sites, tmp_path):
     public, server_address, helper_address = (sites.reserve_address() for _ in range(3))
     addresses = {"server.listen": server_address, "helper.listen": helper_address}
     addresses |= {"server.address": public, "helper.address": public}
-    sites.provision({**addresses, "job.model": "linear", "network.keepalive_seconds": 0.2, "network.rejoin_seconds": 0})
+    sites.provision({**addresses, "network.keepalive_seconds": 0.2, "network.rejoin_seconds": 0})
     nginx = start_nginx(
         sites,
         {

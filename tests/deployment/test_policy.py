@@ -1,34 +1,40 @@
 import datetime
 
-import polars as pl
 import pytest
 
 from colonnade_common.errors import ConfigError, PolicyError
-from deployment.sites import ROWS, UNSHARED, assert_same_scores, received
+from colonnade_common.models import SPECS
+from deployment.sites import CLIENTS, ROWS, UNSHARED, assert_same_scores, received
+from support import QUICK
 
+TRAINING_ROWS = ROWS * 4 // 5
 YESTERDAY = datetime.datetime.now(datetime.UTC).date() - datetime.timedelta(days=1)
-WIDE = {"clients.lab.encoder": {"kind": "mlp", "layers": [9]}}
+LINEAR, OPEN = QUICK["linear"], {"job.protection": "open"}
+WIDE = {**OPEN, "clients.lab.encoder": {"kind": "mlp", "layers": [9]}}
 
 # The rule, a value that refuses the job, the nearest one that allows it, and the job.
 RULES = {
     "models": (["splitnn", "linear"], ["trees"], {"job.model": "trees"}),
-    "min_rows": (ROWS + 1, ROWS, {"job.model": "linear"}),
+    "min_rows": (TRAINING_ROWS + 1, TRAINING_ROWS, {}),
     "max_width": (8, 9, WIDE),
-    "expires": (YESTERDAY, YESTERDAY + datetime.timedelta(days=2), {"job.model": "linear"}),
+    "expires": (YESTERDAY, YESTERDAY + datetime.timedelta(days=2), {}),
+    "allow_open": (False, True, OPEN),
+    "max_memory_gb": (0.001, 1, {}),
+    "max_traffic_gb": (0.0001, 0.1, {}),
 }
 
 
 @pytest.mark.parametrize("rule", RULES)
 def test_a_site_refuses_what_its_policy_forbids_until_it_changes_its_own_file(running, tmp_path, rule):
     refusing, allowing, job = RULES[rule]
-    running.edit("lab", {f"clients.lab.policy.{rule}": refusing})
+    running.allow_open().edit("lab", {f"clients.lab.policy.{rule}": refusing})
     # The server's copy of the rule counts for nothing.
     job = {**job, f"clients.lab.policy.{rule}": allowing, "network.transcripts": tmp_path / "heard"}
     with pytest.raises(PolicyError, match=f"^lab: .*{rule}"):
         running.train(tmp_path / "refused", job)
     end = running.settled_ledger("lab")[-1]
     assert end["status"] == "refused" and rule in end["reason"]
-    for kind in "Embedding", "MaskedBlock":
+    for kind in "Embedding", "Masked":
         assert not received(tmp_path / "heard", "server", "lab", kind)
 
     running.edit("lab", {f"clients.lab.policy.{rule}": allowing})
@@ -43,7 +49,7 @@ def test_a_refusal_ends_the_servers_command_with_status_4(running, tmp_path):
 
 
 def test_scoring_is_limited_in_rows_and_ends_with_the_policy(running, tmp_path):
-    running.train(tmp_path / "model", {"job.model": "linear"})
+    running.train(tmp_path / "model")
     running.edit("lab", {"clients.lab.policy.max_predict_rows": ROWS - 1})
     with pytest.raises(PolicyError, match=r"^lab: .*max_predict_rows"):
         running.predict(tmp_path / "model", tmp_path / "scores.csv")
@@ -57,31 +63,34 @@ def test_scoring_is_limited_in_rows_and_ends_with_the_policy(running, tmp_path):
     assert dict(statuses.value_counts().rows()) == {"ok": ROWS, "unmatched": UNSHARED}
 
 
-def test_disclosure_is_summed_over_jobs_and_a_repeated_question_counts_once(running, tmp_path):
-    # A table of its own, so that no other test's selection counts.
-    table = pl.read_csv(running.folder / "lab.csv").rename({"lab_5": "fresh"})
-    table.write_csv(tmp_path / "fresh.csv")
-    two_equations = 2.5 / (0.8 * ROWS)
-    running.edit(
-        "lab", {"clients.lab.data": str(tmp_path / "fresh.csv"), "clients.lab.policy.max_disclosure": two_equations}
-    )
-    job = {"job.model": "linear", "select.eliminate": False, "server.label": "server_0", "server.exclude": ["ill"]}
-    for number, seed in enumerate([1, 2, 1]):
-        running.train(tmp_path / str(number), {**job, "job.seed": seed})
-    with pytest.raises(PolicyError, match=r"^lab: .*max_disclosure"):
-        running.train(tmp_path / "third question", {**job, "job.seed": 3})
+def test_an_open_model_warns_and_needs_consent_in_scoring_too(running, tmp_path, caplog):
+    running.allow_open().train(tmp_path / "model", OPEN)
+    earlier = {client: len(running.processes[client].log) for client in CLIENTS}
+    caplog.clear()
+    caplog.set_level("WARNING", "colonnade_server")
+    running.predict(tmp_path / "model", tmp_path / "scores.csv")
+    for log in caplog.text, *(running.processes[client].log[start:] for client, start in earlier.items()):
+        assert "This is an open job. The server gets an embedding of every row" in log
+    offer, end = running.settled_ledger("lab")[-2:]
+    assert (offer["protection"], offer["opens"]["client"], end["scored_rows"]) == ("open", [], ROWS)
+    assert "nearly all of a client's columns" in offer["opens"]["server"][0]
+
+    running.edit("lab", {"clients.lab.policy.allow_open": None})
+    with pytest.raises(PolicyError, match=r"^lab: refuses an open job"):
+        running.predict(tmp_path / "model", tmp_path / "again.csv")
 
 
 def test_a_site_can_pin_its_encoder(running, tmp_path):
-    running.edit("lab", {"clients.lab.encoder": {"kind": "mlp", "layers": [3]}})
+    running.allow_open().edit("lab", {"clients.lab.encoder": {"kind": "mlp", "layers": [3]}})
     with pytest.raises(PolicyError, match=r"^lab: .*pinned `encoder`"):
         running.train(tmp_path / "refused", WIDE)
-    running.train(tmp_path / "silent", {"network.transcripts": tmp_path / "heard"})
+    assert running.train(tmp_path / "sealed")["splitnn"]["widths"]["lab"] == 3
+    running.train(tmp_path / "silent", {**OPEN, "network.transcripts": tmp_path / "heard"})
     assert {m.values.numbers.shape[1] for m in received(tmp_path / "heard", "server", "lab", "Embedding")} == {3}
 
 
 def test_the_ledger_says_who_asked_for_what_and_only_grows(running, tmp_path):
-    running.train(tmp_path / "earlier", {"job.model": "linear"})
+    running.train(tmp_path / "earlier")
     before = running.settled_ledger("lab")
     result = running.train(tmp_path / "job", {"job.model": "trees", "job.purpose": 'Study "7"\nof falls'})
     *older, offer, end = running.settled_ledger("lab")
@@ -90,13 +99,21 @@ def test_the_ledger_says_who_asked_for_what_and_only_grows(running, tmp_path):
     assert (offer["job"], offer["decision"], offer["model"]) == (result["job"], "accepted", "trees")
     assert offer["purpose"] == 'Study "7"\nof falls' and offer["asked_by"].startswith("server.colonnade")
     assert (end["job"], end["status"], end["rows"]) == (result["job"], "finished", ROWS)
+    assert (offer["protection"], end["opened"], end["scored_rows"]) == (
+        "sealed",
+        result["opened"],
+        ROWS - TRAINING_ROWS,
+    )
+    assert offer["opens"]["server"] == [opening.words for opening in SPECS["trees"].opens]
+    assert offer["opens"]["client"] == [*offer["opens"]["helper"], "the total gain of each of its own columns"]
+    assert offer["opens"]["helper"] == ["each decision to stop or go on"]
     for field, side in ("bytes_sent", "from"), ("bytes_received", "to"):
         assert end[field] == sum(link["payload_bytes"] for link in result["wire"]["links"] if link[side] == "lab")
 
 
 def test_two_organisations_need_no_helper_and_get_the_same_model(running, tmp_path):
-    pair = {"clients.bank": None}
-    running.train(tmp_path / "helped", pair)
+    pair = {**OPEN, "clients.bank": None}
+    running.allow_open().train(tmp_path / "helped", pair)
     helper_log = running.processes["helper"].log
     result = running.train(
         tmp_path / "alone", {**pair, "helper.enabled": False, "network.transcripts": tmp_path / "heard"}
@@ -108,7 +125,7 @@ def test_two_organisations_need_no_helper_and_get_the_same_model(running, tmp_pa
     assert_same_scores(tmp_path / "alone", tmp_path / "helped")
 
 
-@pytest.mark.parametrize("job", [{"job.model": "linear"}, {"job.model": "trees"}, {"select.alpha": 0.05}])
+@pytest.mark.parametrize("job", [{}, {**LINEAR, **OPEN}, {"job.model": "trees"}, {**OPEN, "select.alpha": 0.05}])
 def test_what_needs_a_helper_is_refused_without_one_before_any_link_opens(running, tmp_path, job):
     with pytest.raises(ConfigError, match="needs a helper"):
         running.train(tmp_path / "job", {**job, "helper.enabled": False, "network.transcripts": tmp_path / "heard"})

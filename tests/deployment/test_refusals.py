@@ -17,11 +17,12 @@ def dial(sites, credentials, *, name, peer):
     asyncio.run(attempt())
 
 
+@pytest.mark.slow
 def test_a_waiting_server_and_helper_refuse_every_impostor_and_then_run_their_job(sites, tmp_path, monkeypatch):
     authority = Authority.create(days=1)
     with monkeypatch.context() as patch:
         patch.setattr(Authority, "create", lambda days: authority)
-        sites.provision({"job.model": "linear"})
+        sites.provision()
     sites.edit("server", {"clients.bank": None})
     helper, server, bank = sites.start("helper"), sites.start_server(tmp_path / "job"), sites.start("bank")
     helper.await_line("Listening")

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from colonnade import load_run
+from colonnade_common.config.loading import load_config
 from support import COLONNADE, federation, synthetic_tables
 
 
@@ -47,22 +48,32 @@ class Launched:
         return self.process.returncode
 
 
+@pytest.mark.slow
 def test_the_demo_trains_as_four_processes_and_shows_the_result(tmp_path):
     demo = Launched("demo", cwd=tmp_path)
     assert demo.finish() == 0
     assert set(demo.workers) == {"server", "helper", "cytology", "pathology"}
     run = load_run(next((tmp_path / "runs").iterdir()))
     accuracy, alone = (float(re.search(rf"{row} +([\d.]+)", demo.out)[1]) for row in ("Federation", "Server alone"))
-    assert alone < 0.94 <= accuracy == round(run.summary["test"]["accuracy"], 3)
+    assert alone < 0.95 <= accuracy == round(run.summary["test"]["accuracy"], 3)
     assert f"{run.summary['wire']['socket_bytes']:,}" in demo.out
     assert run.report.is_file()
-    assert "too few" not in demo.err
+    assert run.summary["protection"] == "sealed" and "open job" not in demo.err
+    assert re.search(rf"scores +server +{run.summary['rows']['test']}\b", demo.out)
+    assert "Everything else stayed in secret shares." in demo.out
 
 
-def test_a_short_training_is_warned_of(tmp_path):
-    run = Launched("run", federation(synthetic_tables(), tmp_path), "--out", tmp_path / "run")
-    assert run.finish() == 0
-    assert "Training takes only 12 steps, which is often too few" in run.err
+@pytest.mark.slow
+def test_the_open_demo_has_both_keys_and_warns_at_every_party(tmp_path):
+    demo = Launched("demo", "--open", "--out", tmp_path)
+    assert demo.finish() == 0
+    config = load_config(tmp_path / "federation.toml")
+    assert (
+        config.job.protection == "open" and [site.policy.allow_open for site in config.clients.values()] == [True] * 2
+    )
+    for party in "server", "cytology", "pathology":
+        assert re.search(f"{party}: This is an open job.*nearly all of a client's columns.*nearly all of the", demo.err)
+    assert "This job was open." in demo.out and load_run(tmp_path).summary["test"]["accuracy"] >= 0.94
 
 
 @pytest.mark.parametrize(
@@ -72,20 +83,22 @@ def test_a_short_training_is_warned_of(tmp_path):
         ("clients.lab.data=absent.csv", 2, "lab: {folder}/absent.csv does not exist"),
         ("server.data=absent.csv", 2, "server: {folder}/absent.csv does not exist"),
         ("clients.lab.id=x2", 2, "server: no ID is shared by all parties"),
-        ("clients.bank.policy.min_rows=1000", 4, "bank: refuses to train on 300 shared rows"),
+        ("clients.bank.policy.min_rows=1000", 4, "bank: refuses to train on 240 rows"),
+        ("job.protection=open", 4, "refuses an open job"),
     ],
 )
 def test_a_fault_ends_every_process_with_its_message_and_status(tmp_path, setting, status, words):
     config = federation(synthetic_tables(), tmp_path)
-    run = Launched("run", config, "--out", tmp_path / "run", "--set", setting, "--set", "job.model=linear")
+    run = Launched("run", config, "--out", tmp_path / "run", "--set", setting)
     assert run.finish(30) == status
     assert words.format(folder=tmp_path) in run.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", ["server", "lab", "helper", "launcher"])
 def test_a_killed_process_ends_all_the_others(tmp_path, victim):
     config = federation(synthetic_tables(), tmp_path)
-    run = Launched("run", config, "--out", tmp_path / "run", "--set", "job.model=trees", "--set", "trees.rounds=5000")
+    run = Launched("run", config, "--out", tmp_path / "run", "--set", "job.model=trees", "--set", "trees.rounds=1000")
     run.wait_for("Aligned")
     run.workers.get(victim, run.process).kill()
     status = run.finish(30)

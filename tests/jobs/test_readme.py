@@ -20,6 +20,7 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_commands_in_the_readme_run(tmp_path):
     making, *others = blocks(ROOT / "README.md", "sh")
     subprocess.run(["make", "--dry-run", *re.findall(r"^make (\S+)", making, re.MULTILINE)], cwd=ROOT, check=True)

@@ -1,4 +1,4 @@
-"""The networked split network against the same model in one process, with torch's own autograd, losses and Adam."""
+"""The open split network against the same model in one process, with torch's own autograd, losses and Adam."""
 
 import copy
 from collections import deque
@@ -11,20 +11,30 @@ from sklearn.utils.class_weight import compute_sample_weight
 from torch import nn
 
 from colonnade_common.data.encoders import mlp
+from colonnade_common.link.tensors import unpack
 from colonnade_common.models.network.open.schedule import batches
 from colonnade_common.models.network.open.settings import SharedTraining
 from colonnade_common.seeds import derive
 from colonnade_common.storage.models import load_part
-from support import federation, synthetic_tables
+from colonnade_common.wire.job_pb2 import Split
+from support import federation, open_job, synthetic_tables
 
 EPOCHS, BATCH, RATE = 4, 32, 0.003
-SETTINGS = {"splitnn.epochs": EPOCHS, "splitnn.batch_size": BATCH, "splitnn.learning_rate": RATE}
 CLIENTS = ("lab", "bank")
+TRAINING = {"epochs": EPOCHS, "batch_size": BATCH, "learning_rate": RATE, "weight_decay": 0, "schedule": "constant"}
+SETTINGS = {
+    **open_job(*CLIENTS),
+    "splitnn": {**TRAINING, "head": [16, 8]},
+    "server.encoder.layers": [32, 2],
+    **{f"clients.{name}.encoder.layers": [32, 3] for name in CLIENTS},
+}
 
 
 class Pooled:
-    def __init__(self, tables, task, test_ids):
-        train = ~tables["server"]["id"].is_in(test_ids).to_numpy()
+    def __init__(self, tables, task, run):
+        [split] = [message for message in run.received("lab", "server") if isinstance(message, Split)]
+        train = np.argsort(unpack(split.places))[: split.train]  # the tables are in ID order
+        assert set(tables["server"]["id"][train]) == set(tables["server"]["id"]) - set(run.predictions["id"])
         columns = {party: table.drop("id", "y", strict=False).to_numpy()[train] for party, table in tables.items()}
         self.inputs = {party: torch.tensor(StandardScaler().fit_transform(x)).float() for party, x in columns.items()}
         self.labels = tables["server"]["y"].to_numpy()[train]
@@ -51,7 +61,7 @@ class Pooled:
         return (losses if weights is None else losses * torch.tensor(weights[batch]).float()).mean()
 
     def epochs(self):
-        rows, settings = np.arange(len(self.labels)), SharedTraining(batch_size=BATCH)
+        rows, settings = np.arange(len(self.labels)), SharedTraining(**TRAINING)
         return [batches(rows, settings, order_seed=derive(0, "order"), epoch=epoch, turn=0) for epoch in range(EPOCHS)]
 
     def step(self, *names):
@@ -82,8 +92,8 @@ class Pooled:
 def test_networked_training_gives_the_weights_of_one_process(trial, tmp_path, task, class_weight):
     tables = synthetic_tables(task)
     settings = {**SETTINGS, "splitnn.class_weight": class_weight}
-    run = trial.run(federation(tables, tmp_path), out=tmp_path / "run", settings=settings, report=False)
-    pooled = Pooled(tables, task, run.predictions["id"].to_list())
+    run = trial.run(federation(tables, tmp_path), out=tmp_path / "run", settings=settings, record=True, report=False)
+    pooled = Pooled(tables, task, run)
     weights = class_weight and compute_sample_weight(class_weight, pooled.labels)
     for epoch in pooled.epochs():
         for batch in epoch:
@@ -96,8 +106,9 @@ def test_networked_training_gives_the_weights_of_one_process(trial, tmp_path, ta
 def test_a_pipeline_takes_each_gradient_at_the_weights_that_made_its_embedding(trial, tmp_path):
     tables, lag = synthetic_tables(), 3
     settings = {**SETTINGS, "splitnn.pipeline": lag}
-    run = trial.run(federation(tables, tmp_path), out=tmp_path / "run", settings=settings, report=False, latency=3)
-    pooled = Pooled(tables, "binary", run.predictions["id"].to_list())
+    config = federation(tables, tmp_path)
+    run = trial.run(config, out=tmp_path / "run", settings=settings, record=True, report=False, latency=3)
+    pooled = Pooled(tables, "binary", run)
     for epoch in pooled.epochs():
         in_flight = deque({name: copy.deepcopy(pooled.parts[name]) for name in CLIENTS} for _ in range(lag + 1))
         for batch in epoch:

@@ -13,7 +13,9 @@ from sklearn.preprocessing import StandardScaler
 
 from colonnade import load_run
 from colonnade_common.config.loading import override, read_document, write_document
-from support import COLONNADE, federation, synthetic_tables
+from colonnade_common.link.transcript import ENGINE
+from colonnade_common.wire.shares_pb2 import Masked
+from support import COLONNADE, QUICK, federation, open_job, synthetic_tables
 
 
 def secret_tables():
@@ -38,20 +40,31 @@ def windows(data, dtype):
     return np.concatenate([np.frombuffer(data[at : at + (len(data) - at) // size * size], dtype) for at in range(size)])
 
 
+def among(cells, ordered):
+    return np.searchsorted(ordered, cells, "left") < np.searchsorted(ordered, cells, "right")
+
+
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"helper.enabled": False}, {"job.model": "linear", "select": {}}, {"job.model": "trees", "trees.rounds": 2}],
-    ids=["splitnn", "no helper", "linear", "trees"],
+    [
+        {},
+        {**QUICK["linear"], "select": {}},
+        QUICK["trees"],
+        open_job("lab", "bank"),
+        {**open_job("lab", "bank"), "helper.enabled": False},
+    ],
+    ids=["splitnn", "linear", "trees", "open", "no helper"],
 )
 def test_no_party_receives_a_cell_a_column_name_or_an_id(trial, tmp_path, settings):
     tables = secret_tables()
     settings = {"server.positive": "label-ill", **settings}
     run = trial.run(federation(tables, tmp_path), out=tmp_path / "run", settings=settings, record=True, report=False)
     transcripts = sorted((run.folder / ".transcripts").iterdir())
-    assert len(transcripts) == (10 if run.summary["helper"] else 4)
+    assert sum(ENGINE not in path.name for path in transcripts) == (10 if run.summary["helper"] else 4)
     held_out = run.predictions["id"].to_list()
     for transcript in transcripts:
         received = transcript.read_bytes()
+        doubles, singles = (np.sort(windows(received, dtype)) for dtype in (np.float64, np.float32))
         for word in (b"only-", b"shared-", b"column-", b"category-", b"label-"):
             assert word not in received, transcript.name
         for table in tables.values():
@@ -60,9 +73,9 @@ def test_no_party_receives_a_cell_a_column_name_or_an_id(trial, tmp_path, settin
                 table["id"].str.starts_with("shared") & ~table["id"].is_in(held_out) & (pl.int_range(300) % 10 > 2)
             )
             for cells in (raw.to_numpy(), StandardScaler().fit(train.to_numpy()).transform(raw.to_numpy())):
-                assert not np.isin(cells, windows(received, np.float64)).any(), transcript.name
+                assert not among(cells, doubles).any(), transcript.name
                 # Some of a million four-byte windows match by chance. A column that had been sent would match whole.
-                assert np.isin(cells.astype(np.float32), windows(received, np.float32)).mean(axis=0).max() < 0.1
+                assert among(cells.astype(np.float32), singles).mean(axis=0).max() < 0.1
                 assert repr(cells[0, 0].item()).encode() not in received
 
 
@@ -74,6 +87,19 @@ def test_the_helper_sees_new_tags_in_every_job(trial, tmp_path):
         seen.append(np.frombuffer(tags.data, np.uint64).reshape(-1, 2)[:, 0])
         assert (seen[-1][1:] > seen[-1][:-1]).all()  # so their order says nothing of the file's
     assert not np.isin(*seen).any()
+
+
+def test_one_seed_gives_one_model_under_new_masks_and_the_helper_hears_only_plans_and_decisions(train):
+    runs = [train(synthetic_tables(), QUICK["linear"], record=True) for _ in range(2)]
+    assert runs[0].predictions.equals(runs[1].predictions)
+    first, second = (
+        np.frombuffer(b"".join(m.data for m in run.received("server", "lab") if isinstance(m, Masked)), np.uint8)
+        for run in runs
+    )
+    assert (first == second).mean() == pytest.approx(1 / 256, rel=0.25)
+    heard = {party: {type(m).__name__ for m in runs[0].received("helper", party)} for party in runs[0].parties}
+    assert heard.pop("server") == {"OpenSession", "Tags", "Program", "Decision", "CloseSession"}
+    assert heard == {"lab": {"Tags"}, "bank": {"Tags"}}
 
 
 class CountingRelay:

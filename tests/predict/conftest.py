@@ -2,6 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from support import QUICK
+
 ROWS = 240
 
 
@@ -34,8 +36,9 @@ def federation(tables, tmp_path_factory):
             parties[name] = {"data": str(table), "predict_data": str(table), "id": "id"}
         return {
             "job": {"model": "linear", "seed": 0, "baseline": False},
-            "splitnn": {"epochs": 15, "batch_size": 64, "learning_rate": 0.01},
-            "trees": {"rounds": 8, "depth": 3, "learning_rate": 0.5},
+            "linear": {"tolerance": 0.5},
+            "splitnn": QUICK["splitnn"]["splitnn"],
+            "trees": {"rounds": 3, "depth": 3, "bins": 8, "learning_rate": 0.5},
             "server": parties.pop("server") | {"label": "y"},
             "clients": parties,
         }

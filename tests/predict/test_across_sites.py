@@ -10,6 +10,7 @@ from colonnade_common.errors import PeerError
 from deployment.sites import COLONNADE, Sites, scores
 
 
+@pytest.mark.slow
 def test_running_clients_score_with_any_model_that_they_helped_to_train(tmp_path):
     with Sites(tmp_path) as sites:
         sites.provision().start_services()

@@ -8,6 +8,7 @@ import pytest
 
 from colonnade.runs import TRANSCRIPTS
 from colonnade_common.errors import DataError
+from support import open_job
 
 
 def numbered(table, pattern):
@@ -33,7 +34,7 @@ def refusal(trial, federation, tmp_path):
 
 @pytest.mark.parametrize("helper", [True, False])
 def test_with_no_shared_id_every_party_hints_at_its_own_and_tells_nobody(refusal, tables, helper):
-    settings = {"job.model": "splitnn", "helper.enabled": helper}
+    settings = {} if helper else {**open_job("lab", "imaging"), "job.model": "splitnn", "helper.enabled": False}
     error, sent = refusal(
         settings, lab=numbered(tables["lab"], "lab/{:05}"), imaging=numbered(tables["imaging"], "{:07}")
     )

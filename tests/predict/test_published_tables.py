@@ -5,6 +5,8 @@ import pytest
 
 from colonnade.splitting import split_table
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("file", "label", "rows", "columns", "accuracy"),
@@ -12,7 +14,7 @@ from colonnade.splitting import split_table
 )
 def test_a_medical_table_splits_and_trains(trial, shared_data, tmp_path, file, label, rows, columns, accuracy):
     split = split_table(shared_data / "medical" / file, tmp_path, labels=[label])
-    summary = trial.run(split.config, out=tmp_path / "run", report=False).summary
+    summary = trial.run(split.config, out=tmp_path / "run", settings={"job.baseline": False}, report=False).summary
     assert summary["rows"]["aligned"] == rows
     assert sum(party["table"] for party in summary["columns"].values()) == columns
     assert summary["test"]["accuracy"] >= accuracy
@@ -33,6 +35,7 @@ def test_a_pair_trains_alike_with_one_side_shuffled(trial, shared_data, tmp_path
     def run(table, out):
         config = {
             "job": {"seed": 0, "baseline": False},
+            "splitnn": {"epochs": 20, "batch_size": 1024, "learning_rate": 0.05, "head": [16]},
             "server": {"data": guest, "id": "id", "label": "y"},
             "clients": {"lab": {"data": table, "id": "id"}},
         }

@@ -38,6 +38,7 @@ def test_a_stray_word_in_a_pandas_column_is_named(trial, federation, tables, tmp
         trial.run(with_frames(federation(), {"lab": lab}), out=tmp_path)
 
 
+@pytest.mark.slow
 def test_the_example_runs_inside_an_event_loop_as_in_a_notebook(tmp_path, capsys):
     async def cell():
         python_api.main(tmp_path)

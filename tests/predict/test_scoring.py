@@ -8,8 +8,18 @@ import polars as pl
 import pytest
 
 from colonnade_common.errors import DataError
+from support import open_job
 
-MODELS = ["splitnn", "linear", "trees"]
+MODELS = {
+    **{model: {"job.model": model} for model in ("splitnn", "linear", "trees")},
+    "open": {
+        **open_job("lab", "imaging"),
+        "job.model": "splitnn",
+        "splitnn.batch_size": 32,
+        "splitnn.learning_rate": 0.01,
+    },
+}
+CONSENT = {f"clients.{name}.policy.allow_open": True for name in ("lab", "imaging")}
 STAGES = {
     "plain": {},
     "prepare": {
@@ -23,17 +33,17 @@ STAGES = {
 
 @pytest.fixture(scope="module")
 def trained(train):
-    return functools.cache(lambda model, stage: train({"job.model": model, **STAGES[stage]}))
+    return functools.cache(lambda model, stage: train({**MODELS[model], **STAGES[stage]}))
 
 
 @pytest.fixture
 def predict(trial, federation):
     return lambda run, settings=None, **replaced: trial.predict(
-        federation(**replaced), model=run.folder, settings=settings
+        federation(**replaced), model=run.folder, settings={**CONSENT, **(settings or {})}
     )
 
 
-@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("stage", ["plain", *(pytest.param(s, marks=pytest.mark.slow) for s in ("prepare", "select"))])
 @pytest.mark.parametrize("model", MODELS)
 def test_every_id_keeps_its_score_when_all_files_are_shuffled(trained, predict, tables, model, stage):
     run = trained(model, stage)
@@ -119,7 +129,8 @@ def test_another_partys_part_is_refused_by_name(trial, federation, copied):
 )
 def test_a_damaged_part_is_refused_by_name(trial, federation, copied, tmp_path, party, file):
     path = copied / party / "model" / file
-    path.write_bytes(path.read_bytes()[:-3] + b"\0\0\0")
+    data = path.read_bytes()
+    path.write_bytes(data[:-3] + bytes(byte ^ 255 for byte in data[-3:]))
     with pytest.raises(DataError, match=f"{party}/model/{file} is missing or damaged"):
         trial.predict(federation(), model=copied, out=tmp_path / "scores.csv")
     assert not (tmp_path / "scores.csv").exists()

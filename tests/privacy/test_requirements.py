@@ -5,7 +5,7 @@ from colonnade_common.config.request import Request
 from colonnade_common.errors import PolicyError
 from colonnade_common.privacy.requirements import check_defences
 
-FROZEN, TRAINED = {"model": "splitnn", "frozen": True}, {"model": "splitnn"}
+FROZEN, TRAINED = {"model": "splitnn", "frozen": True}, {"model": "splitnn", "protection": "open"}
 TREES, LINEAR = {"model": "trees"}, {"model": "linear"}
 STRICT = {"max_code_epsilon": 8, "max_bin_epsilon": 2, "min_decorrelation": 0.5}
 
@@ -21,6 +21,8 @@ def check(policy, job, privacy):
         ({}, TREES, {"bin_epsilon": 9, "code_epsilon": 1}),
         (STRICT, FROZEN, {"code_epsilon": 8}),
         (STRICT, TREES, {"bin_epsilon": 1}),
+        (STRICT, {"model": "splitnn"}, {}),
+        ({"allow_open": True}, TRAINED, {}),
         (STRICT, {**TRAINED, "select": True}, {"decorrelation": 0.5}),
     ],
 )
@@ -39,7 +41,11 @@ def test_a_job_that_meets_a_requirement_is_served(policy, job, privacy):
         (STRICT, LINEAR, {"bin_epsilon": 1}, "requires a defence"),
         (STRICT, {**TREES, "select": True}, {"bin_epsilon": 1}, r"Remove \[select\]"),
         ({"max_bin_epsilon": 2}, FROZEN, {"code_epsilon": 1}, 'model = "trees"'),
-        ({}, TRAINED, {"code_epsilon": 1}, "would not act on this job.*frozen = true"),
+        ({}, TRAINED, {"decorrelation": 9}, "refuses an open job"),
+        ({"allow_open": True}, {**TREES, "protection": "open"}, {}, "without bin_epsilon"),
+        ({**STRICT, "allow_open": True}, TRAINED, {}, "decorrelation at least 0.5"),
+        ({}, {"model": "splitnn"}, {"decorrelation": 1}, "acts only on an open job.*allow_open = true"),
+        ({"allow_open": True}, TRAINED, {"code_epsilon": 1}, "would not act on this job.*frozen = true"),
         ({}, LINEAR, {"bin_epsilon": 1}, "would not act"),
     ],
 )

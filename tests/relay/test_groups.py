@@ -18,34 +18,37 @@ LAB = pl.from_numpy(COLUMNS * [1, 50, 0.1] + 100, NAMES).with_columns(IDS)
 SERVER = pl.DataFrame({"id": IDS, "y": (COLUMNS[:, 0] - COLUMNS[:, 1] + OTHER[:, 0] > 0).astype(int)})
 
 
-def federation(a=LAB[:310], b=LAB[290:600]):
+JOBS = {
+    "sealed": {"epochs": 10, "batch_size": 128, "learning_rate": 0.05, "head": []},
+    "open": {"epochs": 6, "batch_size": 32, "learning_rate": 0.01, "head": []},
+}
+
+
+def federation(protection="sealed", a=LAB[:310], b=LAB[290:600]):
     """Both members hold rows 290 to 309, and neither holds the last 20."""
 
-    def client(table, **settings):
-        return {"data": table, "predict_data": table, "id": "id", "encoder": {"layers": [16, 4]}, **settings}
+    def client(table, *others):
+        policy = {"allow_open": protection == "open", "relay_with": list(others)}
+        own = {"data": table, "predict_data": table, "id": "id", "encoder": {"layers": [16, 4]}, "policy": policy}
+        return {**own, "relay": "lab"} if others else own
 
     return {
-        "job": {"seed": 0, "validation_fraction": 0.1, "patience": 3, "baseline": False},
-        "splitnn": {"epochs": 6, "batch_size": 32, "learning_rate": 0.01, "head": []},
+        "job": {"seed": 0, "protection": protection, "validation_fraction": 0.1, "patience": 3, "baseline": False},
+        "splitnn": JOBS[protection],
         "server": {"data": SERVER, "predict_data": SERVER.select("id"), "id": "id", "label": "y"},
-        "clients": {
-            "a": client(a, relay="lab", policy={"relay_with": ["b"]}),
-            "b": client(b, relay="lab", policy={"relay_with": ["a"]}),
-            "c": client(pl.from_numpy(OTHER).with_columns(IDS)),
-        },
+        "clients": {"a": client(a, "b"), "b": client(b, "a"), "c": client(pl.from_numpy(OTHER).with_columns(IDS))},
     }
 
 
-@pytest.fixture(scope="module")
-def trained(trial, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("relay") / "run"
-    return folder, trial.run(federation(), out=folder, record=True)
+@pytest.fixture(scope="module", params=JOBS)
+def trained(request, trial, tmp_path_factory):
+    return trial.run(federation(request.param), out=tmp_path_factory.mktemp("relay") / "run")
 
 
 def test_a_group_learns_as_well_as_one_client_with_all_its_rows(trial, trained, tmp_path):
-    config = federation(a=LAB[:600])
+    config = federation(trained.summary["protection"], a=LAB[:600])
     del config["clients"]["b"], config["clients"]["a"]["relay"]
-    pooled, relayed = trial.run(config, out=tmp_path / "run", report=False).summary, trained[1].summary
+    pooled, relayed = trial.run(config, out=tmp_path / "run", report=False).summary, trained.summary
     assert relayed["rows"] == pooled["rows"]
     assert relayed["rows"]["aligned"] == 600
     assert relayed["test"]["auc"] == pytest.approx(pooled["test"]["auc"], abs=0.02)
@@ -54,15 +57,17 @@ def test_a_group_learns_as_well_as_one_client_with_all_its_rows(trial, trained, 
 
 
 def test_members_end_with_the_same_steps_and_weights(trained):
-    a, b = (load_part(trained[0] / name, party=name).state for name in "ab")
+    a, b = (load_part(trained.folder / name, party=name).state for name in "ab")
     np.testing.assert_equal(a["preparation"], b["preparation"])
-    np.testing.assert_equal(a["model"], b["model"])
+    np.testing.assert_equal(a["inputs"], b["inputs"])
+    if trained.summary["protection"] == "open":  # in a sealed job each has a share
+        np.testing.assert_equal(a["model"], b["model"])
 
 
 def test_the_server_never_sees_weights_or_fitted_steps_in_the_clear(trial, tmp_path):
     # Without early stopping, the saved weights are exactly those of the last parcel.
     settings = {"job.patience": None, "splitnn.epochs": 2}
-    run = trial.run(federation(), out=tmp_path / "run", settings=settings, record=True, report=False)
+    run = trial.run(federation("open"), out=tmp_path / "run", settings=settings, record=True, report=False)
     state = load_part(tmp_path / "run" / "b", party="b").state
     weights = [array.tobytes() for array in separate(state["model"])[1].values()]
     secrets = [data[start : start + 8] for data in weights for start in range(0, len(data) - 7, 8)]
@@ -80,12 +85,20 @@ def test_the_server_never_sees_weights_or_fitted_steps_in_the_clear(trial, tmp_p
 
 @pytest.mark.parametrize("tables", [{}, {"a": LAB[600:].with_columns(id=pl.col("id") + "x"), "b": LAB[:600]}])
 def test_whichever_member_holds_a_row_scores_it_alike(trial, trained, tables):
-    folder, run = trained
-    scored = trial.predict(federation(**tables), model=folder)
+    scored = trial.predict(federation(trained.summary["protection"], **tables), model=trained)
     assert scored["status"].to_list() == ["ok"] * 600 + ["unmatched"] * 20
-    both = run.predictions.join(scored, on="id")
+    both = trained.predictions.join(scored, on="id")
     assert len(both) == 120
     np.testing.assert_allclose(both["score"], both["score_right"], atol=1e-5)
+
+
+def test_members_scale_wide_principal_components_alike(trial, tmp_path):
+    """Eight near copies give a component that spreads too far for the network, by a factor that is fitted."""
+    copies = pl.from_numpy(COLUMNS[:, :1] + RANDOM.normal(0, 0.1, (ROWS, 8))).with_columns(IDS)
+    job = {"splitnn.epochs": 1, **{f"clients.{name}.prepare": [{"step": "pca", "components": 2}] for name in "ab"}}
+    run = trial.run(federation(a=copies[:310], b=copies[290:600]), out=tmp_path, settings=job, report=False)
+    first, second = (trial.predict(federation(a=a, b=copies), model=run) for a in (copies, copies[:1]))
+    assert first.equals(second)
 
 
 def test_a_site_hands_nothing_to_a_member_that_it_has_not_named(trial, tmp_path):
@@ -98,9 +111,10 @@ def test_a_member_that_lacks_a_column_is_told_which(trial, tmp_path):
         trial.run(federation(b=LAB[290:600].drop("albumin")), out=tmp_path / "run")
 
 
+@pytest.mark.parametrize("protection", JOBS)
 @pytest.mark.parametrize("shape", [(3, 16), (2, 24)])
-def test_members_with_unlike_signals_are_refused(trial, tmp_path, shape):
-    config = federation(a=IDS[:310].to_frame().with_row_index(), b=IDS[290:].to_frame().with_row_index())
+def test_members_with_unlike_signals_are_refused(trial, tmp_path, shape, protection):
+    config = federation(protection, a=IDS[:310].to_frame().with_row_index(), b=IDS[290:].to_frame().with_row_index())
     for name, own in {"a": (2, 16), "b": shape}.items():
         np.save(tmp_path / f"{name}.npy", np.random.default_rng(0).normal(size=(330, *own)))
         config["clients"][name]["signal"] = {"column": "index", "array": str(tmp_path / f"{name}.npy")}

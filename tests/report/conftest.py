@@ -2,6 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from support import QUICK
+
 ROWS = 240
 
 
@@ -28,8 +30,9 @@ def federation():
         server |= {"binary": {"positive": hostile[0]}, "multilabel": {"label": hostile}}.get(task, {})
         return {
             "job": {"seed": 918273645, "test_fraction": 0.3, "purpose": "<script>alert(2)</script> \x1b[31m [red]"},
-            "splitnn": {"epochs": 10, "batch_size": 32, "learning_rate": 0.01},
-            "trees": {"rounds": 5},
+            "splitnn": QUICK["splitnn"]["splitnn"],
+            "linear": {"tolerance": 0.5},
+            "trees": {"rounds": 3, "depth": 2, "bins": 8},
             "server": server,
             "clients": {name: {"data": tables[name].with_columns(ids), "id": "id"} for name in ("idle", "strong")},
         }

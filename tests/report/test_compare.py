@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
+from colonnade import load_run
 from colonnade.comparison import print_comparison
 from colonnade_common.errors import DataError
 
@@ -47,7 +48,7 @@ def test_only_settings_that_differ_stand_beside_the_results(runs):
         "clients.idle.prepare": ["none", "pca components=1"],
     }
     assert table["AUC"] == [f"{run.summary['test']['auc']:.3f}" for run in runs[:2]]
-    sent = [float(cell.removesuffix(" kB")) * 1000 for cell in table["Bytes in all"]]
+    sent = [float(cell[:-3]) * {"kB": 1e3, "MB": 1e6}[cell[-2:]] for cell in table["Bytes in all"]]
     assert sent == pytest.approx([run.summary["wire"]["payload_bytes"] for run in runs[:2]], rel=0.01)
     assert "different rows" not in text
 
@@ -76,6 +77,14 @@ def test_a_folder_without_results_is_named(runs, tmp_path):
         compared(runs[0].folder / "idle")
 
 
+def test_a_run_of_the_first_release_stands_beside_a_new_one(runs):
+    old = Path(__file__).parent / "first-release"
+    table = rows(compared(old, runs[0].folder, width=400))
+    assert table["AUC"] == [f"{run.summary['test']['auc']:.3f}" for run in (load_run(old), runs[0])]
+    assert table["job.model"] == ["linear", "splitnn"] and table["job.protection"] == ["–", "sealed"]
+
+
+@pytest.mark.slow
 def test_the_examples_send_equal_bytes_through_equal_cuts(trial, tmp_path):
     example = shutil.copytree(EXAMPLE, tmp_path / "example")
     runpy.run_path(example / "make_tables.py")

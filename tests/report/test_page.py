@@ -1,8 +1,15 @@
 import re
+import shutil
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 from sklearn import metrics
+
+from colonnade import load_run
+from colonnade.report import write_report
+from colonnade_common.models import SPECS
+from support import open_job
 
 
 class Page(HTMLParser):
@@ -101,9 +108,31 @@ def test_the_page_counts_columns_and_holds_no_column_name_id_seed_or_path(run):
 
 
 def test_what_a_party_learns_follows_the_job(runs, trial, federation, tmp_path):
-    settings = {"helper.enabled": False, "splitnn.frozen": True, "job.baseline": False, "splitnn.epochs": 1}
+    settings = {**open_job("idle", "strong"), "job.baseline": False, "splitnn.epochs": 1}
+    trained = Page(trial.run(federation("binary"), out=tmp_path / "open", settings=settings)).text
+    assert "Open split network" in trained
+    assert "nearly all of the labels" in trained and "nearly all of a client's columns" in trained
+    settings |= {"helper.enabled": False, "splitnn.frozen": True}
     settings |= {f"clients.{name}.prepare": [{"step": "pca", "components": 1}] for name in ("idle", "strong")}
     frozen = Page(trial.run(federation("binary"), out=tmp_path / "run", settings=settings)).text
     assert "gradient" not in frozen and "The helper" not in frozen and "Server alone" not in frozen
-    assert "give the labels away" in Page(runs["binary"]).text
-    assert "every row's bin" in Page(runs["multiclass"]).text
+    assert "A code for every row" in frozen
+
+
+def test_a_sealed_jobs_page_words_and_counts_what_its_spec_opened(run):
+    page, spec = Page(run), SPECS[run.summary["model"]]
+    assert f"Sealed {spec.title.lower()}" in page.text and "nearly all" not in page.text
+    found = {entry["what"] for entry in run.summary["opened"]}
+    assert found >= {"scores", "loss", "metric counts"}
+    for opening in spec.opens:
+        assert (opening.words in page.text.lower()) == (opening.what in found)
+    for entry in run.summary["opened"]:
+        assert [entry["what"], entry["to"], f"{entry['values']:,}"] in page.rows
+
+
+def test_a_run_of_the_first_release_still_gets_a_page(tmp_path):
+    run = load_run(shutil.copytree(Path(__file__).parent / "first-release", tmp_path / "run"))
+    write_report(run.folder / "server")
+    page = Page(run)
+    assert page.numbers("Federation")[0] == pytest.approx(run.summary["test"]["auc"], abs=5e-4)
+    assert "Open linear model" in page.text and "from a release that sealed none" in page.text

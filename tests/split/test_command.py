@@ -176,7 +176,9 @@ def test_split_never_writes_over_a_file(split, patients, tmp_path):
     assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["mine"]
 
 
-@pytest.mark.parametrize(("copies", "batch_size"), [(1, 32), (20, 256)])
-def test_a_small_table_gets_small_batches(split, patients, copies, batch_size):
-    config, _, _ = split(pd.concat([patients.drop(columns="patient")] * copies), "--label", "grade")
-    assert config.splitnn.batch_size == batch_size
+@pytest.mark.parametrize(("options", "protection"), [([], "sealed"), (["--open"], "open")])
+def test_only_open_writes_the_keys_of_an_open_job(split, patients, options, protection):
+    config, _, _ = split(patients, "--label", "grade", "--rows-by", "sex", *options)
+    assert config.protection == protection
+    assert [site.policy.allow_open for site in config.clients.values()] == [bool(options)] * 4
+    assert not config.splitnn.model_fields_set

@@ -31,7 +31,8 @@ def test_rounding_stays_within_a_step_and_averages_out_at_any_scale(codec, rows)
 
 @pytest.mark.parametrize(("layers", "pipeline"), [([5], 0), ([6, 4, 5], 0), ([6, 4, 5], 2), (None, 0)])
 def test_the_numpy_path_learns_as_autograd_does(layers, pipeline):
-    settings, results = SharedTraining(pipeline=pipeline, learning_rate=0.05, weight_decay=0.01), []
+    settings = SharedTraining(epochs=1, batch_size=10, pipeline=pipeline, learning_rate=0.05, weight_decay=0.01)
+    results = []
     for make in (learner_for, Learner):
         network = build_encoder(MlpSettings(layers=layers), (3,), seed=0) if layers else mlp(3, [4], seed=0, outputs=5)
         learner, random, passed_on = make(network, settings, "cpu"), np.random.default_rng(0), []

@@ -50,12 +50,16 @@ def at_client(config: Federation, party: str, helped: bool) -> Iterator[str]:
         yield f"Feature selection shows the server only {_listed(selection.OPENS, SERVER)}."
     else:
         yield "Feature selection is refused."
+    widths = False
     for spec in SPECS.values():
         for protocol in spec.open_protocols:
             if request := _agreed(site, spec, "open", [protocol]):
                 yield f"{protocol.title} show the server {protocol.opens[0].words}.{_limited_by(request, protocol)}"
+                widths = widths or spec.uses_encoders
             else:
                 yield f"{protocol.title} are refused."
+    if widths:
+        yield f"An embedding or a code has up to {policy.max_width:,} numbers."
     if site.relay and policy.relay_with:
         yield f"This site's fitted steps and encoder are handed to {', '.join(policy.relay_with)}."
     yield f"Training is refused on fewer than {policy.min_rows:,} rows."
