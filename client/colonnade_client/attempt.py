@@ -1,22 +1,22 @@
 """One attempt at a job, from the client's side: what training and scoring have in common."""
 
-import asyncio
 import logging
 import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from colonnade_client.site.entry import JobEntry
 from colonnade_client.site.site import Site
 from colonnade_client.stages.align import align
-from colonnade_common.alignment.ids import nothing_shared
+from colonnade_common.alignment.ids import nothing_shared, report_shared
+from colonnade_common.alignment.key_check import answer_key_check
 from colonnade_common.arrays import Indices
 from colonnade_common.config.federation import Federation, require
 from colonnade_common.config.network import HELPER
 from colonnade_common.config.request import Request
-from colonnade_common.data.signals import Signals, open_signals
+from colonnade_common.data.scoring import read_to_score
+from colonnade_common.data.signals import SignalProfile, Signals, open_signals
 from colonnade_common.data.tables import Table, read_table
 from colonnade_common.errors import ConfigError, DataError, PeerError
 from colonnade_common.interruption import in_thread
@@ -27,6 +27,9 @@ from colonnade_common.link.watching import while_linked
 from colonnade_common.privacy.warning import open_job_warning
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.masks import SEED_BYTES, Masks
+from colonnade_common.storage import folders
+from colonnade_common.storage.files import write_json
+from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Accept, Checkpoint, Offer, Phase
 from colonnade_common.wire.session_pb2 import MaskSeed
 
@@ -42,38 +45,42 @@ class Attempt:
             raise ConfigError(f"the config has no [clients.{site.name}] any more.")
         self.site, self.config, self.link, self.offer = site, config, link, offer
         self.settings = config.clients[site.name]
-        self.folder = site.job_folder(offer.model_job or offer.job)
+        self.folder = site.job_folder(offer.job)
         self.credentials = site.read_credentials(config)
         self.entry = entry
         self.masks: Masks | None = None
         self._helper: Link | None = None
+        self._section = f"clients.{site.name}"
 
-    async def read(self, key: str, columns: Mapping[str, str] | None = None) -> Table:
-        """Read the table that `key` names: "data" or "predict_data"."""
-        section, signal = f"clients.{self.site.name}", self.settings.signal
-        require(self.config, f"{section}.{key}", f"{section}.id")
-        table = await asyncio.to_thread(
-            read_table,
-            getattr(self.settings, key),
-            self.settings,
-            section=section,
-            text=[signal.column] if signal else [],
-            columns={} if signal else columns,
-        )
+    async def read_data(self) -> Table:
+        data, signal = self.settings.data, self.settings.signal
+        require(self.config, f"{self._section}.data", f"{self._section}.id")
+        assert data is not None
+        text, columns = ([signal.column], dict[str, str]()) if signal else ([], None)
+        table = await in_thread(read_table, data, self.settings, section=self._section, text=text, columns=columns)
         for note in table.notes:
             log.warning("%s", note)
         return table
 
-    async def signals(self, table: Table, rows: Indices, scratch: Path) -> Signals:
-        assert self.settings.signal is not None
-        references = table.text[self.settings.signal.column].gather(rows).to_list()
-        return await asyncio.to_thread(open_signals, self.settings.signal, references, scratch=scratch)
+    async def read_to_score(self, part: State, columns: Mapping[str, str]) -> tuple[Table, dict[str, Any]]:
+        require(self.config, f"{self._section}.predict_data", f"{self._section}.id")
+        text = [self.settings.signal.column] if self.settings.signal else []
+        return await in_thread(read_to_score, self.settings, part, columns, section=self._section, text=text)
+
+    async def signals(self, table: Table, rows: Indices, known: SignalProfile | None) -> Signals:
+        site = self.settings
+        assert site.signal is not None
+        references = table.text[site.signal.column].gather(rows).to_list()
+        return await in_thread(
+            open_signals, site.signal, references, scratch=self.folder, trained=known, accept_drift=site.accept_drift
+        )
 
     async def compute(self, work: Callable[[], T]) -> T:
         """Do long local work, which ends if the server leaves."""
         return await while_linked(in_thread(work), [self.link])
 
     async def accept(self, request: Request, checkpoints: Iterable[tuple[str, int]] = ()) -> None:
+        answer = answer_key_check(self.settings, self.offer.key_question)
         if request.protection == "open":
             log.warning("%s", open_job_warning(request.spec.openings("open", frozen=request.frozen)))
         if self.offer.session:
@@ -87,7 +94,9 @@ class Attempt:
         self.entry.disclosures = Disclosures(request.openings, witness(self.config.network.transcripts, self.site.name))
         log.info("Accepted job %s: %s, %s.", self.offer.job, request.kind, request.model)
         held = [Checkpoint(stage=stage, serial=serial) for stage, serial in checkpoints]
-        await self.link.send(Accept(checkpoints=held, most_scores=self.settings.policy.max_predict_rows))
+        await self.link.send(
+            Accept(checkpoints=held, most_scores=self.settings.policy.max_predict_rows, key_answer=answer)
+        )
 
     async def enter(self, phase: str) -> None:
         # Other parties may take any time over the phase before. A dead link still shows, through its pings.
@@ -95,7 +104,8 @@ class Attempt:
             raise self.link.violation(f"another phase where {phase} was due")
         self.link.meter.enter(phase)
 
-    async def align(self, table: Table) -> Indices:
+    async def align(self, table: Table) -> tuple[Indices, list[str]]:
+        """Return the shared rows, and any note on the others."""
         await self.enter("align")
         if self._helper:
             self._helper.meter.enter("align")
@@ -105,13 +115,26 @@ class Attempt:
         rows = await align(table.ids, self.link, self._helper)
         await self.leave_helper()
         self.entry.rows = len(rows)
-        return rows
+        return rows, report_shared(table.ids, rows)
 
     async def explain_no_rows(self, table: Table) -> DataError:
         """Let the server speak first, so that it too gives its own hint, and not merely this client's leaving."""
         with suppress(PeerError):
             await self.link.receive(Phase)
         return nothing_shared(table.ids)
+
+    def write_summary(self, request: Request, entries: Mapping[str, Any]) -> None:
+        summary = {
+            "format": folders.SUMMARY_FORMAT,
+            "job": self.offer.job,
+            "status": "finished",
+            "model": request.model,
+            "protection": request.protection,
+            **entries,
+            "opened": self.entry.disclosures.summary(),
+            "wire": self.entry.wire(),
+        }
+        write_json(self.folder / folders.SUMMARY, summary)
 
     async def leave_helper(self, error: BaseException | None = None) -> None:
         if self._helper:

@@ -10,7 +10,7 @@ from colonnade_client.relay import Relay
 from colonnade_client.stages.fold import Fold
 from colonnade_common.config.request import Request
 from colonnade_common.data.features import Features
-from colonnade_common.data.signals import Rows
+from colonnade_common.data.signals import Rows, SignalProfile
 from colonnade_common.storage.state import State
 
 
@@ -21,6 +21,7 @@ class Training:
     seed: int
     fold: Fold
     features: Features
+    signal_profile: SignalProfile | None
     relay: Relay | None
     checkpoints: Checkpoints
 

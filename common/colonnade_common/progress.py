@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 log = logging.getLogger(__name__)
 
+# The level of what every party says even in a quiet trial, since a job can go wrong there without a fault.
+NOTICE = logging.INFO + 5
 _LINE_SECONDS = 5.0
 
 Report = Callable[[int, int, str], None]

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from colonnade_common.alignment.key_check import KeyCheck
 from colonnade_common.certificates import Credentials
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.network import HELPER, SERVER
@@ -70,12 +71,16 @@ class Attempt:
         self._session = (await self.helper.receive(SessionOpened)).session
 
     async def offer(self, job: str, requests: Mapping[str, Request], *, model_job: str = "") -> list[Accept]:
-        """Return once every client has accepted."""
+        """Return once every client has accepted, and makes its IDs as the server does."""
+        check = KeyCheck(self._config.server)
 
         async def ask(name: str, link: Link) -> Accept:
             request = requests[name].model_dump_json()
-            await link.send(Offer(job=job, request=request, session=self._session, model_job=model_job))
-            return await link.receive(Accept)
+            await link.send(
+                Offer(job=job, request=request, session=self._session, model_job=model_job, key_question=check.question)
+            )
+            check.verify((answer := await link.receive(Accept)).key_answer, client=name)
+            return answer
 
         return await gather(ask(*client) for client in self.links.items())
 

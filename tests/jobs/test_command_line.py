@@ -99,7 +99,7 @@ def test_a_fault_ends_every_process_with_its_message_and_status(tmp_path, settin
 def test_a_killed_process_ends_all_the_others(tmp_path, victim):
     config = federation(synthetic_tables(), tmp_path)
     run = Launched("run", config, "--out", tmp_path / "run", "--set", "job.model=trees", "--set", "trees.rounds=1000")
-    run.wait_for("Aligned")
+    run.wait_for("The task is")
     run.workers.get(victim, run.process).kill()
     status = run.finish(30)
     if victim != "launcher":

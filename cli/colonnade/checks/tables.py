@@ -80,9 +80,7 @@ class _TableCheck:
         drift = check_drift(table, self._profile, section=section, accept=settings.accept_drift)
         yield from (Finding("warning", note) for note in drift.notes)
         if drift.stability:
-            ordered = sorted(drift.stability.items(), key=lambda entry: -entry[1])[:_MOST_NAMES]
-            indexes = ", ".join(f"{quote_some([name])} {index:.2f}" for name, index in ordered)
-            yield Finding("note", f"The stability index against the training table, where 0 is alike: {indexes}.")
+            yield Finding("note", drift.describe(_MOST_NAMES))
         if self._signal:
             yield from self._signals(table)
 

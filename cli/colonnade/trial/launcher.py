@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import socket
 import sys
 import tempfile
@@ -21,6 +22,7 @@ from colonnade_common.config.federation import Federation
 from colonnade_common.config.loading import override
 from colonnade_common.config.network import HELPER, SERVER
 from colonnade_common.errors import ConfigError
+from colonnade_common.progress import NOTICE
 from colonnade_common.storage import folders
 
 _PathLike = str | os.PathLike[str]
@@ -33,7 +35,8 @@ _NETWORK = {"network.rejoin_seconds": 0, "network.redial_seconds": 0.1}
 class Trial:
     """Runs jobs, one at a time, and keeps the parties' processes between them so that they start only once.
 
-    Use it in a `with` block. With `verbose`, the server logs its progress; warnings are always shown.
+    Use it in a `with` block. With `verbose`, the server logs its progress.
+    Warnings, the shared rows and the task are always shown.
     """
 
     def __init__(self, *, verbose: bool = False) -> None:
@@ -109,12 +112,22 @@ class Trial:
             federation = resolve(config, {**(settings or {}), "job.model": part.model}, scratch)
             table = Path(out or scratch / "predictions.csv").absolute()
             needed = [client for group in part.state["groups"] for client in group if client in federation.clients]
-            places = {client: {"out": folder / client, "home": scratch / client} for client in needed}
+            places = {
+                client: {
+                    "model": folder / client,
+                    "model_job": part.job,
+                    "out": scratch / client,
+                    "home": scratch / client,
+                }
+                for client in needed
+            }
             self._launch(federation, {SERVER: {"model": folder / SERVER, "out": table}, **places}, 0, None)
+            for client in needed:
+                shutil.copyfile(scratch / client / folders.SUMMARY, folders.scoring_summary(table, client))
             return read_predictions(table)
 
     def _launch(
-        self, config: Federation, places: Mapping[str, Mapping[str, Path]], latency: float, bandwidth: float | None
+        self, config: Federation, places: Mapping[str, Mapping[str, object]], latency: float, bandwidth: float | None
     ) -> None:
         """Run the parties in `places`, with the helper and any slow line."""
         authority, orders = Authority.create(days=_DAYS), dict[str, dict[str, Any]]()
@@ -143,7 +156,7 @@ class Trial:
                     "document": override(document, {**_NETWORK, **own}),
                     "credentials": [pem.decode() for pem in (keys.authority, keys.chain, keys.key)],
                     "preload": {"model": config.job.model, "protection": config.protection},
-                    "log_level": logging.INFO if self._verbose and party == SERVER else logging.WARNING,
+                    "log_level": logging.INFO if self._verbose and party == SERVER else NOTICE,
                     **{key: str(path) for key, path in places.get(party, {}).items()},
                 }
             self._pool.carry_out(orders, threads=max(1, _cores() // len(places)))

@@ -38,7 +38,7 @@ async def client(order: Order, dismissed: asyncio.Event) -> None:
         order["party"],
         lambda: config,
         lambda _: credentials,
-        lambda _: Path(order["out"]),
+        lambda job: Path(order["model"] if job == order.get("model_job") else order["out"]),
         Ledger(Path(order["home"]) / LEDGER),
     )
     offer = asyncio.create_task(wait_for_offer(site, seconds=None))

@@ -11,15 +11,18 @@ from colonnade_client.training import method_for
 from colonnade_common.config.request import Request
 from colonnade_common.data.codes import Coder
 from colonnade_common.data.preparation import Preparation
-from colonnade_common.data.signals import Rows
+from colonnade_common.data.signals import Rows, SignalProfile
 from colonnade_common.errors import ConfigError
+from colonnade_common.storage import folders
 from colonnade_common.storage.models import load_part
 from colonnade_common.wire.job_pb2 import Done
 
 
 async def predict(attempt: Attempt, request: Request) -> None:
-    site, link = attempt.settings, attempt.link
-    part = load_part(attempt.folder, party=attempt.site.name, job=attempt.offer.model_job, site_key=attempt.site.key)
+    site, link, model_job = attempt.settings, attempt.link, attempt.offer.model_job
+    part = load_part(
+        attempt.site.job_folder(model_job), party=attempt.site.name, job=model_job, site_key=attempt.site.key
+    )
     if part.model != request.model or part.state["protection"] not in (None, request.protection):
         raise link.violation("a request for another model than the one that was trained")
     training = Request.model_validate({**part.state["request"], "protection": request.protection})
@@ -30,10 +33,11 @@ async def predict(attempt: Attempt, request: Request) -> None:
             f"the model was trained on {'columns' if preparation else 'signals'}. Set `signal` as it was then."
         )
     coder = part.state["coder"] and Coder.from_state(part.state["coder"], device=site.device)
-    table = await attempt.read("predict_data", preparation.needed_columns if preparation else None)
+    table, summary = await attempt.read_to_score(part.state, preparation.needed_columns if preparation else {})
     method, request = method_for(training), request.model_copy(update={"frozen": training.frozen})
+    folders.claim(attempt.folder)
     await attempt.accept(request)
-    shared = await attempt.align(table)
+    shared, unmatched = await attempt.align(table)
     # The other members of a relay group may hold all the rows.
     if not len(shared) and training.relay is None:
         raise await attempt.explain_no_rows(table)
@@ -48,7 +52,11 @@ async def predict(attempt: Attempt, request: Request) -> None:
     if preparation:
         features = preparation.transform(table.features, fold.rows.test, keep_missing=request.spec.raw_columns)
     elif len(shared):
-        features = await attempt.signals(table, fold.rows.test, attempt.folder)
+        known = SignalProfile.from_state(part.state.get("signal_profile"))
+        features = await attempt.signals(table, fold.rows.test, known)
     features = await attempt.compute(partial(coder.transform, features)) if coder else features
     await method.score(attempt, request, part.state, fold, features)
     await link.receive(Done)
+    summary["notes"] += unmatched
+    rows = {"aligned": len(shared), "table": len(table)}
+    attempt.write_summary(request, {"model_job": model_job, "rows": rows, **summary})

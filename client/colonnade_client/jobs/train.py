@@ -14,11 +14,10 @@ from colonnade_client.training import Trained, Training, method_for
 from colonnade_common.config.loading import write_document
 from colonnade_common.config.request import PINNABLE, Request
 from colonnade_common.data.features import Features
-from colonnade_common.data.tables import Table
+from colonnade_common.data.tables import Profile, Table
 from colonnade_common.errors import DataError
 from colonnade_common.storage import folders
 from colonnade_common.storage.checkpoints import CheckpointStore
-from colonnade_common.storage.files import write_json
 from colonnade_common.storage.models import ModelPart, save_part
 from colonnade_common.wire.job_pb2 import Done, Resume, Saved
 
@@ -26,14 +25,14 @@ from colonnade_common.wire.job_pb2 import Done, Resume, Saved
 async def train(attempt: Attempt, request: Request) -> None:
     request = policy.agree_to_train(attempt.settings, request)
     site, link, store = attempt.settings, attempt.link, CheckpointStore(attempt.folder)
-    table = await attempt.read("data")
+    table = await attempt.read_data()
     if not site.signal and not table.features.width:
         raise DataError(f"{site.data} has no column to train on, beside its ID and those left out.")
     method = method_for(request)
     folders.claim(attempt.folder)
     await attempt.accept(request, store.readable())
     checkpoints = Checkpoints(store, link, (await link.receive(Resume, seconds=math.inf)).checkpoints)
-    shared = await attempt.align(table)
+    shared, unmatched = await attempt.align(table)
     if not len(shared):
         raise await attempt.explain_no_rows(table)
 
@@ -47,15 +46,12 @@ async def train(attempt: Attempt, request: Request) -> None:
         attempt.entry.scored_rows = len(fold.ids.test)
     training = await prepare(attempt, request, table, shared, fold, checkpoints)
     summary: dict[str, Any] = {
-        "format": folders.SUMMARY_FORMAT,
-        "job": attempt.offer.job,
-        "status": "finished",
-        "model": request.model,
-        "protection": request.protection,
         "rows": {"aligned": len(shared), **vars(fold.ids.map(len)), "table": len(table)},
         "columns": {"table": table.features.width, "prepared": training.features.width},
-        "notes": table.notes,
+        "readings": table.describe_columns(),
+        "notes": [*table.notes, *unmatched],
     }
+    profile = await attempt.compute(partial(Profile.fit, table))
     if request.select:
         training, summary["selection"] = await _narrowed(training, table)
     summary["columns"]["used"] = training.features.width
@@ -71,11 +67,10 @@ async def train(attempt: Attempt, request: Request) -> None:
         await attempt.enter("evaluate")
 
     await attempt.enter("save")
-    _save(training, trained)
+    _save(training, trained, profile)
     await link.send(Saved())
     await link.receive(Done)
-    summary |= {"opened": attempt.entry.disclosures.summary(), "wire": attempt.entry.wire()}
-    write_json(attempt.folder / folders.SUMMARY, summary)
+    attempt.write_summary(request, summary)
     store.clear()
 
 
@@ -90,12 +85,14 @@ async def _narrowed(training: Training, table: Table) -> tuple[Training, dict[st
     return replace(training, features=features), {"kept": features.names, "f_statistics": statistics}
 
 
-def _save(training: Training, trained: Trained | None) -> None:
+def _save(training: Training, trained: Trained | None, profile: Profile) -> None:
     attempt, request, name = training.attempt, training.request, training.attempt.site.name
     if trained:
         state = {
             "request": request.model_dump(mode="json"),
             "protection": request.protection,
+            "profile": profile.state(),
+            "signal_profile": training.signal_profile and training.signal_profile.state(),
             **training.features.state(),
             **trained.state,
         }

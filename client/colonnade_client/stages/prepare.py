@@ -18,6 +18,7 @@ from colonnade_common.config.request import Request
 from colonnade_common.data.codes import Coder, coder_for
 from colonnade_common.data.features import Features, cells_digest
 from colonnade_common.data.preparation import Preparation
+from colonnade_common.data.signals import SignalProfile, Signals
 from colonnade_common.data.tables import Cleaner, Table
 from colonnade_common.data.tables.cells import quote_some
 from colonnade_common.errors import ConfigError, DataError
@@ -34,25 +35,25 @@ async def prepare(
 ) -> Training:
     site = attempt.settings
     relay = await _join_relay(attempt) if request.relay is not None else None
-    signals = await attempt.signals(table, shared, attempt.folder) if site.signal else None
+    if restored := checkpoints.restored("prepare"):
+        seed, fitted = restored["seed"], restored["fitted"]
+        signals = await _signals(attempt, table, shared, fitted) if site.signal else None
+    else:
+        seed = fresh_seed() if site.seed is None else site.seed
+        fitted, signals = await _fit(attempt, request, table, shared, fold, relay, seed)
     identity = {
         "ids": list(map(digest, fold.ids)),
         "cells": await attempt.compute(partial(cells_digest, table, shared, signals)),
         "request": request.model_dump(mode="json", exclude_defaults=True, exclude={"purpose", "unset"}),
     }
-    if restored := checkpoints.restored("prepare"):
-        if restored["identity"] != identity:
-            message = (
-                "its shared rows, their cells or its settings have changed since this job began. "
-                "Restore them, or start afresh in a new folder."
-            )
-            raise DataError(message, public=f"found that {message}")
-        seed = restored["seed"]
-        preparation = Preparation.from_state(restored["preparation"]) if restored["preparation"] else None
-    else:
-        seed = fresh_seed() if site.seed is None else site.seed
-        preparation = await _fit(attempt, request, table, shared[np.sort(fold.positions.train)], relay, seed)
+    if restored and restored["identity"] != identity:
+        message = (
+            "its shared rows, their cells or its settings have changed since this job began. "
+            "Restore them, or start afresh in a new folder."
+        )
+        raise DataError(message, public=f"found that {message}")
 
+    preparation = Preparation.from_state(fitted["preparation"]) if fitted["preparation"] else None
     if preparation:
         _check_columns(preparation.cleaner, table, fold.rows.train)
         if not preparation.names:
@@ -67,9 +68,8 @@ async def prepare(
         Prepared(table_columns=table.features.width or features.width, prepared_columns=features.width)
     )
     if not restored:
-        state = {"identity": identity, "seed": seed, "preparation": preparation and preparation.state()}
-        await checkpoints.save("prepare", lambda: state)
-    return Training(attempt, request, seed, fold, features, relay, checkpoints)
+        await checkpoints.save("prepare", lambda: {"identity": identity, "seed": seed, "fitted": fitted})
+    return Training(attempt, request, seed, fold, features, signals.profile if signals else None, relay, checkpoints)
 
 
 async def encode(training: Training) -> tuple[Features, dict[str, float]]:
@@ -126,21 +126,29 @@ async def _join_relay(attempt: Attempt) -> Relay:
 
 
 async def _fit(
-    attempt: Attempt, request: Request, table: Table, train: Indices, relay: Relay | None, seed: int
-) -> Preparation | None:
-    """Fit the column steps on the training rows. In a relay group, the first member does so for all."""
-    preparation = None
-    if not attempt.settings.signal and (relay is None or relay.is_first):
-        preparation = await attempt.compute(
-            partial(Preparation.fit, table.features, train, request.prepare, seed=derive(seed, "prepare"))
-        )
-    if relay is None:
-        return preparation
-    state = (await relay.from_first({"preparation": preparation and preparation.state()}))["preparation"]
-    if (state is None) != (attempt.settings.signal is not None):
-        message = "holds another kind of input than its relay group, which needs all signals or all columns."
-        raise ConfigError(f"this client {message}", public=message)
-    return Preparation.from_state(state) if state else None
+    attempt: Attempt, request: Request, table: Table, shared: Indices, fold: Fold, relay: Relay | None, seed: int
+) -> tuple[State, Signals | None]:
+    """Fit the column steps, or open the signals. In a relay group, the first member decides how for all."""
+    fitted: State = {"preparation": None, "signals": None}
+    has_signals, signals = attempt.settings.signal is not None, None
+    if relay and not relay.is_first:
+        fitted = await relay.from_first(fitted)
+        if (fitted["signals"] is not None) != has_signals:
+            message = "holds another kind of input than its relay group, which needs all signals or all columns."
+            raise ConfigError(f"this client {message}", public=message)
+        return fitted, await _signals(attempt, table, shared, fitted) if has_signals else None
+    if has_signals:
+        signals = await attempt.signals(table, shared, None)
+        fitted["signals"] = signals.profile.for_another_site().state()
+    else:
+        train = shared[np.sort(fold.positions.train)]
+        fit = partial(Preparation.fit, table.features, train, request.prepare, seed=derive(seed, "prepare"))
+        fitted["preparation"] = (await attempt.compute(fit)).state()
+    return await relay.from_first(fitted) if relay else fitted, signals
+
+
+async def _signals(attempt: Attempt, table: Table, shared: Indices, fitted: State) -> Signals:
+    return await attempt.signals(table, shared, SignalProfile.from_state(fitted["signals"]))
 
 
 def _check_columns(cleaner: Cleaner, table: Table, train: Indices) -> None:

@@ -1,15 +1,19 @@
 """A party's IDs on their way into an alignment and out of it."""
 
 import hashlib
+import logging
 from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Array, Indices
-from colonnade_common.data.tables import describe_ids
+from colonnade_common.data.tables import describe_ids, describe_unmatched
 from colonnade_common.data.tables.cells import count
 from colonnade_common.errors import DataError
+from colonnade_common.progress import NOTICE
+
+log = logging.getLogger(__name__)
 
 KEY_BYTES = 32
 _CHUNK = 1 << 14
@@ -53,6 +57,14 @@ def digest(ids: pl.Series) -> str:
 def describe_shared(ids: pl.Series, rows: Indices) -> str:
     """Say how many of this party's rows every party holds. A row that has no ID, or no label, counts among its rows."""
     return f"{len(rows):,} of {count(len(ids), 'row')} {'is' if len(rows) == 1 else 'are'} shared."
+
+
+def report_shared(ids: pl.Series, rows: Indices) -> list[str]:
+    """Log how many rows are shared. Log too, and return, any note on how the other IDs differ."""
+    log.log(NOTICE, "%s", describe_shared(ids, rows))
+    if note := describe_unmatched(ids, rows):
+        log.warning("%s", note)
+    return [note] if note else []
 
 
 def nothing_shared(ids: pl.Series) -> DataError:

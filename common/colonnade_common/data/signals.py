@@ -41,6 +41,10 @@ class SignalProfile:
     hertz: float | None
     amplitude: float = 0  # the median record's deviation
 
+    def for_another_site(self) -> Self:
+        """Positions in one site's array say nothing of another's."""
+        return self if self.hertz else replace(self, leads=[])
+
     def state(self) -> State:
         return asdict(self)
 
@@ -120,7 +124,7 @@ def open_signals(
         raise DataError(f'The signal column "{settings.column}" names no record. Check that the table has rows.')
     if settings.array is not None:
         signals = _map_array(settings.array, settings, named)
-        if trained and not trained.hertz and signals.profile.leads != trained.leads:
+        if trained and trained.leads and not trained.hertz and signals.profile.leads != trained.leads:
             raise DataError(
                 f"The model was trained on the leads {trained.leads} of an array, not {signals.profile.leads}. "
                 "Set `leads` under the client's `signal` as it was then."
@@ -137,7 +141,8 @@ def open_signals(
         )
     if trained and not accept_drift:
         _check_amplitude(settings.array or settings.folder, amplitudes, trained.amplitude)
-    return replace(signals, profile=trained or replace(signals.profile, amplitude=float(np.median(amplitudes))))
+    amplitude = trained.amplitude if trained else float(np.median(amplitudes))
+    return replace(signals, profile=replace(signals.profile, amplitude=amplitude))
 
 
 def _map_array(path: Path, settings: SignalSettings, references: Sequence[str]) -> Signals:

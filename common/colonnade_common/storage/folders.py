@@ -9,6 +9,11 @@ SUMMARY, CONFIG, PREDICTIONS = "summary.json", "config.toml", "predictions.csv"
 SUMMARY_FORMAT = 1
 
 
+def scoring_summary(scores: Path, client: str | None = None) -> Path:
+    """Name the summary beside a file of scores: the server's, or in a trial a client's."""
+    return scores.with_name(".".join(filter(None, [scores.name.removesuffix(".csv"), client, SUMMARY])))
+
+
 def claim(folder: Path) -> None:
     """Make `folder`, unless it holds a finished run or other files that a job would overwrite."""
     if (folder / SUMMARY).exists():

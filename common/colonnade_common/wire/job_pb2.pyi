@@ -8,24 +8,28 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Offer(_message.Message):
-    __slots__ = ("job", "request", "session", "model_job")
+    __slots__ = ("job", "request", "session", "model_job", "key_question")
     JOB_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     MODEL_JOB_FIELD_NUMBER: _ClassVar[int]
+    KEY_QUESTION_FIELD_NUMBER: _ClassVar[int]
     job: str
     request: str
     session: str
     model_job: str
-    def __init__(self, job: _Optional[str] = ..., request: _Optional[str] = ..., session: _Optional[str] = ..., model_job: _Optional[str] = ...) -> None: ...
+    key_question: bytes
+    def __init__(self, job: _Optional[str] = ..., request: _Optional[str] = ..., session: _Optional[str] = ..., model_job: _Optional[str] = ..., key_question: _Optional[bytes] = ...) -> None: ...
 
 class Accept(_message.Message):
-    __slots__ = ("checkpoints", "most_scores")
+    __slots__ = ("checkpoints", "most_scores", "key_answer")
     CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
     MOST_SCORES_FIELD_NUMBER: _ClassVar[int]
+    KEY_ANSWER_FIELD_NUMBER: _ClassVar[int]
     checkpoints: _containers.RepeatedCompositeFieldContainer[Checkpoint]
     most_scores: int
-    def __init__(self, checkpoints: _Optional[_Iterable[_Union[Checkpoint, _Mapping]]] = ..., most_scores: _Optional[int] = ...) -> None: ...
+    key_answer: bytes
+    def __init__(self, checkpoints: _Optional[_Iterable[_Union[Checkpoint, _Mapping]]] = ..., most_scores: _Optional[int] = ..., key_answer: _Optional[bytes] = ...) -> None: ...
 
 class Resume(_message.Message):
     __slots__ = ("checkpoints",)

@@ -15,11 +15,14 @@ from colonnade_common.config.request import Request
 from colonnade_common.data.codes import Coder
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.preparation import Preparation
-from colonnade_common.data.tables import Table, read_table, write_csv
+from colonnade_common.data.scoring import read_to_score
+from colonnade_common.data.tables import Table, write_csv
 from colonnade_common.errors import ConfigError
 from colonnade_common.interruption import in_thread
 from colonnade_common.models import SPECS
 from colonnade_common.privacy.warning import open_job_warning
+from colonnade_common.storage import folders
+from colonnade_common.storage.files import write_json
 from colonnade_common.storage.models import ModelPart, load_part
 from colonnade_server.attempt import Attempt, Tally
 from colonnade_server.jobs import predictions
@@ -90,31 +93,43 @@ class Scorer:
 
 
 async def predict(service: Service, model_folder: Path, out: Path, *, wait: float = WAIT_SECONDS) -> None:
-    """Score the rows of `predict_data`, and write every one of them to `out`, in order."""
-    config, server = service.config, service.config.server
+    """Score the rows of `predict_data`. Write every one of them to `out`, in order, and a summary beside it."""
+    config = service.config
     require(config, "server.predict_data", "server.id")
-    assert server.predict_data is not None
     if out.exists():
         raise ConfigError(f"{out} exists, and is never overwritten. Choose another --out.")
     scorer = Scorer(config, load_part(model_folder, party=SERVER), scratch=out.parent)
     columns = scorer.preparation.needed_columns
-    table = await in_thread(read_table, server.predict_data, server, section=SERVER, columns=columns)
-    for note in table.notes:
-        log.warning("%s", note)
+    table, read = await in_thread(read_to_score, config.server, scorer.part.state, columns, section=SERVER)
     job, request = secrets.token_hex(16), scorer.request
+    tally = Tally(config, request.openings)
 
-    async def run(attempt: Attempt) -> tuple[Indices, Floats]:
+    async def run(attempt: Attempt) -> tuple[Cohort, Indices, Floats]:
         await attempt.offer(job, dict.fromkeys(attempt.links, request), model_job=scorer.part.job)
-        found = await scorer.score(attempt, await align(attempt, table.ids), table)
+        cohort = await align(attempt, table.ids)
+        found = await scorer.score(attempt, cohort, table)
         await attempt.dismiss_helper()
-        return found
+        return cohort, *found
 
     if scorer.groups:
         if request.protection == "open":
             log.warning("%s", open_job_warning(request.openings))
-        tally = Tally(config, request.openings)
-        rows, scores = await retry(run, service=service, groups=scorer.groups, tally=tally, wait=wait)
+        cohort, rows, scores = await retry(run, service=service, groups=scorer.groups, tally=tally, wait=wait)
     else:  # selection kept only the server's columns
-        rows, scores = await scorer.score(None, Cohort(np.arange(len(table)), {}), table)
+        rows, scores = await scorer.score(None, cohort := Cohort(np.arange(len(table)), {}), table)
+    summary = {
+        "format": folders.SUMMARY_FORMAT,
+        "job": job,
+        "status": "finished",
+        "model": request.model,
+        "protection": request.protection,
+        "model_job": scorer.part.job,
+        "rows": {"aligned": len(rows), "table": len(table)},
+        **read,
+        "notes": [*read["notes"], *cohort.notes],
+        "opened": tally.disclosures.summary(),
+        "wire": tally.wire(),
+    }
+    write_json(folders.scoring_summary(out), summary)
     write_csv(scorer.results(table, rows, scores), out)
     log.info("Scored %s of %s rows.", f"{len(rows):,}", f"{len(table):,}")

@@ -13,6 +13,7 @@ from colonnade_common.errors import ConfigError
 from colonnade_common.interruption import in_thread
 from colonnade_common.link.link import gather
 from colonnade_common.privacy.warning import open_job_warning
+from colonnade_common.progress import NOTICE
 from colonnade_common.seeds import fresh_seed
 from colonnade_common.storage import folders
 from colonnade_common.storage.checkpoints import CheckpointStore
@@ -107,8 +108,8 @@ class _Job:
         answers = await attempt.offer(self.id, {name: training_request(config, name) for name in attempt.links})
         await checkpoints.agree(list(attempt.links.values()), answers)
         cohort = await align(attempt, self.labelled.ids)
-        log.info("Aligned %s rows.", f"{len(cohort.rows):,}")
         sample = self.labelled.sample(cohort.rows, seed=self.seed)
+        log.log(NOTICE, "%s", sample.targets.describe())
         fold = Fold.of(cohort, sample, seed=self.seed)
         preparation, counts = await prepare(
             attempt, cohort, sample, fold, table, config=config, seed=self.seed, checkpoints=checkpoints
@@ -158,18 +159,20 @@ class _Job:
             "protection": config.protection,
             "task": fold.task,
             "classes": fold.classes,
+            "class_counts": sample.targets.counts(),
             "rows": self._row_counts(fold),
             "test": trained.evaluation.test,
             "validation": trained.evaluation.validation,
             "baseline": alone,
             "without": trained.evaluation.without,
             "columns": {party: {**vars(found), "used": used.get(party, 0)} for party, found in counts.items()},
+            "readings": table.describe_columns(),
             **({"selection": selection} if selection else {}),
             config.job.model: trained.summary,
             "opened": attempt.tally.disclosures.summary(),
             "helper": config.helper_address is not None,
             "attempts": len(attempt.tally.attempts),
-            "notes": [*self.labelled.notes, *trained.notes, *withheld * training.withhold_scores],
+            "notes": [*self.labelled.notes, *cohort.notes, *trained.notes, *withheld * training.withhold_scores],
             "seconds": attempt.tally.seconds(*_TIMED),
             "wire": attempt.tally.wire(),
             "curve": trained.curve,

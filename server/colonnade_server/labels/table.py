@@ -59,6 +59,8 @@ class LabelledTable:
         self.notes = [*self.table.notes, *self._labels.notes]
         if self.unlabelled:
             self.notes.append(f"Left out {count(self.unlabelled, 'row')} without a label.")
+        if server.positive and not job.task and self._labels.task in ("multiclass", "regression"):
+            self.notes.append(f"server.positive has no effect, since the task is {self._labels.task}.")
         for note in self.notes:
             log.warning("%s", note)
         # A blank ID matches nothing, so the clients never learn of a row without a label.

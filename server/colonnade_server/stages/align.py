@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from colonnade_common.alignment.ids import KEY_BYTES, keyed_tags, nothing_shared, order_by_id
+from colonnade_common.alignment.ids import KEY_BYTES, keyed_tags, nothing_shared, order_by_id, report_shared
 from colonnade_common.alignment.matching import assign, locate, marks
 from colonnade_common.arrays import Indices, Mask
 from colonnade_common.link.link import Link, gather
@@ -25,6 +25,7 @@ class Cohort:
 
     rows: Indices  # of the server's table, in ID order
     supplied: dict[str, Mask]  # over `rows`
+    notes: Sequence[str] = ()  # on the server's other IDs
 
 
 async def align(attempt: Attempt, ids: pl.Series) -> Cohort:
@@ -39,7 +40,8 @@ async def align(attempt: Attempt, ids: pl.Series) -> Cohort:
         raise nothing_shared(ids)
     shared = np.flatnonzero(usable)
     shared = shared[order_by_id(ids, rows[shared])]
-    return Cohort(rows[shared], {name: mask[shared] for name, mask in supplied.items()})
+    supplied = {name: mask[shared] for name, mask in supplied.items()}
+    return Cohort(rows[shared], supplied, report_shared(ids, rows[shared]))
 
 
 async def _with_helper(ids: pl.Series, clients: Mapping[str, Link], helper: Link) -> _Found:

@@ -6,7 +6,7 @@ import polars as pl
 from colonnade_common.config.loading import write_document
 from colonnade_common.config.network import SERVER
 from colonnade_common.config.request import PINNABLE
-from colonnade_common.data.tables import write_csv
+from colonnade_common.data.tables import Profile, write_csv
 from colonnade_common.storage import folders
 from colonnade_common.storage.models import ModelPart, save_part
 from colonnade_server.jobs import predictions
@@ -22,6 +22,7 @@ def save(job: str, training: Training, trained: Trained, labelled: LabelledTable
         "groups": training.groups,
         "protection": config.protection,
         "frozen": config.model_settings.is_frozen,
+        "profile": Profile.fit(labelled.table).state(),
         **training.features.state(),
         **trained.state,
     }
@@ -39,7 +40,7 @@ def save(job: str, training: Training, trained: Trained, labelled: LabelledTable
     write_csv(pl.DataFrame({column.name: column for column in columns}), training.folder / folders.PREDICTIONS)
 
     resolved = config.model_dump(mode="json", exclude_none=True)
-    resolved["job"] |= {"seed": training.seed, "task": fold.task}
+    resolved["job"] |= {"seed": training.seed, "task": fold.task, "protection": config.protection}
     resolved[config.job.model] |= trained.settings
     resolved["clients"] = {
         name: client.model_dump(mode="json", exclude_none=True, include={*PINNABLE, "relay", "certificate_name"})

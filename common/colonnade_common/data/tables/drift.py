@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Array, Floats
-from colonnade_common.data.tables.cells import match_categories, quote, quote_some
+from colonnade_common.data.tables.cells import count, match_categories, quote, quote_some
 from colonnade_common.data.tables.profile import (
     MEDIAN,
     ColumnProfile,
@@ -39,6 +39,13 @@ class Drift:
 
     stability: dict[str, float]  # the population stability index of each column
     notes: list[str]
+
+    def describe(self, most: int) -> str:
+        """List the `most` columns that have moved furthest."""
+        ordered = sorted(self.stability.items(), key=lambda entry: -entry[1])
+        indexes = ", ".join(f"{quote(name)} {index:.2f}" for name, index in ordered[:most])
+        more = f", and no more in {count(len(ordered) - most, 'other column')}" if len(ordered) > most else ""
+        return f"The stability index against the training table, where 0 is alike: {indexes}{more}."
 
 
 def check_drift(table: Table, profile: Profile, *, section: str, accept: bool) -> Drift:
