@@ -69,6 +69,7 @@ class Spec:
     raw_columns: bool = False  # it takes values as they were read, with missing cells as NaN
     uses_encoders: bool = False  # otherwise `encoder` acts only on signals
     takes_relay_groups: bool = False
+    stops_early: bool = True  # under `patience`
 
     def open_protocol(self, *, frozen: bool) -> OpenProtocol | None:
         return next((protocol for protocol in self.open_protocols if protocol.frozen == frozen), None)

@@ -14,4 +14,5 @@ LINEAR = Spec(
     step="Iteration",
     settings=LinearSettings,
     opens=(*ALWAYS, COEFFICIENTS),
+    stops_early=False,
 )
