@@ -15,8 +15,12 @@ from rich.text import Text
 from colonnade.report import wording
 from colonnade.report.records import Record, read_record
 from colonnade.runs import server_folder
+from colonnade_common.config.effects import why_idle
+from colonnade_common.config.federation import Federation
+from colonnade_common.config.loading import override, read_document
 from colonnade_common.config.parties import Encoding
 from colonnade_common.errors import DataError
+from colonnade_common.storage.folders import CONFIG
 
 # These say where a job ran, and differ between any two trials.
 _PLUMBING = {"tls", "network", "address", "listen", "certificate_name", "fingerprint"}
@@ -29,14 +33,21 @@ Section = dict[str, list[str]]
 @dataclass(frozen=True)
 class _Run:
     record: Record
+    acting: dict[str, Any]  # its config, without the settings that did nothing
     test_rows: frozenset[tuple[str, ...]]
 
 
 def print_comparison(folders: Sequence[Path], console: Console) -> None:
     runs = [_read(folder) for folder in folders]
     summaries = [run.record.summary for run in runs]
-    settings = _side_by_side([_settings(run.record.config) for run in runs])
-    differing = {key: cells for key, cells in settings.items() if len(set(cells)) > 1}
+    settings = _side_by_side([_settings(run.acting) for run in runs])
+    # A setting that did nothing in a run counts as its default there.
+    defaults = _settings(Federation().model_dump(mode="json", exclude_none=True))
+    differing = {
+        key: cells
+        for key, cells in settings.items()
+        if len({defaults.get(key, cell) if cell == wording.ABSENT else cell for cell in cells}) > 1
+    }
     sections = [differing, *(_side_by_side([part(s) for s in summaries]) for part in (_sizes, _metrics, _costs))]
 
     titles = max(len(title) for section in sections for title in section)
@@ -58,9 +69,19 @@ def _read(folder: Path) -> _Run:
     width = 1 if isinstance(id_columns, str) else len(id_columns)
     try:
         with (folder / "predictions.csv").open(encoding="utf-8", newline="") as file:
-            return _Run(record, frozenset(tuple(row[:width]) for row in csv.reader(file)))
+            return _Run(
+                record, _acting(record.config, folder), frozenset(tuple(row[:width]) for row in csv.reader(file))
+            )
     except (OSError, UnicodeDecodeError) as error:
         raise DataError(f"cannot read predictions.csv in {folder}: {error}. Restore it as it was written.") from None
+
+
+def _acting(config: dict[str, Any], folder: Path) -> dict[str, Any]:
+    config = {**config, "job": {"protection": "open", **config["job"]}}  # the first release sealed no job
+    # In a trial, each client's own settings lie beside the server's.
+    sites = [read_document(path) for name in config["clients"] if (path := folder.parent / name / CONFIG).is_file()]
+    tabular = [name for site in sites for name, own in site.get("clients", {}).items() if "signal" not in own]
+    return override(config, {key: None for key in wording.flatten(config) if why_idle(config, key, tabular)})
 
 
 def _names(folders: Sequence[Path]) -> list[str]:

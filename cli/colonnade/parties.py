@@ -6,12 +6,15 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NoReturn
 
 from colonnade_common.certificates import Credentials
+from colonnade_common.config.effects import describe_idle
 from colonnade_common.config.federation import Federation
+from colonnade_common.config.loading import load_config
 from colonnade_common.errors import ColonnadeError, explained
 
 log = logging.getLogger("colonnade_common")
@@ -44,6 +47,13 @@ def prepare_process(party: str, *, insecure: bool) -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     if insecure:
         log.warning("Running without TLS. Anyone on the network can read the traffic and pose as any party.")
+
+
+def load_server_config(file: Path, settings: Mapping[str, object], *, scoring: bool) -> Federation:
+    config = load_config(file, settings)
+    for note in describe_idle(config, settings, trial=False, scoring=scoring):
+        log.warning("%s", note)
+    return config
 
 
 def credentials_of(config: Federation, *, insecure: bool) -> Credentials | None:

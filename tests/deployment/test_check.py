@@ -122,5 +122,7 @@ def test_a_trials_file_needs_no_keys_or_addresses(command, tmp_path):
     command("demo", "--out", tmp_path, "--files-only")
     status, said = command("check", tmp_path / "federation.toml", "--set", "job.model=trees")
     assert status == 0 and "no faults and no warnings" in said
+    status, said = command("check", tmp_path / "federation.toml", "--set", "trees.depth=2")
+    assert status == 0 and "trees.depth has no effect" in lines(said, "warning")[0] and "1 warning" in said
     status, said = command("check", tmp_path / "federation.toml", "--name", "cytology")
     assert status == 2 and "address is not set" in said and "colonnade keys" in said

@@ -43,9 +43,10 @@ def test_a_site_refuses_what_its_policy_forbids_until_it_changes_its_own_file(ru
 
 def test_a_refusal_ends_the_servers_command_with_status_4(running, tmp_path):
     running.edit("bank", {"clients.bank.policy.models": ["splitnn"]})
-    server = running.start_server(tmp_path, {"job.model": "trees"})
+    server = running.start_server(tmp_path, {"job.model": "trees", "clients.bank.policy.models": ["trees"]})
     assert server.wait() == 4
     assert 'bank: refuses model = "trees"' in server.log
+    assert "clients.bank.policy.models has no effect: each site sets that in its own file." in server.log
 
 
 def test_scoring_is_limited_in_rows_and_ends_with_the_policy(running, tmp_path):

@@ -1,5 +1,6 @@
 """Scoring as real sites do it: the clients keep running, and each finds its own part of the model."""
 
+import json
 import shutil
 
 import polars as pl
@@ -7,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from colonnade_common.errors import PeerError
-from deployment.sites import COLONNADE, Sites, scores
+from deployment.sites import COLONNADE, Sites, scores, summary
 
 
 @pytest.mark.slow
@@ -29,6 +30,12 @@ def test_running_clients_score_with_any_model_that_they_helped_to_train(tmp_path
             assert_frame_equal(
                 tested.select("id").join(scored.select("id", "score"), on="id"), tested, check_row_order=False
             )
+
+        job = json.loads((tmp_path / "trees.summary.json").read_text())["job"]
+        sites.settled_ledger("lab")
+        own = summary(tmp_path / "lab/out/jobs" / job)
+        assert own["model_job"] == jobs["trees"] and own["stability"] == {f"lab_{n}": 0 for n in range(6)}
+        assert "The stability index against the training table" in sites.processes["lab"].log
 
         parts = {model: tmp_path / "bank/out/jobs" / job / "model" for model, job in jobs.items()}
         shutil.copytree(parts["trees"], parts["linear"], dirs_exist_ok=True)

@@ -82,7 +82,8 @@ def test_next_months_files_may_be_untidy(trained, predict, tables, model):
 def test_a_missing_number_counts_as_the_training_mean(trained, predict, tables):
     run = trained("linear", "plain")
     mean = tables["imaging"].join(run.predictions, on="id", how="anti")["size"].mean()
-    blank, filled = (predict(run, imaging=tables["imaging"].with_columns(size=size)) for size in (None, mean))
+    accept = {"clients.imaging.accept_drift": True}
+    blank, filled = (predict(run, accept, imaging=tables["imaging"].with_columns(size=size)) for size in (None, mean))
     np.testing.assert_allclose(blank["score"], filled["score"], atol=1e-6)
 
 

@@ -77,11 +77,33 @@ def test_a_folder_without_results_is_named(runs, tmp_path):
         compared(runs[0].folder / "idle")
 
 
+def test_a_setting_that_did_nothing_is_announced_and_is_no_difference(trial, federation, tmp_path, caplog):
+    idle = {
+        "splitnn.class_weight": {"=1+1": 2},
+        "trees": {"depth": 2},
+        "clients.idle.encoder": {"kind": "ddsae", "code": 1},
+    }
+    job = {"job.model": "linear", "job.baseline": False}
+    plain, other, penalised = (
+        trial.run(federation("binary"), out=tmp_path / str(number), settings=job | settings, report=False)
+        for number, settings in enumerate([{}, idle, {"linear.l2": 9}])
+    )
+    assert plain.predictions.equals(other.predictions)
+    assert caplog.messages == [
+        'splitnn.class_weight.=1+1, trees.depth have no effect: this job has model = "linear".',
+        "clients.idle.encoder.kind, clients.idle.encoder.code have no effect: linear models take columns as they are.",
+    ]
+    table = rows(compared(plain.folder, other.folder, penalised.folder))
+    assert {title: cells for title, cells in table.items() if "." in title and not title.endswith(".data")} == {
+        "linear.l2": ["1.0", "1.0", "9.0"]
+    }
+
+
 def test_a_run_of_the_first_release_stands_beside_a_new_one(runs):
     old = Path(__file__).parent / "first-release"
     table = rows(compared(old, runs[0].folder, width=400))
     assert table["AUC"] == [f"{run.summary['test']['auc']:.3f}" for run in (load_run(old), runs[0])]
-    assert table["job.model"] == ["linear", "splitnn"] and table["job.protection"] == ["–", "sealed"]
+    assert table["job.model"] == ["linear", "splitnn"] and table["job.protection"] == ["open", "sealed"]
 
 
 @pytest.mark.slow

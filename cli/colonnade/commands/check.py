@@ -12,6 +12,7 @@ from colonnade.commands.options import Assignments, ConfigFile
 
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 _LABEL_WIDTH = 9
+_FOR_SCORING = (".predict_data", ".accept_drift")
 
 
 def check(
@@ -25,17 +26,24 @@ def check(
     """Find every fault in settings, data, certificates and reachability, and say what others can learn."""
     from colonnade.checks import check_party, exposure
     from colonnade.checks.settings import parties_of, salvage
+    from colonnade_common.config.effects import describe_idle
     from colonnade_common.config.loading import override, parse_assignments, read_document
     from colonnade_common.config.network import HELPER, SERVER
     from colonnade_common.errors import ConfigError
 
     logging.getLogger("colonnade_server").setLevel(logging.ERROR)  # its notes come back as findings
-    config, faults = salvage(override(read_document(file), parse_assignments(assignments or [])), file)
+    config, faults = salvage(override(read_document(file), settings := parse_assignments(assignments or [])), file)
     tally = Counter(fault.level for fault in faults)
     for fault in faults:
         _show(fault.level, fault.text)
     parties = parties_of(config, name) if config else []
     trial = len(parties) > 1
+    if config and not faults and SERVER in parties:
+        # `check` reads the table to score too.
+        for_training = {key: value for key, value in settings.items() if not key.endswith(_FOR_SCORING)}
+        for note in describe_idle(config, for_training, trial=trial):
+            tally["warning"] += 1
+            _show("warning", note)
     for party in parties:
         assert config is not None
         typer.secho(party, bold=True)

@@ -19,7 +19,7 @@ def predict(
     insecure: Insecure = False,
 ) -> None:
     """Score the rows of `predict_data` with a trained model."""
-    from colonnade_common.config.loading import load_config, parse_assignments
+    from colonnade_common.config.loading import parse_assignments
 
     settings = parse_assignments(assignments or [])
     if local:
@@ -28,7 +28,7 @@ def predict(
         with Trial(verbose=True) as trial:
             trial.predict(file, model=model, out=out, settings=settings)
     else:
-        from colonnade.parties import credentials_of, play, prepare_process
+        from colonnade.parties import credentials_of, load_server_config, play, prepare_process
 
         prepare_process("server", insecure=insecure)
 
@@ -37,7 +37,7 @@ def predict(
         from colonnade_server.service import open_service
 
         async def role() -> None:
-            config = load_config(file, settings)
+            config = load_server_config(file, settings, scoring=True)
             async with open_service(config, credentials_of(config, insecure=insecure)) as service:
                 await score.predict(service, server_folder(model), out, wait=wait)
 

@@ -19,19 +19,19 @@ def server(
     insecure: Insecure = False,
 ) -> None:
     """Run one training job as the server."""
-    from colonnade.parties import credentials_of, play, prepare_process
+    from colonnade.parties import credentials_of, load_server_config, play, prepare_process
 
     prepare_process("server", insecure=insecure)
 
     from colonnade.outcome import print_outcome
     from colonnade.report import write_report
     from colonnade.runs import load_run
-    from colonnade_common.config.loading import load_config, parse_assignments
+    from colonnade_common.config.loading import parse_assignments
     from colonnade_server.jobs.train import train
     from colonnade_server.service import open_service
 
     async def role() -> None:
-        config = load_config(file, parse_assignments(assignments or []))
+        config = load_server_config(file, parse_assignments(assignments or []), scoring=False)
         async with open_service(config, credentials_of(config, insecure=insecure)) as service:
             await train(service, out, home=file.parent, wait=wait, resume=resume)
         write_report(out)

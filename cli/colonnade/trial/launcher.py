@@ -18,12 +18,15 @@ from colonnade.trial.documents import party_documents
 from colonnade.trial.inputs import Config, resolve
 from colonnade.trial.pool import Pool
 from colonnade_common.certificates import Authority
+from colonnade_common.config.effects import describe_idle
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.loading import override
 from colonnade_common.config.network import HELPER, SERVER
 from colonnade_common.errors import ConfigError
 from colonnade_common.progress import NOTICE
 from colonnade_common.storage import folders
+
+log = logging.getLogger(__name__)
 
 _PathLike = str | os.PathLike[str]
 _DAYS = 30
@@ -73,6 +76,8 @@ class Trial:
         recording = {"network.transcripts": folder / TRANSCRIPTS} if record else {}
         with tempfile.TemporaryDirectory() as scratch:
             federation = resolve(config, {**(settings or {}), **recording}, Path(scratch))
+            for note in describe_idle(federation, settings or {}, trial=True):
+                log.warning("%s", note)
             parties = [SERVER, *federation.clients]
             if (folder / folders.SUMMARY).exists():
                 folders.claim(folder)
@@ -110,6 +115,8 @@ class Trial:
         with tempfile.TemporaryDirectory() as name:
             scratch = Path(name)
             federation = resolve(config, {**(settings or {}), "job.model": part.model}, scratch)
+            for note in describe_idle(federation, settings or {}, trial=True, scoring=True):
+                log.warning("%s", note)
             table = Path(out or scratch / "predictions.csv").absolute()
             needed = [client for group in part.state["groups"] for client in group if client in federation.clients]
             places = {
