@@ -11,8 +11,10 @@ import polars as pl
 import pytest
 import xlsxwriter
 
+from colonnade_common.config.table import FormatSettings
 from colonnade_common.data.tables import limits, scan
-from colonnade_common.data.tables.formats import delimited
+from colonnade_common.data.tables.cells import SPACES
+from colonnade_common.data.tables.formats import delimited, open_source
 from colonnade_common.errors import DataError
 
 HEADER = ["id", "weight", "city", "seen"]
@@ -239,3 +241,34 @@ def test_published_files_read_as_pandas_reads_them(read, shared_data, file, key)
     for column in table.features:
         if isinstance(column.dtype, pl.Categorical):
             assert column.n_unique() == expected[column.name].astype("string").str.strip().nunique(dropna=False)
+
+
+@pytest.mark.parametrize("separator", [",", "\t", " "])
+def test_any_mix_of_quotes_gives_the_cells_and_lines_of_the_standard_library(tmp_path, separator):
+    random, form, compared = np.random.default_rng(0), FormatSettings(separator=separator, skip_rows=0), 0
+    pieces = ["a", "b c", "", '5" x', '"q"', ' "q"', '"q" r', '""', '"""', f'"u{separator}v"', '"u\nv"', '"', "\x00"]
+    for _ in range(400):
+        text = "".join(separator.join(random.choice(pieces, 3)) + "\n" for _ in range(2))
+        (tmp_path / "lab.csv").write_text(separator.join("xyz") + "\n" + text)
+        reader = csv.reader(io.StringIO(text + "end"), delimiter=separator, skipinitialspace=True)
+        records, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
+        rows = [[cell.strip(SPACES) for cell in row] for row in records[:-1]]
+        expected = [(end + 2, row) for end, row in zip((0, *ends), rows, strict=False) if any(row)]
+        if records[-1] != ["end"] or any(len(row) < 3 or any(row[3:]) for _, row in expected):
+            with pytest.raises(DataError, match=r"never closed|cells? at line"):
+                list(open_source(tmp_path / "lab.csv", form, None).blocks(range(3)))
+            continue
+        found = [
+            (line, [cell.strip(SPACES) for cell in cells])
+            for block in open_source(tmp_path / "lab.csv", form, None).blocks(range(3))
+            for line, *cells in zip(block.lines, *block.columns, strict=True)
+        ]
+        assert found == [(line, row[:3]) for line, row in expected], text
+        compared += 1
+    assert compared > 50
+
+
+@pytest.mark.parametrize("gap", ["", " "])
+def test_leading_zeros_mark_a_code_with_or_without_a_space_before_them(read, gap):
+    table = read("id,code,share\n" + "".join(f"p{row},{gap}0{row % 3}120,{gap}0.{row}\n" for row in range(30)))
+    assert table.describe_columns() == {"id": "ID", "code": "category (codes with leading zeros)", "share": "number"}

@@ -11,7 +11,7 @@ from colonnade_common.data.tables.cells import SPACES, blank, missing_words, sta
 from colonnade_common.data.tables.formats.source import Block, Source
 from colonnade_common.data.tables.limits import BLOCK_CELLS, MAX_FLOAT64_CELLS
 from colonnade_common.data.tables.reading import Reading
-from colonnade_common.data.tables.spellings import find_decimal_mark, floats, matches
+from colonnade_common.data.tables.spellings import find_decimal_mark, floats
 
 _SAMPLE_CELLS = 100_000
 
@@ -122,15 +122,21 @@ def _plain_numbers(source: Source, cells: pl.Series, width: int, decimal: str | 
 
     values = parse(cells)
     failed = np.zeros(width, bool)
-    failed[np.flatnonzero(matches(cells, "^ *0[0-9]")) // (len(cells) // width)] = True  # leading zeros may mark a code
+    failed[np.flatnonzero(_zero_led(cells)) // (len(cells) // width)] = True
     odd = np.flatnonzero(~np.isfinite(values) & cells.is_not_null().to_numpy())
     if len(odd):
         trimmed = cells.gather(odd).str.strip_chars(SPACES)
         values[odd] = parse(trimmed)
+        failed[odd[_zero_led(trimmed)] // (len(cells) // width)] = True
         missing = trimmed.is_in(missing_words(source.form, among_numbers=True)).to_numpy()
         values[odd[missing]] = np.nan
         failed[odd[~missing & ~np.isfinite(values[odd])] // (len(cells) // width)] = True
     return values.reshape(width, -1), failed
+
+
+def _zero_led(cells: pl.Series) -> Mask:
+    """Leading zeros may mark a code. Comparing is several times faster than a pattern."""
+    return ((cells >= "00") & (cells < "0:")).fill_null(False).to_numpy()
 
 
 def _could_be_dates(values: Floats) -> Mask:

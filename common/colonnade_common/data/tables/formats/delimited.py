@@ -1,7 +1,8 @@
 """CSV and its relatives, streamed in blocks.
 
 The standard library parses them, because it accepts spaces before a quote and quotes within a cell, and knows the
-line of a fault.
+line of a fault. It gets a line up to its last quote. The rest has nothing to parse, and stays whole until a block is
+cut into cells, since making a Python string of each cell would take most of the time.
 """
 
 import codecs
@@ -12,7 +13,9 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -21,7 +24,7 @@ import polars as pl
 
 from colonnade_common.config.table import FormatSettings
 from colonnade_common.data.tables.cells import SPACES, count
-from colonnade_common.data.tables.formats.layout import SAMPLE_ROWS, find_header, is_blank, refuse_totals
+from colonnade_common.data.tables.formats.layout import SAMPLE_ROWS, find_header, refuse_totals
 from colonnade_common.data.tables.formats.source import Block, Source
 from colonnade_common.data.tables.limits import BLOCK_CELLS, MAX_ROW_CHARACTERS
 from colonnade_common.errors import DataError
@@ -34,7 +37,9 @@ _SAMPLE_LINES = 10_000
 _SAMPLE_CHARACTERS = 1 << 20
 _BLOCK_CHARACTERS = 8 << 20
 
-_Record = tuple[int, list[str]]  # the line on which it starts, and its cells
+_BREAK = "\r"  # no cell has one, since every kind of line end is read as "\n"
+
+_Record = tuple[int, str]  # the line on which it starts, and its cells with `_BREAK` between them
 
 
 class DelimitedText(Source):
@@ -45,7 +50,6 @@ class DelimitedText(Source):
         super().__init__(path.name, form, section)
         self._path = path
         self._open = gzip.open if path.suffix.lower() == ".gz" else open
-        self._characters = 0  # parsed so far
         self._refuse_binary()
         skipped = form.skip_rows or 0
         hint = _EXCELS_HINT.fullmatch(next(self._lines(0), ""))
@@ -53,8 +57,8 @@ class DelimitedText(Source):
             skipped = max(skipped, 1)
         self.separator = form.separator or (hint[1] if hint else self._find_separator(skipped))
         sample = self._sample(skipped, self.separator)
-        self.check_width(max((len(row) for _, row in sample), default=0))
-        self.names, above = find_header(self, [row for _, row in sample])
+        self.check_width(max((row.count(_BREAK) + 1 for _, row in sample), default=0))
+        self.names, above = find_header(self, [row.split(_BREAK) for _, row in sample])
         self._first_line = sample[above - 1][0] if above else skipped + 1
         self._has_row_above = above > 0
 
@@ -66,30 +70,40 @@ class DelimitedText(Source):
     def blocks(self, positions: Sequence[int]) -> Iterator[Block]:
         width, last = len(self.names), None
         records = islice(self._records(self._first_line - 1, self.separator), self._has_row_above, None)
-        while True:
-            cells: list[str] = []
-            lines, end = [], self._characters + _BLOCK_CHARACTERS
+
+        def next_records() -> tuple[list[int], list[str]]:
+            lines, rows, size = [], [], 0
             for line, row in records:
-                if len(row) != width and (len(row) < width or not is_blank(row[width:])):
-                    raise self.fault(
-                        f"has {count(len(row), 'cell')} at line {line}, and {count(width, 'column')}. "
-                        "Give that line one cell for each column, with quotes around any cell that holds the "
-                        "separator, or delete it if it is not data."
-                    )
-                cells += row if len(row) == width else row[:width]
                 lines.append(line)
-                if self._characters > end or len(cells) > BLOCK_CELLS:
+                rows.append(row if row.count(_BREAK) == width - 1 else self._fitted(line, row))
+                if (size := size + len(row)) > _BLOCK_CHARACTERS or len(rows) * width > BLOCK_CELLS:
                     break
-            if not lines:
-                break
-            # One conversion for the block, in the order of the columns.
-            order = (np.array([0, *positions])[:, None] + np.arange(0, len(cells), width)).ravel()
-            stacked = pl.Series(cells, dtype=pl.String).gather(order)
-            first, *columns = (stacked.slice(start, len(lines)) for start in range(0, len(stacked), len(lines)))
-            last = first, lines[-1]
-            yield Block(columns, np.array(lines))
+            return lines, rows
+
+        # Polars needs no interpreter lock, so the next block is parsed while it converts this one.
+        with ThreadPoolExecutor(1) as ahead:
+            coming = ahead.submit(next_records)
+            while (block := coming.result())[0]:
+                (lines, rows), coming = block, ahead.submit(next_records)
+                cells = pl.Series(rows).str.split(_BREAK).explode(empty_as_null=False)
+                stacked = cells.gather((np.array([0, *positions])[:, None] + np.arange(0, len(cells), width)).ravel())
+                first, *columns = (stacked.slice(start, len(lines)) for start in range(0, len(stacked), len(lines)))
+                last = first, lines[-1]
+                yield Block(columns, np.array(lines))
         if last:
             refuse_totals(self, *last)
+
+    def _fitted(self, line: int, row: str) -> str:
+        """Drop the blank cells beyond the last column, and refuse any other difference."""
+        width, found = len(self.names), row.count(_BREAK) + 1
+        *cells, beyond = row.split(_BREAK, width)
+        if found < width or beyond.strip(SPACES):
+            raise self.fault(
+                f"has {count(found, 'cell')} at line {line}, and {count(width, 'column')}. "
+                "Give that line one cell for each column, with quotes around any cell that holds the "
+                "separator, or delete it if it is not data."
+            )
+        return _BREAK.join(cells)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -123,40 +137,49 @@ class DelimitedText(Source):
         """A line past the limit comes in pieces, and `_records` refuses it."""
         encoding = "utf-8-sig" if self.form.encoding == "utf-8" else self.form.encoding
         with self._reading(), self._open(self._path, "rt", encoding=encoding) as file:
-            yield from islice(iter(lambda: str(file.readline(MAX_ROW_CHARACTERS + 1)), ""), skipped, None)
+            yield from islice(iter(partial(file.readline, MAX_ROW_CHARACTERS + 1), ""), skipped, None)
 
     def _records(self, skipped: int, separator: str, most_lines: float = math.inf) -> Iterator[_Record]:
         """Yield the records that are not blank."""
-        start, size = skipped + 1, 0  # of the record being parsed
+        lines, size = enumerate(self._lines(skipped), skipped + 1), 0
+        unparsed: list[str] = []  # of the record's first line, the last piece first
 
-        def lines() -> Iterator[str]:
+        def limited(line: str) -> str:
             nonlocal size
-            for line in self._lines(skipped):
-                size += len(line)
-                if size > MAX_ROW_CHARACTERS:
-                    raise self.fault(
-                        f"has a row at line {start} that is longer than the limit of {MAX_ROW_CHARACTERS:,} "
-                        "characters. Look there for a quote that is never closed, or remove some columns."
-                    )
-                yield line
-            if size:
-                raise self.fault(f"has a quote at line {start} that is never closed. Close it or remove it.")
+            if (size := size + len(line)) > MAX_ROW_CHARACTERS:
+                raise self.fault(
+                    f"has a row at line {start} that is longer than the limit of {MAX_ROW_CHARACTERS:,} "
+                    "characters. Look there for a quote that is never closed, or remove some columns."
+                )
+            return line
+
+        def next_piece() -> str:
+            """The parser asks for more than one only within a quoted cell."""
+            if unparsed:
+                return unparsed.pop()
+            for _, line in lines:
+                return limited(line)
+            raise self.fault(f"has a quote at line {start} that is never closed. Close it or remove it.")
 
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
-        reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
-        for row in reader:
-            self._characters += size
-            if row and (row[0].strip(SPACES) or not is_blank(row)):
+        parser = csv.reader(iter(next_piece, None), delimiter=separator, skipinitialspace=True)
+        for start, line in lines:
+            size, parsed, rest = 0, "", line
+            # Several spaces are one separator, which only the parser knows.
+            if '"' in limited(line) or separator == " ":
+                end = -1 if separator == " " else line.find(separator, line.rfind('"'))
+                unparsed[:] = [line[end:], line[:end]] if end > 0 else [line]
+                parsed, rest = _BREAK.join(next(parser)), "".join(unparsed)
+            if (row := parsed + rest.removesuffix("\n").replace(separator, _BREAK)).lstrip(SPACES):
                 yield start, row
-            start, size = skipped + reader.line_num + 1, 0
-            if reader.line_num > most_lines:
+            if start - skipped > most_lines:
                 return
 
     def _sample(self, skipped: int, separator: str) -> list[_Record]:
-        sample, begun = [], self._characters
+        sample, size = [], 0
         for record in islice(self._records(skipped, separator, _SAMPLE_LINES), SAMPLE_ROWS):
             sample.append(record)
-            size = self._characters - begun
+            size += len(record[1])
             if size > MAX_ROW_CHARACTERS or (size > _SAMPLE_CHARACTERS and len(sample) > 10):
                 break
         return sample
@@ -166,7 +189,7 @@ class DelimitedText(Source):
         scores = dict.fromkeys(_SEPARATORS, 0)
         for separator in _SEPARATORS:
             with suppress(DataError):  # Under the wrong separator, a quote can seem unclosed.
-                widths = Counter(len(row) for _, row in self._sample(skipped, separator) if len(row) > 1)
+                widths = Counter(row.count(_BREAK) for _, row in self._sample(skipped, separator) if _BREAK in row)
                 scores[separator] = max(widths.values(), default=0)
         best = max(scores, key=scores.__getitem__)
         return best if scores[best] else ","

@@ -15,10 +15,6 @@ _NUMBER = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?")
 _TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|sum:?|summe|gesamt|average|mean", re.IGNORECASE)
 
 
-def is_blank(row: Sequence[str]) -> bool:
-    return not "".join(row).strip(SPACES)
-
-
 def _filled(row: Sequence[str]) -> set[int]:
     return {position for position, cell in enumerate(row) if cell.strip(SPACES)}
 
