@@ -1,9 +1,12 @@
-"""Write the tables of docs/configuration.md from the schema. A test fails when they are out of date."""
+"""Write the manual's tables: the settings from the schema, and what is opened from the `Spec`s.
+
+A test fails when they are out of date.
+"""
 
 import json
 import types
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -12,17 +15,50 @@ from pydantic.fields import FieldInfo
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.loading import models_in
 from colonnade_common.config.parties import DataParty
+from colonnade_common.models import SPECS
+from colonnade_common.models.selection import spec as selection
+from colonnade_common.shares.disclosure import Opening
 
-PAGE = Path(__file__).parents[1] / "docs" / "configuration.md"
+_DOCS = Path(__file__).parents[1] / "docs"
+PAGE, SECURITY = _DOCS / "configuration.md", _DOCS / "security.md"
 MARK = "<!-- What follows is written by `make reference`. -->\n"
-
+END = "<!-- The end of what `make reference` writes. -->\n"  # a page that ends with its tables has none
+_RECIPIENTS = {
+    "everyone": "Everyone, the helper too",
+    "server": "The server",
+    "client": "Each client",
+    "owner": "Each data party",
+}
 _TYPE_NAMES = {"str": "text", "int": "integer", "float": "number", "bool": "true or false", "Path": "path"}
 _BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 _SHARED = "[server] and [clients.NAME]"
 
 
-def page() -> str:
-    return PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK + "".join(_sections())
+def page(path: Path = PAGE) -> str:
+    """Return the page as it should be."""
+    before, _, rest = path.read_text(encoding="utf-8").partition(MARK)
+    _, end, after = rest.partition(END)
+    return before + MARK + "".join(WRITERS[path]()) + end + after
+
+
+def _openings() -> Iterator[str]:
+    sealed = {spec.plural: spec.opens for spec in SPECS.values()} | {"Selection": selection.OPENS}
+    yield from _opened("A sealed job opens, to", sealed)
+    protocols = (protocol for spec in SPECS.values() for protocol in spec.open_protocols)
+    yield from _opened("An open job shows, to", {protocol.title: protocol.opens for protocol in protocols})
+    yield "\n"
+
+
+def _opened(heading: str, kinds: Mapping[str, Sequence[Opening]]) -> Iterator[str]:
+    yield f"\n| {heading} | What | In | Its name under `opened` |\n|---|---|---|---|\n"
+    openings = dict.fromkeys(opening for opens in kinds.values() for opening in opens)
+    for opening in sorted(openings, key=lambda opening: list(_RECIPIENTS).index(opening.to)):
+        jobs = ", ".join(kind.lower() for kind, opens in kinds.items() if opening in opens)
+        yield f"| {_RECIPIENTS[opening.to]} | {_sentence(opening.words)} | {_sentence(jobs)} | `{opening.what}` |\n"
+
+
+def _sentence(words: str) -> str:
+    return words[0].upper() + words[1:]
 
 
 def _sections() -> Iterator[str]:
@@ -86,5 +122,8 @@ def _default(field: FieldInfo) -> str:
     return f"`{json.dumps(field.default, default=str)}`"
 
 
+WRITERS = {PAGE: _sections, SECURITY: _openings}
+
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    for path in WRITERS:
+        path.write_text(page(path), encoding="utf-8")
