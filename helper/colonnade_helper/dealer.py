@@ -23,7 +23,8 @@ async def deal(server: Link, seeds: Mapping[str, bytes]) -> None:
         plan = programs.read_plan(message, server)
         if len(plan.parties) < 2 or not set(plan.parties) <= set(streams):
             raise server.violation("a plan for other parties than those of its session")
-        masks = {party: streams[party] for party in plan.parties}
+        # A server that showed a client another plan gets nothing that fits that client's masks.
+        masks = {party: streams[party].bound_to(plan.model_dump_json()) for party in plan.parties}
         engine = Dealer(Disclosures(programs.declared(plan)), masks=masks, server=server)
         try:
             await programs.run(Context(engine, plan, shares=restore(engine, plan.shares, None)))

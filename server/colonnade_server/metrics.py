@@ -42,17 +42,11 @@ def auc(truth: Mask, scores: Floats) -> float | None:
 
 def measure_counts(task: Task, labels: Floats, counts: "Counts") -> Metrics:
     """As `measure`, from counts. Rows between the same two thresholds count as tied."""
-    if counts.by_threshold is None:
+    if counts.ordered is None or counts.decided is None:
         return _of_errors(labels, counts.squared_error / len(labels))
-    negatives, positives = counts.by_threshold.transpose(1, 0, 2)
-    pairs = negatives.sum(axis=1) * positives.sum(axis=1)
-    wins = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
-    if counts.decided is None:
-        upper = slice(positives.shape[1] // 2, None)
-        hits, given = positives[:, upper].sum(axis=1), (positives + negatives)[:, upper].sum(axis=1)
-    else:
-        given, hits = counts.decided.T
-    return _of_decisions(task, labels > 0.5, given, hits, (wins[pairs > 0] / pairs[pairs > 0]).tolist())
+    truth, (given, hits) = labels > 0.5, counts.decided.T
+    pairs = truth.sum(axis=0) * (~truth).sum(axis=0)
+    return _of_decisions(task, truth, given, hits, (counts.ordered[pairs > 0] / pairs[pairs > 0]).tolist())
 
 
 def _of_errors(labels: Floats, mean_square: float) -> Metrics:

@@ -6,6 +6,7 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import accuracy_score, f1_score, r2_score, roc_auc_score
 
+from colonnade_common.models.linear.inputs import Whitening
 from selection.pooled import correlated, federation, standardised
 from shares.programs import problem
 from shares.replaying import assert_equals_the_plain_program
@@ -140,12 +141,44 @@ def test_a_client_sees_its_coefficients_only_if_they_cannot_give_the_labels_away
     run = trial.run(config, out=tmp_path / "hidden", report=False)
     assert len(run.parties["a"]["linear"]["coefficients"]) == 10
     assert run.parties["b"]["linear"]["coefficients"] is None
-    assert "the limit is 10 columns, a tenth of the 100 training rows, and b has 11" in run.summary["notes"][-1]
+    assert "is 10 columns, a tenth of the 100 training rows, and a has 10 and b has 11" in run.summary["notes"][-1]
     assert [entry["to"] for entry in run.summary["opened"] if entry["what"] == "coefficients"] == ["server", "a"]
     assert outputs(run.predictions) == pytest.approx(pooled("binary", x, y, 100), abs=1e-4)
 
     shown = trial.run(config, out=tmp_path / "shown", settings={"linear.accept_label_exposure": True}, report=False)
     assert len(shown.parties["b"]["linear"]["coefficients"]) == 11
+
+
+def test_the_rule_binds_the_server_too_and_all_clients_together(trial, tmp_path):
+    x, y = example("binary", rows=150, columns=22)
+    run = trial.run(federation(x, y, (11, 6, 5), train=100), out=tmp_path, report=False)
+    assert [entry["to"] for entry in run.summary["opened"] if entry["what"] == "coefficients"] == ["b"]
+    assert "its 11 columns are more than a tenth of the 100 training rows" in run.summary["notes"][-1]
+
+
+def test_no_client_sees_coefficients_that_one_rows_label_dominates(trial, tmp_path):
+    x, y = example("regression")
+    y[7] = 1e4
+    run = trial.run(federation(x, y, (4, 5), train=320), out=tmp_path, report=False)
+    assert run.parties["a"]["linear"]["coefficients"] is None
+    assert "nearly all of the label's variance" in run.summary["notes"][-1]
+
+
+def test_no_mix_of_the_columns_whose_coefficients_are_opened_singles_out_a_row():
+    x = np.random.default_rng(0).normal(size=(300, 6))
+    x[:, 1], x[9, 4] = x[:, 0] + (np.arange(300) == 5), 1e4
+    withheld = Whitening.fit(x, l2=1, intercept=False).withheld
+    assert (withheld[:2].sum(), withheld[2:].tolist()) == (1, [False, False, True, False])
+
+
+def test_the_counts_do_not_place_the_rows_of_a_rare_class(trial, tmp_path):
+    x, y = example("binary")
+    y[280:320] = np.arange(40) == 3
+    run = trial.run(federation(x, y, (5, 4), train=280, validation=40), out=tmp_path, record=True, report=False)
+    histogram = next(m for m in run.received("server", "_engine") if m.shape[-1] == 1024)
+    assert not np.frombuffer(histogram.values).any()
+    expected = roc_auc_score(y[280:320], pooled("binary", x, y, 280)[:40, 0])
+    assert run.summary["validation"]["auc"] == pytest.approx(expected, abs=0.02)
 
 
 def test_a_client_with_as_many_columns_as_the_rarest_class_has_rows_sees_no_coefficients(trial, tmp_path):

@@ -7,6 +7,7 @@ from colonnade_common.config.federation import Federation
 from colonnade_common.config.job import JobSettings
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_server.jobs.predictions import label_columns
+from colonnade_server.labels.split_seeds import split_seed
 from colonnade_server.labels.splits import split_rows
 from colonnade_server.labels.table import LabelledTable
 from colonnade_server.labels.targets import Targets
@@ -103,7 +104,7 @@ def test_the_task_and_the_counts_are_told_in_a_line(labelled):
         == 'The task is binary, on 5 rows: "benign" (3), "malignant" (2). "malignant" is positive.'
     )
     assert table.unlabelled == 1
-    assert table.sample(np.arange(1, 5), seed=0).targets.counts() == {"benign": 2, "malignant": 2}
+    assert table.sample(np.arange(1, 5), split_seed=0).targets.counts() == {"benign": 2, "malignant": 2}
 
 
 def test_an_inferred_regression_on_whole_numbers_names_the_setting(labelled):
@@ -134,13 +135,36 @@ def test_a_split_is_a_stratified_partition_that_leaves_each_class_a_training_row
     sizes = [1, 2, *random.integers(20, 200, size=3)]
     classes = random.permutation(np.repeat(np.arange(5), sizes))
     job = JobSettings(test_fraction=random.uniform(0.1, 0.4), validation_fraction=random.uniform(0, 0.3))
-    parts = split_rows(
-        job, pl.DataFrame({"y": classes}), Targets("multiclass", list("01234"), np.eye(5)[classes]), seed=seed
-    )
+    ids, targets = pl.Series(map(str, range(len(classes)))), Targets("multiclass", list("01234"), np.eye(5)[classes])
+    parts = split_rows(job, ids, pl.DataFrame(), targets, seed=seed)
     assert (np.sum(list(parts), axis=0) == 1).all()
     assert parts.test.sum() == np.ceil(job.test_fraction * len(classes))
     assert np.bincount(classes[parts.test], minlength=5) == pytest.approx(job.test_fraction * np.array(sizes), abs=2)
     assert set(classes[parts.train]) == set(range(5))
+
+
+def held_out(labels, home, **job):
+    config, targets = Federation(job=JobSettings(**job)), Targets("binary", ["0", "1"], labels[:, None])
+    ids, seed = pl.Series(map(str, range(len(labels)))), split_seed(config, targets.values, home=home)
+    return set(ids.filter(split_rows(config.job, ids, pl.DataFrame(), targets, seed=seed).test))
+
+
+@pytest.mark.parametrize("seed", [None, 0])
+def test_the_test_rows_stay_put_when_a_label_is_corrected_or_a_row_added(tmp_path, seed):
+    labels = (np.random.default_rng(0).random(1000) < 0.3).astype(float)
+    first = held_out(labels, tmp_path, seed=seed)
+    assert held_out(labels, tmp_path, seed=seed) == first
+    for changed in np.r_[1 - labels[0], labels[1:]], np.r_[labels, 1]:
+        assert len(held_out(changed, tmp_path, seed=seed) ^ first) <= 4
+    assert (tmp_path / "split-seeds.json").stat().st_mode & 0o077 == 0
+
+
+def test_a_seed_repeats_a_split_elsewhere_but_only_for_those_who_know_every_label(tmp_path):
+    labels = (np.random.default_rng(0).random(1000) < 0.3).astype(float)
+    first = held_out(labels, tmp_path / "first", seed=0)
+    assert held_out(labels, tmp_path / "second", seed=0) == first
+    assert len(held_out(np.r_[1 - labels[0], labels[1:]], tmp_path / "guess", seed=0) & first) < 70
+    assert len(held_out(labels, tmp_path / "a") & held_out(labels, tmp_path / "b")) < 70
 
 
 @pytest.mark.parametrize("seed", range(10))

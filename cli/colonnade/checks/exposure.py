@@ -79,12 +79,11 @@ def at_server(config: Federation, helped: bool) -> Iterator[str]:
         only = "only " if config.protection == "sealed" else ""
         yield f"This job is {config.protection}. Each client learns {only}{_listed(openings, 'client')}."
     if any(opening.to == "owner" for opening in openings):
-        lifted = config.model_settings.exposes_labels or (config.select and config.select.accept_label_exposure)
         yield (
             "accept_label_exposure lets a client see such figures even where they can give the labels away."
-            if lifted
-            else "A client sees such figures only with at most a tenth as many columns as there are training rows, "
-            "and fewer than the rarest class has rows."
+            if config.exposes_labels
+            else "Clients see such figures only if together they have at most a tenth as many columns as there are "
+            "training rows, and fewer than the rarest class has rows."
         )
     if config.privacy.gradient_noise:
         yield "gradient_noise makes the gradients harder to read, without a guarantee."

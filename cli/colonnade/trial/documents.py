@@ -20,7 +20,9 @@ def party_documents(config: Federation, *, server_address: str, helper_address: 
         HELPER: _without(helper, "listen"),
     }
     roster = {name: _only(client, *_ASKED_BY_SERVER, *_KNOWN_TO_BOTH) for name, client in clients.items()}
-    documents = {SERVER: {**whole, **common, SERVER: server, "clients": roster}}
+    # A trial remembers nothing from job to job, and has nobody to keep a secret from.
+    job = {"split_seed": derive(config.job.seed or 0, "split"), **whole.get("job", {})}
+    documents = {SERVER: {**whole, **common, "job": job, SERVER: server, "clients": roster}}
     if config.helper.enabled:
         documents[HELPER] = {**common, HELPER: helper}
     for group in config.groups():

@@ -31,9 +31,8 @@ async def run(
     name, link = attempt.site.name, attempt.link
     if attempt.masks is None:
         raise link.violation("a sealed job without a helper")
-    engine = Client(
-        name, plan.parties, attempt.entry.disclosures, masks=attempt.masks, server=link, scratch=attempt.folder
-    )
+    masks = attempt.masks.bound_to(plan.model_dump_json())
+    engine = Client(name, plan.parties, attempt.entry.disclosures, masks=masks, server=link, scratch=attempt.folder)
     try:
         shares = restore(engine, plan.shares, words)
         return await programs.run(Context(engine, plan, {name: own}, None, shares, progress or Progress()))

@@ -32,7 +32,7 @@ async def _select(training: Training) -> State:
     own = await attempt.compute(partial(CandidateColumns.of, np.asarray(training.features.rows.train)))
     if len(own.withheld):
         log.info(
-            "Left %s out of selection, in which fewer than %d rows differ from the commonest value: %s",
+            "Left %s out of selection, whose test would be about fewer than %d rows: %s",
             count(len(own.withheld), "column"),
             RARE_ROWS,
             quote_some([names[column] for column in own.withheld], 4),

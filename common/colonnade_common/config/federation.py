@@ -85,6 +85,11 @@ class Federation(Settings):
         return self.job.protection
 
     @property
+    def exposes_labels(self) -> bool:
+        """Whether the server lifts the rule for a party's own statistics."""
+        return self.model_settings.exposes_labels or bool(self.select and self.select.accept_label_exposure)
+
+    @property
     def helper_address(self) -> str | None:
         return self.helper.address if self.helper.enabled else None
 

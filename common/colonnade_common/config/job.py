@@ -26,6 +26,13 @@ class JobSettings(Settings):
     seed: int | None = Field(
         None, ge=0, lt=2**63, description="Makes the job repeatable. It stays at the server. Random by default."
     )
+    split_seed: int | None = Field(
+        None,
+        ge=0,
+        lt=2**63,
+        description="The secret key by which IDs are ranked for the split, so that the test rows stay put from job to "
+        "job. By default the server keeps one for each `seed`, and one for jobs without.",
+    )
     test_fraction: float = Field(0.2, gt=0, lt=1, description="The share of rows held out for the test, stratified.")
     validation_fraction: float = Field(0.0, ge=0, lt=1, description="The share of rows held out for validation.")
     split_column: str | None = Field(

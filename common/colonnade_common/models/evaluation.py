@@ -5,32 +5,36 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from colonnade_common.arrays import Floats, blocks
+from colonnade_common.arrays import Floats, Mask, blocks
 from colonnade_common.config.network import SERVER
 from colonnade_common.models import SPECS
 from colonnade_common.models.program import Context
-from colonnade_common.models.spec import COUNTS, SCORES
-from colonnade_common.shares.comparisons import clamp, rounded, shortened, total
+from colonnade_common.models.spec import COUNTS, RARE_ROWS, SCORES
+from colonnade_common.shares.comparisons import clamp, rounded, shortened, total, truncate
 from colonnade_common.shares.functions import softmax
 from colonnade_common.shares.lookups import one_hot, split
 from colonnade_common.shares.polynomials import COARSE
-from colonnade_common.shares.products import dot, masked, matmul, number, square
+from colonnade_common.shares.products import dot, masked, matmul, number, square, where
 from colonnade_common.shares.ranking import arg_max
 from colonnade_common.shares.ring import BYTE, NARROW, ROOM, WIDE
-from colonnade_common.shares.values import Shared, stack
+from colonnade_common.shares.values import Bits, Shared, stack
 
 # Thresholds lie 1/32 apart, on logits from −16 to 16.
 _REACH, _STEP_BITS, _HALF = 16, 5, 32
 _COUNTED_CELLS = 1 << 12
 _QUANTITY_REACH = 1 << 10
+_BINS = _HALF * _HALF
 
 
 @dataclass(frozen=True)
 class Counts:
     """What the server learns of some rows."""
 
-    by_threshold: Floats | None = None  # outputs × (absent, present) × rows between neighbouring thresholds
-    decided: Floats | None = None  # multiclass: outputs × (rows given that class, those given it rightly)
+    # Outputs × (absent, present) × rows between neighbouring thresholds. A rare class's would be its rows' scores,
+    # so an output that has one is all zeros.
+    by_threshold: Floats | None = None
+    ordered: Floats | None = None  # for each output, the pairs of rows in which the present one scores higher
+    decided: Floats | None = None  # outputs × (rows given that output, those given it rightly)
     squared_error: float = 0  # regression, in the label's unit
 
 
@@ -51,16 +55,17 @@ async def score(context: Context) -> Floats | None:
 async def evaluate(context: Context) -> Evaluation | None:
     """Return the evaluation, at the server."""
     plan, groups = context.plan, context.plan.groups[1:]
-    validation, test, without, opened = _Tally(context), _Tally(context), [_Tally(context) for _ in groups], []
+    validation, test = _Tally(context, "validation"), _Tally(context, "test")
+    without, opened = [_Tally(context, "test") for _ in groups], []
     async for rows, (margins,) in _margins(context, "validation", []):
-        await validation.add(margins, "validation", rows)
+        await validation.add(margins, rows)
     async for rows, (margins, *others) in _margins(context, "test", groups):
         if plan.withhold_scores:
-            await test.add(margins, "test", rows)
+            await test.add(margins, rows)
         else:
             opened.append(await _open(context, margins))
         for tally, other in zip(without, others, strict=True):
-            await tally.add(other, "test", rows)
+            await tally.add(other, rows)
     counts = await context.engine.each(tally.open() for tally in (test, validation, *without))
     if not context.engine.holds(SERVER):
         return None
@@ -86,19 +91,19 @@ async def _open(context: Context, margins: Shared) -> Floats | None:
 
 
 class _Tally:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, part: str) -> None:
+        self._context, self._part = context, part
         self._sums: dict[str, list[Shared]] = {}
 
-    async def add(self, margins: Shared, part: str, rows: slice) -> None:
+    async def add(self, margins: Shared, rows: slice) -> None:
         for block in blocks(len(margins), _COUNTED_CELLS // margins.shape[1]):
-            await self._add(margins[block], part, slice(rows.start + block.start, rows.start + block.stop))
+            await self._add(margins[block], slice(rows.start + block.start, rows.start + block.stop))
 
-    async def _add(self, margins: Shared, part: str, rows: slice) -> None:
+    async def _add(self, margins: Shared, rows: slice) -> None:
         context, engine, task = self._context, self._context.engine, self._context.plan.task
 
         def true() -> Floats:
-            labels: Floats = getattr(context.server_labels.true, part)[rows]
+            labels: Floats = getattr(context.server_labels.true, self._part)[rows]
             return labels.clip(-_QUANTITY_REACH, _QUANTITY_REACH)
 
         if task == "regression":
@@ -120,14 +125,32 @@ class _Tally:
         self._sums.setdefault(name, []).append(value)
 
     async def open(self) -> Counts | None:
-        async def one(parts: list[Shared]) -> Floats | None:
-            sums = await total(stack(parts), 0) if parts[0].bits else stack(parts).sum(0)
-            return await self._context.engine.open(sums, to=SERVER, what=COUNTS)
+        engine, sums = self._context.engine, {name: stack(parts) for name, parts in self._sums.items()}
+        if not sums:
+            return None
+        if "squared_error" in sums:
+            error = await engine.open(await total(sums["squared_error"], 0), to=SERVER, what=COUNTS)
+            return None if error is None else Counts(squared_error=float(error[0]))
+        rows = getattr(self._context.plan, self._part)
+        # No bin has more than all the rows, and neither have all bins together.
+        histogram = await truncate(sums["by_threshold"].sum(0).within(rows), 0, WIDE)
+        absent, present = histogram[:, 0], histogram[:, 1]
+        upper = histogram[:, :, _BINS // 2 :].sum(2).within(rows)
+        decided = sums["decided"].sum(0) if "decided" in sums else stack([upper.sum(1), upper[:, 1]], 1)
+        ordered, shown = await engine.together(
+            dot(present, absent.cumsum(1).within(rows) * 2 - absent, 1), where(self._common()[:, None, None], histogram)
+        )
+        values = shown, ordered.within(rows * rows).scaled(-1), decided
+        opened = await engine.each(engine.open(value, to=SERVER, what=COUNTS) for value in values)
+        return Counts(opened[0], opened[1], opened[2]) if engine.holds(SERVER) else None
 
-        opened = dict(zip(self._sums, await self._context.engine.each(map(one, self._sums.values())), strict=True))
-        if (error := opened.get("squared_error")) is not None:
-            return Counts(squared_error=float(error[0]))
-        return Counts(opened["by_threshold"], opened.get("decided")) if opened.get("by_threshold") is not None else None
+    def _common(self) -> Bits:
+        def common() -> Mask:
+            present = getattr(self._context.server_labels.true, self._part) > 0.5
+            enough: Mask = np.minimum(present.sum(axis=0), (~present).sum(axis=0)) >= RARE_ROWS
+            return enough
+
+        return self._context.engine.input_bits(SERVER, common, (self._context.plan.outputs,))
 
 
 async def _histogram(margins: Shared, labels: Shared) -> Shared:
@@ -146,4 +169,4 @@ async def _histogram(margins: Shared, labels: Shared) -> Shared:
     counts = await engine.each(
         matmul(coarse_rows[:, output].T, fine_rows[:, output]) for output in range(labels.shape[1])
     )
-    return stack(counts).reshape(-1, 2, _HALF * _HALF)
+    return stack(counts).reshape(-1, 2, _BINS)

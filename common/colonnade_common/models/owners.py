@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from colonnade_common.arrays import Floats, Mask
+from colonnade_common.arrays import Floats, Mask, blocks
 from colonnade_common.config.network import SERVER
 from colonnade_common.models.program import Context
-from colonnade_common.shares.disclosure import Opening
+from colonnade_common.models.spec import RARE_ROWS, ROWS_PER_COLUMN, UNIT
 
 _BLOCK_CELLS = 1 << 18
+_MOST_LEVERAGE = 0.9
 
 
 def rare_columns(matrix: Floats, rare_rows: int) -> Mask:
@@ -26,10 +27,37 @@ def rare_columns(matrix: Floats, rare_rows: int) -> Mask:
     return rare
 
 
-async def label_unit(context: Context, party: str, what: Opening) -> float:
+def revealing_columns(train: Floats, mean: Floats, factor: Floats) -> Mask:
+    """Mark the columns whose statistics would be about a few rows. `mean` and `factor` standardise `train`.
+
+    Those are the rare columns, and as many more as it takes until no mix of the rest singles out a row,
+    as two columns do that differ in one row. On a wide table some mix always does, and another rule applies.
+    """
+    revealing = rare_columns(train, RARE_ROWS) & (factor > 0)
+    if train.shape[1] > len(train) // ROWS_PER_COLUMN:
+        return revealing
+    parts = list(blocks(len(train), _BLOCK_CELLS // max(train.shape[1], 1)))
+
+    def standard(rows: slice) -> Floats:
+        values: Floats = (train[rows] - mean) * (factor * ~revealing)
+        return values
+
+    while True:
+        inverse = np.linalg.pinv(sum((part := standard(rows)).T @ part for rows in parts), rtol=1e-12, hermitian=True)
+        leverages = np.concatenate([((part := standard(rows)) @ inverse * part).sum(axis=1) for rows in parts])
+        if leverages[row := int(leverages.argmax())] <= _MOST_LEVERAGE:
+            return revealing
+        # Leaving out a column lowers a row's leverage by this much.
+        pull, spread = np.square(standard(slice(row, row + 1))[0] @ inverse), inverse.diagonal()
+        revealing[np.divide(pull, spread, out=np.zeros_like(pull), where=(factor > 0) & ~revealing).argmax()] = True
+
+
+async def label_unit(context: Context, party: str) -> float:
     """Tell `party` the power of two in which a quantity is measured, so that it can read its own figures."""
     if context.plan.task != "regression":
         return 1
+    if party == SERVER:
+        return context.labels.unit if context.labels else 1
     exponent = context.engine.input(SERVER, lambda: math.log2(context.server_labels.unit), (1,), bits=0, bound=1024)
-    opened = await context.engine.open(exponent, to=party, what=what)
+    opened = await context.engine.open(exponent, to=party, what=UNIT)
     return 1 if opened is None else 2.0 ** float(opened[0])

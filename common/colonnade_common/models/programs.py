@@ -30,7 +30,10 @@ def forecast(plan: Plan) -> Forecast:
     """Return what the program would take, or refuse one that could not finish."""
     module = selection if plan.program == "select" else SPECS[plan.model].load()
     found = module.forecast(plan)
-    found = Forecast(found.memory + plan.stored_bytes, found.traffic, found.disk)
+    # Turning a party's statistics back to its own columns takes a matrix of its columns by its inputs.
+    turns = [8 * plan.columns[party] * plan.widths[party] for party in plan.shown if plan.program == "fit"]
+    memory = found.memory + plan.stored_bytes + 3 * max(turns, default=0) + 24 * sum(plan.columns.values())
+    found = Forecast(memory, found.traffic + sum(turns), found.disk)
     found.check(module.REMEDY)
     return found
 

@@ -17,8 +17,12 @@ SCORES = Opening("scores", "server", "the scores of the test rows, and of scored
 COUNTS = Opening("metric counts", "server", "the counts and sums behind the metrics")
 ALWAYS = (STOP, LOSS, SCORES, COUNTS)
 
+UNIT = Opening("label unit", "client", "in regression, the power of two in which those figures are measured")
+
 # A figure about a column in which fewer rows differ from the rest would be about those rows.
 RARE_ROWS = 5
+# With fewer training rows to a column, a party could solve its own statistics for each row's residual.
+ROWS_PER_COLUMN = 10
 
 
 class ModelSettings(Settings):

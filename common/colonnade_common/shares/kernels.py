@@ -37,6 +37,12 @@ def _aligned(array: Array) -> Array:
     return array if array.flags.c_contiguous and array.flags.aligned else np.array(array, order="C")
 
 
+def _check_inner_sizes(left: Array, right: Array) -> None:
+    """Compiled loops check no index, and shapes come from the server's plan."""
+    if left.ndim != 2 or right.ndim != 2 or left.shape[1] != len(right):
+        raise ValueError(f"Arrays of shapes {left.shape} and {right.shape} have no product.")
+
+
 _PRODUCTS = [(_in(word, 2), _in(word, 2), _out(word, 2)) for word in (types.uint32, types.uint64)]
 
 
@@ -52,6 +58,7 @@ _parity: Any = intrinsic(_parity_instruction)
 
 def matmul(left: Array, right: Array) -> Array:
     """Return `left @ right` in their ring. NumPy has no fast path for integers."""
+    _check_inner_sizes(left, right)
     rows, columns = len(left), right.shape[1]
     if columns >= _SHORT:
         _add_scaled_rows(_aligned(left), _aligned(right), product := np.zeros((rows, columns), left.dtype))
@@ -93,6 +100,7 @@ def _add_inner_products(left: Array, right: Array, product: Array) -> None:
 
 def bit_matmul(bits: Array, packed: Array) -> Array:
     """Return `bits @ packed` modulo 2, where each word of `packed` holds 64 columns."""
+    _check_inner_sizes(bits, packed)
     _xor_rows(_aligned(bits), _aligned(packed), product := np.zeros((len(bits), packed.shape[1]), np.uint64))
     return product
 

@@ -1,5 +1,6 @@
 """Uniform masks, expanded from a seed by AES-256 in counter mode."""
 
+import hmac
 import math
 
 import numpy as np
@@ -37,3 +38,7 @@ class Masks:
     def seed(self) -> bytes:
         """Return the seed of a stream of its own."""
         return self.words((SEED_BYTES,), BYTE).tobytes()
+
+    def bound_to(self, text: str) -> "Masks":
+        """Return a stream of its own, which only those who take it for the same `text` have in common."""
+        return Masks(hmac.digest(self.seed(), text.encode(), "sha256"))

@@ -25,6 +25,7 @@ from colonnade_server.checkpoints import Checkpoints
 from colonnade_server.jobs.requests import check_plan, fingerprint, training_request
 from colonnade_server.jobs.retry import WAIT_SECONDS, retry
 from colonnade_server.labels.privacy import protect
+from colonnade_server.labels.split_seeds import split_seed
 from colonnade_server.labels.table import LabelledTable
 from colonnade_server.service import Service
 from colonnade_server.stages.align import align
@@ -67,6 +68,8 @@ async def train(
         log.warning("%s", open_job_warning(config.spec.openings("open", frozen=request.frozen)))
     elif config.job.protection == "open":
         log.warning("This job is sealed after all, since its model has no open protocol for these settings.")
+    secret = split_seed(config, table.targets.values, home=home)
+    config = config.model_copy(update={"job": config.job.model_copy(update={"split_seed": secret})})
     job = _Job(config, beginning["job"], beginning["seed"], folder, home, table)
     tally = Tally(config, request.openings)
     await retry(job.run, service=service, groups=config.groups(), tally=tally, wait=wait, progress=store.latest)
@@ -108,7 +111,7 @@ class _Job:
         answers = await attempt.offer(self.id, {name: training_request(config, name) for name in attempt.links})
         await checkpoints.agree(list(attempt.links.values()), answers)
         cohort = await align(attempt, self.labelled.ids)
-        sample = self.labelled.sample(cohort.rows, seed=self.seed)
+        sample = self.labelled.sample(cohort.rows, split_seed=config.job.split_seed or 0)
         log.log(NOTICE, "%s", sample.targets.describe())
         fold = Fold.of(cohort, sample, seed=self.seed)
         preparation, counts = await prepare(

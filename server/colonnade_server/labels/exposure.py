@@ -1,19 +1,28 @@
-"""The rule for a client's own statistics. On a wide table, or with a rare class, they can give the labels away."""
+"""The rule for a party's own statistics, which on a wide table can be solved for each training row's residual.
+
+To a client that gives the labels away, and to the server the training rows' scores.
+"""
 
 from collections.abc import Mapping
+from itertools import accumulate
 
 import numpy as np
 
 from colonnade_common.arrays import Floats
 from colonnade_common.config.job import Task
+from colonnade_common.models.spec import RARE_ROWS, ROWS_PER_COLUMN
 
-_ROWS_PER_COLUMN = 10
+_DOMINANT_SHARE = 0.95  # of a quantity's variance
 
 
 def most_columns(task: Task, labels: Floats) -> tuple[int, str]:
-    """Return the most columns with which a client is shown its own statistics, and why."""
-    most = len(labels) // _ROWS_PER_COLUMN
-    if task != "regression":
+    """Return the most columns with which clients are shown their own statistics, and why."""
+    most = len(labels) // ROWS_PER_COLUMN
+    if task == "regression":
+        squares = np.sort(np.square(labels - labels.mean()), axis=None)
+        if most and squares[1 - RARE_ROWS :].sum() > _DOMINANT_SHARE * squares.sum():
+            return 0, f"since fewer than {RARE_ROWS} training rows make up nearly all of the label's variance"
+    else:
         sizes = np.concatenate([(labels > 0.5).sum(axis=0), (labels <= 0.5).sum(axis=0)])
         if (rarest := int(sizes[sizes > 0].min())) <= most:
             return rarest - 1, f"fewer than the {rarest:,} training rows of the rarest class"
@@ -21,8 +30,16 @@ def most_columns(task: Task, labels: Floats) -> tuple[int, str]:
 
 
 def too_wide(task: Task, labels: Floats, columns: Mapping[str, int]) -> tuple[list[str], str]:
-    """Return the clients that break the rule, and a clause that says how."""
+    """Return the clients that break the rule, and a clause that says how.
+
+    Clients may pool what they see, so the limit is on their columns together, and the narrowest come first.
+    """
     most, reason = most_columns(task, labels)
-    wide = {name: count for name, count in columns.items() if count > most}
-    found = " and ".join(f"{name} has {count:,}" for name, count in wide.items())
-    return list(wide), f"the limit is {most:,} columns, {reason}, and {found}"
+    names = sorted(columns, key=columns.__getitem__)
+    wide = [name for name, total in zip(names, accumulate(map(columns.__getitem__, names)), strict=True) if total > most]
+    found = " and ".join(f"{name} has {count:,}" for name, count in columns.items())
+    return wide, f"the limit{' for all clients together' * (len(columns) > 1)} is {most:,} columns, {reason}, and {found}"
+
+
+def is_server_too_wide(columns: int, rows: int) -> bool:
+    return columns > rows // ROWS_PER_COLUMN

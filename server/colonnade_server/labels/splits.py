@@ -1,27 +1,31 @@
 """Dividing the aligned rows into training, validation and test rows."""
 
-import hashlib
 import math
 
 import numpy as np
 import polars as pl
 
+from colonnade_common.alignment.ids import keyed_tags
 from colonnade_common.arrays import Indices, Mask
 from colonnade_common.config.job import JobSettings
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.tables.cells import count, quote, quote_some
 from colonnade_common.errors import DataError
-from colonnade_common.seeds import derive
 from colonnade_server.labels.targets import Targets
 
 _PARTS = Partition("train", "validation", "test")
 _RARE_COMBINATION = 5
 
 
-def split_rows(job: JobSettings, text: pl.DataFrame, targets: Targets | None, *, seed: int) -> Partition[Mask]:
+def split_rows(
+    job: JobSettings, ids: pl.Series, text: pl.DataFrame, targets: Targets | None, *, seed: int
+) -> Partition[Mask]:
     """`text` has the split and group columns, in ID order. Without `targets` the split ignores the labels."""
-    units = _units(text[job.group]) if job.group else np.arange(text.height)
-    parts = _as_written(text[job.split_column]) if job.split_column else _drawn(job, units, targets, seed)
+    units = _units(text[job.group]) if job.group else np.arange(len(ids))
+    if job.split_column:
+        parts = _as_written(text[job.split_column])
+    else:
+        parts = _drawn(job, units, _order(units, text[job.group].fill_null(ids) if job.group else ids, targets, seed))
     if job.group and (straddling := sum(len(np.unique(units[part])) for part in parts) - len(np.unique(units))):
         raise DataError(
             f"split_column divides {count(straddling, 'group')} of {quote(job.group)}. "
@@ -31,7 +35,7 @@ def split_rows(job: JobSettings, text: pl.DataFrame, targets: Targets | None, *,
     if empty := [name for name, part in needed.items() if not part.any()]:
         setting = "split_column" if job.split_column else "the fractions"
         raise DataError(
-            f"the {count(text.height, 'shared row')} leave no {empty[0]} rows. Check {setting} under [job]."
+            f"the {count(len(ids), 'shared row')} leave no {empty[0]} rows. Check {setting} under [job]."
         )
     return parts
 
@@ -56,12 +60,15 @@ def _units(groups: pl.Series) -> Indices:
     return np.unique(np.where(ranks < 0, -1 - np.arange(len(ranks)), ranks), return_inverse=True)[1]
 
 
-def _drawn(job: JobSettings, units: Indices, targets: Targets | None, seed: int) -> Partition[Mask]:
-    _, first_rows, sizes = np.unique(units, return_index=True, return_counts=True)
-    strata = _strata(targets)[first_rows] if targets else np.zeros(len(sizes), np.intp)
-    # A client that guessed the seed could read labels from a stratified split. With this, it must know them first.
-    secret = hashlib.sha256(targets.values.tobytes()).hexdigest() if targets else ""
-    order = _interleave(strata, np.random.default_rng(derive(seed, "split", secret)))
+def _order(units: Indices, names: pl.Series, targets: Targets | None, seed: int) -> Indices:
+    """Rank the units by a keyed hash of their names, so that a change to one row moves hardly any other."""
+    first_rows = np.unique(units, return_index=True)[1]
+    _, by_hash = keyed_tags(names.gather(first_rows), seed.to_bytes(8))
+    return _interleave(_strata(targets)[first_rows] if targets else np.zeros(len(first_rows), np.intp), by_hash)
+
+
+def _drawn(job: JobSettings, units: Indices, order: Indices) -> Partition[Mask]:
+    sizes = np.bincount(units)
     before = np.cumsum(sizes[order]) - sizes[order]
     test = before < _share(job.test_fraction, len(units))
     validation = ~test & (before < sizes[order][test].sum() + _share(job.validation_fraction, len(units)))
@@ -81,15 +88,14 @@ def _strata(targets: Targets) -> Indices:
     return np.where(sizes[strata] < _RARE_COMBINATION, -1, strata) if targets.task == "multilabel" else strata
 
 
-def _interleave(strata: Indices, random: np.random.Generator) -> Indices:
-    """Return a random order of which every stretch holds the strata in proportion.
+def _interleave(strata: Indices, shuffled: Indices) -> Indices:
+    """Return an order of which every stretch holds the strata in proportion, each in the order of `shuffled`.
 
     One unit of each stratum comes at the very end, so that every class has a training row.
     """
-    shuffled = random.permutation(len(strata))
     keys = np.empty(len(strata))
     for stratum in np.unique(strata):
-        members = shuffled[strata[shuffled] == stratum]
-        keys[members] = (np.arange(len(members)) + random.random()) / len(members)
-        keys[members[-1]] += 1
-    return np.argsort(keys, kind="stable")
+        places = np.flatnonzero(strata[shuffled] == stratum)
+        keys[places] = (np.arange(len(places)) + 0.5) / len(places)
+        keys[places[-1]] += 1
+    return shuffled[np.argsort(keys, kind="stable")]

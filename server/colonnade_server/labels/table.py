@@ -69,11 +69,11 @@ class LabelledTable:
         if job.split_column:
             check_split_column(self.table.text[job.split_column].filter(labelled))
 
-    def sample(self, rows: Indices, *, seed: int) -> Sample:
+    def sample(self, rows: Indices, *, split_seed: int) -> Sample:
         targets = self._labels.targets(rows, positive=self._config.server.positive)
         # Under randomised response, nothing that a client sees may depend on the true labels.
         strata = targets if self._config.privacy.label_epsilon is None else None
-        parts = split_rows(self._config.job, self.table.text[rows], strata, seed=seed)
+        parts = split_rows(self._config.job, self.ids.gather(rows), self.table.text[rows], strata, seed=split_seed)
         divided = parts.map(lambda part: rows[part])
         labels = parts.map(lambda part: targets.values[part])
         return Sample(targets.task, targets.classes, parts, divided, divided.map(self.ids.gather), labels)

@@ -48,8 +48,7 @@ async def run(
         clients = {name: attempt.links[name] for name in plan.parties if name != SERVER}
         message = Program(plan=plan.model_dump_json())
         await gather(link.send(message) for link in (attempt.helper, *clients.values()))
-        engine = Server(
-            attempt.tally.disclosures, masks=attempt.masks, clients=clients, helper=attempt.helper, scratch=scratch
-        )
+        masks = attempt.masks.bound_to(Plan.model_validate_json(message.plan).model_dump_json())
+        engine = Server(attempt.tally.disclosures, masks=masks, clients=clients, helper=attempt.helper, scratch=scratch)
     shares = restore(engine, plan.shares, words)
     return await programs.run(Context(engine, plan, own, labels, shares, progress or Progress()))

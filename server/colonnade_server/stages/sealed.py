@@ -26,7 +26,7 @@ from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Checkpoint, Width
 from colonnade_server import relay
-from colonnade_server.labels.exposure import too_wide
+from colonnade_server.labels.exposure import is_server_too_wide, too_wide
 from colonnade_server.labels.weights import row_weights
 from colonnade_server.losses import probabilities
 from colonnade_server.metrics import Metrics, measure, measure_counts
@@ -114,12 +114,7 @@ def _labels(training: Training) -> Labels:
 def _plan(training: Training, own: Holding, clients: Mapping[str, Width], *, weighted: bool) -> tuple[Plan, list[str]]:
     config, fold, settings = training.config, training.fold, training.config.model_settings
     columns = {name: width.columns for name, width in clients.items()}
-    hidden, notes = list[str](), []
-    if any(opening.to == "owner" for opening in config.spec.opens) and not settings.exposes_labels:
-        hidden, reason = too_wide(fold.task, training.taught.train, columns)
-        if hidden:
-            notes.append(f"Not every client is shown its own statistics, which could give the labels away: {reason}.")
-            log.warning("%s", notes[-1])
+    hidden, notes = _hidden(training, columns)
     layers = {name: list(width.layers) for name, width in clients.items() if width.layers}
     encoder = config.server.encoder
     if config.spec.uses_encoders and isinstance(encoder, MlpSettings) and encoder.layers and own.input_map.width:
@@ -151,6 +146,24 @@ def _plan(training: Training, own: Holding, clients: Mapping[str, Width], *, wei
         fault = error.errors()[0]
         raise PeerError(f"the parties' inputs make no job: {fault['loc']} {fault['msg']}.") from None
     return plan.model_copy(update={"settings": config.spec.load().complete(settings, plan).public()}), notes
+
+
+def _hidden(training: Training, columns: Mapping[str, int]) -> tuple[list[str], list[str]]:
+    """Return the parties that are not shown their own statistics, and notes that say why."""
+    config, labels, own = training.config, training.taught.train, training.features.width
+    if not columns or config.exposes_labels or all(opening.to != "owner" for opening in config.spec.opens):
+        return [], []
+    hidden, reason = too_wide(training.fold.task, labels, columns)
+    notes = [f"Not every client is shown its own statistics, which could give the labels away: {reason}."] * bool(hidden)
+    if is_server_too_wide(own, len(labels)):
+        hidden.append(SERVER)
+        notes.append(
+            f"The server is not shown its own statistics, which could give the training rows' scores away: its {own:,} "
+            f"columns are more than a tenth of the {len(labels):,} training rows."
+        )
+    for note in notes:
+        log.warning("%s", note)
+    return hidden, notes
 
 
 class _Steps(Progress):

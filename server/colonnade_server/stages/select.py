@@ -17,7 +17,7 @@ from colonnade_common.models.selection.inputs import CandidateColumns, orthonorm
 from colonnade_common.models.selection.program import Selection, elimination_room
 from colonnade_common.models.selection.settings import SelectSettings
 from colonnade_common.models.spec import RARE_ROWS
-from colonnade_server.labels.exposure import too_wide
+from colonnade_server.labels.exposure import is_server_too_wide, too_wide
 from colonnade_server.stages import programs
 from colonnade_server.training import Training
 
@@ -51,7 +51,7 @@ async def _select(training: Training, settings: SelectSettings) -> Selected:
             "rows' cells. Remove [select], or use more rows."
         )
     wide, reason = too_wide(task, labels, training.columns)
-    if wide and not settings.accept_label_exposure:
+    if wide and not training.config.exposes_labels:
         raise PolicyError(
             f"a client can work out the labels from which of its columns stay: {reason}. Shrink the client with "
             "`prepare`, or accept the risk with select.accept_label_exposure = true. "
@@ -75,7 +75,7 @@ async def _select(training: Training, settings: SelectSettings) -> Selected:
         columns=columns,
         widths=widths,
         train=rows,
-        shown=list(widths),
+        shown=list(widths)[is_server_too_wide(columns[SERVER], rows) and not training.config.exposes_labels :],
     )
     empty = np.empty((0, 0))
     taught = Partition(targets, empty, empty)

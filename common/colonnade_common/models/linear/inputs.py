@@ -14,8 +14,7 @@ from typing import Self
 import numpy as np
 
 from colonnade_common.arrays import Floats, Mask, blocks
-from colonnade_common.models.owners import rare_columns
-from colonnade_common.models.spec import RARE_ROWS
+from colonnade_common.models.owners import revealing_columns
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.storage.state import State
 
@@ -55,7 +54,7 @@ class Whitening:
         real = eigenvalues > _NULL_EIGENVALUE * eigenvalues.max(initial=0)
         axes, spread = axes * real, np.where(real, eigenvalues + l2, 1)
         basis, penalty = axes * np.sqrt(2.0 ** ceil_log2(len(train)) / spread), np.where(real, l2 / spread, 1)
-        withheld = rare_columns(train, RARE_ROWS) & (factor > 0)
+        withheld = revealing_columns(train, mean, factor)
         if train.shape[1] < len(train):
             # The coefficients of a category's other indicators add up to the rare one's.
             withheld |= (np.abs(axes @ axes[withheld].T) > 1e-6).any(axis=1)

@@ -111,7 +111,7 @@ async def _own_coefficients(context: Context, party: str, weights: Shared) -> di
     )
     product = (await matrix.times(weights)).within(1.01 * weights.bound)
     opened, unit = await engine.together(
-        engine.open(product, to=party, what=COEFFICIENTS), open_label_unit(context, party, COEFFICIENTS)
+        engine.open(product, to=party, what=COEFFICIENTS), open_label_unit(context, party)
     )
     if opened is None or own is None:
         return None

@@ -17,8 +17,8 @@ class LinearSettings(ModelSettings):
     max_iterations: int = Field(50, ge=1, le=100_000, description="Stop here, with a warning, short of the optimum.")
     accept_label_exposure: bool = Field(
         False,
-        description="Show every client its coefficients, even one with so many columns that they can give the labels "
-        "away.",
+        description="Show every party its coefficients, even one with so many columns that they can give away the "
+        "labels, or the training rows' scores.",
     )
 
     @property

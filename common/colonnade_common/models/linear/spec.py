@@ -1,7 +1,7 @@
 """What a linear model opens."""
 
 from colonnade_common.models.linear.settings import LinearSettings
-from colonnade_common.models.spec import ALWAYS, Spec
+from colonnade_common.models.spec import ALWAYS, UNIT, Spec
 from colonnade_common.shares.disclosure import Opening
 
 COEFFICIENTS = Opening("coefficients", "owner", "the coefficients of its own columns")
@@ -13,6 +13,6 @@ LINEAR = Spec(
     plural="Linear models",
     step="Iteration",
     settings=LinearSettings,
-    opens=(*ALWAYS, COEFFICIENTS),
+    opens=(*ALWAYS, COEFFICIENTS, UNIT),
     stops_early=False,
 )

@@ -7,7 +7,7 @@ import numpy as np
 
 from colonnade_common.arrays import Floats, Indices
 from colonnade_common.models.linear.inputs import moments
-from colonnade_common.models.owners import rare_columns
+from colonnade_common.models.owners import rare_columns, revealing_columns
 from colonnade_common.models.spec import RARE_ROWS
 
 
@@ -24,8 +24,8 @@ class CandidateColumns:
     @classmethod
     def of(cls, train: Floats) -> Self:
         mean, factor = moments(train)
-        rare = rare_columns(train, RARE_ROWS)
-        positions, withheld = np.flatnonzero((factor > 0) & ~rare), np.flatnonzero((factor > 0) & rare)
+        revealing = revealing_columns(train, mean, factor)
+        positions, withheld = np.flatnonzero((factor > 0) & ~revealing), np.flatnonzero(revealing)
         return cls(train, mean, factor / np.sqrt(len(train)), positions, withheld)
 
     def values(self, rows: slice, chosen: Indices) -> Floats:

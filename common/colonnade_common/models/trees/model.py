@@ -116,7 +116,7 @@ async def _own_gains(context: Context, party: str, gains: Shared) -> dict[str, f
     matrix = await Columns.share(engine, layout, belongs, rows=columns, bits=0, bound=1)
     sums = (await matrix.times(gains[:, None])).within(gains.bound)
     opened, unit = await engine.together(
-        engine.open(sums, to=party, what=COLUMN_GAINS), open_label_unit(context, party, COLUMN_GAINS)
+        engine.open(sums, to=party, what=COLUMN_GAINS), open_label_unit(context, party)
     )
     if opened is None or own is None:
         return None

@@ -1,6 +1,6 @@
 """What boosted trees open."""
 
-from colonnade_common.models.spec import ALWAYS, OpenProtocol, Spec
+from colonnade_common.models.spec import ALWAYS, UNIT, OpenProtocol, Spec
 from colonnade_common.models.trees.settings import TreesSettings
 from colonnade_common.shares.disclosure import Opening
 
@@ -17,7 +17,7 @@ TREES = Spec(
     plural="Trees",
     step="Round",
     settings=TreesSettings,
-    opens=(*ALWAYS, PARTY_GAINS, COLUMN_GAINS),
+    opens=(*ALWAYS, PARTY_GAINS, COLUMN_GAINS, UNIT),
     open_protocols=(OpenProtocol("Open trees", False, (BINS, COLUMN_GAINS), "bin_epsilon", needs_defence=True),),
     raw_columns=True,
 )
