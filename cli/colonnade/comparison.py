@@ -57,7 +57,9 @@ def print_comparison(folders: Sequence[Path], console: Console) -> None:
     if len(runs) > 1 and not differing:
         console.print("The settings are the same.")
     if len({run.test_rows for run in runs}) > 1:
-        console.print("These runs were tested on different rows. For a fair comparison, give them one job.seed, or none.")
+        console.print(
+            "These runs were tested on different rows. For a fair comparison, give them one job.seed, or none."
+        )
 
 
 def _read(folder: Path) -> _Run:

@@ -17,6 +17,7 @@ from colonnade_common.storage.models import FORMAT
 
 ROWS, SCORED = 400, 16
 CONVOLUTIONAL = {"kind": "ddsae", "layers": [4, 4], "code": 2, "cut": 4, "epochs": 5}
+SITE_SETTINGS = ".signal", ".exclude", ".allow_open"
 KINDS: dict[str, dict[str, Any]] = {
     "splitnn": {
         "server.label": ["grade"],
@@ -40,7 +41,16 @@ KINDS: dict[str, dict[str, Any]] = {
     },
     "linear": {"job.model": "linear", "server.label": ["sick"], "select.keep": 5},
     "trees": {"job.model": "trees", "server.label": ["grade"], "trees.rounds": 4, "trees.depth": 3, "trees.bins": 8},
+    "kernels": {
+        "job.model": "linear",
+        "server.label": ["days"],
+        "clients.imaging.encoder": {"kind": "kernels"},
+        "clients.imaging.signal": {"column": "record", "array": "signals.npy"},
+        "clients.imaging.exclude": None,
+    },
 }
+OPEN = {"clients.lab.policy.allow_open": True, "clients.imaging.policy.allow_open": True}
+KINDS |= {f"open-{kind}": KINDS[kind] | OPEN | {"job.protection": "open"} for kind in ("splitnn", "ddsae")}
 
 
 def write_tables(folder: Path, rows: int, seed: int) -> None:
@@ -76,7 +86,7 @@ def write_config(folder: Path, kind: str, key: str) -> Path:
     parties: dict[str, Any] = {party: {key: f"{party}.csv", "id": "id"} for party in ("server", "lab", "imaging")}
     parties["imaging"]["exclude"] = ["record"]
     document = {"server": parties.pop("server"), "clients": parties}
-    settings = {name: value for name, value in KINDS[kind].items() if name.endswith((".signal", ".exclude"))}
+    settings = {name: value for name, value in KINDS[kind].items() if name.endswith(SITE_SETTINGS)}
     if key == "data":
         labels = KINDS[kind]["server.label"]
         settings = {

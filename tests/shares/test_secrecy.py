@@ -85,8 +85,10 @@ def test_all_other_data_parties_together_cannot_unmask_the_last_ones_columns(tri
         residuals = own - guess @ np.linalg.lstsq(guess, own)[0]
         return 1 - (residuals.var(axis=0) / own.var(axis=0)).min()
 
+    plan = next(m.plan for m in run.received("b", "server") if m.DESCRIPTOR.name == "Program")
+
     def matrix_masks(seed, skipped=0):
-        stream = Masks(seed, offset=32 * skipped)
+        stream = Masks(seed, offset=32 * skipped).bound_to(plan)
         return Masks(stream.seed()).words((320, 2), WIDE)
 
     # With b's own seed, which only it and the helper have, the attack works.

@@ -43,7 +43,11 @@ def why_idle(document: Document, key: str, tabular: Collection[str]) -> str | No
         return _why_idle_at(party, document, name, party == SERVER or party in tabular)
     frozen = document[spec.name].get("frozen")
     rules = (
-        (("job.test_fraction", "job.validation_fraction", "job.split_seed"), job.get("split_column"), "split_column divides the rows"),
+        (
+            ("job.test_fraction", "job.validation_fraction", "job.split_seed"),
+            job.get("split_column"),
+            "split_column divides the rows",
+        ),
         (("job.patience",), not spec.stops_early, f"{spec.plural.lower()} do not stop early"),
         (("select.alpha",), not document.get("select", {}).get("eliminate"), "only the elimination tests at a level"),
         ((f"{spec.name}.pipeline", "privacy.gradient_noise"), frozen, "a frozen job sends no gradient"),

@@ -36,9 +36,14 @@ def too_wide(task: Task, labels: Floats, columns: Mapping[str, int]) -> tuple[li
     """
     most, reason = most_columns(task, labels)
     names = sorted(columns, key=columns.__getitem__)
-    wide = [name for name, total in zip(names, accumulate(map(columns.__getitem__, names)), strict=True) if total > most]
+    wide = [
+        name for name, total in zip(names, accumulate(map(columns.__getitem__, names)), strict=True) if total > most
+    ]
     found = " and ".join(f"{name} has {count:,}" for name, count in columns.items())
-    return wide, f"the limit{' for all clients together' * (len(columns) > 1)} is {most:,} columns, {reason}, and {found}"
+    return (
+        wide,
+        f"the limit{' for all clients together' * (len(columns) > 1)} is {most:,} columns, {reason}, and {found}",
+    )
 
 
 def is_server_too_wide(columns: int, rows: int) -> bool:

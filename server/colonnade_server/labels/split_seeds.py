@@ -1,4 +1,4 @@
-"""The secret behind the split. A client that knew it could read labels from where a stratified split cuts each class."""
+"""The secret behind the split. With it, a client could read labels from where the split cuts each class."""
 
 import hashlib
 import json

@@ -34,9 +34,7 @@ def split_rows(
     needed = {"training": parts.train, "test": parts.test} | ({"validation": parts.validation} if job.patience else {})
     if empty := [name for name, part in needed.items() if not part.any()]:
         setting = "split_column" if job.split_column else "the fractions"
-        raise DataError(
-            f"the {count(len(ids), 'shared row')} leave no {empty[0]} rows. Check {setting} under [job]."
-        )
+        raise DataError(f"the {count(len(ids), 'shared row')} leave no {empty[0]} rows. Check {setting} under [job].")
     return parts
 
 

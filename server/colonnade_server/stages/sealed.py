@@ -154,7 +154,9 @@ def _hidden(training: Training, columns: Mapping[str, int]) -> tuple[list[str], 
     if not columns or config.exposes_labels or all(opening.to != "owner" for opening in config.spec.opens):
         return [], []
     hidden, reason = too_wide(training.fold.task, labels, columns)
-    notes = [f"Not every client is shown its own statistics, which could give the labels away: {reason}."] * bool(hidden)
+    notes = [f"Not every client is shown its own statistics, which could give the labels away: {reason}."] * bool(
+        hidden
+    )
     if is_server_too_wide(own, len(labels)):
         hidden.append(SERVER)
         notes.append(
