@@ -1,18 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BASE := .venv/.base
 INSTALLED := .venv/.installed
+PIP_INSTALL := $(BIN)/pip install --constraint constraints.txt
 
-.PHONY: install demo test test-slow test-install test-compose lint format stubs reference
+.PHONY: install demo test test-slow test-install test-compose soak lint format stubs reference
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt
+# All that a sealed job needs: no extra, and no developer's tool.
+$(BASE): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet "pip>=25.1"
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable . --group dev
+	$(PIP_INSTALL) --editable .
 	touch $@
 
-demo: install
+$(INSTALLED): $(BASE)
+	$(BIN)/pip install --quiet "pip>=25.1"
+	$(PIP_INSTALL) --editable ".[signals,sql,torch]" --group dev
+	touch $@
+
+demo: $(BASE)
 	$(BIN)/colonnade demo
 
 test: install
@@ -21,11 +28,14 @@ test: install
 test-slow: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
 
-test-install: install
-	scripts/test-install.sh
+test-install:
+	PYTHON=$(PYTHON) scripts/test-install.sh
 
 test-compose:
 	deploy/test-compose.sh
+
+soak: install
+	$(BIN)/python scripts/soak.py
 
 lint: install
 	$(BIN)/ruff check .

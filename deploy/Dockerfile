@@ -1,15 +1,19 @@
 # One image for every role. From the repository's root: docker build -f deploy/Dockerfile -t colonnade .
+# For extras, add --build-arg EXTRAS=torch,signals,sql or some of them.
 FROM python:3.11-slim
+ARG EXTRAS=""
 
 ENV PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONUNBUFFERED=1
-
-# The default build of torch brings several gigabytes of CUDA.
-RUN pip install --index-url https://download.pytorch.org/whl/cpu torch==2.13.0
+ENV PIP_CONSTRAINT=/opt/colonnade/constraints.txt
 
 # Dependencies have their own layer, so a change to the source rebuilds in seconds.
-COPY pyproject.toml /opt/colonnade/
-RUN python -c "import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)['project']['dependencies'], sep='\n')" \
-    < /opt/colonnade/pyproject.toml | pip install -r /dev/stdin
+COPY pyproject.toml constraints.txt /opt/colonnade/
+# The default build of torch brings several gigabytes of CUDA.
+RUN case ",$EXTRAS," in *,torch,*) pip install --no-deps --index-url https://download.pytorch.org/whl/cpu torch ;; esac
+RUN python -c "import sys, tomllib; project = tomllib.load(sys.stdin.buffer)['project']; \
+        extras = [project['optional-dependencies'][name] for name in '$EXTRAS'.split(',') if name]; \
+        print(*sum(extras, project['dependencies']), sep='\n')" < /opt/colonnade/pyproject.toml > /opt/requirements.txt \
+    && pip install -r /opt/requirements.txt
 
 COPY . /opt/colonnade
 RUN pip install --no-deps /opt/colonnade \
@@ -17,6 +21,8 @@ RUN pip install --no-deps /opt/colonnade \
     && useradd --uid 10001 --gid 10001 --no-create-home --home-dir /tmp colonnade \
     && install -d -o colonnade -g colonnade /site /results
 
+# numba keeps its compiled loops beside their source, which no party may write to.
+ENV NUMBA_CACHE_DIR=/tmp/numba
 USER 10001:10001
 WORKDIR /site
 ENTRYPOINT ["colonnade"]

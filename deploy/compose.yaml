@@ -3,6 +3,7 @@
 #   docker compose -f deploy/compose.yaml up --build
 #
 # It trains on the demo data, or on the federation.toml in the folder that COLONNADE_FILES names.
+# COLONNADE_EXTRAS names the extras that those need, such as torch,signals.
 name: colonnade
 
 x-party: &party
@@ -32,7 +33,10 @@ x-client: &client
 services:
   # Gives each party its own tables, key and settings, and exits. Real sites use `colonnade keys` instead.
   setup:
-    build: { context: .., dockerfile: deploy/Dockerfile }
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+      args: { EXTRAS: "${COLONNADE_EXTRAS:-}" }
     image: colonnade
     entrypoint: [python, /opt/colonnade/deploy/fill_volumes.py]
     user: root
@@ -68,6 +72,8 @@ services:
     healthcheck:
       <<: *health
       test: [CMD, python, /opt/colonnade/deploy/health.py, federation.toml, server]
+    # Each job is a new container, with an empty /tmp.
+    environment: { NUMBA_CACHE_DIR: /site/cache }
     volumes: ["server:/site", "results:/results"]
 
 networks:

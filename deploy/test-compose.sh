@@ -2,7 +2,7 @@
 # Bring up compose.yaml on the demo data, and check the result, the health checks and what each container can see.
 set -euo pipefail
 cd "$(dirname "$0")"
-unset COLONNADE_FILES
+unset COLONNADE_FILES COLONNADE_EXTRAS
 scratch=$(mktemp -d)
 
 compose() { docker compose --project-name "colonnade-test-$$" --file compose.yaml "$@"; }
@@ -35,11 +35,13 @@ for party in helper client-1 client-2; do
   [[ $(compose exec -T "$party" id -u) != 0 ]] || fail "$party runs as root"
   [[ $(inspect '{{range .Mounts}}{{.Name}}{{end}}' "$party") == "colonnade-test-$$_$party" ]] ||
     fail "$party has more than its own volume"
+  [[ $(compose exec -T "$party" find /tmp/numba -name '*.nbc') ]] || fail "$party keeps no compiled loops"
   compose cp "$party:/site" "$scratch/$party"
 done
 
 # A second job finds the same helper and clients still running.
-compose run --rm --use-aliases -T server --set job.seed=1
+compose run --rm --use-aliases -T -e NUMBA_DEBUG_CACHE=1 server --set job.seed=1 >"$scratch/second"
+grep -q '^\[cache\] data loaded' "$scratch/second" || fail "the second server did not find the first one's compiled loops"
 compose cp server:/results "$scratch/results"
 
 python3 - "$scratch" <<'PY'
@@ -52,6 +54,7 @@ assert len(runs) == 2, runs
 for path in runs:
     summary = json.loads(path.read_text())
     assert summary["status"] == "finished" and summary["test"]["auc"] > 0.95, summary
+    assert summary["protection"] == "sealed" and summary["opened"], summary
     assert (path.parent / "report.html").exists()
     print(f"test-compose: {path.parent.name} finished with test AUC {summary['test']['auc']:.3f}")
 for party, tables in {"helper": 0, "client-1": 1, "client-2": 1}.items():
@@ -63,5 +66,9 @@ PY
 compose stop
 for party in helper client-1 client-2; do
   [[ $(inspect '{{.State.ExitCode}}' "$party") == 0 ]] || fail "$party did not stop cleanly"
+done
+sed -n '/^Trained on/,$p' "$scratch/second" | tee "$scratch/outcome"
+for words in AUC "Socket bytes" Opened "stayed in secret shares"; do
+  grep -q "$words" "$scratch/outcome" || fail "the server's last words lack \"$words\""
 done
 echo "test-compose: passed in $SECONDS s"

@@ -7,6 +7,7 @@ from colonnade.checks.exposure import check_policy
 from colonnade.checks.findings import Finding
 from colonnade.checks.network import check_peers, check_port
 from colonnade.checks.settings import check_required
+from colonnade.checks.software import check_software
 from colonnade_common.certificates import Credentials
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.network import HELPER, SERVER
@@ -15,10 +16,20 @@ from colonnade_common.errors import ConfigError
 
 def check_party(config: Federation, party: str, *, trial: bool, insecure: bool) -> Iterator[Finding]:
     """In a `trial`, `colonnade run` supplies keys and addresses, so only settings and tables can be wrong."""
+    faults = set()  # two checks may stumble on the same one
+    for finding in _findings(config, party, trial=trial, insecure=insecure):
+        if finding not in faults:
+            yield finding
+        if finding.level == "fault":
+            faults.add(finding)
+
+
+def _findings(config: Federation, party: str, *, trial: bool, insecure: bool) -> Iterator[Finding]:
     yield from check_required(config, party, trial=trial)
     if party != HELPER:
         from colonnade.checks.tables import check_tables  # the helper's check stays as light as the helper
 
+        yield from check_software(config, party)
         yield from check_tables(config, party)
     if party in config.clients:
         yield from check_policy(config, party)

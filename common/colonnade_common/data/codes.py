@@ -12,6 +12,7 @@ from colonnade_common.data.kernels import Kernels
 from colonnade_common.data.signals import Rows
 from colonnade_common.data.steps.projections import fit_pca
 from colonnade_common.errors import ConfigError, DataError
+from colonnade_common.extras import require_extra
 from colonnade_common.interruption import stop_if_abandoned
 from colonnade_common.progress import progress
 from colonnade_common.seeds import derive
@@ -65,10 +66,8 @@ class Coder:
                 return start, figures
             extractor, width = Kernels.draw(settings, train, seed=derive(seed, "kernels")), settings.components
         else:
-            from colonnade_common.data.encoders.pretrained import Pretrained  # it needs torch
-
             weights = start.extractor.state()["weights"] if start else None
-            extractor = Pretrained(settings, shape, weights=weights, seed=derive(seed, "encoder"), device=device)
+            extractor = _ddsae(settings, shape, weights=weights, seed=derive(seed, "encoder"), device=device)
             with progress("Pretraining epoch") as report:
                 figures = extractor.pretrain(train, held_out, seed=derive(seed, "pretrain"), report=report)
             width = (settings.cut or _CONVOLUTIONAL_CUT) if extractor.pools else 0
@@ -109,11 +108,18 @@ class Coder:
         shape = tuple(state["shape"])
         if "kernels" in state:
             return cls(shape, Kernels(**state["kernels"]), state["mean"], state["weights"])
-        from colonnade_common.data.encoders.pretrained import Pretrained
-
         settings = DdsaeSettings(**state["ddsae"]["settings"])
-        extractor = Pretrained(settings, shape, weights=state["ddsae"]["weights"], seed=0, device=device)
+        extractor = _ddsae(settings, shape, weights=state["ddsae"]["weights"], seed=0, device=device)
         return cls(shape, extractor, state["mean"], state["weights"])
+
+
+def _ddsae(
+    settings: DdsaeSettings, shape: tuple[int, ...], *, weights: State | None, seed: int, device: str
+) -> "Pretrained":
+    require_extra("torch", "the DDSAE")
+    from colonnade_common.data.encoders.pretrained import Pretrained
+
+    return Pretrained(settings, shape, weights=weights, seed=seed, device=device)
 
 
 def _features(extractor: "Extractor", rows: Rows) -> Floats:

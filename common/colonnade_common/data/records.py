@@ -10,6 +10,7 @@ import numpy as np
 
 from colonnade_common.arrays import Floats
 from colonnade_common.errors import DataError
+from colonnade_common.extras import require_extra
 
 _VOLTS = {"v": 1.0, "mv": 1e-3, "uv": 1e-6, "nv": 1e-9, "volt": 1.0, "millivolt": 1e-3, "microvolt": 1e-6}
 
@@ -40,7 +41,8 @@ class Record:
 
 
 def read_record(path: Path, leads: Sequence[str | int] | None, column: str) -> Record:
-    import wfdb  # brings pandas, which nothing else in a client needs
+    require_extra("signals", "reading WFDB records")
+    import wfdb
 
     try:
         # Parsing the header is nearly all of the cost, so it is parsed alone only if the names differ from `leads`.

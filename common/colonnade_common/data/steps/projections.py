@@ -8,6 +8,7 @@ from colonnade_common.arrays import Floats
 from colonnade_common.config.steps import AutoencoderSettings, PcaSettings
 from colonnade_common.data.steps.blocks import centred, column_means, row_blocks
 from colonnade_common.data.steps.filters import shortest_prefix
+from colonnade_common.extras import require_extra
 
 _DEFAULT_VARIANCE = 0.9
 
@@ -35,7 +36,8 @@ class Projection:
 def fit_projection(settings: PcaSettings | AutoencoderSettings, matrix: Floats, *, seed: int) -> Projection:
     if isinstance(settings, PcaSettings):
         return fit_pca(settings, matrix)
-    from colonnade_common.data.steps.autoencoder import fit_autoencoder  # the only step that needs torch
+    require_extra("torch", "the autoencoder step")
+    from colonnade_common.data.steps.autoencoder import fit_autoencoder
 
     return fit_autoencoder(settings, matrix, seed=seed)
 
