@@ -5,7 +5,9 @@ import datetime
 from colonnade_common.config.parties import ClientSettings
 from colonnade_common.config.policy import Policy
 from colonnade_common.config.request import PINNABLE, Request
-from colonnade_common.errors import PolicyError
+from colonnade_common.data.needs import needed_extras
+from colonnade_common.errors import ConfigError, PolicyError
+from colonnade_common.extras import require_extra
 from colonnade_common.models.plan import Forecast, size_in_words
 from colonnade_common.privacy.requirements import check_defences
 
@@ -24,6 +26,11 @@ def agree_to_train(site: ClientSettings, request: Request) -> Request:
         raise PolicyError("refuses the job: a relay group trains only the split network, without [select].")
     if site.signal and (request.select or request.prepare):
         raise PolicyError("refuses the job: it holds signals, which suit neither [select] nor `prepare`.")
+    try:
+        for extra, purpose in needed_extras(request, request.spec, request.protection, site.signal).items():
+            require_extra(extra, purpose)
+    except ConfigError as lack:
+        raise PolicyError(f"refuses the job: {lack}", public=f"refuses the job: {lack.public}") from None
     return request
 
 

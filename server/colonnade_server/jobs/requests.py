@@ -6,7 +6,9 @@ import json
 from colonnade_common.config.federation import Federation, require
 from colonnade_common.config.network import SERVER
 from colonnade_common.config.request import PINNABLE, Request
+from colonnade_common.data.needs import needed_extras
 from colonnade_common.errors import ConfigError
+from colonnade_common.extras import require_extra
 from colonnade_common.privacy.requirements import OPEN_REMEDY
 from colonnade_common.shares.disclosure import in_words
 from colonnade_server.labels.privacy import check_label_defences
@@ -33,6 +35,8 @@ def check_plan(config: Federation) -> None:
     names = [group_name(config, group) for group in config.groups()]
     if len(set(names)) < len(names):
         raise ConfigError("a relay group has the name of another client. Rename the group.")
+    for extra, purpose in needed_extras(config.server, config.spec, config.protection).items():
+        require_extra(extra, purpose)
 
 
 def _check_protection(config: Federation) -> None:
