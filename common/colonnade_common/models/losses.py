@@ -34,11 +34,15 @@ async def predict(task: Task, margins: Shared, bits: int, precision: Precision) 
 
 
 async def judge(task: Task, margins: Shared, labels: Shared, bits: int, precision: Precision) -> Outcome:
-    """The loss is cross-entropy, or in regression the squared error."""
+    """The loss is cross-entropy, or in regression the squared error. One row of margins stands for all."""
     engine = margins.engine
     if task == "regression":
         errors = await rounded(margins, labels.bits) - labels
-        return Outcome(margins, errors, await square(await shortened(await rounded(errors, errors.bits, WIDE), 30)))
+        return Outcome(
+            margins.broadcast(*labels.shape),
+            errors,
+            await square(await shortened(await rounded(errors, errors.bits, WIDE), 30)),
+        )
 
     kept = min(bits, margins.bits)
 
@@ -49,7 +53,7 @@ async def judge(task: Task, margins: Shared, labels: Shared, bits: int, precisio
         return await rounded(products.sum(1, keepdims=True) if task == "multiclass" else products, kept)
 
     (chances, normaliser), hit = await engine.together(predict(task, margins, bits, precision), labelled())
-    return Outcome(chances, chances - labels, normaliser - hit)
+    return Outcome(chances.broadcast(*labels.shape), chances - labels, normaliser - hit)
 
 
 def label_bits(context: Context) -> int:

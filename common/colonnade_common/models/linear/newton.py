@@ -36,13 +36,18 @@ async def solve(context: Context, settings: LinearSettings) -> Solution:
     engine, plan = context.engine, context.plan
     objective = await Objective.share(context)
     newton = _Newton(objective)
-    point = await objective.at(context.shares.get("weights") or _first_weights(context))
+    point = await objective.at(context.shares.get("weights") or _first_weights(context), flat=not context.shares)
+    may_separate = plan.task != "regression" and settings.l2 <= plan.train * RIDGE / 16
     for iteration in range(plan.step + 1, settings.max_iterations + 1):
-        step = await newton.step(point)
-        converged, separated = await _verdict(objective, point, step, settings)
+        # Near an optimum the Hessian hardly changes, so the last one can tell whether to stop, and spare a new one.
+        stale = bool(newton.kept) and not may_separate
+        step = await newton.step(point, stale=stale)
+        converged, separated = await _verdict(objective, point, step, settings.tolerance, may_separate=may_separate)
         if converged or separated:
             await record_losses(context, point.train_loss, point.validation_loss)
             return Solution(await _bounded(point.weights - step), iteration, not separated, separated)
+        if stale and plan.task != "regression":  # least squares has the same Hessian everywhere
+            step = await newton.step(point, stale=False)
         for halvings in range(_HALVINGS):
             trial = await objective.at(await _bounded(point.weights - step.scaled(-halvings)))
             if (await engine.publish(await negative(trial.value - point.value - _SLACK), what=STOP))[0]:
@@ -52,7 +57,8 @@ async def solve(context: Context, settings: LinearSettings) -> Solution:
             await record_losses(context, point.train_loss, point.validation_loss)
             return Solution(point.weights, iteration, converged=False, separated=False)
         await record_losses(context, point.train_loss, point.validation_loss)
-        await context.progress.step_done(iteration, settings.max_iterations, partial(dict, weights=point.weights))
+        state = partial(dict, newton.kept, weights=point.weights)
+        await context.progress.step_done(iteration, settings.max_iterations, state)
     return Solution(point.weights, settings.max_iterations, converged=False, separated=False)
 
 
@@ -72,9 +78,9 @@ async def _bounded(weights: Shared) -> Shared:
 class _Newton:
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
-        self._inverse: Shared | None = None
+        self.kept = {name: value for name, value in objective.context.shares.items() if name == "inverse"}
 
-    async def step(self, point: Point) -> Shared:
+    async def step(self, point: Point, *, stale: bool) -> Shared:
         objective, shape, gradient = self._objective, point.weights.shape, point.gradient.reshape(-1)
         if objective.coarse is None:
             curvatures = await objective.curvatures(point)
@@ -88,23 +94,24 @@ class _Newton:
                 product, gradient, least=RIDGE, most=objective.steepest, error=0.05, limit=INNER_STEPS, what=STOP
             )
             return await _bounded(step.reshape(*shape))
-        # Least squares has the same Hessian everywhere.
-        if self._inverse is None or objective.context.plan.task != "regression":
+        if not stale:
             hessian = await objective.hessian(point) + RIDGE * np.eye(len(gradient))
             found = await inverse(hessian, least=RIDGE / 2, most=objective.steepest, error=1e-3)
-            self._inverse = await rounded(found, 11)
+            self.kept["inverse"] = await rounded(found, 11)
         # No eigenvalue of the inverse is much above 1 / RIDGE, and no entry of the gradient above 1.
-        step = (await matmul(self._inverse, gradient[:, None])).within(2 / RIDGE * len(gradient) ** 0.5)
+        step = (await matmul(self.kept["inverse"], gradient[:, None])).within(2 / RIDGE * len(gradient) ** 0.5)
         return await _bounded(step.reshape(*shape))
 
 
-async def _verdict(objective: Objective, point: Point, step: Shared, settings: LinearSettings) -> tuple[bool, bool]:
+async def _verdict(
+    objective: Objective, point: Point, step: Shared, tolerance: float, *, may_separate: bool
+) -> tuple[bool, bool]:
     """Return whether the step is short enough to be the last, and whether it shows that the classes separate."""
-    engine, plan = objective.context.engine, objective.context.plan
+    engine = objective.context.engine
     decrement = await shortened(await total(await multiply(point.gradient, step)), 58)
-    tolerance = max(settings.tolerance, _LEAST_TOLERANCE)
+    tolerance = max(tolerance, _LEAST_TOLERANCE)
     short = await negative(decrement - max(tolerance * tolerance, 2.0**-decrement.bits))
-    if plan.task == "regression" or settings.l2 > plan.train * RIDGE / 16:
+    if not may_separate:
         return bool((await engine.publish(short, what=STOP))[0]), False
     # With no penalty to speak of, a step that moves margins but hardly lowers the loss moves only certain rows.
     moved = await rounded(await objective.mean_square_move(step), 20)

@@ -75,7 +75,8 @@ class Objective:
     def _over_rows(self, sums: Shared) -> Shared:
         return sums.scaled(-ceil_log2(self.context.plan.train))
 
-    async def at(self, weights: Shared) -> Point:
+    async def at(self, weights: Shared, *, flat: bool = False) -> Point:
+        """`flat` weights are zero but for the intercept, so that one row's margins serve for all."""
         engine, plan = self.context.engine, self.context.plan
         train, validation = slice(0, plan.train), slice(plan.train, None)
         # The errors' mean square is at most this. In regression, no step raises it above the labels' own.
@@ -83,7 +84,7 @@ class Objective:
         bits = min(24, ROOM - self.columns.bits - ceil_log2(1.1 * spread) - ceil_log2(plan.train))
         outcomes = []
         for rows in blocks(len(self.columns), BLOCK_CELLS // plan.outputs):
-            margins = (await self.columns[rows].times(weights)).within(self.reach * WEIGHT_REACH)
+            margins = (await self.columns[slice(1) if flat else rows].times(weights)).within(self.reach * WEIGHT_REACH)
             if plan.task == "regression":
                 margins = await clamp(margins, -4 * plan.label_bound, 4 * plan.label_bound)
             outcomes.append(await judge(plan.task, margins, self.labels[rows], bits, FINE))
