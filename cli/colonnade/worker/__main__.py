@@ -19,7 +19,7 @@ from colonnade.worker import roles
 from colonnade_common.errors import ColonnadeError, explained, public_kind
 
 
-async def work(name: str, answers: TextIO) -> None:
+async def work(name: str, launcher: TextIO, answers: TextIO) -> None:
     loop = asyncio.get_running_loop()
     orders: asyncio.Queue[roles.Order] = asyncio.Queue()
     dismissed = asyncio.Event()
@@ -32,7 +32,7 @@ async def work(name: str, answers: TextIO) -> None:
             orders.put_nowait(order)
 
     def listen() -> None:
-        for line in sys.stdin:
+        for line in launcher:
             loop.call_soon_threadsafe(take, json.loads(line))
         os._exit(0)
 
@@ -60,4 +60,8 @@ if __name__ == "__main__":
     keep_freed_memory()
     channel = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever a library prints must not pass for an answer
-    asyncio.run(work(sys.argv[1], channel))
+    # On Windows, a library that touches standard input as it loads would wait for the thread that is reading it.
+    with open(os.devnull) as nothing:
+        launcher = os.fdopen(os.dup(0))
+        os.dup2(nothing.fileno(), 0)
+    asyncio.run(work(sys.argv[1], launcher, channel))
