@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from colonnade_common.arrays import Floats
+from colonnade_common.data.encoders import seed_generators
 from colonnade_common.data.signals import Rows
 from colonnade_common.interruption import stop_if_abandoned
 from colonnade_common.models.network.open.learners import Learner, check_finite
@@ -31,7 +32,7 @@ class Decorrelation:
     def warm_up(self, learner: Learner, rows: Rows, *, batch_size: int, seed: int) -> None:
         """Train on the penalty alone. Otherwise the first epoch's embeddings would leave unprotected."""
         random = np.random.default_rng(seed)
-        torch.default_generator.manual_seed(seed)
+        seed_generators(seed, learner.device)
         for _ in range(_WARM_UP_STEPS):
             inputs = rows[random.choice(len(rows), min(len(rows), batch_size), replace=False)]
             self.note(inputs, check_finite(learner.forward(inputs)))

@@ -1,7 +1,6 @@
 """Training: this client follows the server's orders."""
 
 import numpy as np
-import torch
 from google.protobuf.message import Message
 from pydantic import ValidationError
 
@@ -17,7 +16,7 @@ from colonnade_client.open.network.embedding import (
 from colonnade_client.site import policy
 from colonnade_client.stages.sealed import own_inputs
 from colonnade_client.training import Trained, Training
-from colonnade_common.data.encoders import load_weights, weights_of
+from colonnade_common.data.encoders import load_weights, seed_generators, weights_of
 from colonnade_common.errors import DataError
 from colonnade_common.models.network.open import schedule
 from colonnade_common.models.network.open.codec import decode, encode
@@ -148,7 +147,7 @@ class _Training:
         self.epochs = turn.epoch + 1
         seed = derive(self._training.seed, "turn", turn.epoch, turn.index)
         random = np.random.default_rng(seed)
-        torch.default_generator.manual_seed(seed)
+        seed_generators(seed, learner.device)
         learner.optimiser.learning_rate = schedule.learning_rate(settings, turn.epoch)
         own = np.flatnonzero(self._turns == turn.index)
         batches = schedule.batches(own, settings, order_seed=self._order_seed, epoch=turn.epoch, turn=turn.index)

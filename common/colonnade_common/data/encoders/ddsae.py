@@ -65,7 +65,7 @@ class Ddsae(EncoderNetwork):
         super().pretrain(train, held_out, seed=seed, device=device, on_epoch=on_epoch)
         was_training = self.training
         self.to(device).train()
-        with seeded(seed), torch.enable_grad():
+        with seeded(seed, device), torch.enable_grad():
             self._learn_to_reconstruct(train, np.random.default_rng(seed), device, on_epoch)
         figures = self.eval()._measure(held_out, device) if len(held_out) else {}
         self.train(was_training)

@@ -8,14 +8,20 @@ from torch import nn
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed torch's generator for the processor, and put its state back afterwards."""
-    before = torch.get_rng_state()
-    torch.default_generator.manual_seed(seed)
-    try:
+def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
+    """Seed torch's generators, and put their states back afterwards."""
+    where = torch.device(device)
+    with torch.random.fork_rng([] if where.type == "cpu" else [where], device_type=where.type):
+        seed_generators(seed, device)
         yield
-    finally:
-        torch.set_rng_state(before)
+
+
+def seed_generators(seed: int, device: str) -> None:
+    """Dropout and noise draw from the generator of their device, and first weights from the processor's."""
+    torch.default_generator.manual_seed(seed)
+    if (where := torch.device(device)).type != "cpu":
+        state = torch.Generator(where).manual_seed(seed).get_state()
+        torch.get_device_module(where.type).set_rng_state(state, where)
 
 
 def mlp(inputs: int, layers: Sequence[int], *, seed: int, outputs: int | None = None) -> nn.Sequential:

@@ -7,9 +7,9 @@ from dataclasses import asdict
 from itertools import accumulate, pairwise
 
 import numpy as np
-import torch
 
 from colonnade_common.arrays import Floats, Indices
+from colonnade_common.data.encoders import seed_generators
 from colonnade_common.interruption import in_thread
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.tensors import pack
@@ -169,7 +169,7 @@ class _Training:
         """Pass over the training rows once, and return the loss that they had on the way."""
         settings = self._settings
         random = np.random.default_rng(derive(self._training.seed, "epoch", epoch))
-        torch.default_generator.manual_seed(derive(self._training.seed, "dropout", epoch))
+        seed_generators(derive(self._training.seed, "dropout", epoch), self._device)
         for learner in self._learners:
             learner.optimiser.learning_rate = schedule.learning_rate(settings, epoch)
         margins = np.empty_like(self._objective.labels)
