@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import NameOID
 
-from colonnade_common.certificates import Authority, certificate_pem, key_pem, new_key
+from colonnade_common.certificates import USABLE_KEYS, Authority, certificate_pem, is_usable, key_pem, new_key
 from colonnade_common.config.network import default_certificate_name, is_party_name
 from colonnade_common.errors import ConfigError
 from colonnade_common.storage.files import write_atomically
@@ -52,10 +52,8 @@ def read_request(path: Path, certificate_name: str) -> x509.CertificateSigningRe
     request = _load(path, x509.load_pem_x509_csr, "a certificate request. Use the file from `colonnade keys request`")
     if not request.is_signature_valid:
         raise ConfigError(f"{path} was changed after it was made. Ask its site to send it again.")
-    key = request.public_key()
-    usual_curve = isinstance(key, ec.EllipticCurvePublicKey) and key.curve.name in ("secp256r1", "secp384r1")
-    if not usual_curve and not (isinstance(key, rsa.RSAPublicKey) and key.key_size >= 2048):
-        raise ConfigError(f"{path} has a weak or unusual key. Ask for P-256, P-384, or RSA of 2,048 bits or more.")
+    if not is_usable(request.public_key()):
+        raise ConfigError(f"{path} has a weak or unusual key. Ask for {USABLE_KEYS}.")
     asked = [
         name.lower()
         for extension in request.extensions
@@ -117,9 +115,9 @@ def _load_authority(folder: Path) -> Authority:
 
 
 def _load_key(path: Path) -> ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey:
-    what = "an elliptic-curve or RSA private key without a passphrase"
+    what = f"a private key without a passphrase, of {USABLE_KEYS}"
     key = _load(path, lambda pem: serialization.load_pem_private_key(pem, password=None), what)
-    if not isinstance(key, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey):
+    if not isinstance(key, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey) or not is_usable(key.public_key()):
         raise ConfigError(f"{path} is not {what}.")
     return key
 

@@ -7,12 +7,14 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes, PublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from colonnade_common.config.network import TlsSettings
 from colonnade_common.errors import ConfigError
+
+USABLE_KEYS = "P-256, P-384, or RSA of 2,048 bits or more"
 
 _CLOCK_SKEW = datetime.timedelta(hours=1)
 
@@ -42,6 +44,11 @@ class Credentials:
             raise ConfigError(f"{tls.key} is not a PEM private key without a passphrase.") from None
         if key.public_key() != certificate.public_key():
             raise ConfigError(f"{tls.key} is not the key of {tls.certificate}. Set the matching pair under [tls].")
+        if not is_usable(key.public_key()):
+            raise ConfigError(
+                f"{tls.key} holds a key ({_kind_of(key.public_key())}) that the links' TLS cannot use, or not safely. "
+                f"It needs {USABLE_KEYS}. Move it away, and make another with `colonnade keys request`."
+            )
         if certificate.not_valid_after_utc < datetime.datetime.now(datetime.UTC):
             raise ConfigError(
                 f"{tls.certificate} expired on {certificate.not_valid_after_utc:%Y-%m-%d}. Request a new one."
@@ -92,6 +99,13 @@ def new_key() -> ec.EllipticCurvePrivateKey:
     return ec.generate_private_key(ec.SECP256R1())
 
 
+def is_usable(key: PublicKeyTypes) -> bool:
+    """gRPC's TLS signs with no other curve, and its handshake then fails as if the peer were at fault."""
+    if isinstance(key, ec.EllipticCurvePublicKey):
+        return key.curve.name in ("secp256r1", "secp384r1")
+    return isinstance(key, rsa.RSAPublicKey) and key.key_size >= 2048
+
+
 def key_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
     return key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
@@ -113,6 +127,14 @@ def names_in(pem: bytes) -> frozenset[str]:
     except x509.ExtensionNotFound:
         return frozenset()
     return frozenset(name.lower() for name in names.value.get_values_for_type(x509.DNSName))
+
+
+def _kind_of(key: PublicKeyTypes) -> str:
+    if isinstance(key, ec.EllipticCurvePublicKey):
+        return key.curve.name.replace("secp521r1", "P-521")
+    if isinstance(key, rsa.RSAPublicKey):
+        return f"RSA of {key.key_size:,} bits"
+    return type(key).__name__.removesuffix("PublicKey")
 
 
 def _read(path: Path, setting: str) -> bytes:

@@ -111,3 +111,21 @@ def test_a_damaged_or_weak_request_is_refused(office, command):
         status, said = command("keys", "sign", file, "--name", "lib", "--out", "answer")
         assert status == 2 and complaint in said
     assert not (office / "answer").exists()
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "kind"),
+    [
+        ("ec -pkeyopt ec_paramgen_curve:P-521", "P-521"),
+        ("ec -pkeyopt ec_paramgen_curve:secp256k1", "secp256k1"),
+        ("ed25519", "Ed25519"),
+        ("rsa:1024", "RSA of 1,024 bits"),
+    ],
+)
+def test_a_key_that_tls_cannot_use_is_named_before_any_link(sites, command, monkeypatch, algorithm, kind):
+    monkeypatch.chdir(sites.provision().folder / "helper")
+    openssl(f"req -x509 -newkey {algorithm} -noenc -subj /CN=helper -keyout keys/key.pem -out keys/certificate.pem")
+    status, said = command("check", "federation.toml")
+    assert status == 2 and f"holds a key ({kind})" in said and "It needs P-256, P-384, or RSA" in said
+    status, said = command("keys", "request", "helper")
+    assert status == 2 and "P-256, P-384, or RSA" in said
