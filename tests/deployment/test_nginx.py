@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from colonnade_common.config.network import host_and_port
-from deployment.sites import CLIENTS, PATIENCE_SECONDS, summary
+from deployment.sites import CLIENTS, PATIENCE_SECONDS, summary, wait_until
 
 EXAMPLE = Path(__file__).parents[2] / "deploy" / "nginx.conf"
 NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
@@ -76,3 +76,13 @@ def test_a_job_passes_through_nginx_and_outlasts_its_idle_limit(sites, tmp_path)
     result = summary(tmp_path / "job")
     assert result["attempts"] == 1 and result["seconds"]["join"] > 2 * IDLE_SECONDS
     assert nginx.log.count("connection timed out") == 2
+
+
+def test_a_server_between_jobs_behind_nginx_is_no_fault(sites, command):
+    public, behind = sites.reserve_address(), sites.reserve_address()
+    sites.provision({"server.address": public, "helper.enabled": False})
+    addresses = {"listen 443": f"listen {public}", "127.0.0.1:7400": behind, "127.0.0.1:7401": behind}
+    start_nginx(sites, addresses)
+    wait_until(lambda: "nothing listens" not in command("check", sites.file("lab"))[1])
+    status, said = command("check", sites.file("lab"))
+    assert status == 0 and "as a proxy does with nothing behind it. That is usual between jobs" in said, said

@@ -11,10 +11,10 @@ from colonnade_common.certificates import Credentials
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.network import HELPER, SERVER, host_and_port
 from colonnade_common.errors import ColonnadeError
-from colonnade_common.link.dialler import NOT_LISTENING
+from colonnade_common.link.diagnosis import NotListeningError
 from colonnade_common.link.link import gather
 from colonnade_common.link.peers import dialler
-from colonnade_common.link.transport import is_loopback
+from colonnade_common.link.proxies import is_loopback, proxy_for
 
 
 def check_port(config: Federation, party: str) -> Iterator[Finding]:
@@ -54,8 +54,12 @@ def check_peers(config: Federation, party: str, credentials: Credentials | None,
 
 async def _knock(config: Federation, peer: str, address: str) -> list[Finding]:
     try:
+        if proxy_for(address):
+            return [Finding("note", f"Whether the proxy reaches the {peer} shows once the keys are usable.")]
         async with asyncio.timeout(config.network.silence_seconds):
             (await asyncio.open_connection(*host_and_port(address)))[1].close()
+    except ColonnadeError as error:
+        return [Finding("fault", str(error))]
     except OSError:
         return [Finding("warning", f"nothing answers at {address}, where the {peer} should be.")]
     return [Finding("ok", f"something answers at {address}. Whether it is the {peer} shows once the keys are usable.")]
@@ -68,7 +72,7 @@ async def _reach(
         caller = dialler(config, credentials, name=party, peer=peer)
         certificate = await caller.identify()
     except ColonnadeError as error:
-        if peer == SERVER and NOT_LISTENING in str(error):
+        if peer == SERVER and isinstance(error, NotListeningError):
             return [Finding("warning", f"{error} That is usual between jobs; check again while one is waiting.")]
         return [Finding("fault", str(error))]
     if certificate is None:

@@ -14,18 +14,17 @@ from colonnade_common.certificates import Credentials, certificate_pem, fingerpr
 from colonnade_common.config.network import NetworkSettings, host_and_port, plain_fingerprint
 from colonnade_common.errors import ConfigError, LinkLostError, PeerError
 from colonnade_common.link import sockets
+from colonnade_common.link.diagnosis import failed_dial
 from colonnade_common.link.link import PROTOCOL_VERSION, Link
+from colonnade_common.link.proxies import first_hop
 from colonnade_common.link.traffic import Meter
 from colonnade_common.link.transport import IDENTIFY, METHOD, SERVICE, open_channel
 from colonnade_common.wire.link_pb2 import Hello, Identity, Inquiry, Welcome
 
 log = logging.getLogger(__name__)
 
-NOT_LISTENING = "nothing listens there"
-
 _FIRST_PAUSE_SECONDS = 0.02
 _HANG_UP_SECONDS = 2.0
-_SIGNS_OF_SILENCE = ("timed out", "timeout", "deadline", "endpoint closing", "unreachable", "no route")
 _QUIET_SECONDS = 3.0  # parties that start together find each other sooner than this
 
 
@@ -79,9 +78,9 @@ class Dialler:
         except BaseException as error:
             await channel.close()
             if isinstance(error, grpc.aio.AioRpcError):
-                raise LinkLostError(self._unreachable(error.details() or "")) from None
+                raise self._unreachable(error) from None
             raise
-        meter = Meter(sockets.dialled_to(host_and_port(self.address)[1], older=older))
+        meter = Meter(sockets.dialled_to(host_and_port(first_hop(self.address))[1], older=older))
         link = Link(call, local=self.name, peer=self.peer, meter=meter, network=self.network, hang_up=hang_up)
         try:
             await link.send(Hello(protocol_version=PROTOCOL_VERSION, name=self.name, session=session))
@@ -98,7 +97,7 @@ class Dialler:
             try:
                 identity = await ask(Inquiry(), timeout=2 * self.network.silence_seconds)
             except grpc.aio.AioRpcError as error:
-                raise LinkLostError(self._unreachable(error.details() or "")) from None
+                raise self._unreachable(error) from None
         if self.credentials is None:
             return None
         try:
@@ -117,25 +116,14 @@ class Dialler:
             self.address, certificate_name=self.certificate_name, credentials=credentials, network=self.network
         )
 
-    def _unreachable(self, details: str) -> str:
-        """Turn gRPC's account of a failed connection into a cause and a remedy."""
-        details = details.lower()
-        if "refused" in details:
-            cause = NOT_LISTENING
-        elif "dns" in details or "resolv" in details or "lookup" in details:
-            cause = "the host name is unknown"
-        elif "hostname verification" in details or "peer name" in details:
-            cause = f"its certificate is not for {self.certificate_name}"
-        elif "certificate_verify_failed" in details:
-            trusted = "the pinned one" if self.fingerprint else "from the authority under [tls]"
-            cause = f"its certificate has expired, or is not {trusted}"
-        elif any(sign in details for sign in _SIGNS_OF_SILENCE):
-            cause = "there is no answer; check the address and firewalls"
-        elif self.credentials is None:
-            cause = "it hung up; if it uses TLS, leave out --insecure"
-        else:
-            cause = "it hung up during the TLS handshake; check that it uses TLS and trusts this party's certificate"
-        return f"cannot reach {self.peer} at {self.address}: {cause}."
+    def _unreachable(self, error: grpc.aio.AioRpcError) -> LinkLostError:
+        return failed_dial(
+            error.details() or "",
+            peer=self.peer,
+            address=self.address,
+            certificate_name=self.certificate_name if self.credentials else None,
+            pinned=bool(self.fingerprint),
+        )
 
 
 async def keep_dialling(make_dialler: Callable[[], Dialler], *, seconds: float | None, session: str = "") -> Link:

@@ -1,14 +1,12 @@
 """The one place that builds gRPC channels and servers."""
 
-import ipaddress
-from contextlib import suppress
-
 import grpc
 
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.network import NetworkSettings, host_and_port
+from colonnade_common.config.network import NetworkSettings
 from colonnade_common.errors import ConfigError
 from colonnade_common.link.link import MESSAGE_BYTES
+from colonnade_common.link.proxies import proxy_for
 
 SERVICE, METHOD, IDENTIFY = "colonnade.v1.Link", "Open", "Identify"
 
@@ -42,9 +40,8 @@ def open_channel(
         # This is gRPC's limit on connecting: without it, an address that drops packets holds a dial for 20 s.
         ("grpc.min_reconnect_backoff_ms", int(network.silence_seconds * 1000)),
     ]
-    if is_loopback(host_and_port(address)[0]):
-        # https_proxy would capture even 127.0.0.1.
-        options.append(("grpc.enable_http_proxy", 0))
+    proxy = proxy_for(address)
+    options.append(("grpc.http_proxy", proxy) if proxy else ("grpc.enable_http_proxy", 0))
     if credentials is None:
         return grpc.aio.insecure_channel(f"dns:///{address}", options)
     # The certificate proves a role, whichever address leads to it.
@@ -78,9 +75,3 @@ def bind_server(address: str, *, credentials: Credentials | None, network: Netwo
             "Stop what uses it, or set another `listen` address."
         ) from None
     return server
-
-
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
