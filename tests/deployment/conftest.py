@@ -17,7 +17,7 @@ def sites(tmp_path):
         yield own
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def _running(tmp_path_factory):
     with Sites(tmp_path_factory.mktemp("running")) as shared:
         yield shared.provision().start_services()

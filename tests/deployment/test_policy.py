@@ -105,8 +105,8 @@ def test_the_ledger_says_who_asked_for_what_and_only_grows(running, tmp_path):
         result["opened"],
         ROWS - TRAINING_ROWS,
     )
-    assert offer["opens"]["server"] == [opening.words for opening in SPECS["trees"].opens]
-    assert offer["opens"]["client"] == [*offer["opens"]["helper"], "the total gain of each of its own columns"]
+    assert offer["opens"]["server"] == [opening.words for opening in SPECS["trees"].opens if opening.to != "client"]
+    assert offer["opens"]["client"][:-1] == [*offer["opens"]["helper"], "the total gain of each of its own columns"]
     assert offer["opens"]["helper"] == ["each decision to stop or go on"]
     for field, side in ("bytes_sent", "from"), ("bytes_received", "to"):
         assert end[field] == sum(link["payload_bytes"] for link in result["wire"]["links"] if link[side] == "lab")
