@@ -58,6 +58,8 @@ class Link:
         self.local, self.peer, self.meter = local, peer, meter
         self.network = network
         self.failure: ColonnadeError | None = None
+        # Hears the size of each message before it is sent or used, and may raise to forbid that.
+        self.on_message: Callable[[int], None] = lambda size: None
         self._stream, self._hang_up = stream, hang_up
         self._inbox: deque[tuple[str, bytes]] = deque()
         self._backlog = self._bulk_bytes = 0
@@ -73,6 +75,7 @@ class Link:
             raise PeerError(f"a {kind} for {self.peer} would pass the limit of {MESSAGE_BYTES >> 20} MiB a message.")
         if self.failure:
             raise self.failure
+        self.on_message(len(body))
         try:
             async with asyncio.timeout(self.network.reply_seconds):
                 await self._write(kind, body)
@@ -102,6 +105,7 @@ class Link:
         self._backlog -= len(body) + _BOOKKEEPING_BYTES
         self._room.set()
         self._note(name, body)
+        self.on_message(len(body))
         for kind in kinds:
             if name == kind.DESCRIPTOR.name:
                 return self._parse(kind, body)
