@@ -8,6 +8,7 @@ A *state* is a byte about four digits: bits 0 to 3 say where c's digit is less t
 equal. A gate opens a state under a uniform byte, whose products of bits are dealt.
 """
 
+import asyncio
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -164,6 +165,7 @@ async def truncate(x: Shared, bits: int, ring: Ring | None = None) -> Shared:
     kept = min(bits, x.bits)
     bound = math.ldexp(math.ceil(math.ldexp(x.bound, kept)), -kept)
     if engine.plain:
+        await asyncio.sleep(0)  # every loop of every model comes here, and with no peer nothing else lets a signal in
         return Shared(engine, (signed(x.share) >> dropped).astype(ring), kept, bound).padded(bits)
     w = 8 * bytes_for(x.width + SPARE_BITS)
     offset, low = 1 << w - 2, (1 << w) - 1

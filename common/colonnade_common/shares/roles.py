@@ -192,7 +192,6 @@ class Plain(Engine):
 
     async def _tell_dealer(self, numbers: Indices | None, *, count: int, most: int) -> Indices:
         assert numbers is not None
-        await asyncio.sleep(0)  # with no peer to wait for, nothing else lets a signal in
         return numbers
 
 

@@ -182,7 +182,7 @@ class _Training:
                     await links[-1].send(Turn(epoch=epoch, index=index))
             for batch in schedule.batches(rows, settings, order_seed=self._order_seed, epoch=epoch, turn=index):
                 margins[batch] = await self._step(batch, links, random)
-        await asyncio.sleep(0)  # with no client to wait for, nothing else lets a signal in
+                await asyncio.sleep(0)  # with no client to wait for, nothing else lets a signal in
         return self._objective.loss(margins)
 
     async def _step(self, batch: Indices, links: Sequence[Link], random: np.random.Generator) -> Floats:
