@@ -10,7 +10,7 @@ from colonnade_common.config.federation import Federation
 from colonnade_common.config.loading import Document, write_document
 from colonnade_common.config.network import HELPER, SERVER
 from colonnade_common.errors import ConfigError
-from colonnade_common.storage.files import write_atomically
+from colonnade_common.storage.files import FILE_MODE, write_atomically
 
 _DAYS = 90
 _TABLES = ("data", "predict_data")
@@ -41,7 +41,7 @@ def provision_folders(config: Federation, out: Path) -> list[str]:
         folder, credentials = out / party, authority.issue(config.certificate_name(party), days=_DAYS)
         write_atomically(folder / "keys" / "authority.pem", credentials.authority)
         write_atomically(folder / "keys" / "certificate.pem", credentials.chain)
-        write_atomically(folder / "keys" / "key.pem", credentials.key, private=True)
+        write_atomically(folder / "keys" / "key.pem", credentials.key)
         _copy_tables(owners[party], folder)
         write_document(folder / "federation.toml", document)
         role = party if party in (SERVER, HELPER) else "client"
@@ -57,5 +57,5 @@ def _copy_tables(own: Document, folder: Path) -> None:
         source = Path(own[key])
         if own[key] not in copies:
             copies[own[key]] = f"{key}-{source.name}" if (folder / source.name).exists() else source.name
-            shutil.copyfile(source, folder / copies[own[key]])
+            shutil.copyfile(source, folder / copies[own[key]]).chmod(FILE_MODE)
         own[key] = copies[own[key]]

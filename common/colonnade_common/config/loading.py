@@ -36,7 +36,7 @@ def read_document(path: Path) -> Document:
 
 def write_document(path: Path, document: Document) -> None:
     # A config may hold a seed.
-    write_atomically(path, tomli_w.dumps(document).encode(), private=True)
+    write_atomically(path, tomli_w.dumps(document).encode())
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, object]:

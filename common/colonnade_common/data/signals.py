@@ -14,6 +14,7 @@ from colonnade_common.arrays import Array, Floats, Indices
 from colonnade_common.config.signal import SignalSettings
 from colonnade_common.data.records import lead_positions, read_record
 from colonnade_common.errors import DataError
+from colonnade_common.storage.files import make_folder
 from colonnade_common.storage.state import State
 
 _BATCH_CELLS = 1 << 19
@@ -189,7 +190,7 @@ def _cache_records(
         leads = first.leads if has_names else settings.leads or range(len(first.leads))
         profile = SignalProfile(list(leads), first.units, float(first.hertz))
     try:
-        scratch.mkdir(parents=True, exist_ok=True)
+        make_folder(scratch)
         with tempfile.TemporaryFile(dir=scratch) as cache:
             for record in chain([first], (read_record(path, profile.leads, settings.column) for path in paths[1:])):
                 if (record.samples.shape, record.hertz) != (first.samples.shape, first.hertz):

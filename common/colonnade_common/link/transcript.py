@@ -17,6 +17,7 @@ from colonnade_common import wire
 from colonnade_common.arrays import Array
 from colonnade_common.errors import DataError
 from colonnade_common.shares.disclosure import Opening, Witness
+from colonnade_common.storage.files import make_folder
 from colonnade_common.wire.link_pb2 import Frame
 from colonnade_common.wire.shares_pb2 import Opened
 
@@ -32,7 +33,7 @@ def transcript_path(folder: Path, *, receiver: str, sender: str) -> Path:
 
 
 def record(path: Path, kind: str, body: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     part = _own_parts.pop(path, None) or _next_part(path)
     # Transcripts hold seeds and keys.
     with open(os.open(part, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as file:

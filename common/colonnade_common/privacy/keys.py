@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from colonnade_common.errors import ConfigError, DataError
+from colonnade_common.storage.files import make_folder
 
 KEY_BYTES = 32
 
@@ -28,7 +29,7 @@ def stored_key(path: Path) -> bytes:
 
 
 def _create(path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     with NamedTemporaryFile(dir=path.parent) as file:
         file.write(secrets.token_bytes(KEY_BYTES))
         file.flush()

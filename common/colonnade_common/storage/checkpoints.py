@@ -24,7 +24,7 @@ class CheckpointStore:
     def write(self, stage: str, serial: int, state: State) -> None:
         """Keep the previous serial too: the server may die before it learns that this one is written."""
         data = to_bytes(state)
-        write_atomically(self._path(stage, serial), hashlib.sha256(data).digest() + data, private=True)
+        write_atomically(self._path(stage, serial), hashlib.sha256(data).digest() + data)
         for other in self._serials(stage):
             if other not in (serial, serial - 1):
                 self._path(stage, other).unlink()

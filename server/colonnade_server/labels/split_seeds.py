@@ -29,7 +29,7 @@ def split_seed(config: Federation, labels: Floats, *, home: Path) -> int:
         if (name := str(job.seed)) not in kept:
             secret = hashlib.sha256(labels.tobytes()).hexdigest()
             kept[name] = fresh_seed() if job.seed is None else derive(job.seed, "split", secret)
-            write_atomically(path, json.dumps(kept).encode(), private=True)
+            write_atomically(path, json.dumps(kept).encode())
     except (OSError, ValueError) as error:
         raise ConfigError(
             f"the secret of the split cannot be kept in {path}: {getattr(error, 'strerror', 'it is damaged')}. "
