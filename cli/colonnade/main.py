@@ -2,7 +2,8 @@
 
 import os
 import sys
-from importlib import import_module
+from importlib import import_module, metadata
+from typing import Annotated
 
 import typer
 
@@ -11,7 +12,7 @@ from colonnade_common.errors import ColonnadeError, explained
 
 _COMMANDS = {
     "Trials on one machine": ("demo", "split", "run", "compare", "leakage", "provision"),
-    "Real sites": ("server", "client", "helper", "predict", "check"),
+    "Real sites": ("server", "client", "helper", "predict", "report", "check"),
 }
 
 app = typer.Typer(
@@ -26,6 +27,21 @@ for panel, names in _COMMANDS.items():
     for name in names:
         app.command(rich_help_panel=panel)(getattr(import_module(f"colonnade.commands.{name}"), name))
 app.add_typer(keys.app, name="keys", rich_help_panel="Real sites")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"colonnade {metadata.version('colonnade')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

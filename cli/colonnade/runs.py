@@ -14,7 +14,7 @@ from colonnade_common.config.network import SERVER
 from colonnade_common.data.tables.cells import trim
 from colonnade_common.errors import DataError
 from colonnade_common.link.transcript import replay
-from colonnade_common.storage.folders import PREDICTIONS, SUMMARY
+from colonnade_common.storage.folders import PREDICTIONS, REPORT, SUMMARY
 
 TRANSCRIPTS = ".transcripts"  # no party can have this name
 
@@ -41,7 +41,7 @@ class Run:
 
     @property
     def report(self) -> Path:
-        return server_folder(self.folder) / "report.html"
+        return server_folder(self.folder) / REPORT
 
     def received(self, receiver: str, sender: str) -> list[Message]:
         """Return the messages that one party got from another, in a trial with `record=True`."""

@@ -6,8 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from google.protobuf.message import Message
+
 from colonnade_client.site.entry import JobEntry
 from colonnade_client.site.site import Site
+from colonnade_client.site.watch import TrafficLimit
 from colonnade_client.stages.align import align
 from colonnade_common.alignment.ids import nothing_shared, report_shared
 from colonnade_common.alignment.key_check import answer_key_check
@@ -18,7 +21,7 @@ from colonnade_common.config.request import Request
 from colonnade_common.data.scoring import read_to_score
 from colonnade_common.data.signals import SignalProfile, Signals, open_signals
 from colonnade_common.data.tables import Table, read_table
-from colonnade_common.errors import ConfigError, DataError, PeerError
+from colonnade_common.errors import ConfigError, DataError, LinkLostError, PeerError
 from colonnade_common.interruption import in_thread
 from colonnade_common.link.link import Link
 from colonnade_common.link.peers import dialler
@@ -30,7 +33,7 @@ from colonnade_common.shares.masks import SEED_BYTES, Masks
 from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_json
 from colonnade_common.storage.state import State
-from colonnade_common.wire.job_pb2 import Accept, Checkpoint, Offer, Phase
+from colonnade_common.wire.job_pb2 import Accept, Checkpoint, Done, Offer, Phase
 from colonnade_common.wire.session_pb2 import MaskSeed
 
 log = logging.getLogger(__name__)
@@ -51,6 +54,7 @@ class Attempt:
         self.masks: Masks | None = None
         self._helper: Link | None = None
         self._section = f"clients.{site.name}"
+        link.on_message = TrafficLimit(self.settings.policy).count
 
     async def read_data(self) -> Table:
         data, signal = self.settings.data, self.settings.signal
@@ -89,6 +93,7 @@ class Attempt:
             self._helper = await while_linked(
                 calling.keep_dialling(seconds=seconds, session=self.offer.session), [self.link]
             )
+            self._helper.on_message = self.link.on_message
             self.entry.links.append(self._helper)
         self.entry.decide("accepted", request)
         self.entry.disclosures = Disclosures(request.openings, witness(self.config.network.transcripts, self.site.name))
@@ -123,11 +128,23 @@ class Attempt:
             await self.link.receive(Phase)
         return nothing_shared(table.ids)
 
-    def write_summary(self, request: Request, entries: Mapping[str, Any]) -> None:
+    async def finish(self, request: Request, entries: Mapping[str, Any], *, last_word: Message | None = None) -> None:
+        """Write the summary, and wait to hear that the job is done. The server does not wait for that to arrive."""
+        self._write_summary(request, entries, status=folders.UNCONFIRMED)
+        try:
+            if last_word:
+                await self.link.send(last_word)
+            await self.link.receive(Done)
+        except LinkLostError:
+            log.warning("This client's work is saved in %s, but the server has not confirmed its own.", self.folder)
+            raise
+        self._write_summary(request, entries, status="finished")
+
+    def _write_summary(self, request: Request, entries: Mapping[str, Any], *, status: str) -> None:
         summary = {
             "format": folders.SUMMARY_FORMAT,
             "job": self.offer.job,
-            "status": "finished",
+            "status": status,
             "model": request.model,
             "protection": request.protection,
             **entries,

@@ -13,9 +13,10 @@ from colonnade_client.jobs.score import predict
 from colonnade_client.jobs.train import train
 from colonnade_client.site.entry import JobEntry
 from colonnade_client.site.site import Site
+from colonnade_client.site.watch import until_expiry
 from colonnade_common.config.network import SERVER
 from colonnade_common.config.request import Request
-from colonnade_common.errors import ColonnadeError, LinkLostError
+from colonnade_common.errors import ColonnadeError, LinkLostError, explained
 from colonnade_common.link.dialler import Dialler, keep_dialling
 from colonnade_common.link.link import Link
 from colonnade_common.link.peers import dialler
@@ -37,10 +38,10 @@ async def serve(site: Site) -> None:
             complaint = ""
         except LinkLostError as interruption:
             log.warning("%s Dialling again.", interruption)
-        except ColonnadeError as error:
+        except (ColonnadeError, OSError) as error:
             # A client that is not on the roster hears so at every dial.
-            if str(error) != complaint:
-                log.warning("%s", complaint := str(error))
+            if (cause := str(explained(error))) != complaint:
+                log.warning("%s", complaint := cause)
             await asyncio.sleep(config.network.redial_seconds)
         except Exception:
             log.exception("The job failed unexpectedly.")
@@ -96,7 +97,8 @@ async def serve_offer(site: Site, asked_by: str, link: Link, offer: Offer) -> No
         request = _request_in(offer, link)
         # The file may have changed while this client waited.
         attempt = Attempt(site, site.read_config(), link, offer, entry)
-        await (train if request.kind == "train" else predict)(attempt, request)
+        job = train if request.kind == "train" else predict
+        await until_expiry(job(attempt, request), site, attempt.settings.policy)
     except BaseException as error:
         failure = error
         raise

@@ -30,12 +30,13 @@ def client(
         raise ConfigError(f"{file.name} describes no client. Add a table such as [clients.lab].")
     if name is None or name not in names:
         raise ConfigError(f"{file.name} describes the clients {', '.join(names)}. Choose one of them with --name.")
-    out.mkdir(parents=True, exist_ok=True)
     prepare_process(name, insecure=insecure)
 
     from colonnade_client.service import serve, serve_once
     from colonnade_client.site.ledger import LEDGER, Ledger
     from colonnade_client.site.site import Site
+    from colonnade_common.storage.files import close_to_others
+    from colonnade_common.storage.locks import locked_folder
 
     site = Site(
         name=name,
@@ -44,4 +45,11 @@ def client(
         job_folder=lambda job: out / "jobs" / job,
         ledger=Ledger(out / LEDGER),
     )
-    play(name, serve_once(site) if once else serve(site))
+
+    async def role() -> None:
+        with locked_folder(out, rival="another client"):
+            for kept in "jobs", LEDGER:  # the first release left them open
+                close_to_others(out / kept)
+            await (serve_once(site) if once else serve(site))
+
+    play(name, role())

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from colonnade.report.records import read_predictions, read_record
 from colonnade_common.storage.files import write_atomically
+from colonnade_common.storage.folders import REPORT
 
 
 def write_report(server_folder: Path) -> Path:
@@ -15,6 +16,6 @@ def write_report(server_folder: Path) -> Path:
     from colonnade.report.page import render
 
     record = read_record(server_folder)
-    path = server_folder / "report.html"
+    path = server_folder / REPORT
     write_atomically(path, render(record, read_predictions(server_folder, record)).encode())
     return path

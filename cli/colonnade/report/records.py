@@ -34,6 +34,8 @@ class Predictions:
 def read_record(folder: Path) -> Record:
     try:
         summary = json.loads((folder / "summary.json").read_bytes())
+        if "test" not in summary:
+            raise DataError(f"{folder} is not the server's folder of a training job. Name its --out folder.")
         return Record(summary, tomllib.loads((folder / "config.toml").read_text(encoding="utf-8")))
     except OSError as error:
         raise DataError(f"cannot read {error.filename}: {error.strerror}. Name the folder of a finished run.") from None

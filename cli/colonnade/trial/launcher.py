@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 import socket
 import sys
 import tempfile
@@ -25,6 +24,8 @@ from colonnade_common.config.network import HELPER, SERVER
 from colonnade_common.errors import ConfigError
 from colonnade_common.progress import NOTICE
 from colonnade_common.storage import folders
+from colonnade_common.storage.files import write_atomically
+from colonnade_common.storage.locks import locked_folder
 
 log = logging.getLogger(__name__)
 
@@ -74,11 +75,12 @@ class Trial:
         """
         folder = Path(out).absolute()
         recording = {"network.transcripts": folder / TRANSCRIPTS} if record else {}
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch, ExitStack() as held:
             federation = resolve(config, {**(settings or {}), **recording}, Path(scratch))
             for note in describe_idle(federation, settings or {}, trial=True):
                 log.warning("%s", note)
             parties = [SERVER, *federation.clients]
+            held.enter_context(locked_folder(folder))
             if (folder / folders.SUMMARY).exists():
                 folders.claim(folder)
             for party in parties:
@@ -130,7 +132,8 @@ class Trial:
             }
             self._launch(federation, {SERVER: {"model": folder / SERVER, "out": table}, **places}, 0, None)
             for client in needed:
-                shutil.copyfile(scratch / client / folders.SUMMARY, folders.scoring_summary(table, client))
+                summary = (scratch / client / folders.SUMMARY).read_bytes()
+                write_atomically(folders.scoring_summary(table, client), summary)
             return read_predictions(table)
 
     def _launch(

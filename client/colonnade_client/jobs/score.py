@@ -15,7 +15,6 @@ from colonnade_common.data.signals import Rows, SignalProfile
 from colonnade_common.errors import ConfigError
 from colonnade_common.storage import folders
 from colonnade_common.storage.models import load_part
-from colonnade_common.wire.job_pb2 import Done
 
 
 async def predict(attempt: Attempt, request: Request) -> None:
@@ -56,7 +55,6 @@ async def predict(attempt: Attempt, request: Request) -> None:
         features = await attempt.signals(table, fold.rows.test, known)
     features = await attempt.compute(partial(coder.transform, features)) if coder else features
     await method.score(attempt, request, part.state, fold, features)
-    await link.receive(Done)
     summary["notes"] += unmatched
     rows = {"aligned": len(shared), "table": len(table)}
-    attempt.write_summary(request, {"model_job": model_job, "rows": rows, **summary})
+    await attempt.finish(request, {"model_job": model_job, "rows": rows, **summary})

@@ -19,7 +19,7 @@ from colonnade_common.errors import DataError
 from colonnade_common.storage import folders
 from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.storage.models import ModelPart, save_part
-from colonnade_common.wire.job_pb2 import Done, Resume, Saved
+from colonnade_common.wire.job_pb2 import Resume, Saved
 
 
 async def train(attempt: Attempt, request: Request) -> None:
@@ -68,9 +68,7 @@ async def train(attempt: Attempt, request: Request) -> None:
 
     await attempt.enter("save")
     _save(training, trained, profile)
-    await link.send(Saved())
-    await link.receive(Done)
-    attempt.write_summary(request, summary)
+    await attempt.finish(request, summary, last_word=Saved())
     store.clear()
 
 

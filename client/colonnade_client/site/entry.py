@@ -6,7 +6,7 @@ from typing import Any
 from colonnade_client.site.ledger import Ledger
 from colonnade_common.config.network import HELPER, SERVER
 from colonnade_common.config.request import Request
-from colonnade_common.errors import ColonnadeError, LinkLostError, PolicyError
+from colonnade_common.errors import ColonnadeError, LinkLostError, PolicyError, explained
 from colonnade_common.link.link import Link
 from colonnade_common.link.traffic import summarise
 from colonnade_common.shares.disclosure import Disclosures, in_words
@@ -47,7 +47,7 @@ class JobEntry:
             "end",
             job=self._offer.job,
             status=status,
-            reason=str(error) if isinstance(error, ColonnadeError) else None,
+            reason=str(explained(error)) if isinstance(error, ColonnadeError | OSError) else None,
             rows=self.rows,
             train_rows=self.train_rows,
             scored_rows=self.scored_rows,

@@ -3,7 +3,10 @@
 import datetime
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
+
+from colonnade_common.storage.files import FILE_MODE, make_folder, naming
 
 FORMAT = 1
 LEDGER = "ledger.jsonl"
@@ -14,11 +17,21 @@ class Ledger:
         self.path = path
 
     def append(self, event: str, *, job: str, **details: object) -> None:
-        """Return once the entry is on disk."""
+        """Return once the entry is on disk, on a line of its own."""
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-        line = json.dumps({"format": FORMAT, "time": now, "job": job, "event": event, **details})
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("a", encoding="utf-8") as file:
-            file.write(line + "\n")
-            file.flush()
-            os.fsync(file.fileno())
+        line = f"{json.dumps({'format': FORMAT, 'time': now, 'job': job, 'event': event, **details})}\n".encode()
+        make_folder(self.path.parent)
+        descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_APPEND, FILE_MODE)
+        with naming(self.path), open(descriptor, "r+b", buffering=0) as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(size - 1, 0))
+            if file.read(1) not in (b"", b"\n"):  # torn by a crash, or where it could not be taken back
+                line = b"\n" + line
+            try:
+                while line:
+                    line = line[file.write(line) :]
+            except OSError:
+                with suppress(OSError):  # `chattr +a` forbids it
+                    file.truncate(size)
+                raise
+            os.fsync(descriptor)

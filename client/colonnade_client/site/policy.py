@@ -62,6 +62,14 @@ def check_forecast(policy: Policy, forecast: Forecast) -> None:
             )
 
 
+def check_traffic(policy: Policy, size: int) -> None:
+    if size > 1e9 * policy.max_traffic_gb:
+        raise PolicyError(
+            f"stopped the job, which has reached {size_in_words(size)} on its links: its policy's max_traffic_gb is "
+            f"{policy.max_traffic_gb:g}. Make the model smaller, or ask its site to raise that."
+        )
+
+
 def check_training_rows(policy: Policy, rows: int) -> None:
     if rows < policy.min_rows:
         raise PolicyError(f"refuses to train on {rows:,} rows: its policy's min_rows is {policy.min_rows:,}.")

@@ -26,8 +26,12 @@ class Policy(Settings):
         2, gt=0, description="Refuse a job that is forecast to need more memory here, beyond the table's own."
     )
     max_disk_gb: float = Field(50, ge=0, description="Refuse a job that is forecast to need more disk here.")
-    max_traffic_gb: float = Field(500, gt=0, description="Refuse a job that is forecast to send and receive more.")
-    expires: datetime.date | None = Field(None, description="The last day (UTC) on which this site serves any job.")
+    max_traffic_gb: float = Field(
+        500, gt=0, description="Refuse a job that is forecast to send and receive more, and stop one that does."
+    )
+    expires: datetime.date | None = Field(
+        None, description="The last day (UTC) on which this site serves any job, even a running one."
+    )
     max_predict_rows: int | None = Field(
         None, ge=0, description="The most rows whose scores one job may open. Beyond it, test rows are only counted."
     )

@@ -23,6 +23,7 @@ from colonnade_common.models import SPECS
 from colonnade_common.privacy.warning import open_job_warning
 from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_json
+from colonnade_common.storage.locks import locked_file
 from colonnade_common.storage.models import ModelPart, load_part
 from colonnade_server.attempt import Attempt, Tally
 from colonnade_server.jobs import predictions
@@ -94,10 +95,15 @@ class Scorer:
 
 async def predict(service: Service, model_folder: Path, out: Path, *, wait: float = WAIT_SECONDS) -> None:
     """Score the rows of `predict_data`. Write every one of them to `out`, in order, and a summary beside it."""
+    require(service.config, "server.predict_data", "server.id")
+    with locked_file(out):
+        if out.exists():
+            raise ConfigError(f"{out} exists, and is never overwritten. Choose another --out.")
+        await _predict(service, model_folder, out, wait)
+
+
+async def _predict(service: Service, model_folder: Path, out: Path, wait: float) -> None:
     config = service.config
-    require(config, "server.predict_data", "server.id")
-    if out.exists():
-        raise ConfigError(f"{out} exists, and is never overwritten. Choose another --out.")
     scorer = Scorer(config, load_part(model_folder, party=SERVER), scratch=out.parent)
     columns = scorer.preparation.needed_columns
     table, read = await in_thread(read_to_score, config.server, scorer.part.state, columns, section=SERVER)

@@ -18,6 +18,7 @@ from colonnade_common.seeds import fresh_seed
 from colonnade_common.storage import folders
 from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.storage.files import write_json
+from colonnade_common.storage.locks import locked_folder
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Saved
 from colonnade_server.attempt import Attempt, Tally
@@ -57,11 +58,38 @@ async def train(
     """
     config = config or service.config
     check_plan(config)
-    folders.claim(folder)
+    with locked_folder(folder):
+        store = CheckpointStore(folder)
+        if resume and _only_its_end_is_missing(config, store):
+            log.info("The job in %s had finished.", folder)
+        else:
+            await _train(service, config, store, home=home, wait=wait, resume=resume, restart=restart)
+        store.clear()
+
+
+def _only_its_end_is_missing(config: Federation, store: CheckpointStore) -> bool:
+    """Return whether this same job was cut off between writing its summary and clearing its checkpoints."""
+    return (
+        folders.is_finished(store.folder.parent)
+        and "start" in store.latest()
+        and store.read("start", 1)["settings"] == fingerprint(config)
+    )
+
+
+async def _train(
+    service: Service,
+    config: Federation,
+    store: CheckpointStore,
+    *,
+    home: Path,
+    wait: float,
+    resume: bool,
+    restart: bool,
+) -> None:
+    folders.claim(folder := store.folder.parent)
     table = await in_thread(LabelledTable, config)
     method_for(config.spec, config.protection)
     await service.listen()
-    store = CheckpointStore(folder)
     beginning = _beginning(config, store, resume=resume, restart=restart)
     request = training_request(config, next(iter(config.clients)))
     if config.protection == "open":
@@ -73,7 +101,6 @@ async def train(
     job = _Job(config, beginning["job"], beginning["seed"], folder, home, table)
     tally = Tally(config, request.openings)
     await retry(job.run, service=service, groups=config.groups(), tally=tally, wait=wait, progress=store.latest)
-    store.clear()
 
 
 def _beginning(config: Federation, store: CheckpointStore, *, resume: bool, restart: bool) -> State:
