@@ -34,10 +34,13 @@ class Gate:
             return self._outcome
 
     def cut(self):
-        """Drop the newest connection."""
+        """Drop the newest connection, and return whether it was up."""
+        was_up = False
         for end in self._ends:
             with suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
+                was_up = True
+        return was_up
 
     def _advance(self):
         with self._turn:
