@@ -36,7 +36,7 @@ JOBS = {
 VICTIMS = {
     "linear": ["lab", "bank", "helper", "server"],
     "trees": ["lab", "helper", "server"],
-    "splitnn": ["lab", "server"],
+    "splitnn": ["lab", "helper", "server"],
     "open": ["lab", "helper", "server"],
 }
 

@@ -1,10 +1,15 @@
 import datetime
 
+import psutil
 import pytest
 
+from colonnade_client.site.policy import check_forecast
+from colonnade_common.config.policy import Policy
 from colonnade_common.errors import ConfigError, PolicyError
 from colonnade_common.models import SPECS
-from deployment.sites import CLIENTS, ROWS, UNSHARED, assert_same_scores, received
+from colonnade_common.models.plan import Forecast
+from colonnade_common.storage.checkpoints import CheckpointStore
+from deployment.sites import CLIENTS, ROWS, UNSHARED, assert_same_scores, received, scores, wait_until
 from support import QUICK
 
 TRAINING_ROWS = ROWS * 4 // 5
@@ -39,6 +44,66 @@ def test_a_site_refuses_what_its_policy_forbids_until_it_changes_its_own_file(ru
 
     running.edit("lab", {f"clients.lab.policy.{rule}": allowing})
     assert running.train(tmp_path / "allowed", job)["status"] == "finished"
+
+
+def test_a_large_test_fraction_gets_around_neither_limit_on_rows(running, tmp_path):
+    running.edit("lab", {"clients.lab.policy": {"min_rows": 500, "max_predict_rows": 10}})
+    with pytest.raises(PolicyError, match=r"^lab: refuses to train on 60 rows"):
+        running.train(tmp_path / "refused", {"job.test_fraction": 0.9})
+    result = running.train(tmp_path / "counted", {**LINEAR, "job.test_fraction": 0.1})
+    end = running.settled_ledger("lab")[-1]
+    assert (end["rows"], end["train_rows"], end["scored_rows"]) == (ROWS, ROWS * 9 // 10, 0)
+    assert scores(tmp_path / "counted").is_empty() and result["test"]["auc"] > 0.8
+
+
+@pytest.mark.parametrize("job", [{}, {**OPEN, "splitnn.pipeline": 64, "splitnn.batch_size": 8}])
+def test_the_default_policy_refuses_an_encoder_that_would_take_gigabytes(running, tmp_path, job):
+    job = {**job, "clients.lab.encoder": {"kind": "mlp", "layers": [2048] * 7 + [8]}}
+    with pytest.raises(PolicyError, match=r"^lab: .* max_memory_gb"):
+        running.allow_open().train(tmp_path, job)
+
+
+def test_a_forecast_beyond_the_limit_on_disk_is_refused():
+    check_forecast(Policy(max_disk_gb=3), forecast := Forecast(memory=0, traffic=0, disk=3 * 10**9))
+    with pytest.raises(PolicyError, match="max_disk_gb is 2"):
+        check_forecast(Policy(max_disk_gb=2), forecast)
+
+
+def test_a_job_whose_every_forecast_is_within_the_limit_is_stopped_when_their_sum_is_not(running, tmp_path):
+    job = {"splitnn.epochs": 1, "select.keep": 12, "select.eliminate": False}
+    running.train(tmp_path / "measured", job)
+    whole = running.settled_ledger("lab")[-1]
+    limit = 0.9 * (whole["bytes_sent"] + whole["bytes_received"])
+    running.edit("lab", {"clients.lab.policy.max_traffic_gb": limit / 1e9})
+    with pytest.raises(PolicyError, match=r"^lab: stopped the job, .* max_traffic_gb"):
+        running.train(tmp_path / "stopped", job)
+    assert running.settled_ledger("lab")[-1]["status"] == "refused" and not (tmp_path / "stopped" / "model").exists()
+
+
+def test_a_policy_that_expires_stops_the_job_that_is_running(running, tmp_path):
+    server = running.start_server(tmp_path, {"splitnn.epochs": 10_000, "job.checkpoint_seconds": 0})
+    wait_until(lambda: "train" in CheckpointStore(tmp_path).latest(), lambda: server.log)
+    running.edit("lab", {"clients.lab.policy.expires": YESTERDAY})
+    assert server.wait() == 4 and f"its policy expired on {YESTERDAY}" in server.log
+    assert running.settled_ledger("lab")[-1]["status"] == "refused"
+
+
+@pytest.mark.slow
+def test_a_client_stops_computing_when_its_job_is_stopped_and_serves_the_next(running, tmp_path):
+    lab = psutil.Process(running.processes["lab"].popen.pid)
+
+    def is_busy():
+        return lab.cpu_percent(interval=0.5) > 5
+
+    running.edit("lab", {"network.transcripts": str(heard := tmp_path / "heard"), "network.redial_seconds": 2})
+    step = '--set=clients.lab.prepare=[{step = "autoencoder", steps = 1000000}]'
+    server = running.start("server", "--out", tmp_path / "stopped", step)
+    wait_until(lambda: heard.exists() and received(heard, "lab", "server", "Split"), lambda: server.log)
+    wait_until(is_busy)
+    server.popen.terminate()
+    assert server.wait() == 143
+    assert running.train(tmp_path / "next")["attempts"] == 1
+    wait_until(lambda: not is_busy())
 
 
 def test_a_refusal_ends_the_servers_command_with_status_4(running, tmp_path):

@@ -4,6 +4,8 @@ import re
 import subprocess
 import sys
 import time
+import tomllib
+from pathlib import Path
 
 import psutil
 import pytest
@@ -116,3 +118,8 @@ def test_help_and_the_helper_load_neither_torch_nor_the_table_reader():
     shown = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert "demo" in shown
     assert shown.endswith("set()\n")
+
+
+def test_version_is_the_projects():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert subprocess.check_output([*COLONNADE, "--version"], text=True) == f"colonnade {project['version']}\n"
