@@ -4,7 +4,7 @@
     colonnade run ecg/federation.toml --out ecg-run
 
 The server holds the five diagnostic superclasses, one client the limb leads and one the chest leads.
-The signals stay where they are.
+The signals stay where they are. The job needs the extra `signals`, and any method but kernels needs `torch` too.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Train on data frames, read the results, and score new rows: `python examples/python_api.py OUT`.
 
-The same calls work in a notebook. Every party runs as a process of its own on this machine.
+It needs pandas. The same calls work in a notebook. Every party runs as a process of its own on this machine.
 """
 
 import sys
