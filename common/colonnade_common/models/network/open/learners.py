@@ -67,7 +67,11 @@ class Learner:
 
 
 class _DenseLearner(Learner):
-    """Linear layers and ReLUs on the processor, in NumPy: autograd's bookkeeping costs more than their arithmetic."""
+    """Linear layers and ReLUs on the processor, in NumPy.
+
+    `Learner` does the same, and GPUs and the DDSAE need it. But autograd's bookkeeping costs more than these layers'
+    arithmetic: with it alone, the job of `benchmarks.steps` takes about 40% more processor time.
+    """
 
     def __init__(self, network: nn.Module, layers: nn.Sequential, settings: SharedTraining) -> None:
         super().__init__(network, settings, "cpu")
