@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from colonnade_common.config.federation import MAX_CLIENTS
 from colonnade_common.config.network import HELPER, SERVER, is_party_name
-from colonnade_common.errors import PeerError
+from colonnade_common.errors import LinkLostError, PeerError
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.listener import Caller
 from colonnade_common.link.watching import while_linked
@@ -38,10 +38,14 @@ class Session:
         if name not in self._members:
             raise PeerError(f"refused {name}, which is not on this job's roster.")
         link = await caller.welcome(self._members[name].certificate_name)
-        if self._joined.setdefault(name, link) is not link:
-            raise PeerError(f"refused {name}, which has joined this job already.")
+        # A client dials again if its link dropped before the welcome reached it.
+        if self._complete.is_set():
+            raise LinkLostError(f"began this attempt on an earlier link from {name}.")
+        older, self._joined[name] = self._joined.get(name), link
         if len(self._joined) == len(self._members):
             self._complete.set()
+        if older:
+            await older.close(PeerError(f"took a newer link from {name}. Check that its site runs only one client."))
 
     async def run(self) -> None:
         try:

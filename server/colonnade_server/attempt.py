@@ -14,6 +14,7 @@ from colonnade_common.link.link import Link, gather
 from colonnade_common.link.peers import dialler
 from colonnade_common.link.traffic import Flow, summarise
 from colonnade_common.link.transcript import witness
+from colonnade_common.link.watching import while_linked
 from colonnade_common.shares.disclosure import Disclosures, Opening
 from colonnade_common.shares.masks import SEED_BYTES, Masks
 from colonnade_common.wire.job_pb2 import Accept, Offer, Phase
@@ -82,7 +83,8 @@ class Attempt:
             check.verify((answer := await link.receive(Accept)).key_answer, client=name)
             return answer
 
-        return await gather(ask(*client) for client in self.links.items())
+        # Clients join the helper's session before they answer, and would dial in vain for one that is gone.
+        return await while_linked(gather(ask(*client) for client in self.links.items()), filter(None, [self.helper]))
 
     async def enter(self, phase: str) -> None:
         self.tally.enter(phase)

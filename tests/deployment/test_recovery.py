@@ -10,8 +10,10 @@ import pytest
 
 from colonnade_common.errors import ConfigError, DataError, LinkLostError, PeerError
 from colonnade_common.link.link import Link
+from colonnade_common.link.peers import dialler
 from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.wire.job_pb2 import Done, Saved
+from colonnade_server.attempt import Attempt
 from colonnade_server.checkpoints import Checkpoints
 from deployment.sites import CLIENTS, assert_same_scores, received, summary, wait_until
 
@@ -82,6 +84,38 @@ def test_a_damaged_newest_checkpoint_costs_one_step(running, undisturbed, tmp_pa
     running.train(out, JOB, resume=True)
     assert received(tmp_path / "heard", "bank", "server", "Resume")[0].checkpoints["train"] == 1
     assert_same_scores(out, undisturbed)
+
+
+def before_the_first_offer(monkeypatch, fault):
+    offer, due = Attempt.offer, [fault]
+
+    async def offer_after_the_fault(attempt, *arguments):
+        if due:
+            await due.pop()(attempt)
+        return await offer(attempt, *arguments)
+
+    monkeypatch.setattr(Attempt, "offer", offer_after_the_fault)
+
+
+def test_a_job_outlives_a_helper_that_dies_before_the_clients_join_it(running, undisturbed, tmp_path, monkeypatch):
+    async def restart_helper(attempt):
+        running.processes["helper"].kill()
+        running.start("helper")
+
+    before_the_first_offer(monkeypatch, restart_helper)
+    assert running.train(tmp_path, JOB)["attempts"] == 2
+    assert_same_scores(tmp_path, undisturbed)
+
+
+def test_a_client_may_dial_the_helper_again_if_its_link_drops_as_it_joins(running, undisturbed, tmp_path, monkeypatch):
+    async def join_and_drop(attempt):
+        calling = dialler(running.config("lab"), running.keys("lab"), name="lab", peer="helper")
+        for _ in range(2):
+            await (await calling.dial(session=attempt._session)).close()
+
+    before_the_first_offer(monkeypatch, join_and_drop)
+    running.train(tmp_path, JOB)
+    assert_same_scores(tmp_path, undisturbed)
 
 
 def test_a_client_whose_last_message_is_lost_has_its_summary_and_its_model(running, tmp_path, monkeypatch):
