@@ -206,4 +206,6 @@ def assert_no_mask_was_reused(transcripts, *, masked):
     for stream in streams if masked else ():
         blocks = [block.data for block in received(transcripts, *stream)]
         words = np.frombuffer(b"".join(data[: len(data) // 8 * 8] for data in blocks), np.uint64)
+        if stream[0] == "lab":  # it gets the sums, and that of a published count is the count itself
+            words = words[words > ROWS]
         assert len(np.unique(words)) == len(words) > ROWS, stream
