@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import polars as pl
 import pytest
@@ -35,3 +38,20 @@ def test_points_match_only_once_both_sides_have_blinded_them():
 def test_bytes_that_are_no_point_are_refused(byte):
     with pytest.raises(ValueError, match="no point"):
         Blinder().blind_again(np.full((1, 32), byte, np.uint8))
+
+
+def test_every_blinded_point_is_on_the_curve_so_its_twist_tells_nothing_of_an_id():
+    prime = 2**255 - 19
+    points, _ = Blinder().blind(pl.Series(map(str, range(100))))
+    for u in (int.from_bytes(point.tobytes(), "little") for point in points):
+        assert pow(u**3 + 486662 * u**2 + u, (prime - 1) // 2, prime) == 1  # Euler's criterion for a square
+
+
+def test_blinding_needs_no_temporary_folder():
+    """Hardened machines mount it `noexec`, so a library that is unpacked there cannot load."""
+    program = (
+        "import tempfile; tempfile.tempdir = '/no/such/folder'\n"
+        "import polars, colonnade_common.alignment.blinding as blinding\n"
+        "blinding.Blinder().blind(polars.Series(['7']))"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)

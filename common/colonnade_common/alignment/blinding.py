@@ -1,15 +1,15 @@
-"""Diffie-Hellman blinding of IDs on ristretto255, by libsodium."""
+"""Diffie-Hellman blinding of IDs in the prime-order group of Curve25519, by libsodium."""
 
 import hashlib
 import os
+import secrets
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
 import polars as pl
-import rbcl
-from rbcl._sodium import lib_path
+from nacl import bindings as sodium
 
 from colonnade_common.alignment.ids import chunks, in_own_order
 from colonnade_common.arrays import Array, Indices
@@ -18,37 +18,34 @@ POINT_BYTES = 32
 _DOMAIN = b"colonnade.v1.alignment\0"
 _CHUNK = 1024
 
-# rbcl unpacks libsodium into a temporary file at every import, and leaves it there.
-with suppress(OSError):
-    os.unlink(lib_path)
-
 
 class Blinder:
     """A secret scalar from the operating system. Points are arrays of IDs × 32 bytes."""
 
     def __init__(self) -> None:
-        self._scalar: bytes = rbcl.crypto_core_ristretto255_scalar_random()
+        self._scalar = secrets.token_bytes(sodium.crypto_scalarmult_SCALARBYTES)
 
     def blind(self, ids: pl.Series) -> tuple[Array, Indices]:
         """Return the IDs' blinded points, and the row behind each."""
-
-        def point(identifier: bytes) -> bytes:
-            return self._times(rbcl.crypto_core_ristretto255_from_hash(hashlib.sha512(_DOMAIN + identifier).digest()))
-
         parts = (chunk[start : start + _CHUNK] for chunk in chunks(ids) for start in range(0, len(chunk), _CHUNK))
-        return in_own_order(ids, _on_all_cores(point, parts))
+        return in_own_order(ids, _on_all_cores(lambda identifier: self._times(_point_of(identifier)), parts))
 
     def blind_again(self, points: Array) -> Array:
-        """Raise ValueError for bytes that are no point of the group."""
+        """Raise ValueError for a point of small order, or bytes that X25519 never writes. Its twist is safe."""
         parts = (map(bytes, points[start : start + _CHUNK]) for start in range(0, len(points), _CHUNK))
-        try:
-            return _on_all_cores(self._times, parts)
-        except RuntimeError:
-            raise ValueError("bytes that are no point of the group") from None
+        if not (points[:, -1] >> 7).any():
+            with suppress(RuntimeError):
+                return _on_all_cores(self._times, parts)
+        raise ValueError("bytes that are no point of the group")
 
     def _times(self, point: bytes) -> bytes:
-        product: bytes = rbcl.crypto_scalarmult_ristretto255(self._scalar, point)
-        return product
+        return sodium.crypto_scalarmult(self._scalar, point)
+
+
+def _point_of(identifier: bytes) -> bytes:
+    """Elligator 2 lands in the group. A raw hash would fall on the curve or on its twist, which blinding keeps."""
+    edwards = sodium.crypto_core_ed25519_from_uniform(hashlib.sha256(_DOMAIN + identifier).digest())
+    return sodium.crypto_sign_ed25519_pk_to_curve25519(edwards)
 
 
 def _on_all_cores(function: Callable[[bytes], bytes], parts: Iterable[Iterable[bytes]]) -> Array:
