@@ -9,19 +9,18 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from cryptography import x509
-from cryptography.exceptions import InvalidSignature, InvalidTag, UnsupportedAlgorithm
+from cryptography.exceptions import InvalidSignature, InvalidTag
 from cryptography.hazmat.primitives import hashes, hpke, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
-from cryptography.x509.verification import PolicyBuilder, Store, VerificationError
 from safetensors import SafetensorError
 
-from colonnade_common.certificates import Credentials, names_in
+from colonnade_common.certificates import USABLE_KEYS, Credentials, is_usable
 from colonnade_common.config.network import is_party_name
-from colonnade_common.errors import ConfigError, PeerError, PolicyError
+from colonnade_common.errors import PeerError, PolicyError
 from colonnade_common.link.link import Link
 from colonnade_common.storage.state import State, from_bytes, to_bytes
+from colonnade_common.trust import UntrustedError, certified
 from colonnade_common.wire.relay_pb2 import HandOver, Parcel, RelayKey, RelayKeys
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
@@ -57,7 +56,7 @@ class Relay:
         relay = cls(link, name=name, job=job, credentials=credentials)
         own = RelayKey(
             name=name,
-            certificate_chain=credentials.chain,
+            certificate_chain=credentials.public_chain,
             public_key=relay._private_key.public_key().public_bytes_raw(),
         )
         own.signature = _sign(relay._signer, relay._key_statement(own))
@@ -138,27 +137,18 @@ class Relay:
 def _certified_key(key: RelayKey, certificate_name: str, authority: bytes) -> _Verifier:
     """Return the public key in a member's certificate, if the authority issued that for `certificate_name`."""
     refusal = f"refuses {key.name} as a member of its relay group: its certificate"
-    verifier = PolicyBuilder().store(Store(x509.load_pem_x509_certificates(authority))).build_client_verifier()
     try:
-        certificate, *intermediates = x509.load_pem_x509_certificates(key.certificate_chain)
-        verifier.verify(certificate, intermediates)
-        names, public_key = names_in(key.certificate_chain), certificate.public_key()
-    except (ValueError, VerificationError, UnsupportedAlgorithm, x509.InvalidVersion) as error:
-        message = f"{refusal} has expired, or is not a client certificate from a trusted authority. Request a new one."
-        raise PeerError(f"{message} ({error})", public=message) from None
-    if certificate_name.lower() not in names:
-        raise PeerError(f"{refusal} is not for {certificate_name}. Check certificate_name under [clients.{key.name}].")
-    if not isinstance(public_key, _Verifier):
-        raise PeerError(f"{refusal} holds neither an elliptic-curve (ECDSA) nor an RSA key. Request a new one.")
+        certificate = certified(key.certificate_chain, name=certificate_name, purpose="clientAuth", authority=authority)
+    except UntrustedError as fault:
+        raise PeerError(f"{refusal} {fault}. Check it, and certificate_name under [clients.{key.name}].") from None
+    if not isinstance(public_key := certificate.public_key(), _Verifier) or not is_usable(public_key):
+        raise PeerError(f"{refusal} holds a weak or unusual key. It needs {USABLE_KEYS}.")
     return public_key
 
 
 def _signer_of(credentials: Credentials) -> _Signer:
     key = serialization.load_pem_private_key(credentials.key, password=None)
-    if not isinstance(key, _Signer):
-        raise ConfigError(
-            "A relay member needs an ECDSA or RSA key under [tls]. Make one with `colonnade keys request`."
-        )
+    assert isinstance(key, _Signer)  # or the credentials would not have loaded
     return key
 
 

@@ -1,8 +1,10 @@
 """Keys and certificates. A party's name and role are a DNS name in its certificate."""
 
 import datetime
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -15,7 +17,9 @@ from colonnade_common.config.network import TlsSettings
 from colonnade_common.errors import ConfigError
 
 USABLE_KEYS = "P-256, P-384, or RSA of 2,048 bits or more"
+Purpose = Literal["serverAuth", "clientAuth"]
 
+_PURPOSES = {"serverAuth": ExtendedKeyUsageOID.SERVER_AUTH, "clientAuth": ExtendedKeyUsageOID.CLIENT_AUTH}
 _CLOCK_SKEW = datetime.timedelta(hours=1)
 
 
@@ -30,6 +34,11 @@ class Credentials:
     @property
     def certificate(self) -> x509.Certificate:
         return x509.load_pem_x509_certificate(self.chain)
+
+    @property
+    def public_chain(self) -> bytes:
+        """What peers may see of `chain`, whose file may hold the private key too."""
+        return b"".join(map(certificate_pem, x509.load_pem_x509_certificates(self.chain)))
 
     @classmethod
     def load(cls, tls: TlsSettings) -> "Credentials":
@@ -77,12 +86,11 @@ class Authority:
         return cls(certificate, key)
 
     def sign(self, public_key: CertificatePublicKeyTypes, certificate_name: str, *, days: float) -> x509.Certificate:
-        purposes = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
         return (
             _builder(_subject(certificate_name), self.certificate.subject, public_key, days)
             .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
             .add_extension(_key_usage(signs_certificates=False), critical=True)
-            .add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
+            .add_extension(x509.ExtendedKeyUsage(_PURPOSES.values()), critical=False)
             .add_extension(x509.SubjectAlternativeName([x509.DNSName(certificate_name)]), critical=False)
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key()), critical=False)
             .sign(self.key, hashes.SHA256())
@@ -127,6 +135,12 @@ def names_in(pem: bytes) -> frozenset[str]:
     except x509.ExtensionNotFound:
         return frozenset()
     return frozenset(name.lower() for name in names.value.get_values_for_type(x509.DNSName))
+
+
+def allows(certificate: x509.Certificate, purpose: Purpose) -> bool:
+    with suppress(x509.ExtensionNotFound):  # then any purpose is allowed
+        return _PURPOSES[purpose] in certificate.extensions.get_extension_for_class(x509.ExtendedKeyUsage).value
+    return True
 
 
 def _kind_of(key: PublicKeyTypes) -> str:

@@ -8,8 +8,9 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from colonnade_common.certificates import Authority, Credentials
 from colonnade_common.config.network import NetworkSettings
 from colonnade_common.errors import ConfigError, LinkLostError, PeerError
-from colonnade_common.link.transport import SERVICE
+from colonnade_common.link.transport import IDENTIFY, SERVICE
 from colonnade_common.wire.link_pb2 import Abort, Hello
+from institutions import FORMS, Institution
 
 
 def stranger(wire, certificate_name):
@@ -117,7 +118,7 @@ async def test_a_pin_refuses_a_helper_that_shows_the_pinned_certificate_without_
     genuine = wire.keys("helper")
 
     class Boastful(Credentials):
-        certificate = genuine.certificate
+        public_chain = genuine.chain
 
     await wire.listen(credentials=Boastful(**vars(wire.keys("helper"))))
     dialler = wire.dialler(fingerprint=fingerprint(genuine))
@@ -130,3 +131,48 @@ async def test_a_pin_refuses_a_helper_that_shows_the_pinned_certificate_without_
 def test_a_pin_is_not_dropped_silently_without_tls(wire):
     with pytest.raises(ConfigError, match="without TLS"):
         wire.dialler(credentials=None, fingerprint="ab" * 32)
+
+
+NAME = "helper.example.test"
+INEXACT = {"a wildcard": "subjectAltName=DNS:*.example.test", "a common name": "basicConstraints=CA:false"}
+
+
+@pytest.mark.parametrize("form", FORMS)
+async def test_an_institutions_certificates_open_a_link(wire, tmp_path, form):
+    office = Institution(tmp_path, **FORMS[form])
+    await wire.listen(credentials=office.issue(NAME))
+    await wire.pair(certificate_name=NAME, credentials=office.issue("lab.client.colonnade"))
+
+
+@pytest.mark.parametrize("form", INEXACT)
+@pytest.mark.parametrize(
+    ("claim", "complaint"),
+    [("its own", "a wildcard or a common name does not count"), ("the genuine", "not the one it named")],
+)
+async def test_only_the_exact_name_proves_a_listeners_role(wire, tmp_path, form, claim, complaint):
+    office = Institution(tmp_path)
+    inexact = office.issue(NAME, INEXACT[form])
+
+    class Claiming(Credentials):
+        public_chain = (inexact if claim == "its own" else office.issue(NAME)).chain
+
+    await wire.listen(credentials=Claiming(**vars(inexact)))
+    with pytest.raises(PeerError, match=complaint):
+        await wire.dialler(certificate_name=NAME, credentials=office.issue("lab.client.colonnade")).dial()
+    assert wire.admitted.empty()
+
+
+async def test_a_listener_cannot_name_a_certificate_of_its_own_making(wire):
+    class Claiming(Credentials):
+        public_chain = stranger(wire, "helper.colonnade").chain
+
+    await wire.listen(credentials=Claiming(**vars(wire.keys("helper"))))
+    with pytest.raises(PeerError, match="not from the authority"):
+        await wire.dialler().identify()
+
+
+async def test_a_key_in_the_certificates_file_stays_at_the_listener(wire):
+    keys = wire.keys("helper")
+    await wire.listen(credentials=replace(keys, chain=keys.chain + keys.key))
+    answer = await (await wire.channel()).unary_unary(f"/{SERVICE}/{IDENTIFY}")(b"")
+    assert keys.chain in answer and b"PRIVATE" not in answer

@@ -16,6 +16,7 @@ from colonnade_common.errors import PeerError, PolicyError
 from colonnade_common.link.dialler import Dialler
 from colonnade_common.link.listener import listen
 from colonnade_common.wire.relay_pb2 import Parcel, RelayKey, RelayKeys
+from institutions import FORMS, Institution
 
 AUTHORITY = Authority.create(days=1)
 NAMES = {name: f"{name}.client.colonnade" for name in "abc"}
@@ -127,12 +128,12 @@ STRANGER = replace(Authority.create(days=1).issue(NAMES["c"], days=1), authority
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ({"credentials": {"c": STRANGER}}, "not a client certificate from a trusted authority"),
+        ({"credentials": {"c": STRANGER}}, "is not from the authority"),
         ({"credentials": {"c": AUTHORITY.issue(NAMES["c"], days=-1)}}, "has expired"),
         ({"credentials": {"c": AUTHORITY.issue("server.colonnade", days=1)}}, "is not for c.client.colonnade"),
         ({"jobs": {"c": "another"}}, "c did not sign for this job"),
         ({"edit": lambda keys: [*keys[:2], changed(keys[2], public_key=OTHER_KEY)]}, "c did not sign"),
-        ({"edit": lambda keys: [*keys[:2], changed(keys[2], certificate_chain=b"x")]}, "trusted authority"),
+        ({"edit": lambda keys: [*keys[:2], changed(keys[2], certificate_chain=b"x")]}, "malformed"),
         ({"edit": lambda keys: keys[1:]}, "each member once"),
         ({"edit": lambda keys: [*keys, keys[1]]}, "each member once"),
     ],
@@ -141,3 +142,34 @@ def test_a_key_counts_only_under_its_members_certificate_and_for_this_job(fault,
     refusal = group(**fault)[0]
     assert isinstance(refusal, PeerError)
     assert message in refusal.public
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_group_accepts_the_certificates_that_tls_accepts(tmp_path, form):
+    office = Institution(tmp_path, **FORMS[form])
+    a, b, _ = group(credentials={member: office.issue(name) for member, name in NAMES.items()})
+    np.testing.assert_equal(b.open(a.seal("b", STATE)), STATE)
+
+
+@pytest.mark.parametrize(
+    ("authority", "leaf", "message"),
+    [
+        ({"intermediate": "basicConstraints=CA:false"}, {}, "invalid CA certificate"),
+        ({"root": "basicConstraints=CA:true\nnameConstraints=permitted;DNS:example.test"}, {}, "permitted subtree"),
+        ({"intermediate": "basicConstraints=CA:true\nextendedKeyUsage=serverAuth"}, {}, "key usage clientAuth"),
+        ({}, {"extensions": f"subjectAltName=DNS:{NAMES['c']}\nextendedKeyUsage=serverAuth"}, "key usage clientAuth"),
+        ({}, {"extensions": "subjectAltName=DNS:*.client.colonnade"}, "is not for c.client.colonnade"),
+        ({"key": "rsa:2048"}, {"options": "-md5"}, "MD5"),
+    ],
+)
+def test_a_group_refuses_the_certificates_that_a_listener_refuses(tmp_path, authority, leaf, message):
+    theirs = Institution(tmp_path, **authority).issue(NAMES["c"], **leaf)
+    trusting = replace(CREDENTIALS["a"], authority=CREDENTIALS["a"].authority + theirs.authority)
+    refusal = group(credentials={"a": trusting, "c": theirs})[0]
+    assert isinstance(refusal, PeerError) and message in refusal.public
+
+
+def test_a_key_in_the_certificates_file_stays_at_its_member():
+    sent, own = [], CREDENTIALS["a"]
+    group(credentials={"a": replace(own, chain=own.chain + own.key)}, edit=lambda keys: sent.extend(keys) or keys)
+    assert sent[0].certificate_chain == own.chain

@@ -3,15 +3,13 @@
 import datetime
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import pairwise
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
-from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from colonnade.checks.findings import Finding
-from colonnade_common.certificates import Credentials, fingerprint_of, names_in
+from colonnade_common.certificates import Credentials, Purpose, allows, fingerprint_of, names_in
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.network import HELPER, SERVER
 
@@ -53,19 +51,16 @@ def check_validity(certificate: x509.Certificate, whose: str) -> Iterator[Findin
 
 
 def _check_purposes(config: Federation, party: str, certificate: x509.Certificate) -> Iterator[Finding]:
-    needs = {}
-    if party in (SERVER, HELPER):
-        needs["serverAuth"] = ExtendedKeyUsageOID.SERVER_AUTH
-    if party != HELPER and (party != SERVER or config.helper_address):
-        needs["clientAuth"] = ExtendedKeyUsageOID.CLIENT_AUTH
-    with suppress(x509.ExtensionNotFound):  # then any purpose is allowed
-        allowed = certificate.extensions.get_extension_for_class(x509.ExtendedKeyUsage).value
-        if lacking := [name for name, purpose in needs.items() if purpose not in allowed]:
-            yield Finding(
-                "fault",
-                f"{config.tls.certificate} lacks the extended key usage {' and '.join(lacking)}. "
-                "Ask its authority for one that has it.",
-            )
+    needs: dict[Purpose, bool] = {
+        "serverAuth": party in (SERVER, HELPER),
+        "clientAuth": party != HELPER and (party != SERVER or config.helper_address is not None),
+    }
+    if lacking := [purpose for purpose, needed in needs.items() if needed and not allows(certificate, purpose)]:
+        yield Finding(
+            "fault",
+            f"{config.tls.certificate} lacks the extended key usage {' and '.join(lacking)}. "
+            "Ask its authority for one that has it.",
+        )
 
 
 def _check_chain(config: Federation, credentials: Credentials) -> Iterator[Finding]:

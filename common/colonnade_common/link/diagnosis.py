@@ -12,8 +12,8 @@ class NotListeningError(LinkLostError):
     """The way is clear, but the peer is not running. For a server between jobs, that is no fault."""
 
 
-def failed_dial(details: str, *, peer: str, address: str, certificate_name: str | None, pinned: bool) -> LinkLostError:
-    """`certificate_name` is None without TLS."""
+def failed_dial(details: str, *, peer: str, address: str, certificate_name: str | None, trusted: str) -> LinkLostError:
+    """`certificate_name` is None without TLS. `trusted` says what the peer's certificate had to be."""
     details, kind = details.lower(), LinkLostError
     proxy = proxy_for(address) and f"the proxy {first_hop(address)} (from HTTPS_PROXY or https_proxy)"
     if status := re.search(r"proxy returned response code (\d+)", details):
@@ -30,7 +30,6 @@ def failed_dial(details: str, *, peer: str, address: str, certificate_name: str 
     elif "hostname verification" in details or "peer name" in details:
         cause = f"its certificate is not for {certificate_name}"
     elif "certificate_verify_failed" in details:
-        trusted = "the pinned one" if pinned else "from the authority under [tls]"
         cause = f"its certificate has expired, or is not {trusted}"
     elif any(sign in details for sign in _SIGNS_OF_SILENCE):
         cause = f"there is no answer{f' through {proxy}' if proxy else ''}; check the address and firewalls"

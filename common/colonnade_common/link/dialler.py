@@ -19,6 +19,7 @@ from colonnade_common.link.link import PROTOCOL_VERSION, Link
 from colonnade_common.link.proxies import first_hop
 from colonnade_common.link.traffic import Meter
 from colonnade_common.link.transport import IDENTIFY, METHOD, SERVICE, open_channel
+from colonnade_common.trust import UntrustedError, certified
 from colonnade_common.wire.link_pb2 import Hello, Identity, Inquiry, Welcome
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ _QUIET_SECONDS = 3.0  # parties that start together find each other sooner than 
 
 
 class Dialler:
-    """Dials one peer as `name`, and accepts it only if its certificate holds `certificate_name`.
+    """Dials one peer as `name`, and accepts it only if its certificate holds exactly `certificate_name`.
 
     With a `fingerprint`, that one certificate is accepted and no other, whoever signed it.
     """
@@ -58,9 +59,10 @@ class Dialler:
     async def dial(self, *, session: str = "") -> Link:
         """Dial once. Raise LinkLostError if the peer cannot be reached, and PeerError if it refuses."""
         credentials = self.credentials
-        if self.fingerprint and credentials and (pinned := await self.identify()):
-            # As the only trust anchor, the pinned certificate binds the very connection that carries the link.
-            credentials = replace(credentials, authority=certificate_pem(pinned))
+        if credentials and (certificate := await self.identify()):
+            # gRPC would take a wildcard or a common name too, and hides what it took. As the only trust anchor,
+            # the certificate that was checked binds the very connection that carries the link.
+            credentials = replace(credentials, authority=certificate_pem(certificate))
         older = sockets.local_ends()
         channel = self._channel(credentials)
         call: grpc.aio.StreamStreamCall[bytes, bytes] = channel.stream_stream(f"/{SERVICE}/{METHOD}")()
@@ -78,7 +80,7 @@ class Dialler:
         except BaseException as error:
             await channel.close()
             if isinstance(error, grpc.aio.AioRpcError):
-                raise self._unreachable(error) from None
+                raise self._unreachable(error, "the pinned one" if self.fingerprint else "the one it named") from None
             raise
         meter = Meter(sockets.dialled_to(host_and_port(first_hop(self.address))[1], older=older))
         link = Link(call, local=self.name, peer=self.peer, meter=meter, network=self.network, hang_up=hang_up)
@@ -91,19 +93,22 @@ class Dialler:
         return link
 
     async def identify(self) -> x509.Certificate | None:
-        """Return the certificate that the peer says it has (None without TLS), if it is the pinned one."""
+        """Return the certificate that the peer says it has (None without TLS), if that would prove its role."""
         async with self._channel(self.credentials) as channel:
             ask = channel.unary_unary(f"/{SERVICE}/{IDENTIFY}", Inquiry.SerializeToString, Identity.FromString)
             try:
                 identity = await ask(Inquiry(), timeout=2 * self.network.silence_seconds)
             except grpc.aio.AioRpcError as error:
-                raise self._unreachable(error) from None
+                raise self._unreachable(error, "from the authority under [tls]") from None
         if self.credentials is None:
             return None
+        chain = identity.certificate if identity else b""  # gRPC hands over None for an answer that it cannot parse
         try:
-            certificate = x509.load_pem_x509_certificate(identity.certificate)
-        except (ValueError, AttributeError):  # gRPC hands over None for an answer that it cannot parse
-            raise PeerError(f"{self.peer} broke the protocol: it sent a malformed certificate.") from None
+            certificate = certified(
+                chain, name=self.certificate_name, purpose="serverAuth", authority=self.credentials.authority
+            )
+        except UntrustedError as fault:
+            raise LinkLostError(f"cannot reach {self.peer} at {self.address}: its certificate {fault}.") from None
         if self.fingerprint and fingerprint_of(certificate) != self.fingerprint:
             raise PeerError(
                 f"refused {self.peer} at {self.address}: its certificate is not the one pinned by fingerprint "
@@ -116,13 +121,13 @@ class Dialler:
             self.address, certificate_name=self.certificate_name, credentials=credentials, network=self.network
         )
 
-    def _unreachable(self, error: grpc.aio.AioRpcError) -> LinkLostError:
+    def _unreachable(self, error: grpc.aio.AioRpcError, trusted: str) -> LinkLostError:
         return failed_dial(
             error.details() or "",
             peer=self.peer,
             address=self.address,
             certificate_name=self.certificate_name if self.credentials else None,
-            pinned=bool(self.fingerprint),
+            trusted=trusted,
         )
 
 

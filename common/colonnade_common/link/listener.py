@@ -10,7 +10,7 @@ from typing import Any
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from colonnade_common.certificates import Credentials, certificate_pem, names_in
+from colonnade_common.certificates import Credentials, names_in
 from colonnade_common.config.network import NetworkSettings, is_party_name
 from colonnade_common.errors import ColonnadeError, PeerError
 from colonnade_common.link import sockets
@@ -81,7 +81,7 @@ async def listen(
             await link.close()
 
     async def identify(_inquiry: Inquiry, _context: object) -> Identity:
-        return Identity(certificate=certificate_pem(credentials.certificate) if credentials else b"")
+        return Identity(certificate=credentials.public_chain if credentials else b"")
 
     server = bind_server(address, credentials=credentials, network=network)
     handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
