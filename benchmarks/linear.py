@@ -7,7 +7,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import scipy.io
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from benchmarks.federations import held_out, pair_federation, print_heading, print_row, read_pair
 from colonnade.trial import Trial
@@ -34,9 +37,9 @@ def tables(data: Path, name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 
 def pooled_scores(guest: pl.DataFrame, host: pl.DataFrame, test: Mask, task: str) -> Floats:
-    """Prepare the columns as each party does. A regression's scores are in the label's deviations."""
+    """Gaps take the mean before columns are scaled. A regression's scores are in the label's deviations."""
     x, y = np.hstack([guest.drop("id", "y"), host.drop("id")]).astype(np.float64), guest["y"].to_numpy()
-    x = np.nan_to_num((x - np.nanmean(x[~test], axis=0)) / np.nanstd(x[~test], axis=0))
+    x = make_pipeline(SimpleImputer(), StandardScaler()).fit(x[~test]).transform(x)
     if task == "regression":
         return np.asarray(Ridge().fit(x[~test], y[~test]).predict(x[test])[:, None] / y.std())
     solver = "lbfgs" if x.shape[1] > len(x) else "newton-cholesky"
@@ -47,11 +50,12 @@ def pooled_scores(guest: pl.DataFrame, host: pl.DataFrame, test: Mask, task: str
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder with pairs/, other/ and wide/")
-    data = parser.parse_args().data
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    options = parser.parse_args()
     print_heading("Data", "Training rows", "Columns", "Newton steps", "One client", "Four clients")
     with Trial() as trial:
-        for name, task in SETS.items():
-            guest, host = tables(data, name)
+        for name in options.sets:
+            (guest, host), task = tables(options.data, name), SETS[name]
             test, errors = held_out(len(guest), 0), []
             expected = pooled_scores(guest, host, test, task)
             for clients in (1, 4):

@@ -1,4 +1,4 @@
-"""Sealed trees beside XGBoost on the pooled table, and the cost of randomised bins."""
+"""Sealed trees beside XGBoost on the pooled table, with an optional client too, and the cost of randomised bins."""
 
 import argparse
 import tempfile
@@ -68,6 +68,18 @@ def _references(guest: pl.DataFrame, host: pl.DataFrame, test: Mask, metric: str
     return [measure(binned, max_bin=256), measure(features), *sampled]
 
 
+def optional(trial: Trial, data: Path) -> None:
+    """The client of default_credit holds a random half of the rows. XGBoost has the other half's cells as missing."""
+    guest, host = read_pair(data, "default_credit")
+    test, held = held_out(len(guest), 0), np.random.default_rng(1).random(len(guest)) < 0.5
+    config = pair_federation(guest, host.filter(held), test=test, model="trees")
+    summary = summary_of(trial, config, {"clients.host.optional": True})
+    blanked = host.select(pl.when(pl.Series(held)).then(pl.all()).name.keep())
+    figures = [summary["test"], *(summary["optional"][status]["test"] for status in ("ok", "partial"))]
+    print_heading("All test rows", "Complete", "Partial", "XGBoost, all")
+    print_row(f"{auc:.4f}" for auc in (*(part["auc"] for part in figures), _references(guest, blanked, test, "auc")[1]))
+
+
 def randomised(trial: Trial, data: Path) -> None:
     """Open trees on default_credit, with the split of `accuracy`. The noise differs from run to run."""
     guest, host = read_pair(data, "default_credit")
@@ -82,10 +94,10 @@ def randomised(trial: Trial, data: Path) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (accuracy, randomised)}
+    tables = {table.__name__: table for table in (accuracy, optional, randomised)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder with pairs/ and other/")
-    parser.add_argument("--only", choices=tables, help="one table; by default, both")
+    parser.add_argument("--only", choices=tables, help="one table; by default, all")
     options = parser.parse_args()
     with Trial() as trial:
         for name in [options.only] if options.only else tables:

@@ -76,9 +76,34 @@ services:
     environment: { NUMBA_CACHE_DIR: /site/cache }
     volumes: ["server:/site", "results:/results"]
 
+  # Scores with /results/current, which starts as the newest job: docker compose -f deploy/compose.yaml up serve
+  serve:
+    <<: *party
+    profiles: [serve]
+    entrypoint:
+      - sh
+      - -c
+      - |
+        [ -e /results/current ] || ln -s "$$(dirname "$$(ls /results/*/summary.json | tail -n 1)")" /results/current
+        exec colonnade serve federation.toml --model /results/current --listen 0.0.0.0:8400 --insecure "$$@"
+      - --
+    command: [--fallback]
+    restart: on-failure
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8400/healthz')"]
+    environment: { NUMBA_CACHE_DIR: /site/cache }
+    volumes: ["server:/site", "results:/results"]
+    # Its HTTP is plain, so only this machine may call. The parties' links keep their TLS.
+    ports: ["127.0.0.1:${COLONNADE_PORT:-8400}:8400"]
+    networks:
+      default: { aliases: [server] }
+      callers:
+
 networks:
   default:
     internal: true
+  callers:
 
 volumes:
   results:

@@ -5,14 +5,14 @@ cd "$(dirname "$0")"
 unset COLONNADE_FILES COLONNADE_EXTRAS
 scratch=$(mktemp -d)
 
-compose() { docker compose --project-name "colonnade-test-$$" --file compose.yaml "$@"; }
+compose() { docker compose --project-name "colonnade-test-$$" --file compose.yaml --profile "${profile:-none}" "$@"; }
 inspect() { docker inspect --format "$1" "$(compose ps --all --quiet "$2")"; }
 fail() { echo "test-compose: $*" >&2; exit 1; }
 
 finish() {
   local status=$?
   ((status == 0)) || compose logs --no-color >&2
-  compose down --volumes >/dev/null 2>&1
+  profile=serve compose down --volumes >/dev/null 2>&1
   rm -rf "$scratch"
   exit "$status"
 }
@@ -63,8 +63,23 @@ for party, tables in {"helper": 0, "client-1": 1, "client-2": 1}.items():
     assert sum(path.suffix == ".csv" for path in files) == tables, (party, files)
 PY
 
+profile=serve
+COLONNADE_PORT=0 compose up --detach --no-deps serve
+await serve '{{.State.Health.Status}}' healthy
+compose exec -T serve python - <<'PY' || fail "serve gave no scores"
+import csv, json, urllib.request
+from pathlib import Path
+
+rows = list(csv.DictReader(Path("hospital.csv").open()))[:20]
+headers = {"Authorization": f"Bearer {Path('serve.token').read_text().strip()}"}
+request = urllib.request.Request("http://127.0.0.1:8400/score", json.dumps({"rows": rows}).encode(), headers)
+scored = json.load(urllib.request.urlopen(request))["rows"]
+assert {row["status"] for row in scored} == {"ok"}, scored
+assert sum(row["prediction"] == asked["diagnosis"] for row, asked in zip(scored, rows)) >= 17, scored
+PY
+
 compose stop
-for party in helper client-1 client-2; do
+for party in helper client-1 client-2 serve; do
   [[ $(inspect '{{.State.ExitCode}}' "$party") == 0 ]] || fail "$party did not stop cleanly"
 done
 sed -n '/^Trained on/,$p' "$scratch/second" | tee "$scratch/outcome"

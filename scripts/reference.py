@@ -17,6 +17,7 @@ from colonnade_common.config.loading import models_in
 from colonnade_common.config.parties import DataParty
 from colonnade_common.models import SPECS
 from colonnade_common.models.selection import spec as selection
+from colonnade_common.models.spec import REASONS
 from colonnade_common.shares.disclosure import Opening
 
 _DOCS = Path(__file__).parents[1] / "docs"
@@ -42,7 +43,10 @@ def page(path: Path = PAGE) -> str:
 
 
 def _openings() -> Iterator[str]:
-    sealed = {spec.plural: spec.opens for spec in SPECS.values()} | {"Selection": selection.OPENS}
+    sealed = {spec.plural: spec.opens for spec in SPECS.values()} | {
+        "Selection": selection.OPENS,
+        "Scoring with reasons": (REASONS,),
+    }
     yield from _opened("A sealed job opens, to", sealed)
     protocols = (protocol for spec in SPECS.values() for protocol in spec.open_protocols)
     yield from _opened("An open job shows, to", {protocol.title: protocol.opens for protocol in protocols})

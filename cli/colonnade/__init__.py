@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from colonnade.api import predict, run
     from colonnade.runs import Run, load_run
+    from colonnade.sites import Server
     from colonnade.trial import Trial
     from colonnade_common.data.steps import Autoencoder, CorrelationFilter, EntropyFilter, MiFilter, Pca
     from colonnade_common.errors import ColonnadeError, ConfigError, DataError, PeerError, PolicyError
@@ -22,6 +23,7 @@ __all__ = [
     "PeerError",
     "PolicyError",
     "Run",
+    "Server",
     "Trial",
     "load_run",
     "predict",
@@ -31,6 +33,7 @@ __all__ = [
 _HOMES = {
     "colonnade.api": ("predict", "run"),
     "colonnade.runs": ("Run", "load_run"),
+    "colonnade.sites": ("Server",),
     "colonnade.trial": ("Trial",),
     "colonnade_common.errors": ("ColonnadeError", "ConfigError", "DataError", "PeerError", "PolicyError"),
     "colonnade_common.data.steps": ("Autoencoder", "CorrelationFilter", "EntropyFilter", "MiFilter", "Pca"),

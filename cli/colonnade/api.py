@@ -32,7 +32,9 @@ def predict(
     model: str | os.PathLike[str] | Run,
     out: str | os.PathLike[str] | None = None,
     settings: Mapping[str, object] | None = None,
+    fallback: bool = False,
+    reasons: int = 0,
 ) -> pl.DataFrame:
     """Score each party's `predict_data` as `colonnade predict --local` does, and return the server's rows in order."""
     with Trial() as trial:
-        return trial.predict(config, model=model, out=out, settings=settings)
+        return trial.predict(config, model=model, out=out, settings=settings, fallback=fallback, reasons=reasons)

@@ -25,6 +25,11 @@ def print_outcome(run: Run) -> None:
 def _metrics(summary: dict[str, Any]) -> Table:
     table = _table("Test rows", *(_METRIC_NAMES[name] for name in summary["test"]))
     results = {"Federation": summary["test"], "Server alone": summary["baseline"]}
+    results |= {
+        f"{name} ({part['rows']:,})": part["test"]
+        for status, name in {"ok": "Complete rows", "partial": "Partial rows"}.items()
+        if (part := summary.get("optional", {}).get(status))
+    }
     results |= {f"Without {name}": metrics for name, metrics in summary["without"].items()}
     for label, metrics in results.items():
         if metrics:

@@ -11,7 +11,7 @@ from google.protobuf.message import Message
 from colonnade_client.site.entry import JobEntry
 from colonnade_client.site.site import Site
 from colonnade_client.site.watch import TrafficLimit
-from colonnade_client.stages.align import align
+from colonnade_client.stages.align import align, send_tags
 from colonnade_common.alignment.ids import nothing_shared, report_shared
 from colonnade_common.alignment.key_check import answer_key_check
 from colonnade_common.arrays import Indices
@@ -34,6 +34,7 @@ from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_json
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Accept, Checkpoint, Done, Offer, Phase
+from colonnade_common.wire.online_pb2 import Registered
 from colonnade_common.wire.session_pb2 import MaskSeed
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,11 @@ class Attempt:
         self.masks: Masks | None = None
         self._helper: Link | None = None
         self._section = f"clients.{site.name}"
-        link.on_message = TrafficLimit(self.settings.policy).count
+        self.limit_traffic()
+
+    def limit_traffic(self) -> None:
+        """Count from here against the site's limit."""
+        self.link.on_message = TrafficLimit(self.settings.policy).count
 
     async def read_data(self) -> Table:
         data, signal = self.settings.data, self.settings.signal
@@ -83,7 +88,14 @@ class Attempt:
         """Do long local work, which ends if the server leaves."""
         return await while_linked(in_thread(work), [self.link])
 
-    async def accept(self, request: Request, checkpoints: Iterable[tuple[str, int]] = ()) -> None:
+    async def accept(
+        self,
+        request: Request,
+        checkpoints: Iterable[tuple[str, int]] = (),
+        *,
+        explained: int = 0,
+        texts: Iterable[str] = (),
+    ) -> None:
         answer = answer_key_check(self.settings, self.offer.key_question)
         if request.protection == "open":
             log.warning("%s", open_job_warning(request.spec.openings("open", frozen=request.frozen)))
@@ -100,7 +112,13 @@ class Attempt:
         log.info("Accepted job %s: %s, %s.", self.offer.job, request.kind, request.model)
         held = [Checkpoint(stage=stage, serial=serial) for stage, serial in checkpoints]
         await self.link.send(
-            Accept(checkpoints=held, most_scores=self.settings.policy.max_predict_rows, key_answer=answer)
+            Accept(
+                checkpoints=held,
+                most_scores=self.settings.policy.max_predict_rows,
+                key_answer=answer,
+                explained_columns=explained,
+                reasons=texts,
+            )
         )
 
     async def enter(self, phase: str) -> None:
@@ -111,16 +129,29 @@ class Attempt:
 
     async def align(self, table: Table) -> tuple[Indices, list[str]]:
         """Return the shared rows, and any note on the others."""
+        await self._begin_alignment()
+        rows = await align(table.ids, self.link, self._helper)
+        await self.leave_helper()
+        self.entry.rows = len(rows)
+        return rows, report_shared(table.ids, rows)
+
+    async def register(self, table: Table) -> Indices:
+        """Leave the tags of all IDs with the helper, for an online session. Return the row behind each."""
+        await self._begin_alignment()
+        if not self._helper:
+            raise self.link.violation("an online session without a helper")
+        rows = await send_tags(table.ids, self.link, self._helper)
+        await self._helper.receive(Registered, seconds=math.inf)
+        await self.leave_helper()
+        return rows
+
+    async def _begin_alignment(self) -> None:
         await self.enter("align")
         if self._helper:
             self._helper.meter.enter("align")
             if len(seed := (await self._helper.receive(MaskSeed)).seed) != SEED_BYTES:
                 raise self._helper.violation("a seed of the wrong length")
             self.masks = Masks(seed)
-        rows = await align(table.ids, self.link, self._helper)
-        await self.leave_helper()
-        self.entry.rows = len(rows)
-        return rows, report_shared(table.ids, rows)
 
     async def explain_no_rows(self, table: Table) -> DataError:
         """Let the server speak first, so that it too gives its own hint, and not merely this client's leaving."""

@@ -5,10 +5,14 @@ import gc
 import logging
 import math
 import re
+from collections.abc import Awaitable
+from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 
 from colonnade_client.attempt import Attempt
+from colonnade_client.jobs import serve as online
 from colonnade_client.jobs.score import predict
 from colonnade_client.jobs.train import train
 from colonnade_client.site.entry import JobEntry
@@ -24,18 +28,22 @@ from colonnade_common.wire.job_pb2 import Offer
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+MAX_JOBS = 4  # at once: an online session, the one that replaces it, training and a batch
 _JOB_ID = re.compile("[0-9a-f]{32}")  # it names a folder
 
 
 async def serve(site: Site) -> None:
-    """Serve job after job, until cancelled."""
+    """Serve jobs until cancelled. It dials again as soon as one is offered, so that others can run beside it."""
     config, complaint = site.read_config(), ""
     # Faults that stop it from dialling at all end it now, while someone is watching.
     dialler(config, site.read_credentials(config), name=site.name, peer=SERVER)
-    while True:
+    room, turns = asyncio.Semaphore(MAX_JOBS), WeakValueDictionary[str, asyncio.Lock]()
+
+    async def outliving(step: Awaitable[T]) -> T | None:
+        nonlocal complaint
         try:
-            await serve_offer(site, *await wait_for_offer(site, seconds=None))
-            complaint = ""
+            return await step
         except LinkLostError as interruption:
             log.warning("%s Dialling again.", interruption)
         except (ColonnadeError, OSError) as error:
@@ -45,7 +53,25 @@ async def serve(site: Site) -> None:
             await asyncio.sleep(config.network.redial_seconds)
         except Exception:
             log.exception("The job failed unexpectedly.")
+        return None
+
+    async def work(asked_by: str, link: Link, offer: Offer) -> None:
+        nonlocal complaint
+        # An interrupted attempt must have left the job's folder before the next one enters it.
+        async with turns.setdefault(offer.job, asyncio.Lock()):
+            await serve_offer(site, asked_by, link, offer)
+        complaint = ""
+
+    def make_room(_: object) -> None:
         gc.collect()
+        room.release()
+
+    async with asyncio.TaskGroup() as jobs:
+        while await room.acquire():
+            if offered := await outliving(wait_for_offer(site, seconds=None)):
+                jobs.create_task(outliving(work(*offered))).add_done_callback(make_room)
+            else:
+                room.release()
 
 
 async def serve_once(site: Site) -> None:
@@ -97,7 +123,7 @@ async def serve_offer(site: Site, asked_by: str, link: Link, offer: Offer) -> No
         request = _request_in(offer, link)
         # The file may have changed while this client waited.
         attempt = Attempt(site, site.read_config(), link, offer, entry)
-        job = train if request.kind == "train" else predict
+        job = {"train": train, "predict": predict, "serve": online.serve}[request.kind]
         await until_expiry(job(attempt, request), site, attempt.settings.policy)
     except BaseException as error:
         failure = error
@@ -116,7 +142,7 @@ def _request_in(offer: Offer, link: Link) -> Request:
         request = Request.model_validate_json(offer.request)
     except ValidationError:
         raise link.violation("a request that this release does not allow") from None
-    if (request.kind == "predict") != bool(offer.model_job):
+    if (request.kind != "train") != bool(offer.model_job):
         raise link.violation("a scoring job without a model, or a training job with one")
     # The policy judges `frozen`, and the noise follows the model's settings.
     if request.kind == "train" and request.frozen != request.model_settings.is_frozen:

@@ -42,6 +42,10 @@ class LinkLostError(PeerError):
     """A link dropped. The job can go on from its last checkpoint once the peer is back."""
 
 
+class AbsentError(PeerError):
+    """Another party did not come, or did not answer, in time."""
+
+
 class PolicyError(ColonnadeError):
     """A party refuses the job. The message holds no data, so peers may read it."""
 

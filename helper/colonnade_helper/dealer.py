@@ -11,15 +11,22 @@ from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.masks import Masks
 from colonnade_common.shares.ring import RingOverflowError
 from colonnade_common.shares.roles import Dealer
+from colonnade_common.wire.online_pb2 import Lookup
 from colonnade_common.wire.session_pb2 import CloseSession
 from colonnade_common.wire.shares_pb2 import Program
+from colonnade_helper.alignment import Directory
 
 
-async def deal(server: Link, seeds: Mapping[str, bytes]) -> None:
-    """Deal for the server's programs until it closes the session. `seeds` has the server's and each client's."""
-    # The streams go on from one program to the next, so no plan can make the helper deal twice from one mask.
-    streams = {party: Masks(seed) for party, seed in seeds.items()}
-    while isinstance(message := await server.receive_any(Program, CloseSession, seconds=math.inf), Program):
+async def deal(server: Link, streams: Mapping[str, Masks], directory: Directory | None) -> None:
+    """Deal for the server's programs until it closes the session.
+
+    Each data party's stream goes on from one program to the next, so no plan gets one mask dealt twice.
+    """
+    due = Program, CloseSession, *[Lookup] * bool(directory)
+    while not isinstance(message := await server.receive_any(*due, seconds=math.inf), CloseSession):
+        if directory and isinstance(message, Lookup):
+            await server.send(directory.look_up(message, server))
+            continue
         plan = programs.read_plan(message, server)
         if len(plan.parties) < 2 or not set(plan.parties) <= set(streams):
             raise server.violation("a plan for other parties than those of its session")

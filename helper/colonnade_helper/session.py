@@ -11,16 +11,16 @@ from colonnade_common.errors import LinkLostError, PeerError
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.listener import Caller
 from colonnade_common.link.watching import while_linked
-from colonnade_common.shares.masks import SEED_BYTES
+from colonnade_common.shares.masks import SEED_BYTES, Masks
 from colonnade_common.wire.session_pb2 import MaskSeed, OpenSession, SessionOpened, TrafficReport
-from colonnade_helper.alignment import align
+from colonnade_helper.alignment import Directory, align
 from colonnade_helper.dealer import deal
 
 
 class Session:
     def __init__(self, server: Link, opening: OpenSession, *, server_certificate_name: str) -> None:
         self.id = secrets.token_hex(16)
-        self._server = server
+        self._server, self._online = server, opening.online
         self._members = {member.name: member for member in opening.members}
         certificate_names = {member.certificate_name.lower() for member in opening.members}
         if not (
@@ -50,13 +50,13 @@ class Session:
     async def run(self) -> None:
         try:
             await self._server.send(SessionOpened(session=self.id))
-            seeds = await while_linked(self._meet(), [self._server])
+            streams, directory = await while_linked(self._meet(), [self._server])
         except BaseException as error:
             await gather(link.close(error) for link in self._joined.values())
             raise
-        await deal(self._server, seeds)
+        await deal(self._server, streams, directory)
 
-    async def _meet(self) -> Mapping[str, bytes]:
+    async def _meet(self) -> tuple[Mapping[str, Masks], Directory | None]:
         """Align the parties and give each its seed. The clients need nothing more from the helper."""
         await self._complete.wait()
         clients = {name: self._joined[name] for name in self._members}
@@ -68,9 +68,14 @@ class Session:
         groups: dict[int, list[str]] = {}
         for name, member in self._members.items():
             groups.setdefault(member.group, []).append(name)
-        await align(self._server, clients, list(groups.values()))
+        optional = [name for name, member in self._members.items() if member.optional]
+        streams, directory = {name: Masks(seed) for name, seed in seeds.items()}, None
+        if self._online:
+            directory = await Directory.register(clients, streams, list(groups.values()), optional)
+        else:
+            await align(self._server, clients, list(groups.values()), optional)
         await gather(link.ended() for link in clients.values())
         flows = [asdict(flow) for link in clients.values() for flow in link.flows()]
         await gather(link.close() for link in clients.values())
         await self._server.send(TrafficReport(flows=flows))
-        return seeds
+        return streams, directory

@@ -48,16 +48,22 @@ class Tally:
 
 class Attempt:
     def __init__(
-        self, config: Federation, links: Mapping[str, Link], groups: Sequence[Sequence[str]], tally: Tally
+        self,
+        config: Federation,
+        links: Mapping[str, Link],
+        groups: Sequence[Sequence[str]],
+        optional: Sequence[str],
+        tally: Tally,
     ) -> None:
         self.links, self.groups, self.tally = links, groups, tally
+        self._optional = optional
         self.helper: Link | None = None
         self.masks: Masks | None = None
         self._config, self._session = config, ""
         self._counted = list(links.values())
         tally.attempts.append(self._counted)
 
-    async def call_helper(self, credentials: Credentials | None, *, seconds: float) -> None:
+    async def call_helper(self, credentials: Credentials | None, *, seconds: float, online: bool = False) -> None:
         """Open a session at the helper, if the federation has one."""
         if self._config.helper_address is None:
             return
@@ -65,10 +71,15 @@ class Attempt:
         self._counted.append(self.helper)
         numbers = {name: number for number, group in enumerate(self.groups) for name in group}
         members = [
-            OpenSession.Member(name=name, certificate_name=self._config.certificate_name(name), group=numbers[name])
+            OpenSession.Member(
+                name=name,
+                certificate_name=self._config.certificate_name(name),
+                group=numbers[name],
+                optional=name in self._optional,
+            )
             for name in self.links
         ]
-        await self.helper.send(OpenSession(members=members))
+        await self.helper.send(OpenSession(members=members, online=online))
         self._session = (await self.helper.receive(SessionOpened)).session
 
     async def offer(self, job: str, requests: Mapping[str, Request], *, model_job: str = "") -> list[Accept]:

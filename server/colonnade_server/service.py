@@ -1,24 +1,35 @@
-"""The server's listener. It outlives a job: clients wait here, and each job takes a link of its own to each."""
+"""The server's listener. It outlives a job: clients wait here, and each job takes a link of its own to each.
+
+While `colonnade serve` has the port, another job dials it under the server's own certificate, and borrows those links.
+"""
 
 import asyncio
 import logging
+import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from colonnade_common.certificates import Credentials
 from colonnade_common.config.federation import Federation, require
 from colonnade_common.config.network import SERVER
-from colonnade_common.errors import PeerError
+from colonnade_common.errors import AbsentError, ConfigError, PeerError
+from colonnade_common.link.dialler import Dialler
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.listener import Caller, listen
+from colonnade_common.link.watching import while_linked
+from colonnade_server.lending import borrow, find_lender, lend
 
 log = logging.getLogger(__name__)
 
 
 class Service:
-    def __init__(self, config: Federation, credentials: Credentials | None, stack: AsyncExitStack) -> None:
+    def __init__(
+        self, config: Federation, credentials: Credentials | None, stack: AsyncExitStack, *, lends: bool
+    ) -> None:
         self.config, self.credentials = config, credentials
         self._stack, self._address = stack, ""
+        self._lends = lends
+        self._lender: Dialler | None = None
         self._waiting: dict[str, Link] = {}
         self._arrival = asyncio.Event()
 
@@ -31,21 +42,30 @@ class Service:
             require(self.config, "server.address")
         address = server.listen or server.address or ""
         listener = listen(address, name=SERVER, credentials=self.credentials, network=network, admit=self._admit)
-        await self._stack.enter_async_context(listener)
+        try:
+            await self._stack.enter_async_context(listener)
+        except ConfigError:
+            self._lender = None if self._lends else await find_lender(self.config, self.credentials, address)
+            if not self._lender:
+                raise
+            log.info("Sharing %s with `colonnade serve`.", address)
         self._address = address
 
     async def take(self, roster: Sequence[str], *, seconds: float, remedy: str) -> dict[str, Link]:
         """Return a live link to every client on the roster, or name those that stay away."""
         await self.listen()
-        if self._missing(roster):
+        if self._missing(roster) and not self._lends:
             log.info("Waiting for %s on %s.", ", ".join(roster), self._address)
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while self._missing(roster):
+                while missing := self._missing(roster):
+                    if self._lender:
+                        self._waiting[missing[0]] = await borrow(self._lender, missing[0])
+                        continue
                     self._arrival.clear()
                     await self._arrival.wait()
         if missing := self._missing(roster):
-            raise PeerError(f"{', '.join(missing)} did not join within {seconds:g} s. {remedy}")
+            raise AbsentError(f"{', '.join(missing)} did not join within {seconds:g} s. {remedy}")
         return {name: self._waiting.pop(name) for name in roster}
 
     async def dismiss(self, error: BaseException | None) -> None:
@@ -53,6 +73,8 @@ class Service:
 
     async def _admit(self, caller: Caller) -> None:
         name = caller.hello.name
+        if name == SERVER and self._lends:
+            return await self._lend(await caller.welcome(self.config.certificate_name(SERVER)), caller.hello.session)
         if name not in self.config.clients:
             raise PeerError(f"refused {name}, which is not on this job's roster.")
         link = await caller.welcome(self.config.certificate_name(name))
@@ -62,14 +84,24 @@ class Service:
             # A restarted client is back before its old link has timed out, or the client runs twice.
             await older.close(PeerError(f"took a newer link from {name}. Check that its site runs only one client."))
 
+    async def _lend(self, job: Link, name: str) -> None:
+        if not name:  # it only asks who has the port
+            return await job.close()
+        if name not in self.config.clients:
+            raise PeerError(f"`colonnade serve` has the port, and {name} is not on the roster in its file.")
+        client = (await while_linked(self.take([name], seconds=math.inf, remedy=""), [job]))[name]
+        await lend(client, job)
+
     def _missing(self, roster: Sequence[str]) -> list[str]:
         return [name for name in roster if name not in self._waiting or self._waiting[name].failure]
 
 
 @asynccontextmanager
-async def open_service(config: Federation, credentials: Credentials | None) -> AsyncIterator[Service]:
+async def open_service(
+    config: Federation, credentials: Credentials | None, *, lends: bool = False
+) -> AsyncIterator[Service]:
     async with AsyncExitStack() as stack:
-        service = Service(config, credentials, stack)
+        service = Service(config, credentials, stack, lends=lends)
         try:
             yield service
         except BaseException as error:

@@ -6,6 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol, cast
 
+import numpy as np
+
 from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.job import Protection
@@ -43,8 +45,20 @@ class Training:
     def groups(self) -> list[list[str]]:
         return [group for group in self.config.groups() if group[0] in self.columns]
 
+    @property
+    def partial(self) -> Mask:
+        """The test rows that an optional client lacks."""
+        order = self.fold.order
+        return lacking([order.supplied[name].test for name in self.config.optional_clients], len(order.rows.test))
+
     def group_name(self, group: Sequence[str]) -> str:
         return group_name(self.config, group)
+
+
+def lacking(supplied: Sequence[Mask], rows: int) -> Mask:
+    """Return the rows that any of these clients lacks."""
+    whole: Mask = np.all([np.ones(rows, np.bool_), *supplied], axis=0)
+    return ~whole
 
 
 def group_name(config: Federation, group: Sequence[str]) -> str:

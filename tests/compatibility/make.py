@@ -41,6 +41,7 @@ KINDS: dict[str, dict[str, Any]] = {
     },
     "linear": {"job.model": "linear", "server.label": ["sick"], "select.keep": 5},
     "trees": {"job.model": "trees", "server.label": ["grade"], "trees.rounds": 4, "trees.depth": 3, "trees.bins": 8},
+    "optional": {"job.model": "linear", "server.label": ["sick"], "clients.lab.optional": True},
     "kernels": {
         "job.model": "linear",
         "server.label": ["days"],
@@ -106,11 +107,16 @@ def main() -> None:
         scratch = Path(name)
         write_tables(scratch, ROWS, seed=0)
         write_tables(saved, SCORED, seed=1)
+        pl.read_csv(scratch / "lab.csv").filter(pl.int_range(ROWS) % 5 > 0).write_csv(scratch / "lab.csv")
+        pl.read_csv(saved / "lab.csv").head(SCORED - 2).write_csv(saved / "lab.csv")
         for kind in KINDS:
             run = trial.run(write_config(scratch, kind, "data"), out=scratch / kind, report=False)
             for party in run.parties:
                 shutil.copytree(run.folder / party / "model", saved / kind / party / "model")
-            trial.predict(write_config(saved, kind, "predict_data"), model=run, out=saved / kind / "scores.csv")
+            trial.predict(
+                write_config(saved, kind, "predict_data"), model=run, out=scratch / f"{kind}.csv", fallback=True
+            )
+            shutil.copyfile(scratch / f"{kind}.csv", saved / kind / "scores.csv")
             print(kind, run.summary["test"])
 
 

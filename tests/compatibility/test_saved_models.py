@@ -18,7 +18,7 @@ CONFIGS = sorted(HERE.glob("format*/*.toml"))
 @pytest.mark.parametrize("config", CONFIGS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_saved_federation_scores_as_it_did(trial, tmp_path, config):
     model = config.with_suffix("")
-    trial.predict(config, model=model, out=tmp_path / "scores.csv")
+    trial.predict(config, model=model, out=tmp_path / "scores.csv", fallback=config.parent.name != "format1")
     assert_frame_equal(pl.read_csv(tmp_path / "scores.csv"), pl.read_csv(model / "scores.csv"), abs_tol=1e-5)
 
 

@@ -78,7 +78,8 @@ def test_a_party_that_the_helper_does_not_trust_is_told_so(running, command, tmp
 def test_what_others_can_learn_follows_the_policy(sites, command):
     default = command("check", sites.provision().file("lab"))[1]
     for spec in SPECS.values():
-        assert f"show the server only {'; '.join(o.words for o in spec.opens if o.to != 'client')}." in default
+        listed = "; ".join(o.words for o in spec.opens if o.to != "client").replace("its own", "the server's own")
+        assert f"show the server only {listed}." in default
     assert "Open split networks are refused" in default and "Open trees are refused" in default
     assert "no end date" in default
 

@@ -1,4 +1,4 @@
-"""What a party's settings let the others learn, in plain words. docs/security.md has the measurements behind them."""
+"""What a party's settings let the others learn, in plain words. docs/security.md has the full account."""
 
 import datetime
 from collections.abc import Iterable, Iterator, Sequence
@@ -65,6 +65,18 @@ def at_client(config: Federation, party: str, helped: bool) -> Iterator[str]:
     yield f"Training is refused on fewer than {policy.min_rows:,} rows."
     most = "any number of" if policy.max_predict_rows is None else f"up to {policy.max_predict_rows:,}"
     yield f"Each job may show the server the scores of {most} rows, and a score says something of a row's columns."
+    yield (
+        f"Online, one person may be scored {policy.max_scores_per_id:,} times a day."
+        if policy.max_scores_per_id
+        else "Online scoring is refused."
+    )
+    texts = f"one of the texts {quote_some(sorted(set(policy.reasons.values())))}, or " if policy.reasons else ""
+    yield (
+        f"A score may have {policy.max_reasons} reasons, in which a column shows as {texts}this site's name. "
+        "With many scores of one person, they let the server measure each column's effect."
+        if policy.max_reasons
+        else "Reasons for scores are refused."
+    )
     yield f"Every job after {policy.expires} is refused." if policy.expires else "This permission has no end date."
 
 
@@ -94,7 +106,9 @@ def at_server(config: Federation, helped: bool) -> Iterator[str]:
 
 
 def _listed(openings: Iterable[Opening], party: str) -> str:
-    return "; ".join(in_words(openings, party))
+    """At a client, "its own columns" would pass for that client's."""
+    listed = "; ".join(in_words(openings, party))
+    return listed.replace("its own", "the server's own") if party == SERVER else listed
 
 
 def _agreed(

@@ -20,3 +20,13 @@ Open = Annotated[
     bool,
     typer.Option("--open", help="Write an open job, the papers' protocol, which gives away labels and columns."),
 ]
+Fallback = Annotated[
+    bool,
+    typer.Option(
+        "--fallback", help="Score with the server's own model where a client lacks a row, or a party is away."
+    ),
+]
+Reasons = Annotated[
+    int, typer.Option(min=0, max=10, metavar="N", help="Name the N columns that raised or lowered each score most.")
+]
+Model = Annotated[Path, typer.Option(metavar="DIR", help="The --out folder of the training job.")]

@@ -5,17 +5,24 @@ from typing import Annotated
 
 import typer
 
-from colonnade.commands.options import Assignments, ConfigFile, Insecure, Wait
+from colonnade.commands.options import Assignments, ConfigFile, Fallback, Insecure, Model, Reasons
 from colonnade.commands.server import STOPPED
 
 
 def predict(
     file: ConfigFile,
-    model: Annotated[Path, typer.Option(metavar="DIR", help="The --out folder of the training job.")],
+    model: Model,
     out: Annotated[Path, typer.Option(metavar="CSV", help="Where to write the predictions.")],
     local: Annotated[bool, typer.Option("--local", help="Launch every party here, as `run` does.")] = False,
     assignments: Assignments = None,
-    wait: Wait = 600,
+    fallback: Fallback = False,
+    reasons: Reasons = 0,
+    wait: Annotated[
+        float | None,
+        typer.Option(
+            min=0, metavar="SECONDS", help="How long to wait for the other parties: 600, or 30 with --fallback."
+        ),
+    ] = None,
     insecure: Insecure = False,
 ) -> None:
     """Score the rows of `predict_data` with a trained model."""
@@ -26,7 +33,7 @@ def predict(
         from colonnade.trial import Trial
 
         with Trial(verbose=True) as trial:
-            trial.predict(file, model=model, out=out, settings=settings)
+            trial.predict(file, model=model, out=out, settings=settings, fallback=fallback, reasons=reasons)
     else:
         from colonnade.parties import credentials_of, load_server_config, play, prepare_process
 
@@ -39,7 +46,7 @@ def predict(
         async def role() -> None:
             config = load_server_config(file, settings, scoring=True)
             async with open_service(config, credentials_of(config, insecure=insecure)) as service:
-                await score.predict(service, server_folder(model), out, wait=wait)
+                await score.predict(service, server_folder(model), out, wait=wait, fallback=fallback, reasons=reasons)
 
         play("server", role(), when_stopped=STOPPED)
     print(f"Wrote {out}.")

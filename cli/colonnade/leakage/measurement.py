@@ -24,6 +24,7 @@ from colonnade.trial import Config, Trial
 from colonnade.trial.inputs import resolve
 from colonnade_common.arrays import Floats
 from colonnade_common.config.network import SERVER
+from colonnade_common.errors import ConfigError
 from colonnade_common.link.transcript import replay
 from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_json
@@ -40,6 +41,8 @@ def measure(
     """Run a job into `out`, attack it, and write and return the result."""
     with TemporaryDirectory() as frames:
         federation = resolve(config, settings, Path(frames))
+        if optional := federation.optional_clients:
+            raise ConfigError(f"the attacks take no optional client. Add --set clients.{optional[0]}.optional=false.")
         folders.claim(out)
         # Transcripts are large and hold keys, so they go beside the run, and only for as long as they are needed.
         with TemporaryDirectory(prefix=".transcripts-", dir=out.absolute()) as name:

@@ -95,7 +95,9 @@ def read_truth(config: Federation, run: Run, *, scratch: Path) -> tuple[Truth, T
     shared = shared[order_by_id(server.ids, shared)]
     job = read_document(run.folder / SERVER / folders.CONFIG)["job"]
     cohort = Cohort(shared, {name: mask[shared] for name, mask in supplied.items()})
-    fold = Fold.of(cohort, server.sample(shared, split_seed=job["split_seed"]), seed=job["seed"])
+    fold = Fold.of(
+        cohort, server.sample(shared, split_seed=job["split_seed"]), seed=job["seed"], split_seed=job["split_seed"]
+    )
     if (len(shared), len(fold.ids.train)) != (run.summary["rows"]["aligned"], run.summary["rows"]["train"]):
         raise DataError("a table changed while the trial ran. Run it again.")
     state, raw = load_part(run.folder / SERVER, party=SERVER).state, config.spec.raw_columns

@@ -5,7 +5,7 @@ from colonnade_common.config.loading import Document
 from colonnade_common.config.network import HELPER, SERVER
 from colonnade_common.seeds import derive
 
-_ASKED_BY_SERVER = ("prepare", "encoder")
+_ASKED_BY_SERVER = ("prepare", "encoder", "optional")
 _KNOWN_TO_BOTH = ("privacy", "relay", "certificate_name")
 
 

@@ -105,6 +105,8 @@ class Trial:
         model: _PathLike | Run,
         out: _PathLike | None = None,
         settings: Mapping[str, object] | None = None,
+        fallback: bool = False,
+        reasons: int = 0,
     ) -> pl.DataFrame:
         """Score, as `colonnade.predict` does. Nothing is written to the model's folder."""
         from colonnade_common.storage.models import load_part
@@ -130,7 +132,8 @@ class Trial:
                 }
                 for client in needed
             }
-            self._launch(federation, {SERVER: {"model": folder / SERVER, "out": table}, **places}, 0, None)
+            server = {"model": folder / SERVER, "out": table, "options": {"fallback": fallback, "reasons": reasons}}
+            self._launch(federation, {SERVER: server, **places}, 0, None)
             for client in needed:
                 summary = (scratch / client / folders.SUMMARY).read_bytes()
                 write_atomically(folders.scoring_summary(table, client), summary)
@@ -167,7 +170,7 @@ class Trial:
                     "credentials": [pem.decode() for pem in (keys.authority, keys.chain, keys.key)],
                     "preload": {"model": config.job.model, "protection": config.protection},
                     "log_level": logging.INFO if self._verbose and party == SERVER else NOTICE,
-                    **{key: str(path) for key, path in places.get(party, {}).items()},
+                    **{key: str(at) if isinstance(at, Path) else at for key, at in places.get(party, {}).items()},
                 }
             self._pool.carry_out(orders, threads=max(1, _cores() // len(places)))
 

@@ -21,7 +21,7 @@ async def server(order: Order, dismissed: asyncio.Event) -> None:
 
     async with open_service(config, credentials) as service:
         if "model" in order:
-            await predict(service, Path(order["model"]), Path(order["out"]))
+            await predict(service, Path(order["model"]), Path(order["out"]), **order["options"])
         else:
             await train(service, Path(order["out"]), home=Path(order["home"]), restart=True)
 

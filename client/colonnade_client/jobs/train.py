@@ -37,7 +37,7 @@ async def train(attempt: Attempt, request: Request) -> None:
         raise await attempt.explain_no_rows(table)
 
     await attempt.enter("prepare")
-    fold = await Fold.receive(link, shared, table.ids, holds_all=request.relay is None)
+    fold = await Fold.receive(link, shared, table.ids, holds_all=request.holds_all_rows)
     policy.check_training_rows(site.policy, len(fold.ids.train))
     attempt.entry.train_rows = len(fold.ids.train)
     if request.protection == "open":

@@ -14,13 +14,14 @@ from colonnade_common.wire.alignment_pb2 import Matches, Points, TagKey, Tags
 
 async def align(ids: pl.Series, server: Link, helper: Link | None) -> Indices:
     """Return the rows of the table that this client supplies, in ID order."""
-    rows = await (_with_helper(ids, server, helper) if helper else _without_helper(ids, server))
+    rows = await (send_tags(ids, server, helper) if helper else _without_helper(ids, server))
     judge = helper or server
     shared = rows[judge.array((await judge.receive(Matches)).shared, np.bool_, rows.shape)]
     return shared[order_by_id(ids, shared)]
 
 
-async def _with_helper(ids: pl.Series, server: Link, helper: Link) -> Indices:
+async def send_tags(ids: pl.Series, server: Link, helper: Link) -> Indices:
+    """Return the row behind each tag."""
     key = (await server.receive(TagKey)).key
     if len(key) != KEY_BYTES:
         raise server.violation("a tag key of the wrong length")

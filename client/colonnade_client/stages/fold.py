@@ -14,7 +14,7 @@ from colonnade_common.wire.job_pb2 import Split
 
 @dataclass(frozen=True)
 class Fold:
-    """Each part has this client's rows in the job's order. It holds them all, unless it is in a relay group."""
+    """Each part has this client's rows in the job's order. An optional or relay client lacks some rows."""
 
     sizes: Partition[int]  # the job's rows
     places: Partition[Indices]  # of its own among those
@@ -37,6 +37,33 @@ class Fold:
         own = Partition(*(places[part] - edge for part, edge in zip(positions, edges, strict=False)))
         rows = positions.map(shared.__getitem__)
         return cls(sizes, own, positions, rows, rows.map(ids.gather))
+
+    @classmethod
+    def to_score(cls, size: int, places: Indices, rows: Indices, ids: pl.Series) -> "Fold":
+        """Return a job of `size` rows to score, in whose `places` stand these `rows` of the table."""
+
+        def only_test(values: Indices) -> Partition[Indices]:
+            return Partition(values[:0], values[:0], values)
+
+        parts = only_test(rows)
+        return cls(
+            Partition(0, 0, size), only_test(places), only_test(np.arange(len(rows))), parts, parts.map(ids.gather)
+        )
+
+    def with_absences(self, own: Partition[Array], *, blank: float) -> tuple[Partition[Array], Partition[pl.Series]]:
+        """Return columns and IDs for each of the job's rows. A last column marks those that this client lacks."""
+
+        def columns(values: Array, places: Indices, size: int) -> Array:
+            whole = np.full((size, values.shape[1] + 1), blank, values.dtype)
+            whole[:, -1] = 1
+            whole[places] = np.column_stack([values, np.zeros(len(values))])
+            return whole
+
+        def ids(held: pl.Series, places: Indices, size: int) -> pl.Series:
+            return pl.repeat("", size, eager=True).scatter(places, held) if size else held
+
+        parts = self.places, self.sizes
+        return Partition(*map(columns, own, *parts)), Partition(*map(ids, self.ids, *parts))
 
     def spread(self, own: Partition[Array]) -> Partition[Array]:
         """Return a row for each of the job's rows, with zeros for those that another member holds."""

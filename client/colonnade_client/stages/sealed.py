@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from colonnade_client.attempt import Attempt
 from colonnade_client.relay import Relay
@@ -23,6 +24,8 @@ from colonnade_common.models.stored import outlines, state_of, words_of
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Width
 
+ABSENT = "(absent)"  # an optional client's last column
+
 
 async def train(training: Training) -> Trained:
     attempt, request, name = training.attempt, training.request, training.attempt.site.name
@@ -30,7 +33,8 @@ async def train(training: Training) -> Trained:
     encoder, width = request.encoder, own.input_map.width
     learns = request.spec.uses_encoders and isinstance(encoder, MlpSettings) and not request.frozen
     layers = getattr(encoder, "layers", None) if learns else None
-    await attempt.link.send(Width(columns=training.features.width, width=width, layers=layers))
+    columns = training.features.width + request.optional
+    await attempt.link.send(Width(columns=columns, width=width, layers=layers))
 
     saved = training.checkpoints.restored("train") or {"step": 0, "outlines": {}, "words": None}
     sizes = vars(training.fold.sizes)
@@ -38,7 +42,7 @@ async def train(training: Training) -> Trained:
     plan = await programs.receive_plan(attempt, width=width, expected=expected)
     if (
         plan.settings | request.model_settings.public() != plan.settings
-        or (plan.layers.get(name), plan.columns[name]) != (layers, training.features.width)
+        or (plan.layers.get(name), plan.columns[name]) != (layers, columns)
         or (training.relay.members if training.relay else [name]) not in plan.groups
     ):
         raise attempt.link.violation("a plan that differs from its offer")
@@ -57,8 +61,8 @@ async def train(training: Training) -> Trained:
 
 async def own_holding(training: Training, relay: Relay | None = None) -> Holding:
     inputs, rows = await own_inputs(training, relay), training.features.rows.map(np.asarray)
-    applied = await _applied(training.attempt, inputs, rows, training.fold)
-    return Holding(applied, inputs, training.features.names)
+    applied = await _applied(training.attempt, training.request, inputs, rows, training.fold)
+    return Holding(applied, inputs, [*training.features.names, *[ABSENT] * training.request.optional])
 
 
 async def own_inputs(training: Training, relay: Relay | None = None) -> Any:
@@ -66,7 +70,8 @@ async def own_inputs(training: Training, relay: Relay | None = None) -> Any:
     request, model = training.request, training.request.spec.load()
     if restored := training.checkpoints.restored("inputs"):
         return model.load_inputs(restored)
-    train = np.asarray(training.features.rows.train)
+    _check_room(training.attempt, training.fold, training.features.width)
+    train = _columns(request, training.features.rows.map(np.asarray), training.fold)[0].train
     inputs = await training.attempt.compute(
         partial(model.fit_inputs, request.model_settings, train, at_server=False, privacy=request.privacy)
     )
@@ -80,20 +85,41 @@ async def own_inputs(training: Training, relay: Relay | None = None) -> Any:
 
 
 async def score(attempt: Attempt, request: Request, state: State, fold: Fold, features: Rows) -> None:
-    inputs, model = request.spec.load().load_inputs(state["inputs"]), state["model"]
-    expected = {"program": "score", "model": request.model, "validation": 0, "test": fold.sizes.test}
-    if model["plan"]:  # of a model of format 1, only the server has the outline
-        expected = Plan.model_validate(model["plan"]).for_scoring(fold.sizes.test).model_dump()
-    rows = np.asarray(features)
-    own = await _applied(attempt, inputs, Partition(rows[:0], rows[:0], rows), fold)
-    plan = await programs.receive_plan(attempt, width=inputs.width, expected=expected)
-    await programs.run(attempt, plan, Holding(own, inputs), words=model["shares"])
+    inputs, rows = request.spec.load().load_inputs(state["inputs"]), np.asarray(features)
+    own = await _applied(attempt, request, inputs, Partition(rows[:0], rows[:0], rows), fold)
+    plan = await programs.receive_plan(attempt, width=inputs.width, expected=scoring_plan(request, state, fold))
+    await programs.run(attempt, plan, Holding(own, inputs), words=state["model"]["shares"])
 
 
-async def _applied(attempt: Attempt, inputs: InputMap, rows: Partition[Array], fold: Fold) -> Partition[Array]:
-    others = sum(fold.sizes) - sum(map(len, rows))  # in a relay group; the server says how many
-    policy.check_forecast(attempt.settings.policy, Forecast(8 * others * inputs.width, 0))
-    return await attempt.compute(lambda: fold.spread(Partition(*map(inputs.apply, rows, fold.ids))))
+def scoring_plan(request: Request, state: State, fold: Fold) -> dict[str, Any]:
+    """Return what this client expects of the plan. Of a model of format 1, only the server has the outline."""
+    if saved := state["model"]["plan"]:
+        return Plan.model_validate(saved).for_scoring(fold.sizes.test).model_dump()
+    return {"program": "score", "model": request.model, "validation": 0, "test": fold.sizes.test}
+
+
+def job_inputs(request: Request, inputs: InputMap, rows: Partition[Array], fold: Fold) -> Partition[Array]:
+    """Return this client's inputs for each of the job's rows, from its columns for those that it holds."""
+    return fold.spread(Partition(*map(inputs.apply, *_columns(request, rows, fold))))
+
+
+def _columns(request: Request, rows: Partition[Array], fold: Fold) -> tuple[Partition[Array], Partition[pl.Series]]:
+    if not request.optional:
+        return rows, fold.ids
+    return fold.with_absences(rows, blank=np.nan if request.spec.raw_columns else 0)
+
+
+async def _applied(
+    attempt: Attempt, request: Request, inputs: InputMap, rows: Partition[Array], fold: Fold
+) -> Partition[Array]:
+    _check_room(attempt, fold, inputs.width)
+    return await attempt.compute(partial(job_inputs, request, inputs, rows, fold))
+
+
+def _check_room(attempt: Attempt, fold: Fold, width: int) -> None:
+    """The server says how many rows this client lacks, and each takes memory here."""
+    others = sum(fold.sizes) - sum(map(len, fold.places))
+    policy.check_forecast(attempt.settings.policy, Forecast(8 * others * width, 0))
 
 
 class _Steps(Progress):

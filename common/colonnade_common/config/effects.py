@@ -8,8 +8,8 @@ from colonnade_common.config.network import HELPER, SERVER
 from colonnade_common.config.request import PINNABLE
 from colonnade_common.models import SPECS
 
-_ONLY_IN_TRAINING = ("data", "label", "positive", "seed", "relay", *PINNABLE)
-_ON_THE_ROSTER = ("relay", "certificate_name", *PINNABLE)
+_ONLY_IN_TRAINING = ("data", "label", "positive", "seed", "relay", "optional", *PINNABLE)
+_ON_THE_ROSTER = ("relay", "optional", "certificate_name", *PINNABLE)
 _SET_BY_A_TRIAL = ("address", "listen", "fingerprint", "rejoin_seconds", "redial_seconds")
 
 

@@ -93,6 +93,10 @@ class Federation(Settings):
     def helper_address(self) -> str | None:
         return self.helper.address if self.helper.enabled else None
 
+    @property
+    def optional_clients(self) -> list[str]:
+        return [name for name, client in self.clients.items() if client.optional]
+
     def groups(self) -> list[list[str]]:
         """Return the clients that feed each input of the model: a relay group's members, or one client."""
         groups: dict[tuple[bool, str], list[str]] = {}

@@ -73,6 +73,9 @@ class ClientSettings(DataParty):
         max_length=100,
         description="The relay group: clients that hold the same columns for different rows. The site must set it too.",
     )
+    optional: bool = Field(
+        False, description="At the server: keep the rows that this client lacks, in training and in scoring."
+    )
     signal: SignalSettings | None = Field(None, description="Signals as input, in place of the table's columns.")
     privacy: ColumnPrivacy = Field(ColumnPrivacy(), description="Defences for this client's columns.")
     policy: Policy = Field(Policy(), description="The site's own rules.")

@@ -1,12 +1,16 @@
 """A site's own rules, which the server cannot change."""
 
 import datetime
-from typing import get_args
+from typing import Annotated, get_args
 
 from pydantic import Field
 
 from colonnade_common.config.base import Settings
 from colonnade_common.models import ModelName
+from colonnade_common.models.spec import MAX_REASONS
+
+MAX_REASON_TEXTS, MAX_REASON_CHARACTERS = 1000, 200
+ReasonText = Annotated[str, Field(min_length=1, max_length=MAX_REASON_CHARACTERS)]
 
 
 class Policy(Settings):
@@ -18,9 +22,9 @@ class Policy(Settings):
     max_disclosure: float = Field(
         0.05,
         ge=0,
-        description="The statistics of one column that this site publishes, as a share of its rows, summed over jobs.",
+        description="Reserved for statistics that this site publishes, as a share of its rows. No job publishes any.",
     )
-    rare_rows: int = Field(10, ge=0, description="This site publishes no statistic about fewer rows than this.")
+    rare_rows: int = Field(10, ge=0, description="Reserved likewise: the fewest rows behind a published statistic.")
     max_width: int = Field(256, ge=1, description="The widest embedding that this site sends in an open job.")
     max_memory_gb: float = Field(
         2, gt=0, description="Refuse a job that is forecast to need more memory here, beyond the table's own."
@@ -33,7 +37,20 @@ class Policy(Settings):
         None, description="The last day (UTC) on which this site serves any job, even a running one."
     )
     max_predict_rows: int | None = Field(
-        None, ge=0, description="The most rows whose scores one job may open. Beyond it, test rows are only counted."
+        None,
+        ge=0,
+        description="The most rows whose scores a job, or a day online, may open. Beyond it, tests use counts.",
+    )
+    max_scores_per_id: int = Field(
+        20, ge=0, description="How often a day (UTC) one person may be scored online. With 0, the site is never online."
+    )
+    max_reasons: int = Field(
+        MAX_REASONS, ge=0, description="The most reasons that a score may have. They say more than the score alone."
+    )
+    reasons: dict[str, ReasonText] = Field(
+        {},
+        max_length=MAX_REASON_TEXTS,
+        description="By column, the text that the server may show as a reason. Other columns show as this site's name.",
     )
     relay_with: list[str] = Field(
         [], description="The other members of this site's relay group: the only clients it hands its encoder to."

@@ -9,7 +9,7 @@ from colonnade_common.config.parties import Encoding
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.models import SPECS, ModelName
 from colonnade_common.models.selection import spec as selection
-from colonnade_common.models.spec import ModelSettings, Spec
+from colonnade_common.models.spec import MAX_REASONS, REASONS, ModelSettings, Spec
 from colonnade_common.shares.disclosure import Opening
 
 # The server owns these, but a site that writes one in its own file pins it.
@@ -17,7 +17,7 @@ PINNABLE = ("prepare", "encoder", "privacy")
 
 
 class Request(Encoding):
-    kind: Literal["train", "predict"]
+    kind: Literal["train", "predict", "serve"]
     model: ModelName
     protection: Protection = "sealed"
     settings: dict[str, Any] = Field({})  # the model's, in training
@@ -25,6 +25,8 @@ class Request(Encoding):
     select: bool = False
     frozen: bool = False
     relay: str | None = Field(None, max_length=100)
+    optional: bool = False
+    reasons: int = Field(0, ge=0, le=MAX_REASONS)
     privacy: ColumnPrivacy = ColumnPrivacy()
     # The pinnable settings that the server's file leaves at their defaults. For these a site's pin simply applies.
     unset: list[Literal["prepare", "encoder", "privacy"]] = Field([], max_length=3)
@@ -34,11 +36,19 @@ class Request(Encoding):
         self.spec.settings.model_validate(self.settings)
         if self.kind == "train" and self.protection == "open" and not self.spec.open_protocol(frozen=self.frozen):
             raise ValueError("this model has no such open protocol")
+        if self.protection == "open" and (self.optional or self.reasons or self.kind == "serve"):
+            raise ValueError("only a sealed job can do that")
+        if self.optional and (self.select or self.relay is not None):
+            raise ValueError("an optional client takes part in neither selection nor a relay group")
         return self
 
     @property
     def spec(self) -> Spec:
         return SPECS[self.model]
+
+    @property
+    def holds_all_rows(self) -> bool:
+        return self.relay is None and not self.optional
 
     @property
     def model_settings(self) -> ModelSettings:
@@ -48,6 +58,6 @@ class Request(Encoding):
     def openings(self) -> tuple[Opening, ...]:
         """All that the job may open."""
         own = self.spec.openings(self.protection, frozen=self.frozen)
-        if self.kind == "predict":
-            own = tuple(opening for opening in own if opening.in_scoring)
+        if self.kind != "train":
+            own = (*(opening for opening in own if opening.in_scoring), *[REASONS] * bool(self.reasons))
         return tuple(dict.fromkeys((*own, *(selection.OPENS if self.select else ()))))

@@ -2,9 +2,17 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
+import numpy as np
+import polars as pl
+
+from colonnade_common.arrays import Floats, Indices
 from colonnade_common.config.table import TableSettings
+from colonnade_common.data.codes import Coder
+from colonnade_common.data.preparation import Preparation
 from colonnade_common.data.tables import Profile, Table, check_drift, read_table
 from colonnade_common.progress import NOTICE
 from colonnade_common.storage.state import State
@@ -12,6 +20,40 @@ from colonnade_common.storage.state import State
 log = logging.getLogger(__name__)
 
 _LOGGED_COLUMNS = 10
+_FARTHEST = 1e15  # deviations
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A party's saved way from its table to the columns that the model gets."""
+
+    preparation: Preparation
+    coder: Coder | None
+    raw: bool  # the model takes missing cells as NaN
+
+    @classmethod
+    def from_state(cls, part: State, *, raw: bool, device: str) -> Self:
+        coder = part["coder"] and Coder.from_state(part["coder"], device=device)
+        return cls(Preparation.from_state(part["preparation"]), coder, raw)
+
+    @cached_property
+    def columns(self) -> dict[str, str]:
+        return self.preparation.needed_columns
+
+    def transform(self, features: pl.DataFrame, rows: Indices) -> Floats:
+        with np.errstate(over="ignore", invalid="ignore"):
+            prepared = self.preparation.transform(features, rows, keep_missing=self.raw)
+        if not self.raw:  # a cell near the largest float must not overflow, and so fail the rows beside it
+            prepared.clip(-_FARTHEST, _FARTHEST, out=prepared)
+        return self.coder.transform(prepared) if self.coder else prepared
+
+    def variants(self, features: pl.DataFrame, rows: Indices) -> list[Floats]:
+        """Return `rows` as they are, and then with each of the model's columns blank in turn."""
+        cells, places = {column.name: column.gather(rows) for column in features}, np.arange(len(rows))
+        return [
+            self.transform(pl.DataFrame({name: column for name, column in cells.items() if name != blank}), places)
+            for blank in (None, *self.columns)
+        ]
 
 
 def read_to_score(

@@ -12,7 +12,7 @@ from cryptography import x509
 
 from colonnade_common.certificates import Credentials, certificate_pem, fingerprint_of
 from colonnade_common.config.network import NetworkSettings, host_and_port, plain_fingerprint
-from colonnade_common.errors import ConfigError, LinkLostError, PeerError
+from colonnade_common.errors import AbsentError, ConfigError, LinkLostError, PeerError
 from colonnade_common.link import sockets
 from colonnade_common.link.diagnosis import failed_dial
 from colonnade_common.link.link import PROTOCOL_VERSION, Link
@@ -141,7 +141,7 @@ async def keep_dialling(make_dialler: Callable[[], Dialler], *, seconds: float |
         except LinkLostError as error:
             waited = time.monotonic() - start
             if seconds is not None and waited >= seconds:
-                raise PeerError(f"{error} Gave up after {seconds:g} s.") from None
+                raise AbsentError(f"{error} Gave up after {seconds:g} s.") from None
             if waited > _QUIET_SECONDS and str(error) != reported:
                 log.info("%s Still trying.", reported := str(error))
         await asyncio.sleep(min(pause, dialler.network.redial_seconds))

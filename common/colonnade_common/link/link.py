@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from colonnade_common.arrays import Array
 from colonnade_common.config.network import NetworkSettings
-from colonnade_common.errors import ColonnadeError, LinkLostError, PeerError, PolicyError
+from colonnade_common.errors import AbsentError, ColonnadeError, LinkLostError, PeerError, PolicyError
 from colonnade_common.link import transcript
 from colonnade_common.link.tensors import unpack
 from colonnade_common.link.traffic import Flow, Meter
@@ -67,6 +67,7 @@ class Link:
         self._writing = asyncio.Lock()
         self._frame_in_flight: asyncio.Task[None] | None = None
         self._closed = False
+        self._onward: Link | None = None
         self._reader = asyncio.create_task(self._read_ahead())
 
     async def send(self, message: Message) -> None:
@@ -124,6 +125,10 @@ class Link:
         who = " or ".join(link.peer for link in suspects or [self])
         return PeerError(f"{who} broke the protocol: it sent {what}. Check that it runs the same release.")
 
+    def splice(self, other: "Link") -> None:
+        """From now on, pass each message that arrives on one of the two links to the other, unread."""
+        self._onward, other._onward = other, self
+
     def flows(self) -> list[Flow]:
         return self.meter.flows(self.local, self.peer)
 
@@ -176,6 +181,9 @@ class Link:
         try:
             while message := await self._read_message():
                 kind, body = message
+                if self._onward:
+                    await self._onward._write(kind, body)
+                    continue
                 if kind == Abort.DESCRIPTOR.name:
                     self._note(kind, body)
                     raise self._failure_for(self._parse(Abort, body))
@@ -246,8 +254,8 @@ class Link:
 
     def _too_slow(self, seconds: float | None = None) -> PeerError:
         if seconds:
-            return PeerError(f"{self.peer} did not answer within {seconds:g} s.")
-        return PeerError(
+            return AbsentError(f"{self.peer} did not answer within {seconds:g} s.")
+        return AbsentError(
             f"{self.peer} did not answer within {self.network.reply_seconds:g} s. "
             "If it needs longer, raise reply_seconds under [network]."
         )

@@ -27,6 +27,11 @@ def rare_columns(matrix: Floats, rare_rows: int) -> Mask:
     return rare
 
 
+def marks_few(present: Floats) -> bool:
+    """Whether some of a column's cells that are not missing differ from the rest, but too few."""
+    return bool(len(present) and np.ptp(present) and rare_columns(present[:, None], RARE_ROWS)[0])
+
+
 def revealing_columns(train: Floats, mean: Floats, factor: Floats) -> Mask:
     """Mark the columns whose statistics would be about a few rows. `mean` and `factor` standardise `train`.
 
@@ -34,6 +39,9 @@ def revealing_columns(train: Floats, mean: Floats, factor: Floats) -> Mask:
     as two columns do that differ in one row. On a wide table some mix always does, and another rule applies.
     """
     revealing = rare_columns(train, RARE_ROWS) & (factor > 0)
+    # A missing cell, or a row that an optional client lacks, has become exactly 0.
+    for index in np.flatnonzero(~train.all(axis=0) & (factor > 0)):
+        revealing[index] |= marks_few(train[:, index][train[:, index] != 0])
     if train.shape[1] > len(train) // ROWS_PER_COLUMN:
         return revealing
     parts = list(blocks(len(train), _BLOCK_CELLS // max(train.shape[1], 1)))

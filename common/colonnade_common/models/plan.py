@@ -17,7 +17,9 @@ from colonnade_common.config.network import SERVER, is_party_name
 from colonnade_common.errors import ConfigError
 from colonnade_common.models import SPECS, ModelName
 from colonnade_common.models.selection.settings import SelectSettings
+from colonnade_common.models.spec import MAX_REASONS
 
+MAX_EXPLAINED = 500  # columns in all: each takes one more score of every row
 MAX_ROWS, MAX_WIDTH, MAX_OUTPUTS = 1 << 26, 1 << 20, 1024
 # No job beyond these could finish. A site's policy has its own, lower limits.
 MAX_MEMORY_BYTES, MAX_TRAFFIC_BYTES = 16e9, 5e12
@@ -36,7 +38,7 @@ class Outline(Settings):
 
 
 class Plan(Settings):
-    program: Literal["select", "fit", "evaluate", "score"]
+    program: Literal["select", "fit", "evaluate", "score", "explain"]
     model: ModelName
     settings: dict[str, Any]  # the model's, or selection's
     task: Task
@@ -54,6 +56,8 @@ class Plan(Settings):
     weighted: bool = False  # whether rows or classes have weights in the loss
     shown: list[str] = Field([])  # the parties that see their own statistics
     withhold_scores: bool = False  # of the test rows, whose metrics then come from counts
+    reasons: int = Field(0, ge=0, le=MAX_REASONS)  # for each scored row
+    explained: dict[str, Annotated[int, Field(ge=0, le=MAX_EXPLAINED)]] = Field({})  # each party's columns, as read
     seed: int = Field(0, ge=0, lt=2**63)  # it orders batches and samples columns, and does not depend on any data
     step: int = Field(0, ge=0, le=100_000)  # at which a resumed fit goes on
     shares: dict[str, Outline] = Field({}, max_length=64)  # the checkpoint's, or the model's
@@ -71,11 +75,21 @@ class Plan(Settings):
             raise ValueError("its parties do not fit together")
         if self.program in ("select", "fit") and not self.train:
             raise ValueError("it has no training rows")
+        if self.program == "explain" and not (
+            set(self.explained) == set(parties)
+            and all(len({self.explained[party] for party in group}) == 1 for group in self.groups)
+            and 0 < self.reasons <= self.explained_columns <= MAX_EXPLAINED
+        ):
+            raise ValueError("its reasons do not fit its columns")
         (SelectSettings if self.program == "select" else SPECS[self.model].settings).model_validate(self.settings)
         return self
 
     def for_scoring(self, rows: int) -> "Plan":
         return self.model_copy(update={"program": "score", "validation": 0, "test": rows})
+
+    @property
+    def explained_columns(self) -> int:
+        return sum(self.explained.get(group[0], 0) for group in self.groups)
 
     @property
     def parties(self) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from colonnade_common.arrays import Array, Floats
+from colonnade_common.arrays import Array, Floats, Mask
 from colonnade_common.config.network import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.partition import Partition
@@ -31,16 +31,30 @@ class InputMap(Protocol):
 
 
 @dataclass(frozen=True)
+class Variants:
+    """What one party puts into the search for reasons."""
+
+    inputs: Callable[[slice], list[Array]]  # of some scored rows: as they are, then with each column blank in turn
+    texts: Sequence[int]  # for each column, the number of its text; 0 stands for the party's name
+    held: Mask  # the scored rows that this party supplies
+
+
+@dataclass(frozen=True)
 class Holding:
     """One data party's own inputs, with a row for each row of the job."""
 
     inputs: Partition[Array]
     input_map: Any = None
     names: Sequence[str] = ()
+    variants: Variants | None = None
 
     @classmethod
     def to_score(cls, inputs: Array, input_map: object) -> "Holding":
         return cls(Partition(inputs[:0], inputs[:0], inputs), input_map)
+
+    @classmethod
+    def to_explain(cls, variants: Variants, input_map: object) -> "Holding":
+        return cls(Partition(*[np.empty((0, 0))] * 3), input_map, variants=variants)
 
 
 @dataclass(frozen=True)

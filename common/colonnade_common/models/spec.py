@@ -17,6 +17,13 @@ SCORES = Opening("scores", "server", "the scores of the test rows, and of scored
 COUNTS = Opening("metric counts", "server", "the counts and sums behind the metrics")
 ALWAYS = (STOP, LOSS, SCORES, COUNTS)
 
+REASONS = Opening(
+    "reasons",
+    "server",
+    "which columns moved a scored row's score most, and which way; a client's only as its published text or its name",
+)
+MAX_REASONS = 10
+
 UNIT = Opening("label unit", "client", "in regression, the power of two in which those figures are measured")
 
 # A figure about a column in which fewer rows differ from the rest would be about those rows.

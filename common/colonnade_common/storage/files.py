@@ -39,6 +39,13 @@ def write_atomically(path: Path, data: bytes, *, private: bool = True) -> None:
         partial.unlink(missing_ok=True)
 
 
+def stamp(path: Path) -> tuple[int, ...] | None:
+    """Return something that changes whenever the file does, or another takes its place."""
+    with suppress(OSError):
+        return (found := path.stat()).st_ino, found.st_size, found.st_mtime_ns
+    return None
+
+
 def write_json(path: Path, value: object) -> None:
     write_atomically(path, (json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode())
 

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import safetensors.numpy
 
@@ -15,7 +17,10 @@ from colonnade_common.models import SPECS, ModelName
 from colonnade_common.storage.files import write_atomically, write_json
 from colonnade_common.storage.state import State, combine, separate
 
+log = logging.getLogger(__name__)
+
 FORMAT = 2
+_RETIRED = "retired"
 _MANIFEST, _OUTLINE, _ARRAYS = "manifest.json", "model.json", "arrays.safetensors"
 
 
@@ -56,6 +61,8 @@ def load_part(
             f"there is no model in {job_folder}. Name the folder that a finished training job wrote.",
             public="has no part of this model.",
         )
+    if is_retired(job_folder):
+        raise DataError(f"the model in {job_folder} is retired. Use another.", public="has retired this model.")
     try:
         manifest = json.loads((folder / _MANIFEST).read_bytes())
         if manifest["format"] > FORMAT:
@@ -76,6 +83,28 @@ def load_part(
             SPECS[found.model].load().upgrade({**state, "coder": None}, at_server=party == SERVER, site_key=site_key)
         )
     return replace(found, state=state)
+
+
+def find_parts(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Yield the job folder and the manifest of each part under `folder`, the oldest first."""
+    for path in sorted(folder.rglob(f"model/{_MANIFEST}"), key=lambda path: path.stat().st_mtime):
+        try:
+            manifest = json.loads(path.read_bytes())
+            yield path.parents[1], {key: manifest[key] for key in ("job", "party", "model", "format")}
+        except (ValueError, KeyError, TypeError):
+            log.warning("%s", _damaged(path))
+
+
+def manifest_of(job_folder: Path) -> Path:
+    return job_folder / "model" / _MANIFEST
+
+
+def retire(job_folder: Path) -> None:
+    write_atomically(job_folder / "model" / _RETIRED, b"")
+
+
+def is_retired(job_folder: Path) -> bool:
+    return (job_folder / "model" / _RETIRED).exists()
 
 
 def _verified(path: Path, sha256: str) -> bytes:

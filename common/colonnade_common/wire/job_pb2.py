@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from colonnade_common.wire import link_pb2 as colonnade_dot_v1_dot_link__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x63olonnade/v1/job.proto\x12\x0c\x63olonnade.v1\x1a\x17\x63olonnade/v1/link.proto\"e\n\x05Offer\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0f\n\x07request\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x11\n\tmodel_job\x18\x05 \x01(\t\x12\x14\n\x0ckey_question\x18\x06 \x01(\x0cJ\x04\x08\x04\x10\x05\"u\n\x06\x41\x63\x63\x65pt\x12-\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32\x18.colonnade.v1.Checkpoint\x12\x18\n\x0bmost_scores\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12\x12\n\nkey_answer\x18\x03 \x01(\x0c\x42\x0e\n\x0c_most_scores\"x\n\x06Resume\x12:\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32%.colonnade.v1.Resume.CheckpointsEntry\x1a\x32\n\x10\x43heckpointsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\x15\n\x05Phase\x12\x0c\n\x04name\x18\x01 \x01(\t\"^\n\x05Split\x12$\n\x06places\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12\r\n\x05train\x18\x02 \x01(\r\x12\x12\n\nvalidation\x18\x03 \x01(\r\x12\x0c\n\x04test\x18\x04 \x01(\r\";\n\x08Prepared\x12\x15\n\rtable_columns\x18\x01 \x01(\r\x12\x18\n\x10prepared_columns\x18\x02 \x01(\r\"7\n\x05Width\x12\x0f\n\x07\x63olumns\x18\x01 \x01(\r\x12\r\n\x05width\x18\x02 \x01(\r\x12\x0e\n\x06layers\x18\x03 \x03(\r\"+\n\nCheckpoint\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0e\n\x06serial\x18\x02 \x01(\r\"\x0e\n\x0c\x43heckpointed\"\x07\n\x05Saved\"\x06\n\x04\x44oneb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x63olonnade/v1/job.proto\x12\x0c\x63olonnade.v1\x1a\x17\x63olonnade/v1/link.proto\"e\n\x05Offer\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0f\n\x07request\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x11\n\tmodel_job\x18\x05 \x01(\t\x12\x14\n\x0ckey_question\x18\x06 \x01(\x0cJ\x04\x08\x04\x10\x05\"\xa1\x01\n\x06\x41\x63\x63\x65pt\x12-\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32\x18.colonnade.v1.Checkpoint\x12\x18\n\x0bmost_scores\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12\x12\n\nkey_answer\x18\x03 \x01(\x0c\x12\x19\n\x11\x65xplained_columns\x18\x04 \x01(\r\x12\x0f\n\x07reasons\x18\x05 \x03(\tB\x0e\n\x0c_most_scores\"x\n\x06Resume\x12:\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32%.colonnade.v1.Resume.CheckpointsEntry\x1a\x32\n\x10\x43heckpointsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\x15\n\x05Phase\x12\x0c\n\x04name\x18\x01 \x01(\t\"^\n\x05Split\x12$\n\x06places\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12\r\n\x05train\x18\x02 \x01(\r\x12\x12\n\nvalidation\x18\x03 \x01(\r\x12\x0c\n\x04test\x18\x04 \x01(\r\";\n\x08Prepared\x12\x15\n\rtable_columns\x18\x01 \x01(\r\x12\x18\n\x10prepared_columns\x18\x02 \x01(\r\"7\n\x05Width\x12\x0f\n\x07\x63olumns\x18\x01 \x01(\r\x12\r\n\x05width\x18\x02 \x01(\r\x12\x0e\n\x06layers\x18\x03 \x03(\r\"+\n\nCheckpoint\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0e\n\x06serial\x18\x02 \x01(\r\"\x0e\n\x0c\x43heckpointed\"\x07\n\x05Saved\"\x06\n\x04\x44oneb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,26 +36,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RESUME_CHECKPOINTSENTRY']._serialized_options = b'8\001'
   _globals['_OFFER']._serialized_start=65
   _globals['_OFFER']._serialized_end=166
-  _globals['_ACCEPT']._serialized_start=168
-  _globals['_ACCEPT']._serialized_end=285
-  _globals['_RESUME']._serialized_start=287
-  _globals['_RESUME']._serialized_end=407
-  _globals['_RESUME_CHECKPOINTSENTRY']._serialized_start=357
-  _globals['_RESUME_CHECKPOINTSENTRY']._serialized_end=407
-  _globals['_PHASE']._serialized_start=409
-  _globals['_PHASE']._serialized_end=430
-  _globals['_SPLIT']._serialized_start=432
-  _globals['_SPLIT']._serialized_end=526
-  _globals['_PREPARED']._serialized_start=528
-  _globals['_PREPARED']._serialized_end=587
-  _globals['_WIDTH']._serialized_start=589
-  _globals['_WIDTH']._serialized_end=644
-  _globals['_CHECKPOINT']._serialized_start=646
-  _globals['_CHECKPOINT']._serialized_end=689
-  _globals['_CHECKPOINTED']._serialized_start=691
-  _globals['_CHECKPOINTED']._serialized_end=705
-  _globals['_SAVED']._serialized_start=707
-  _globals['_SAVED']._serialized_end=714
-  _globals['_DONE']._serialized_start=716
-  _globals['_DONE']._serialized_end=722
+  _globals['_ACCEPT']._serialized_start=169
+  _globals['_ACCEPT']._serialized_end=330
+  _globals['_RESUME']._serialized_start=332
+  _globals['_RESUME']._serialized_end=452
+  _globals['_RESUME_CHECKPOINTSENTRY']._serialized_start=402
+  _globals['_RESUME_CHECKPOINTSENTRY']._serialized_end=452
+  _globals['_PHASE']._serialized_start=454
+  _globals['_PHASE']._serialized_end=475
+  _globals['_SPLIT']._serialized_start=477
+  _globals['_SPLIT']._serialized_end=571
+  _globals['_PREPARED']._serialized_start=573
+  _globals['_PREPARED']._serialized_end=632
+  _globals['_WIDTH']._serialized_start=634
+  _globals['_WIDTH']._serialized_end=689
+  _globals['_CHECKPOINT']._serialized_start=691
+  _globals['_CHECKPOINT']._serialized_end=734
+  _globals['_CHECKPOINTED']._serialized_start=736
+  _globals['_CHECKPOINTED']._serialized_end=750
+  _globals['_SAVED']._serialized_start=752
+  _globals['_SAVED']._serialized_end=759
+  _globals['_DONE']._serialized_start=761
+  _globals['_DONE']._serialized_end=767
 # @@protoc_insertion_point(module_scope)

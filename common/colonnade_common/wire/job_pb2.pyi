@@ -22,14 +22,18 @@ class Offer(_message.Message):
     def __init__(self, job: _Optional[str] = ..., request: _Optional[str] = ..., session: _Optional[str] = ..., model_job: _Optional[str] = ..., key_question: _Optional[bytes] = ...) -> None: ...
 
 class Accept(_message.Message):
-    __slots__ = ("checkpoints", "most_scores", "key_answer")
+    __slots__ = ("checkpoints", "most_scores", "key_answer", "explained_columns", "reasons")
     CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
     MOST_SCORES_FIELD_NUMBER: _ClassVar[int]
     KEY_ANSWER_FIELD_NUMBER: _ClassVar[int]
+    EXPLAINED_COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    REASONS_FIELD_NUMBER: _ClassVar[int]
     checkpoints: _containers.RepeatedCompositeFieldContainer[Checkpoint]
     most_scores: int
     key_answer: bytes
-    def __init__(self, checkpoints: _Optional[_Iterable[_Union[Checkpoint, _Mapping]]] = ..., most_scores: _Optional[int] = ..., key_answer: _Optional[bytes] = ...) -> None: ...
+    explained_columns: int
+    reasons: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, checkpoints: _Optional[_Iterable[_Union[Checkpoint, _Mapping]]] = ..., most_scores: _Optional[int] = ..., key_answer: _Optional[bytes] = ..., explained_columns: _Optional[int] = ..., reasons: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Resume(_message.Message):
     __slots__ = ("checkpoints",)

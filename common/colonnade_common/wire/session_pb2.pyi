@@ -7,19 +7,23 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class OpenSession(_message.Message):
-    __slots__ = ("members",)
+    __slots__ = ("members", "online")
     class Member(_message.Message):
-        __slots__ = ("name", "certificate_name", "group")
+        __slots__ = ("name", "certificate_name", "group", "optional")
         NAME_FIELD_NUMBER: _ClassVar[int]
         CERTIFICATE_NAME_FIELD_NUMBER: _ClassVar[int]
         GROUP_FIELD_NUMBER: _ClassVar[int]
+        OPTIONAL_FIELD_NUMBER: _ClassVar[int]
         name: str
         certificate_name: str
         group: int
-        def __init__(self, name: _Optional[str] = ..., certificate_name: _Optional[str] = ..., group: _Optional[int] = ...) -> None: ...
+        optional: bool
+        def __init__(self, name: _Optional[str] = ..., certificate_name: _Optional[str] = ..., group: _Optional[int] = ..., optional: _Optional[bool] = ...) -> None: ...
     MEMBERS_FIELD_NUMBER: _ClassVar[int]
+    ONLINE_FIELD_NUMBER: _ClassVar[int]
     members: _containers.RepeatedCompositeFieldContainer[OpenSession.Member]
-    def __init__(self, members: _Optional[_Iterable[_Union[OpenSession.Member, _Mapping]]] = ...) -> None: ...
+    online: bool
+    def __init__(self, members: _Optional[_Iterable[_Union[OpenSession.Member, _Mapping]]] = ..., online: _Optional[bool] = ...) -> None: ...
 
 class SessionOpened(_message.Message):
     __slots__ = ("session",)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from colonnade_common.arrays import Floats
+from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.job import Task
 from colonnade_server.metrics import decide
 
@@ -14,6 +14,10 @@ def id_columns(written: pl.DataFrame) -> list[pl.Series]:
     return [
         column.alias(f"id_{column.name}") if column.name.split("_")[0] in _OUTPUTS else column for column in written
     ]
+
+
+def status_column(partial: Mask) -> pl.Series:
+    return pl.Series("status", ["ok", "partial"]).gather(partial.astype(int))
 
 
 def label_columns(task: Task, written: pl.DataFrame, values: Floats) -> list[pl.Series]:

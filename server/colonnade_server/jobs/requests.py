@@ -24,6 +24,11 @@ def check_plan(config: Federation) -> None:
     if any(len(group) > 1 for group in config.groups()) and (config.select or not config.spec.takes_relay_groups):
         culprit = "[select]" if config.select else f'model = "{config.job.model}"'
         raise ConfigError(f"{culprit} cannot be used with relay groups, which only the split network can train.")
+    for name in config.optional_clients:
+        if config.protection == "open" or config.select or [name] not in config.groups():
+            raise ConfigError(
+                f"{name} is optional, which needs a sealed job without [select], and no relay group for it."
+            )
     for group in config.groups():
         first = config.clients[group[0]]
         for name in group[1:]:
@@ -74,6 +79,7 @@ def training_request(config: Federation, name: str) -> Request:
             "select": config.select is not None,
             "frozen": config.model_settings.is_frozen,
             "relay": client.relay if in_relay else None,
+            "optional": client.optional,
             "unset": [key for key in PINNABLE if key not in client.model_fields_set],
             **client.model_dump(include=set(PINNABLE)),
         }
@@ -94,7 +100,7 @@ def fingerprint(config: Federation) -> str:
             "select": True,
             "privacy": True,
             "server": {"id", "label", "positive", "exclude", "prepare", "encoder"},
-            "clients": {"__all__": {*PINNABLE, "relay"}},
+            "clients": {"__all__": {*PINNABLE, "relay", "optional"}},
         },
     )
     return hashlib.sha256(json.dumps([settings, config.groups()], sort_keys=True).encode()).hexdigest()

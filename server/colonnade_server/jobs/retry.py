@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from colonnade_common.errors import LinkLostError, PeerError
+from colonnade_common.errors import AbsentError, LinkLostError, PeerError
 from colonnade_common.link.watching import while_linked
 from colonnade_common.wire.job_pb2 import Done
 from colonnade_server.attempt import Attempt, Tally
@@ -23,6 +23,7 @@ async def retry(
     *,
     service: Service,
     groups: Sequence[Sequence[str]],
+    optional: Sequence[str],
     tally: Tally,
     wait: float,
     progress: Callable[[], object] = lambda: None,
@@ -35,7 +36,8 @@ async def retry(
     seconds, remedy = wait, "Check that it runs and can reach this address, or raise --wait."
     fruitless, reached = 0, progress()
     while True:
-        attempt = Attempt(service.config, await service.take(roster, seconds=seconds, remedy=remedy), groups, tally)
+        links = await service.take(roster, seconds=seconds, remedy=remedy)
+        attempt = Attempt(service.config, links, groups, optional, tally)
         try:
             await while_linked(attempt.call_helper(service.credentials, seconds=seconds), attempt.links.values())
             result = await while_linked(job(attempt), attempt.links.values())
@@ -43,7 +45,7 @@ async def retry(
             fruitless, reached = fruitless + 1 if progress() == reached else 0, progress()
             if not rejoin or fruitless >= MAX_FRUITLESS_ATTEMPTS:
                 repeated = f" That was {fruitless} interruptions with no progress; check the network."
-                await attempt.close(failure := PeerError(f"{interruption}{repeated * (fruitless > 1)}"))
+                await attempt.close(failure := AbsentError(f"{interruption}{repeated * (fruitless > 1)}"))
                 raise failure from None
             log.warning("%s Waiting up to %g s to go on from the last checkpoint.", interruption, rejoin)
             await attempt.close(interruption)
@@ -53,11 +55,11 @@ async def retry(
             await attempt.close(error)
             raise
         else:
-            await _take_leave(attempt)
+            await take_leave(attempt)
             return result
 
 
-async def _take_leave(attempt: Attempt) -> None:
+async def take_leave(attempt: Attempt) -> None:
     for name, link in attempt.links.items():
         try:
             await link.send(Done())

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from colonnade_common.alignment.ids import nothing_shared
 from colonnade_common.config.federation import Federation
 from colonnade_common.config.network import SERVER
 from colonnade_common.data.features import Features
@@ -33,6 +34,7 @@ from colonnade_server.stages.align import align
 from colonnade_server.stages.baseline import baseline
 from colonnade_server.stages.fold import Fold
 from colonnade_server.stages.prepare import Counts, encode, prepare
+from colonnade_server.stages.presence import presence
 from colonnade_server.stages.save import save
 from colonnade_server.training import Training, method_for
 
@@ -100,7 +102,15 @@ async def _train(
     config = config.model_copy(update={"job": config.job.model_copy(update={"split_seed": secret})})
     job = _Job(config, beginning["job"], beginning["seed"], folder, home, table)
     tally = Tally(config, request.openings)
-    await retry(job.run, service=service, groups=config.groups(), tally=tally, wait=wait, progress=store.latest)
+    await retry(
+        job.run,
+        service=service,
+        groups=config.groups(),
+        optional=config.optional_clients,
+        tally=tally,
+        wait=wait,
+        progress=store.latest,
+    )
 
 
 def _beginning(config: Federation, store: CheckpointStore, *, resume: bool, restart: bool) -> State:
@@ -138,9 +148,11 @@ class _Job:
         answers = await attempt.offer(self.id, {name: training_request(config, name) for name in attempt.links})
         await checkpoints.agree(list(attempt.links.values()), answers)
         cohort = await align(attempt, self.labelled.ids)
+        if not len(cohort.rows):
+            raise nothing_shared(self.labelled.ids)
         sample = self.labelled.sample(cohort.rows, split_seed=config.job.split_seed or 0)
         log.log(NOTICE, "%s", sample.targets.describe())
-        fold = Fold.of(cohort, sample, seed=self.seed)
+        fold = Fold.of(cohort, sample, seed=self.seed, split_seed=config.job.split_seed or 0)
         preparation, counts = await prepare(
             attempt, cohort, sample, fold, table, config=config, seed=self.seed, checkpoints=checkpoints
         )
@@ -174,11 +186,11 @@ class _Job:
         trained = await method_for(config.spec, config.protection).train(training)
         await attempt.dismiss_helper()
         attempt.tally.enter("baseline")
-        alone = await baseline(training, all_columns) if config.job.baseline else None
+        alone, fallback = await baseline(training, all_columns) if config.job.baseline else (None, None)
 
         await attempt.enter("save")
         await gather(link.receive(Saved) for link in attempt.links.values())
-        save(self.id, training, trained, self.labelled)
+        save(self.id, training, trained, self.labelled, fallback)
         used = {SERVER: len(selection["kept"]) if selection else counts[SERVER].prepared, **training.columns}
         withheld = ["The test rows' scores were not opened, since they are more than a site's max_predict_rows."]
         summary = {
@@ -195,6 +207,7 @@ class _Job:
             "validation": trained.evaluation.validation,
             "baseline": alone,
             "without": trained.evaluation.without,
+            **({"optional": presence(training, trained)} if config.optional_clients else {}),
             "columns": {party: {**vars(found), "used": used.get(party, 0)} for party, found in counts.items()},
             "readings": table.describe_columns(),
             **({"selection": selection} if selection else {}),

@@ -19,16 +19,19 @@ def split_seed(config: Federation, labels: Floats, *, home: Path) -> int:
     A seed such as 0 can be guessed, so its split seed is made from all the labels too, and then kept.
     The same table thus gives the same split anywhere, and a corrected label leaves it in place.
     """
-    job, path = config.job, home / FILE
-    if job.split_seed is not None or job.split_column:
+    job, path, blind = config.job, home / FILE, config.privacy.label_epsilon is not None
+    # It also shuffles the rows, whose order would show a client where the IDs that it lacks lie.
+    hides_ids = bool(config.optional_clients) or len(config.groups()) < len(config.clients)
+    if job.split_seed is not None or (job.split_column and not hides_ids):
         return job.split_seed or 0
-    if job.seed is not None and config.privacy.label_epsilon is not None:
+    if job.seed is not None and blind and not hides_ids:
         return derive(job.seed, "split")  # this split ignores the labels
+    seed = None if blind else job.seed
     try:
         kept: dict[str, int] = json.loads(path.read_bytes()) if path.exists() else {}
-        if (name := str(job.seed)) not in kept:
+        if (name := str(seed)) not in kept:
             secret = hashlib.sha256(labels.tobytes()).hexdigest()
-            kept[name] = fresh_seed() if job.seed is None else derive(job.seed, "split", secret)
+            kept[name] = fresh_seed() if seed is None else derive(seed, "split", secret)
             write_atomically(path, json.dumps(kept).encode())
     except (OSError, ValueError) as error:
         raise ConfigError(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from colonnade_common.alignment.ids import KEY_BYTES, keyed_tags, nothing_shared, order_by_id, report_shared
+from colonnade_common.alignment.ids import KEY_BYTES, keyed_tags, order_by_id, report_shared
 from colonnade_common.alignment.matching import assign, locate, marks
 from colonnade_common.arrays import Indices, Mask
 from colonnade_common.link.link import Link, gather
@@ -36,8 +36,6 @@ async def align(attempt: Attempt, ids: pl.Series) -> Cohort:
         await attempt.take_traffic_report(helper)
     else:
         rows, usable, supplied = await _without_helper(ids, attempt.links, attempt.groups)
-    if not usable.any():
-        raise nothing_shared(ids)
     shared = np.flatnonzero(usable)
     shared = shared[order_by_id(ids, rows[shared])]
     supplied = {name: mask[shared] for name, mask in supplied.items()}

@@ -23,7 +23,7 @@ class Order:
 
     places: Partition[Indices]  # in the cohort
     rows: Partition[Indices]  # of the server's table
-    supplied: Mapping[str, Partition[Mask]]  # all rows, unless the client is in a relay group
+    supplied: Mapping[str, Partition[Mask]]  # all rows, unless the client is optional or in a relay group
 
     @classmethod
     def shuffled(cls, cohort: Cohort, parts: Partition[Mask], random: np.random.Generator) -> "Order":
@@ -51,8 +51,10 @@ class Fold:
     labels: Partition[Floats]  # rows × outputs. Binary and regression have one output; multiclass is one-hot.
 
     @classmethod
-    def of(cls, cohort: Cohort, sample: Sample, *, seed: int) -> "Fold":
-        order = Order.shuffled(cohort, sample.parts, np.random.default_rng(derive(seed, "rows")))
+    def of(cls, cohort: Cohort, sample: Sample, *, seed: int, split_seed: int) -> "Fold":
+        # A client that lacks some rows, and guessed the seed, could tell from its places where the others' IDs lie.
+        secret = [] if all(held.all() for held in cohort.supplied.values()) else [split_seed]
+        order = Order.shuffled(cohort, sample.parts, np.random.default_rng(derive(seed, "rows", *secret)))
         # The sample has each part in ID order.
         ranks = [np.argsort(np.argsort(places)) for places in order.places]
         ids = Partition(*(part.gather(rank) for part, rank in zip(sample.ids, ranks, strict=True)))

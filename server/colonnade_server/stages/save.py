@@ -9,17 +9,20 @@ from colonnade_common.config.request import PINNABLE
 from colonnade_common.data.tables import Profile, write_csv
 from colonnade_common.storage import folders
 from colonnade_common.storage.models import ModelPart, save_part
+from colonnade_common.storage.state import State
 from colonnade_server.jobs import predictions
 from colonnade_server.labels.table import LabelledTable
 from colonnade_server.training import Trained, Training
 
 
-def save(job: str, training: Training, trained: Trained, labelled: LabelledTable) -> None:
+def save(job: str, training: Training, trained: Trained, labelled: LabelledTable, fallback: State | None) -> None:
     config, fold = training.config, training.fold
     state = {
         "task": fold.task,
         "classes": fold.classes,
         "groups": training.groups,
+        "optional": config.optional_clients,
+        "fallback": fallback,
         "protection": config.protection,
         "frozen": config.model_settings.is_frozen,
         "profile": Profile.fit(labelled.table).state(),
@@ -34,6 +37,7 @@ def save(job: str, training: Training, trained: Trained, labelled: LabelledTable
     test = fold.order.rows.test[by_id]
     columns = [
         *predictions.id_columns(labelled.table.id_columns[test]),
+        *[predictions.status_column(training.partial[by_id])] * bool(config.optional_clients),
         *predictions.label_columns(fold.task, labelled.labels[test], fold.labels.test[by_id]),
         *predictions.prediction_columns(fold.task, fold.classes, scores[by_id]),
     ]
@@ -43,7 +47,9 @@ def save(job: str, training: Training, trained: Trained, labelled: LabelledTable
     resolved["job"] |= {"seed": training.seed, "task": fold.task, "protection": config.protection}
     resolved[config.job.model] |= trained.settings
     resolved["clients"] = {
-        name: client.model_dump(mode="json", exclude_none=True, include={*PINNABLE, "relay", "certificate_name"})
+        name: client.model_dump(
+            mode="json", exclude_none=True, include={*PINNABLE, "relay", "optional", "certificate_name"}
+        )
         for name, client in config.clients.items()
     }
     write_document(training.folder / folders.CONFIG, resolved)

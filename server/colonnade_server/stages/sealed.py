@@ -153,10 +153,13 @@ def _hidden(training: Training, columns: Mapping[str, int]) -> tuple[list[str], 
     config, labels, own = training.config, training.taught.train, training.features.width
     if not columns or config.exposes_labels or all(opening.to != "owner" for opening in config.spec.opens):
         return [], []
-    hidden, reason = too_wide(training.fold.task, labels, columns)
-    notes = [f"Not every client is shown its own statistics, which could give the labels away: {reason}."] * bool(
-        hidden
-    )
+    hidden, notes = list[str](), []
+    # An optional client's statistics are about its own rows alone.
+    for held in labels, *(labels[training.fold.order.supplied[name].train] for name in config.optional_clients):
+        wide, reason = too_wide(training.fold.task, held, columns, varies=np.ptp(labels, axis=0) > 0)
+        if len(wide) > len(hidden):
+            hidden = wide
+            notes = [f"Not every client is shown its own statistics, which could give the labels away: {reason}."]
     if is_server_too_wide(own, len(labels)):
         hidden.append(SERVER)
         notes.append(

@@ -28,7 +28,7 @@ from colonnade_common.data.tables.reading import Reading
 from colonnade_common.errors import DataError
 
 _FALSE_ALARMS = 5e-4  # a batch, shared among its columns; few of those are also plain
-_FEWEST_CELLS = 3  # one odd row is no changed column
+FEWEST_CELLS = 3  # one odd row is no changed column
 _NOTABLE_INDEX = 0.1
 _FAR_YEARS = 30
 
@@ -167,7 +167,7 @@ class _Batch:
             return
         # Values that training saw once tell how many it has not seen (Good and Turing).
         chance = _chance(unknown, self._present, list(counts.values()).count(1), known)
-        if replaced and unknown >= _FEWEST_CELLS:  # any of the values could have gone
+        if replaced and unknown >= FEWEST_CELLS:  # any of the values could have gone
             chance *= min(1, 10 * len(counts) * _chance(self._present, self._present, known - gone, known))
         if chance < self._alarm:
             yield (
@@ -178,7 +178,7 @@ class _Batch:
     def _other_era(self, year: float) -> Iterator[str]:
         low, high = self._trained.quantiles[[0, -1]] + np.array([-1, 1]) * _FAR_YEARS * year
         far = int(((self._numbers < low) | (self._numbers > high)).sum())
-        if far >= max(_FEWEST_CELLS, self._present / 2):
+        if far >= max(FEWEST_CELLS, self._present / 2):
             yield f"is more than {_FAR_YEARS} years from any date of training in {far:,} of {self._present:,} cells"
 
     def _other_unit(self, trained: str, now: str) -> Iterator[str]:
@@ -191,7 +191,7 @@ class _Batch:
     def _moved(self, known: int) -> Iterator[str]:
         """Half of the values are beyond nearly all of training's, or their usual size is a multiple of what it was."""
         values, quantiles, sizes = self._values, self._trained.quantiles, self._trained.sizes
-        if len(values) < _FEWEST_CELLS or not known:
+        if len(values) < FEWEST_CELLS or not known:
             return
         size = float(np.median(np.abs(values)))
         factor = max(size / sizes[MEDIAN], sizes[MEDIAN] / size)
@@ -217,7 +217,7 @@ def _chance(cells: int | Array, among: int, trained: int | Array, trained_among:
 
     scale = min(1, 10_000 / among)  # the tail is a sum over the batch
     tails = betabinom.sf(np.floor(cells * scale) - 1, round(among * scale), trained + 1, trained_among - trained + 1)
-    return float(np.where(np.asarray(cells) >= _FEWEST_CELLS, tails, 1).min())
+    return float(np.where(np.asarray(cells) >= FEWEST_CELLS, tails, 1).min())
 
 
 def _beyond(values: Floats, edges: Floats) -> Array:

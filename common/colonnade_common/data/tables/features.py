@@ -12,7 +12,13 @@ from colonnade_common.data.tables.column import Column
 from colonnade_common.data.tables.formats.source import Source
 from colonnade_common.data.tables.inference import identifies_rows, infer_type, is_free_text
 from colonnade_common.data.tables.limits import MAX_CATEGORIES, MAX_OUTPUTS
-from colonnade_common.data.tables.placeholders import cells_of, find_placeholders, ordinary_codes, placeholder_dates
+from colonnade_common.data.tables.placeholders import (
+    cells_of,
+    find_placeholders,
+    new_placeholders,
+    ordinary_codes,
+    placeholder_dates,
+)
 from colonnade_common.data.tables.reading import Reading
 from colonnade_common.data.tables.scan import Scan
 from colonnade_common.data.tables.vocabulary import Vocabulary
@@ -71,9 +77,9 @@ class FeatureReader:
         values = self._finite(name, values)
         values = np.where(cells_of(values, codes), np.nan, values) if codes else values
         if trained.span:
-            low, high = trained.span
-            found = [code for code in find_placeholders(values, trained.span)[0] if not low <= code <= high]
-            values = self._without_placeholders(name, values, self._unreal(found, values))
+            values = self._without_placeholders(
+                name, values, self._unreal(new_placeholders(values, trained.span), values)
+            )
         return _series(name, values), reading
 
     def without_missing(self, position: int, name: str, values: Floats, reading: Reading) -> tuple[Floats, Reading]:

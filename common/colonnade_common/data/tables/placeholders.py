@@ -7,7 +7,7 @@ import numpy as np
 from colonnade_common.arrays import Floats, Mask
 from colonnade_common.data.tables.spellings import MILLISECONDS_A_DAY
 
-_HUGE = 1e15
+HUGE = 1e15
 _NINES = [*(10.0**digits - 1 for digits in range(2, 10)), 999.9, 9999.9, 999.99, 9999.99]
 _CODES = [*_NINES, *(-code for code in _NINES), -9, 32767, -32768, 65535, 2**31 - 1, -(2**31)]
 _ENDS = {*_CODES, *np.array(_CODES, np.float32).tolist()}
@@ -40,17 +40,24 @@ def find_placeholders(values: Floats, known: Sequence[float] = ()) -> tuple[list
     They are judged against the other values, and against the `known` ones of training.
     """
     ends = float(np.fmin.reduce(values, initial=0)), float(np.fmax.reduce(values, initial=0))
-    if all(abs(end) < _HUGE and end not in _ENDS for end in ends):
+    if all(abs(end) < HUGE and end not in _ENDS for end in ends):
         return [], []
-    suspect = (np.abs(values) >= _HUGE) | cells_of(values, _CODES)
+    suspect = (np.abs(values) >= HUGE) | cells_of(values, _CODES)
     found, rest = np.unique(values[suspect]).tolist(), np.append(values[~suspect & ~np.isnan(values)], known)
     if not len(rest):
         return [], []
-    size, huge = np.abs(rest).max(), [value for value in found if abs(value) >= _HUGE]
+    size, huge = np.abs(rest).max(), [value for value in found if abs(value) >= HUGE]
     clear = [value for value in huge if len(huge) <= 2 and abs(value) > 1e6 * size]
-    far = [value for value in found if abs(value) < _HUGE and abs(value) > 4 * size > 0 and np.ptp(rest)]
-    clear += [value for value in found if -_HUGE < value <= -99 and (value in far or rest.min() >= 0)]
+    far = [value for value in found if abs(value) < HUGE and abs(value) > 4 * size > 0 and np.ptp(rest)]
+    clear += [value for value in found if -HUGE < value <= -99 and (value in far or rest.min() >= 0)]
     return clear, [value for value in far if value not in clear and len(rest) >= 10]
+
+
+def new_placeholders(values: Floats, span: Sequence[float]) -> list[float]:
+    """In scoring, return the clear ones. Each is judged against training's `span` alone, not against other rows."""
+    outside = values[(values < span[0]) | (values > span[1])]
+    suspects = [outside[np.abs(outside) >= HUGE], *np.unique(outside[cells_of(outside, _CODES)])[:, None]]
+    return [code for cells in suspects for code in find_placeholders(cells, span)[0]]
 
 
 def placeholder_dates(milliseconds: Floats, known: Sequence[float]) -> list[float]:

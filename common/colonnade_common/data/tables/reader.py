@@ -14,6 +14,7 @@ from colonnade_common.data.tables.column import Column
 from colonnade_common.data.tables.duplicates import aggregate, agreed, surplus_rows
 from colonnade_common.data.tables.features import FeatureReader
 from colonnade_common.data.tables.formats import open_source
+from colonnade_common.data.tables.formats.records import Record, Records
 from colonnade_common.data.tables.formats.source import Source
 from colonnade_common.data.tables.ids import read_key
 from colonnade_common.data.tables.placeholders import cells_of, ordinary_codes
@@ -73,7 +74,30 @@ def read_whole(source: Source, settings: TableSettings, *, text: Sequence[str], 
     return _read(source, settings, choose_columns(source, settings, [*labels, *text], None, {}), labels, whole=True)
 
 
-def _read(source: Source, settings: TableSettings, choice: Choice, labels: Sequence[str], *, whole: bool) -> Table:
+def read_records(
+    rows: Sequence[Record],
+    settings: TableSettings,
+    *,
+    section: str,
+    columns: Mapping[str, str],
+    readings: Mapping[str, Reading],
+) -> Table:
+    """Read rows to score, as `read_table` would. Each stands by itself, so an ID may repeat."""
+    source = Records(rows, [*settings.id_names, *columns], settings.format, section)
+    return _read(
+        source, settings, choose_columns(source, settings, [], columns, readings), [], whole=False, repeats=True
+    )
+
+
+def _read(
+    source: Source,
+    settings: TableSettings,
+    choice: Choice,
+    labels: Sequence[str],
+    *,
+    whole: bool,
+    repeats: bool = False,
+) -> Table:
     shown = choice.features if whole else {}
     scanned = scan(
         source,
@@ -99,7 +123,9 @@ def _read(source: Source, settings: TableSettings, choice: Choice, labels: Seque
         if ids.null_count():
             first = f"{source.unit} {scanned.lines[ids.is_null().arg_true()[0]]}"
             notes.append(f"{source.name} has {count(ids.null_count(), 'row')} with no ID to match (first at {first}).")
-    surplus = surplus_rows(source, ids, list(parts), scanned.lines, settings.duplicates)
+    surplus = (
+        np.zeros(0, np.bool_) if repeats else surplus_rows(source, ids, list(parts), scanned.lines, settings.duplicates)
+    )
 
     reader = FeatureReader(source, scanned, choice.missing, notes)
     numbers = {}
@@ -136,7 +162,7 @@ def _read(source: Source, settings: TableSettings, choice: Choice, labels: Seque
 def _written(source: Source, scanned: Scan, choice: Choice, position: int) -> pl.Series:
     """Return an ID or a label as text. A code such as 999 is not missing where it is one number among others."""
     cells, own = scanned.text[position], choice.missing.get(position, [])
-    if codes := numeric_codes(source.form.missing):
+    if (codes := numeric_codes(source.form.missing)) and not isinstance(source, Records):  # those have no others
         values = floats(cells.str.replace(",", ".", literal=True))
         real = ordinary_codes(values, codes)
         cells = cells.set(pl.Series(cells_of(values, [code for code in codes if code not in real])), None)

@@ -1,7 +1,6 @@
 """Newton's method with step halving. It opens the loss to the server, and to everyone whether to stop."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -57,8 +56,8 @@ async def solve(context: Context, settings: LinearSettings) -> Solution:
             await record_losses(context, point.train_loss, point.validation_loss)
             return Solution(point.weights, iteration, converged=False, separated=False)
         await record_losses(context, point.train_loss, point.validation_loss)
-        state = partial(dict, newton.kept, weights=point.weights)
-        await context.progress.step_done(iteration, settings.max_iterations, state)
+        state = {**newton.kept, "weights": point.weights}
+        await context.progress.step_done(iteration, settings.max_iterations, state.copy)
     return Solution(point.weights, settings.max_iterations, converged=False, separated=False)
 
 

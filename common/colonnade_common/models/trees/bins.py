@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from colonnade_common.arrays import Floats, Indices, Mask, blocks
-from colonnade_common.models.owners import rare_columns
+from colonnade_common.models.owners import marks_few, rare_columns
 from colonnade_common.models.spec import RARE_ROWS
 from colonnade_common.storage.state import State
 
@@ -50,7 +50,7 @@ class Bins:
         for index, column in enumerate(features.T):
             rare = rare_columns(np.where(np.isnan(column), np.inf, column)[:, None], RARE_ROWS)[0]
             present = np.empty(0) if rare else np.sort(column[~np.isnan(column)]).astype(np.float64)
-            edges = quantile_edges(present, most)
+            edges = quantile_edges(present[:1] if marks_few(present) else present, most)
             missing = 0 < len(present) < len(column)
             median = np.searchsorted(edges, present[len(present) // 2]) if len(present) else 0
             layout.counts[index], layout.missing[index] = len(edges) + 1 + missing, missing

@@ -1,0 +1,1 @@
+"""Scoring online: an HTTP interface over a long session with the clients."""

@@ -1,0 +1,129 @@
+"""Requests that arrive while one batch is scored make up the next."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from colonnade_common.alignment.notes import MAX_BATCH_ROWS
+from colonnade_common.config.network import SERVER
+from colonnade_common.config.table import TableSettings
+from colonnade_common.data.tables import Table, check_drift
+from colonnade_common.data.tables.drift import FEWEST_CELLS
+from colonnade_common.data.tables.formats.records import Record
+from colonnade_common.data.tables.placeholders import HUGE
+from colonnade_common.data.tables.reader import read_records
+from colonnade_common.errors import AbsentError, ColonnadeError
+from colonnade_server.online.partners import Partners
+from colonnade_server.scorer import Scorer
+
+MAX_WAITING_ROWS = 5 * MAX_BATCH_ROWS
+
+
+@dataclass(frozen=True)
+class Scores:
+    rows: list[dict[str, Any]]
+    model_job: str
+
+
+@dataclass(frozen=True)
+class _Request:
+    rows: Sequence[Record]
+    answer: asyncio.Future[Scores]
+
+    def fail(self, error: Exception) -> None:
+        if not self.answer.done():
+            self.answer.set_exception(error)
+
+
+class Batcher:
+    def __init__(self, partners: Partners, settings: TableSettings) -> None:
+        self._partners, self._settings = partners, settings
+        self._waiting: deque[_Request] = deque()
+        self._arrival = asyncio.Event()
+
+    async def score(self, rows: Sequence[Record]) -> Scores:
+        if sum(len(request.rows) for request in self._waiting) + len(rows) > MAX_WAITING_ROWS:
+            raise AbsentError(f"more than {MAX_WAITING_ROWS:,} rows are waiting.")
+        self._waiting.append(request := _Request(rows, asyncio.get_running_loop().create_future()))
+        self._arrival.set()
+        return await request.answer
+
+    async def run(self) -> None:
+        """Run until cancelled."""
+        while await self._arrival.wait():
+            async with self._partners.turn:
+                batch, room = [], MAX_BATCH_ROWS
+                while self._waiting and (room := room - len(self._waiting[0].rows)) >= 0:
+                    batch.append(self._waiting.popleft())
+                if not self._waiting:
+                    self._arrival.clear()
+                try:
+                    await self._answer(batch)
+                except Exception as error:
+                    for request in batch:
+                        request.fail(error)
+            await asyncio.sleep(0)
+
+    async def _answer(self, batch: list[_Request]) -> None:
+        scorer = self._partners.scorer
+        requests, tables = self._read(scorer, batch)
+        if not requests:
+            return
+        rows = iter((await self._partners.score(_joined(tables))).to_dicts())
+        for request in requests:
+            scores = Scores([next(rows) for _ in request.rows], scorer.part.job)
+            if not request.answer.done():
+                request.answer.set_result(scores)
+
+    def _read(self, scorer: Scorer, batch: list[_Request]) -> tuple[list[_Request], list[Table]]:
+        """Return the requests that can be read, in the order of the tables' rows, and fail the others."""
+
+        def read(rows: Sequence[Record]) -> Table:
+            return read_records(
+                rows, self._settings, section=SERVER, columns=scorer.columns, readings=scorer.profile.readings
+            )
+
+        requests, tables = [request for request in batch if _is_plain(scorer, request.rows)], []
+        if requests:
+            with suppress(ColonnadeError):
+                tables.append(read([row for request in requests for row in request.rows]))
+        requests = requests if tables else []
+        together = set(map(id, requests))
+        for request in (request for request in batch if id(request) not in together):
+            try:
+                table = read(request.rows)
+                check_drift(table, scorer.profile, section=SERVER, accept=self._settings.accept_drift)
+            except ColonnadeError as error:
+                request.fail(error)
+            else:
+                requests.append(request)
+                tables.append(table)
+        return requests, tables
+
+
+def _is_plain(scorer: Scorer, rows: Sequence[Record]) -> bool:
+    """Whether `rows` read alike beside any others, and are too few to show drift. Reading them together is faster."""
+    cells = (row.get(name) for name, kind in scorer.columns.items() if kind != "category" for row in rows)
+    return (
+        len(rows) < FEWEST_CELLS
+        and not any(reading.unit for reading in scorer.profile.readings.values())
+        and all(cell is None or (isinstance(cell, int | float) and abs(cell) < HUGE) for cell in cells)
+    )
+
+
+def _joined(tables: Sequence[Table]) -> Table:
+    if len(tables) == 1:
+        return tables[0]
+    # Each table has categories of its own.
+    columns = zip(*(table.features.get_columns() for table in tables), strict=True)
+    features = [
+        pl.concat(part.cast(pl.String) if isinstance(part.dtype, pl.Categorical) else part for part in parts)
+        for parts in columns
+    ]
+    ids, written = pl.concat(table.ids for table in tables), pl.concat(table.id_columns for table in tables)
+    return replace(tables[0], ids=ids, id_columns=written, features=pl.DataFrame(features))

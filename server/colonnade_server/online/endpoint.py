@@ -1,0 +1,104 @@
+"""Where the HTTP interface listens, and who may use it."""
+
+import asyncio
+import logging
+import secrets
+import socket
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+from pydantic import TypeAdapter
+
+from colonnade_common.config.network import Address, host_and_port
+from colonnade_common.errors import ConfigError
+from colonnade_common.link.proxies import is_loopback
+from colonnade_common.storage.files import write_atomically
+
+log = logging.getLogger(__name__)
+
+_DRAIN_SECONDS = 5
+
+
+def bearer_token(path: Path) -> str:
+    """Read the token, or make one in a private file."""
+    if not path.exists():
+        write_atomically(path, f"{secrets.token_urlsafe(32)}\n".encode())
+    token = path.read_text(encoding="utf-8-sig", errors="replace").strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise ConfigError(f"{path} holds no token. Write one line of plain ASCII there, or delete it to have one made.")
+    log.info("Callers need the bearer token in %s.", path)
+    return token
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    address: str
+    certificate: Path | None = None
+    key: Path | None = None
+    insecure: bool = False
+
+    def bind(self) -> socket.socket:
+        """Take the port, before any partner is troubled."""
+        try:
+            host, port = host_and_port(TypeAdapter(Address).validate_python(self.address))
+        except ValueError:
+            raise ConfigError(f"--listen takes HOST:PORT, such as 127.0.0.1:8400, not {self.address!r}.") from None
+        if (self.certificate is None) != (self.key is None):
+            raise ConfigError("--tls-certificate and --tls-key go together. Give both.")
+        if self.certificate:
+            try:
+                ssl.create_default_context(ssl.Purpose.CLIENT_AUTH).load_cert_chain(
+                    self.certificate, self.key, lambda: ""
+                )
+            except OSError as error:
+                raise ConfigError(
+                    f"{self.certificate} and {self.key} are no certificate with its key: {error}."
+                ) from None
+        elif not is_loopback(host):
+            if not self.insecure:
+                raise ConfigError(
+                    f"on {self.address}, the token and the scores would cross the network in the clear. "
+                    "Give --tls-certificate and --tls-key for TLS, or accept that with --insecure."
+                )
+            log.warning(
+                "Serving plain HTTP on %s. Anyone on the network can read the token and the scores.", self.address
+            )
+        try:
+            listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind((host, port))
+        except OSError as error:
+            raise ConfigError(f"cannot listen on {self.address}: {error.strerror}. Choose another --listen.") from None
+        return listener
+
+    async def serve(self, app: FastAPI, listener: socket.socket) -> None:
+        """Serve until cancelled, and then finish the requests at hand."""
+        config = uvicorn.Config(
+            app,
+            lifespan="off",
+            log_level="warning",
+            server_header=False,
+            ssl_certfile=self.certificate,
+            ssl_keyfile=self.key,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+        )
+        server = _Server(config)
+        task = asyncio.create_task(server.serve([listener]))
+        log.info("Scoring at %s://%s/score.", "https" if self.certificate else "http", self.address)
+        try:
+            await asyncio.shield(task)
+        finally:
+            server.should_exit = True
+            await task
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The party's own handlers stay."""
+        yield

@@ -1,0 +1,185 @@
+"""The server's part of a model, loaded once for any number of tables."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from colonnade_common.arrays import Floats, Indices, Mask
+from colonnade_common.config.federation import Federation
+from colonnade_common.config.job import Protection
+from colonnade_common.config.request import Request
+from colonnade_common.data.scoring import Pipeline
+from colonnade_common.data.tables import Profile, Table
+from colonnade_common.errors import ConfigError
+from colonnade_common.interruption import in_thread
+from colonnade_common.models import SPECS
+from colonnade_common.models.spec import MAX_REASONS
+from colonnade_common.storage.models import ModelPart
+from colonnade_common.storage.state import State
+from colonnade_server.attempt import Attempt
+from colonnade_server.jobs import predictions
+from colonnade_server.losses import probabilities
+from colonnade_server.stages.reasons import Published, explain, reason_names
+from colonnade_server.training import Scoring, lacking, method_for
+
+ROW = "row"
+
+
+class Scorer:
+    """Scores come as frames of the table's `row`, a status, and the outputs. `results` puts them together."""
+
+    def __init__(
+        self,
+        config: Federation,
+        part: ModelPart,
+        *,
+        scratch: Path,
+        kind: Literal["predict", "serve"] = "predict",
+        fallback: bool = False,
+        reasons: int = 0,
+    ) -> None:
+        state = part.state
+        self.part, self.groups, self.optional = part, state["groups"], state.get("optional", [])
+        self._config, self._scratch = config, scratch
+        if absent := [name for group in self.groups for name in group if name not in config.clients]:
+            raise ConfigError(
+                f"the model was trained with {absent[0]}, which is not on the roster. Add [clients.{absent[0]}]."
+            )
+        helped = config.helper_address is not None or not self.groups
+        # A part of format 1 does not say whether its clients randomise their inputs. If not, they refuse.
+        protection: Protection = state["protection"] or ("sealed" if helped else "open")
+        if protection == "sealed" and not helped:
+            raise ConfigError("scoring this model needs a helper. Enable one and set its address under [helper].")
+        if protection == "open" and (reasons or kind == "serve"):
+            raise ConfigError(f"{'--reasons' if reasons else 'serving'} needs a sealed model, and this one is open.")
+        if not 0 <= reasons <= MAX_REASONS:
+            raise ConfigError(f"a score has from 0 to {MAX_REASONS} reasons, not {reasons}.")
+        if fallback and not state.get("fallback"):
+            raise ConfigError(
+                "--fallback needs the server's own model, and this one has none. Train again with job.baseline = true."
+            )
+        self.request = Request(
+            kind=kind,
+            model=part.model,
+            protection=protection,
+            frozen=state.get("frozen", False),
+            purpose=config.job.purpose,
+            reasons=reasons,
+        )
+        self._method, self._pipeline = method_for(SPECS[part.model], protection), self._load_pipeline(state)
+        self._fallback: State | None = state["fallback"] if fallback else None
+        self._fallback_pipeline = (
+            self._load_pipeline(self._fallback) if self._fallback and "model" in self._fallback else None
+        )
+
+    @property
+    def falls_back(self) -> bool:
+        return self._fallback is not None
+
+    @cached_property
+    def profile(self) -> Profile:
+        return Profile.from_state(self.part.state.get("profile"))
+
+    @cached_property
+    def columns(self) -> dict[str, str]:
+        """The table's columns that scoring reads, and their types."""
+        return self._pipeline.columns | (self._fallback_pipeline.columns if self._fallback_pipeline else {})
+
+    async def offer(self, attempt: Attempt, job: str) -> dict[str, Published]:
+        answers = await attempt.offer(job, dict.fromkeys(attempt.links, self.request), model_job=self.part.job)
+        return {
+            link.peer: Published.by(link, answer) for link, answer in zip(attempt.links.values(), answers, strict=True)
+        }
+
+    async def score(
+        self,
+        attempt: Attempt | None,
+        table: Table,
+        rows: Indices,
+        supplied: Mapping[str, Mask],
+        clients: Mapping[str, Published],
+    ) -> pl.DataFrame:
+        """Score `rows`, which the clients expect in this order."""
+        scoring = Scoring(
+            self._config,
+            await in_thread(self._pipeline.transform, table.features, rows),
+            attempt,
+            supplied,
+            self._scratch,
+        )
+        status = predictions.status_column(lacking([supplied[name] for name in self.optional], len(rows)))
+        return await self._scored(self.part.state, self._pipeline, scoring, table, rows, status, clients)
+
+    async def results(
+        self, table: Table, scored: Sequence[pl.DataFrame], *, limited: Indices | None = None
+    ) -> pl.DataFrame:
+        """Return every row of `table`, in order. Those that are not `scored` fall back, or else have no score."""
+        sources = np.full(len(table), -1)
+        taken = np.concatenate([np.empty(0, np.int64), *(frame[ROW].to_numpy() for frame in scored)])
+        frames = [self._frame(taken[:0], pl.Series("status", [], pl.String), np.empty((0, self._outputs))), *scored]
+        if len(rest := np.setdiff1d(np.arange(len(table)), taken)):
+            frames.append(await self._without_partners(table, rest, limited))
+        whole = pl.concat(frames, how="diagonal")
+        sources[whole[ROW].to_numpy()] = np.arange(len(table))
+        columns = [*predictions.id_columns(table.id_columns), *whole.drop(ROW)[sources]]
+        return pl.DataFrame({column.name: column for column in columns})
+
+    async def _without_partners(self, table: Table, rows: Indices, limited: Indices | None) -> pl.DataFrame:
+        if not self._fallback:
+            is_limited = np.isin(rows, () if limited is None else limited)
+            return pl.DataFrame({ROW: rows, "status": np.where(is_limited, "limited", "unmatched")})
+        status = pl.repeat("fallback", len(rows), eager=True).alias("status")
+        if not (pipeline := self._fallback_pipeline):
+            return self._frame(rows, status, np.tile(self._fallback["average"], (len(rows), 1)))
+        scoring = Scoring(
+            self._config, await in_thread(pipeline.transform, table.features, rows), None, {}, self._scratch
+        )
+        return await self._scored(
+            {**self.part.state, "groups": [], **self._fallback}, pipeline, scoring, table, rows, status, {}
+        )
+
+    async def _scored(
+        self,
+        state: State,
+        pipeline: Pipeline,
+        scoring: Scoring,
+        table: Table,
+        rows: Indices,
+        status: pl.Series,
+        clients: Mapping[str, Published],
+    ) -> pl.DataFrame:
+        scores = probabilities(state["task"], await self._method.score(state, scoring))
+        reasons = []
+        if count := self.request.reasons:
+            reasons = await explain(
+                state, scoring, pipeline, table.features, rows, scores=scores, clients=clients, count=count
+            )
+        return self._frame(rows, status, scores, reasons)
+
+    def _frame(
+        self, rows: Indices, status: pl.Series, scores: Floats, reasons: Sequence[pl.Series] = ()
+    ) -> pl.DataFrame:
+        state = self.part.state
+        unfilled = (
+            pl.Series(name, [None] * len(rows), pl.String)
+            for name in reason_names(self.request.reasons)[len(reasons) :]
+        )
+        columns = [
+            pl.Series(ROW, rows, pl.Int64),
+            status,
+            *predictions.prediction_columns(state["task"], state["classes"], scores),
+            *reasons,
+            *unfilled,
+        ]
+        return pl.DataFrame({column.name: column for column in columns})
+
+    @property
+    def _outputs(self) -> int:
+        return len(self.part.state["classes"]) if self.part.state["task"] in ("multiclass", "multilabel") else 1
+
+    def _load_pipeline(self, state: State) -> Pipeline:
+        return Pipeline.from_state(state, raw=self.request.spec.raw_columns, device=self._config.server.device)

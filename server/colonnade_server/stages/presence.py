@@ -1,0 +1,30 @@
+"""How a model does on the rows that its optional clients hold, and on those that they lack."""
+
+import logging
+from typing import Any
+
+from colonnade_common.models.spec import RARE_ROWS
+from colonnade_server.metrics import measure
+from colonnade_server.training import Trained, Training
+
+log = logging.getLogger(__name__)
+
+
+def presence(training: Training, trained: Trained) -> dict[str, Any]:
+    """Return the summary's entry "optional"."""
+    fold, scores = training.fold, trained.evaluation.scores
+    held = {name: fold.order.supplied[name] for name in training.config.optional_clients}
+    for name in (name for name, rows in held.items() if (~rows.train).sum() < RARE_ROWS):
+        log.warning("%s holds nearly all of the training rows, so the model cannot learn what its absence means.", name)
+    return {
+        "held": {name: sum(int(part.sum()) for part in rows) for name, rows in held.items()},
+        **{
+            status: {
+                "rows": int(rows.sum()),
+                "test": measure(fold.task, fold.labels.test[rows], scores[rows])
+                if scores is not None and rows.any()
+                else None,
+            }
+            for status, rows in {"ok": ~training.partial, "partial": training.partial}.items()
+        },
+    }

@@ -1,0 +1,101 @@
+"""Reasons for scores, in words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from colonnade_common.arrays import Array, Floats, Indices
+from colonnade_common.config.job import Task
+from colonnade_common.config.network import SERVER
+from colonnade_common.config.policy import MAX_REASON_CHARACTERS, MAX_REASON_TEXTS
+from colonnade_common.data.partition import Partition
+from colonnade_common.data.scoring import Pipeline
+from colonnade_common.errors import ConfigError, PeerError
+from colonnade_common.link.link import Link
+from colonnade_common.models import SPECS
+from colonnade_common.models.plan import MAX_EXPLAINED, Plan
+from colonnade_common.models.program import Holding, Labels, Variants
+from colonnade_common.models.reasons import Reasons
+from colonnade_common.storage.state import State
+from colonnade_common.wire.job_pb2 import Accept
+from colonnade_server.stages import programs
+from colonnade_server.training import Scoring
+
+_EFFECTS = [None, "raised", "lowered"]  # by sign
+
+
+@dataclass(frozen=True)
+class Published:
+    """How many columns a party has in the model, and the texts that may stand for them."""
+
+    columns: int
+    texts: Sequence[str]
+
+    @classmethod
+    def by(cls, link: Link, answer: Accept) -> Self:
+        if len(answer.reasons) > MAX_REASON_TEXTS or any(len(text) > MAX_REASON_CHARACTERS for text in answer.reasons):
+            raise link.violation("more text than reasons may have")
+        return cls(answer.explained_columns, ["".join(filter(str.isprintable, text)) for text in answer.reasons])
+
+
+def reason_names(count: int) -> list[str]:
+    return [f"reason_{rank}{ending}" for rank in range(1, count + 1) for ending in ("", "_effect")]
+
+
+async def explain(
+    state: State,
+    scoring: Scoring,
+    pipeline: Pipeline,
+    features: pl.DataFrame,
+    rows: Indices,
+    *,
+    scores: Floats,
+    clients: Mapping[str, Published],
+    count: int,
+) -> list[pl.Series]:
+    """Return the columns of the first `count` reasons for the `scores` of `rows`, as far as the model has columns."""
+    published = {SERVER: Published(len(pipeline.columns), list(pipeline.columns)), **clients}
+    plan = Plan.model_validate(state["model"]["plan"]).for_scoring(len(rows))
+    plan = plan.model_copy(update={"program": "explain", "explained": {p: published[p].columns for p in plan.parties}})
+    if plan.explained_columns > MAX_EXPLAINED:
+        raise ConfigError(
+            f"reasons take at most {MAX_EXPLAINED} columns, and this model has {plan.explained_columns:,}. "
+            "Train one with [select], or leave out --reasons."
+        )
+    plan = plan.model_copy(update={"reasons": min(count, plan.explained_columns)})
+    inputs = SPECS[plan.model].load().load_inputs(state["inputs"])
+
+    def variants(block: slice) -> list[Array]:
+        return [inputs.apply(each, ()) for each in pipeline.variants(features, rows[block])]
+
+    own = Variants(variants, range(1, 1 + len(pipeline.columns)), np.ones(len(rows), np.bool_))
+    weights = Partition(scores[:0], scores[:0], _weights(plan.task, scores))
+    found: Reasons = await programs.run(
+        scoring.attempt,
+        plan,
+        {SERVER: Holding.to_explain(own, inputs)},
+        labels=Labels(weights, weights),
+        words=state["model"]["shares"],
+        scratch=scoring.scratch,
+    )
+    words = [[party, *published[party].texts] for party in plan.parties]
+    sizes = np.array([*map(len, words), 0])
+    if (found.texts >= sizes[found.parties.clip(max=len(words))]).any():
+        raise PeerError("a client broke the protocol: it gave a reason that it has not published.")
+    chosen = np.where(found.signs, 1 + (np.cumsum(sizes) - sizes)[found.parties] + found.texts, 0)
+    texts, effects = pl.Series([None, *(text for own in words for text in own)]), pl.Series(_EFFECTS)
+    columns = [
+        column
+        for places, signs in zip(chosen.T, found.signs.T, strict=True)
+        for column in (texts.gather(places), effects.gather(signs))
+    ]
+    return [column.alias(name) for column, name in zip(columns, reason_names(count), strict=False)]
+
+
+def _weights(task: Task, scores: Floats) -> Floats:
+    """Explain the output with the highest score; of several classes, its lead over the others' mean."""
+    highest: Floats = np.eye(scores.shape[1])[scores.argmax(axis=1)]
+    return scores.shape[1] * highest - 1 if task == "multiclass" else highest
