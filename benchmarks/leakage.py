@@ -37,15 +37,16 @@ class Defence:
 
 
 def _frozen(**pca: float) -> dict[str, Any]:
-    return {"splitnn.frozen": True, "clients.site.prepare": [{"step": "pca", **pca}]}
+    return {"clients.site.encoder": None, "splitnn.frozen": True, "clients.site.prepare": [{"step": "pca", **pca}]}
 
 
 def _site(**privacy: float) -> dict[str, Any]:
     return {"clients.site.privacy": privacy}
 
 
-_TREES = {"job.model": "trees"}
+_TREES = {"job.model": "trees", "clients.site.encoder": None}
 _OPEN = {"job.protection": "open", "clients.site.policy.allow_open": True, "splitnn": AS_PUBLISHED}
+_ENCODER = {"clients.site.encoder": {"layers": [32, 16]}}
 SEALED = [Defence(model, model, {"job.model": model}) for model in ("splitnn", "linear", "trees")]
 DEFENCES = [
     Defence("A", "Open network, undefended", {"job.baseline": True}),
@@ -182,7 +183,9 @@ def main() -> None:
         print()
         for data in sets[:2]:
             results[data.name] = {
-                each.key: attacked(trial, data, _OPEN | each.settings, folder / f"{data.name}-{each.key}-{seed}", seed)
+                each.key: attacked(
+                    trial, data, _OPEN | _ENCODER | each.settings, folder / f"{data.name}-{each.key}-{seed}", seed
+                )
                 for each in DEFENCES
             }
             print("\n".join(table(data.name, results[data.name])), end="\n\n", flush=True)

@@ -86,6 +86,7 @@ def write_config(folder: Path, kind: str, key: str) -> Path:
     """Write a kind's config beside the tables. `key` is "data" or "predict_data"."""
     parties: dict[str, Any] = {party: {key: f"{party}.csv", "id": "id"} for party in ("server", "lab", "imaging")}
     parties["imaging"]["exclude"] = ["record"]
+    parties["lab"]["accept_drift"] = key == "predict_data"
     document = {"server": parties.pop("server"), "clients": parties}
     settings = {name: value for name, value in KINDS[kind].items() if name.endswith(SITE_SETTINGS)}
     if key == "data":
