@@ -65,8 +65,6 @@ def print_comparison(folders: Sequence[Path], console: Console) -> None:
 def _read(folder: Path) -> _Run:
     folder = server_folder(folder)
     record = read_record(folder)
-    if record.summary.get("status") != "finished" or "test" not in record.summary:
-        raise DataError(f"{folder} holds no test results. Name the --out folder of a finished `run` or `server`.")
     id_columns = record.config["server"]["id"]
     width = 1 if isinstance(id_columns, str) else len(id_columns)
     try:

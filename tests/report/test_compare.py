@@ -73,7 +73,7 @@ def test_many_runs_all_fit_a_narrow_terminal(runs):
 def test_a_folder_without_results_is_named(runs, tmp_path):
     with pytest.raises(DataError, match=r"missing.*finished run"):
         compared(runs[0].folder, tmp_path / "missing")
-    with pytest.raises(DataError, match="idle holds no test results"):
+    with pytest.raises(DataError, match="idle is not the server's folder"):
         compared(runs[0].folder / "idle")
 
 
