@@ -101,8 +101,22 @@ def _add_inner_products(left: Array, right: Array, product: Array) -> None:
 def bit_matmul(bits: Array, packed: Array) -> Array:
     """Return `bits @ packed` modulo 2, where each word of `packed` holds 64 columns."""
     _check_inner_sizes(bits, packed)
-    _xor_rows(_aligned(bits), _aligned(packed), product := np.zeros((len(bits), packed.shape[1]), np.uint64))
+    product = np.zeros((len(bits), packed.shape[1]), np.uint64)
+    if packed.shape[1] >= _SHORT:
+        _xor_rows(_aligned(bits), _aligned(packed), product)
+    else:
+        _xor_inner_products(_aligned(bits), _aligned(packed.T), product)
     return product
+
+
+@_compiled((_in(types.uint8, 2), _in(types.uint64, 2), _out(types.uint64, 2)))
+def _xor_inner_products(bits: Array, packed: Array, product: Array) -> None:
+    for row in range(len(bits)):
+        for word in range(len(packed)):
+            total = np.uint64(0)
+            for k in range(bits.shape[1]):
+                total ^= (np.uint64(0) - np.uint64(bits[row, k])) & packed[word, k]
+            product[row, word] = total
 
 
 @_compiled((_in(types.uint8, 2), _in(types.uint64, 2), _out(types.uint64, 2)))
