@@ -17,7 +17,7 @@ from colonnade_common.config.loading import models_in
 from colonnade_common.config.parties import DataParty
 from colonnade_common.models import SPECS
 from colonnade_common.models.selection import spec as selection
-from colonnade_common.models.spec import REASONS
+from colonnade_common.models.spec import REASONS, TABLE_ONE
 from colonnade_common.shares.disclosure import Opening
 
 _DOCS = Path(__file__).parents[1] / "docs"
@@ -46,6 +46,7 @@ def _openings() -> Iterator[str]:
     sealed = {spec.plural: spec.opens for spec in SPECS.values()} | {
         "Selection": selection.OPENS,
         "Scoring with reasons": (REASONS,),
+        "Table 1": (TABLE_ONE,),
     }
     yield from _opened("A sealed job opens, to", sealed)
     protocols = (protocol for spec in SPECS.values() for protocol in spec.open_protocols)
@@ -57,7 +58,7 @@ def _opened(heading: str, kinds: Mapping[str, Sequence[Opening]]) -> Iterator[st
     yield f"\n| {heading} | What | In | Its name under `opened` |\n|---|---|---|---|\n"
     openings = dict.fromkeys(opening for opens in kinds.values() for opening in opens)
     for opening in sorted(openings, key=lambda opening: list(_RECIPIENTS).index(opening.to)):
-        jobs = ", ".join(kind.lower() for kind, opens in kinds.items() if opening in opens)
+        jobs = ", ".join(kind.lower().replace("table", "Table") for kind, opens in kinds.items() if opening in opens)
         yield f"| {_RECIPIENTS[opening.to]} | {_sentence(opening.words)} | {_sentence(jobs)} | `{opening.what}` |\n"
 
 

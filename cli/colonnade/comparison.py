@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from colonnade.report import wording
+from colonnade.report.judgement import Judgement, judgements
 from colonnade.report.records import Record, read_record
 from colonnade.runs import server_folder
 from colonnade_common.config.effects import why_idle
@@ -48,7 +49,8 @@ def print_comparison(folders: Sequence[Path], console: Console) -> None:
         for key, cells in settings.items()
         if len({defaults.get(key, cell) if cell == wording.ABSENT else cell for cell in cells}) > 1
     }
-    sections = [differing, *(_side_by_side([part(s) for s in summaries]) for part in (_sizes, _metrics, _costs))]
+    sizes, costs = (_side_by_side([part(summary) for summary in summaries]) for part in (_sizes, _costs))
+    sections = [differing, *_metrics(summaries), sizes, costs]
 
     titles = max(len(title) for section in sections for title in section)
     at_once = max(2, (console.width - titles) // (_LEAST_COLUMN_WIDTH + 2))
@@ -56,6 +58,8 @@ def print_comparison(folders: Sequence[Path], console: Console) -> None:
         console.print(_table(_names(folders), sections, slice(start, start + at_once)))
     if len(runs) > 1 and not differing:
         console.print("The settings are the same.")
+    if len(runs) > 1 and not any(summary["validation"] or "cross_validation" in summary for summary in summaries):
+        console.print("Choosing by test rows flatters the choice. Use job.folds, job.validation_fraction or --try.")
     if len({run.test_rows for run in runs}) > 1:
         console.print(
             "These runs were tested on different rows. For a fair comparison, give them one job.seed, or none."
@@ -119,10 +123,20 @@ def _sizes(summary: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def _metrics(summary: dict[str, Any]) -> dict[str, str]:
-    return {
-        name: wording.score(summary["test"][key]) for key, name in wording.METRICS.items() if key in summary["test"]
-    }
+def _metrics(summaries: Sequence[dict[str, Any]]) -> list[Section]:
+    judged = [{rows.name: rows for rows in judgements(summary)} for summary in summaries]
+
+    def cells(rows: Judgement | None) -> dict[str, str]:
+        if rows is None:
+            return {}
+        spread = rows.spread if rows.name == "Cross-validated" else {}
+        return {
+            f"{rows.name} {name}": f"{wording.score(rows.values[key])} {spread.get(key, '')}".strip()
+            for key, name in rows.main.items()
+        }
+
+    kinds = "Cross-validated", "Validation", "Test"
+    return [section for kind in kinds if (section := _side_by_side([cells(run.get(kind)) for run in judged]))]
 
 
 def _costs(summary: dict[str, Any]) -> dict[str, str]:
@@ -154,5 +168,5 @@ def _table(names: Sequence[str], sections: Sequence[Section], shown: slice) -> T
 
 
 def _literal(text: str) -> Text:
-    """Keep a user's text from acting as Rich's markup or a terminal's escape sequence."""
-    return Text("".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text))
+    """Keep a user's text from acting as Rich's markup."""
+    return Text(wording.printable(text))

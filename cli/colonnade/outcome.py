@@ -1,4 +1,4 @@
-"""What the terminal shows at the end of a training job."""
+"""What the terminal shows at the end of a job."""
 
 from typing import Any
 
@@ -6,34 +6,43 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from colonnade.report import wording
+from colonnade.report.judgement import judgements
 from colonnade.runs import Run
-
-_METRIC_NAMES = {"accuracy": "Accuracy", "f1": "F1", "auc": "AUC", "rmse": "RMSE", "r2": "R²"}
 
 
 def print_outcome(run: Run) -> None:
     console, summary = Console(markup=False, highlight=False), run.summary
     rows = summary["rows"]
-    console.print(f"\nTrained on {rows['train']:,} of {rows['aligned']:,} shared rows, and tested on {rows['test']:,}.")
-    console.print(_metrics(summary), _bytes(summary["wire"]))
-    console.print(_opened(summary))
+    tested = f", and tested on {rows['test']:,}" * bool(rows["test"])
+    console.print(f"\nTrained on {rows['train']:,} of {rows['aligned']:,} shared rows{tested}.")
+    if judgements(summary):
+        console.print(_metrics(summary))
+    if isinstance(threshold := summary.get("threshold"), float) and threshold != 0.5:
+        console.print(f"A score above {wording.score(threshold)} counts as {wording.printable(summary['classes'][1])}.")
+    console.print(_bytes(summary["wire"]), _opened(summary))
     rest = "Everything else stayed in secret shares." if summary["protection"] == "sealed" else "This job was open."
     console.print(f"{rest} It took {summary['wire']['rounds']:,} rounds.")
     console.print(f"Report: {run.report}", soft_wrap=True)
 
 
 def _metrics(summary: dict[str, Any]) -> Table:
-    table = _table("Test rows", *(_METRIC_NAMES[name] for name in summary["test"]))
-    results = {"Federation": summary["test"], "Server alone": summary["baseline"]}
+    judged, folds = judgements(summary), summary.get("cross_validation")
+    results = {"Cross-validated": folds["mean"], "  deviation": folds["deviation"]} if folds else {}
+    results |= {"Validation rows": summary["validation"], "Test rows": summary["test"]}
+    results["  server alone"] = summary["baseline"]
     results |= {
-        f"{name} ({part['rows']:,})": part["test"]
-        for status, name in {"ok": "Complete rows", "partial": "Partial rows"}.items()
+        f"  {name} ({part['rows']:,})": part["test"]
+        for status, name in {"ok": "complete rows", "partial": "partial rows"}.items()
         if (part := summary.get("optional", {}).get(status))
     }
-    results |= {f"Without {name}": metrics for name, metrics in summary["without"].items()}
+    results |= {f"  trained without {name}": metrics for name, metrics in summary.get("contributions", {}).items()}
+    results |= {f"  with {name} blank": metrics for name, metrics in summary["without"].items()}
+    names = judged[0].main
+    table = _table("", *names.values())
     for label, metrics in results.items():
         if metrics:
-            table.add_row(label, *("–" if value is None else f"{value:.3f}" for value in metrics.values()))
+            table.add_row(wording.printable(label), *(wording.score(metrics[key]) for key in names))
     return table
 
 

@@ -17,6 +17,7 @@ from colonnade_common.alignment.key_check import answer_key_check
 from colonnade_common.arrays import Indices
 from colonnade_common.config.federation import Federation, require
 from colonnade_common.config.network import HELPER
+from colonnade_common.config.published import Published
 from colonnade_common.config.request import Request
 from colonnade_common.data.scoring import read_to_score
 from colonnade_common.data.signals import SignalProfile, Signals, open_signals
@@ -33,7 +34,7 @@ from colonnade_common.shares.masks import SEED_BYTES, Masks
 from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_json
 from colonnade_common.storage.state import State
-from colonnade_common.wire.job_pb2 import Accept, Checkpoint, Done, Offer, Phase
+from colonnade_common.wire.job_pb2 import Accept, Checkpoint, Done, Offer, Phase, Saved
 from colonnade_common.wire.online_pb2 import Registered
 from colonnade_common.wire.session_pb2 import MaskSeed
 
@@ -54,6 +55,7 @@ class Attempt:
         self.entry = entry
         self.masks: Masks | None = None
         self._helper: Link | None = None
+        self._published = False
         self._section = f"clients.{site.name}"
         self.limit_traffic()
 
@@ -159,6 +161,14 @@ class Attempt:
             await self.link.receive(Phase)
         return nothing_shared(table.ids)
 
+    def publish(self, results: Published, *, share: float = 0) -> Saved:
+        """Return the word that all is saved, with any `results` that the site publishes. They spend `share`."""
+        if not (self.settings.policy.publish and any(results.model_dump().values())):
+            return Saved()
+        self._published = True
+        self.site.ledger.append("published", job=self.offer.job, what=sorted(results.model_fields_set), share=share)
+        return Saved(published=results.model_dump_json(exclude_unset=True))
+
     async def finish(self, request: Request, entries: Mapping[str, Any], *, last_word: Message | None = None) -> None:
         """Write the summary, and wait to hear that the job is done. The server does not wait for that to arrive."""
         self._write_summary(request, entries, status=folders.UNCONFIRMED)
@@ -170,6 +180,8 @@ class Attempt:
             log.warning("This client's work is saved in %s, but the server has not confirmed its own.", self.folder)
             raise
         self._write_summary(request, entries, status="finished")
+        if self.site.write_report:
+            await in_thread(self.site.write_report, self.folder)
 
     def _write_summary(self, request: Request, entries: Mapping[str, Any], *, status: str) -> None:
         summary = {
@@ -178,7 +190,9 @@ class Attempt:
             "status": status,
             "model": request.model,
             "protection": request.protection,
+            "asked": self.entry.asked,
             **entries,
+            "published": self._published,
             "opened": self.entry.disclosures.summary(),
             "wire": self.entry.wire(),
         }

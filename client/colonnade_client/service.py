@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from colonnade_client.attempt import Attempt
 from colonnade_client.jobs import serve as online
+from colonnade_client.jobs.describe import describe
 from colonnade_client.jobs.score import predict
 from colonnade_client.jobs.train import train
 from colonnade_client.site.entry import JobEntry
@@ -123,7 +124,7 @@ async def serve_offer(site: Site, asked_by: str, link: Link, offer: Offer) -> No
         request = _request_in(offer, link)
         # The file may have changed while this client waited.
         attempt = Attempt(site, site.read_config(), link, offer, entry)
-        job = {"train": train, "predict": predict, "serve": online.serve}[request.kind]
+        job = {"train": train, "predict": predict, "serve": online.serve, "describe": describe}[request.kind]
         await until_expiry(job(attempt, request), site, attempt.settings.policy)
     except BaseException as error:
         failure = error
@@ -142,7 +143,7 @@ def _request_in(offer: Offer, link: Link) -> Request:
         request = Request.model_validate_json(offer.request)
     except ValidationError:
         raise link.violation("a request that this release does not allow") from None
-    if (request.kind != "train") != bool(offer.model_job):
+    if (request.kind in ("predict", "serve")) != bool(offer.model_job):
         raise link.violation("a scoring job without a model, or a training job with one")
     # The policy judges `frozen`, and the noise follows the model's settings.
     if request.kind == "train" and request.frozen != request.model_settings.is_frozen:

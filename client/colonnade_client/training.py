@@ -25,6 +25,11 @@ class Training:
     relay: Relay | None
     checkpoints: Checkpoints
 
+    @property
+    def rehearsal(self) -> bool:
+        """Whether this fit is only judged, by counts, and then forgotten."""
+        return self.checkpoints.store is None
+
 
 @dataclass(frozen=True)
 class Trained:

@@ -1,5 +1,6 @@
 """One attempt at a job: its links, its phases, its programs on shares, and the count of what they took."""
 
+import copy
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -96,6 +97,13 @@ class Attempt:
 
         # Clients join the helper's session before they answer, and would dial in vain for one that is gone.
         return await while_linked(gather(ask(*client) for client in self.links.items()), filter(None, [self.helper]))
+
+    def without(self, clients: Sequence[str]) -> "Attempt":
+        """Return a view of this attempt for a fit that `clients` sit out."""
+        view = copy.copy(self)
+        view.links = {name: link for name, link in self.links.items() if name not in clients}
+        view.groups = [group for group in self.groups if group[0] not in clients]
+        return view
 
     async def enter(self, phase: str) -> None:
         self.tally.enter(phase)

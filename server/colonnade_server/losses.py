@@ -7,8 +7,8 @@ from colonnade_common.config.job import Task
 
 
 def probabilities(task: Task, margins: Floats) -> Floats:
-    """Return each output's probability, or in regression the margins themselves."""
-    if task == "regression":
+    """Return each output's probability, or in regression and survival the margins themselves."""
+    if task in ("regression", "survival"):
         return margins
     return np.exp(_log_probabilities(task, margins))
 

@@ -23,6 +23,7 @@ from colonnade_common.storage.state import State
 from colonnade_server.attempt import Attempt
 from colonnade_server.jobs import predictions
 from colonnade_server.losses import probabilities
+from colonnade_server.metrics import HALF
 from colonnade_server.stages.reasons import Published, explain, reason_names
 from colonnade_server.training import Scoring, lacking, method_for
 
@@ -171,7 +172,7 @@ class Scorer:
         columns = [
             pl.Series(ROW, rows, pl.Int64),
             status,
-            *predictions.prediction_columns(state["task"], state["classes"], scores),
+            *predictions.prediction_columns(state["task"], state["classes"], scores, state.get("threshold", HALF)),
             *reasons,
             *unfilled,
         ]

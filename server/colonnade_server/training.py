@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 
 from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.federation import Federation
-from colonnade_common.config.job import Protection
+from colonnade_common.config.job import Protection, Rule
 from colonnade_common.data.features import Features
 from colonnade_common.data.partition import Partition
 from colonnade_common.link.link import Link
@@ -18,8 +18,11 @@ from colonnade_common.models.spec import Spec
 from colonnade_common.storage.state import State
 from colonnade_server.attempt import Attempt
 from colonnade_server.checkpoints import Checkpoints
-from colonnade_server.metrics import Metrics
+from colonnade_server.metrics import Cut, Metrics
 from colonnade_server.stages.fold import Fold
+
+if TYPE_CHECKING:
+    from colonnade_common.models.evaluation import Counts
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,10 @@ class Training:
     columns: Mapping[str, int] = field(default_factory=dict)  # of each client that takes part
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     withhold_scores: bool = False
+    weights: Partition[Floats] | None = None  # from the column `job.weight`
+    rehearsal: bool = False  # it is judged by counts alone, and not kept
+    threshold: Cut | None = None  # by default where the weighted loss would put it
+    rule: Rule | None = None  # by which the validation rows choose another threshold
 
     @property
     def links(self) -> dict[str, Link]:
@@ -68,9 +75,11 @@ def group_name(config: Federation, group: Sequence[str]) -> str:
 @dataclass(frozen=True)
 class Evaluation:
     scores: Floats | None  # of the test rows, unless a site's policy withholds them
-    test: Metrics
+    test: Metrics | None
     validation: Metrics | None
     without: dict[str, Metrics]
+    threshold: Cut
+    counts: "Counts | None" = None  # of the test rows, if their scores are withheld
 
 
 @dataclass(frozen=True)

@@ -175,7 +175,7 @@ def test_the_counts_do_not_place_the_rows_of_a_rare_class(trial, tmp_path):
     x, y = example("binary")
     y[280:320] = np.arange(40) == 3
     run = trial.run(federation(x, y, (5, 4), train=280, validation=40), out=tmp_path, record=True, report=False)
-    histogram = next(m for m in run.received("server", "_engine") if m.shape[-1] == 1024)
+    histogram = next(m for m in run.received("server", "_engine") if m.shape[-1] == 4096)
     assert not np.frombuffer(histogram.values).any()
     expected = roc_auc_score(y[280:320], pooled("binary", x, y, 280)[:40, 0])
     assert run.summary["validation"]["auc"] == pytest.approx(expected, abs=0.02)

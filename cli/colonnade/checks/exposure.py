@@ -16,7 +16,7 @@ from colonnade_common.data.tables.cells import quote_some
 from colonnade_common.errors import PolicyError
 from colonnade_common.models import SPECS
 from colonnade_common.models.selection import spec as selection
-from colonnade_common.models.spec import OpenProtocol, Spec
+from colonnade_common.models.spec import RARE_ROWS, TABLE_ONE, OpenProtocol, Spec
 from colonnade_common.shares.disclosure import Opening, in_words
 
 _HELPER = "The helper learns counts of rows and columns, settings, and each decision to stop or go on."
@@ -31,7 +31,13 @@ def check_policy(config: Federation, party: str) -> Iterator[Finding]:
 def at_client(config: Federation, party: str, helped: bool) -> Iterator[str]:
     site = config.clients[party]
     policy = site.policy
-    yield "Never sent: column names, raw rows, and IDs that the server does not hold."
+    yield f"Never sent: {'column names, ' * (not policy.publish)}raw rows, and IDs that the server does not hold."
+    yield (
+        f"The server is shown this site's column names, effects and gains, and its rows of Table 1 up to "
+        f"{policy.max_disclosure:.0%} of the rows, with no cell under {max(policy.rare_rows, RARE_ROWS)} people."
+        if policy.publish
+        else "This site's effects, gains and rows of Table 1 stay here."
+    )
     if site.exclude:
         yield f"Kept out of every job: {quote_some(site.exclude)}."
     yield "The server learns how many columns this site has, and which of its own IDs this site holds."
@@ -97,6 +103,8 @@ def at_server(config: Federation, helped: bool) -> Iterator[str]:
             else "Clients see such figures only if together they have at most a tenth as many columns as there are "
             "training rows, and fewer than the rarest class has rows."
         )
+    if helped:
+        yield f"`describe` tells each client the classes' names and sizes, and {TABLE_ONE.words}."
     if config.privacy.gradient_noise:
         yield "gradient_noise makes the gradients harder to read, without a guarantee."
     if epsilon := config.privacy.label_epsilon:

@@ -32,6 +32,7 @@ def client(
         raise ConfigError(f"{file.name} describes the clients {', '.join(names)}. Choose one of them with --name.")
     prepare_process(name, insecure=insecure)
 
+    from colonnade.report import write_report
     from colonnade_client.service import serve, serve_once
     from colonnade_client.site.ledger import LEDGER, Ledger
     from colonnade_client.site.site import Site
@@ -44,6 +45,7 @@ def client(
         read_credentials=lambda config: credentials_of(config, insecure=insecure),
         job_folder=lambda job: out / "jobs" / job,
         ledger=Ledger(out / LEDGER),
+        write_report=write_report,
     )
 
     async def role() -> None:

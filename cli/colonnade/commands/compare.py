@@ -12,7 +12,7 @@ def compare(
         typer.Argument(metavar="DIR...", help="The --out folders of finished runs.", show_default=False),
     ],
 ) -> None:
-    """Show runs side by side: the settings that differ, test metrics, seconds and bytes."""
+    """Show runs side by side: the settings that differ, metrics, seconds and bytes."""
     from rich.console import Console
 
     from colonnade.comparison import print_comparison

@@ -12,6 +12,16 @@ Assignments = Annotated[
         "--set", metavar="KEY=VALUE", help="Change one setting, such as splitnn.epochs=20.", show_default=False
     ),
 ]
+Tries = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--try",
+        metavar="KEY=A,B,C",
+        help="Compare these values by validation rows or by folds, and train the best. Repeat it for a grid.",
+        show_default=False,
+    ),
+]
+Local = Annotated[bool, typer.Option("--local", help="Launch every party here, as `run` does.")]
 Insecure = Annotated[
     bool, typer.Option("--insecure", help="No TLS: anyone on the network can read the traffic and pose as any party.")
 ]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from colonnade.commands.options import Assignments, ConfigFile, Fallback, Insecure, Model, Reasons
+from colonnade.commands.options import Assignments, ConfigFile, Fallback, Insecure, Local, Model, Reasons
 from colonnade.commands.server import STOPPED
 
 
@@ -13,7 +13,7 @@ def predict(
     file: ConfigFile,
     model: Model,
     out: Annotated[Path, typer.Option(metavar="CSV", help="Where to write the predictions.")],
-    local: Annotated[bool, typer.Option("--local", help="Launch every party here, as `run` does.")] = False,
+    local: Local = False,
     assignments: Assignments = None,
     fallback: Fallback = False,
     reasons: Reasons = 0,

@@ -43,6 +43,11 @@ def measure(
         federation = resolve(config, settings, Path(frames))
         if optional := federation.optional_clients:
             raise ConfigError(f"the attacks take no optional client. Add --set clients.{optional[0]}.optional=false.")
+        job = federation.job
+        if job.folds or job.contributions or not job.is_tested or federation.server.time:
+            raise ConfigError(
+                "the attacks take one fit with test rows, and no survival. Leave out folds and contributions."
+            )
         folders.claim(out)
         # Transcripts are large and hold keys, so they go beside the run, and only for as long as they are needed.
         with TemporaryDirectory(prefix=".transcripts-", dir=out.absolute()) as name:

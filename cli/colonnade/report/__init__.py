@@ -1,21 +1,25 @@
-"""report.html: one self-contained page about a run.
-
-It is written after every job, so it imports only NumPy and Jinja. It may go to partners, so it holds no ID, seed,
-path or name of a feature column.
-"""
+"""Self-contained pages about a finished job. None holds an ID, a seed or a path."""
 
 from pathlib import Path
 
-from colonnade.report.records import read_predictions, read_record
+from colonnade.report.records import read_predictions, read_record, read_summary
+from colonnade_common.data.tables import write_csv
+from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_atomically
-from colonnade_common.storage.folders import REPORT
 
 
-def write_report(server_folder: Path) -> Path:
-    """Write report.html from the folder's summary.json, predictions.csv and config.toml, and return its path."""
-    from colonnade.report.page import render
+def write_report(folder: Path) -> Path:
+    """Write the pages of one party's folder from its other files, and return the path of the main one."""
+    from colonnade.report import page, site, table_one
 
-    record = read_record(server_folder)
-    path = server_folder / REPORT
-    write_atomically(path, render(record, read_predictions(server_folder, record)).encode())
-    return path
+    summary, pages = read_summary(folder), {}
+    if "table_one" in summary:
+        write_csv(table_one.as_frame(summary), folder / folders.TABLE_ONE_CSV)
+        pages[folders.TABLE_ONE] = table_one.render(summary)
+    if "asked" in summary:
+        pages[folders.REPORT] = site.render(summary)
+    elif not pages:
+        pages[folders.REPORT] = page.render(record := read_record(folder), read_predictions(folder, record))
+    for name, text in pages.items():
+        write_atomically(folder / name, text.encode())
+    return folder / next(iter(pages))

@@ -15,6 +15,7 @@ class Line:
     x: Floats
     y: Floats
     spread: tuple[Floats, Floats] | None = None  # a band around the line
+    dotted: bool = False  # at each point
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,15 @@ class Chart:
         return f"{self.points(x, low)} {self.points(x[::-1], high[::-1])}"
 
 
-def line_chart(lines: Sequence[Line], x_title: str, y_title: str, *, diagonal: bool = False) -> Chart:
-    """With `diagonal`, both axes have one scale. Without it, x counts steps."""
+def line_chart(
+    lines: Sequence[Line], x_title: str, y_title: str, *, diagonal: bool = False, steps: bool = False
+) -> Chart:
+    """With `diagonal`, both axes have one scale. With `steps`, x is a count."""
     x = np.concatenate([line.x for line in lines])
     y = np.concatenate([values for line in lines for values in (line.y, *(line.spread or ()))])
     if diagonal:
         x = y = np.concatenate([x, y])
-    x_ticks = _ticks(x.min(), x.max(), least_step=0 if diagonal else 1)
+    x_ticks = _ticks(x.min(), x.max(), least_step=steps)
     return Chart(lines, Axis(x_title, x_ticks, 62, 384), Axis(y_title, _ticks(y.min(), y.max()), 236, 10), diagonal)
 
 

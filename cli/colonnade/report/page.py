@@ -1,127 +1,106 @@
-"""From a run's records to the values that the templates show."""
+"""The server's report of a training job: from its records to the values that the templates show."""
 
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from colonnade.report import statistics, wording
-from colonnade.report.charts import Chart, Line, line_chart
+from colonnade.report import quality, wording
 from colonnade.report.disclosure import disclosures
+from colonnade.report.drivers import drivers
+from colonnade.report.judgement import Judgement, judgements
 from colonnade.report.records import Predictions, Record
+from colonnade.report.rendering import fill
+from colonnade_common.config.network import SERVER
 from colonnade_common.models import SPECS
-
-_MOST_CURVES = 8  # as many colours as the style sheet has
-_LARGEST_MATRIX = 12
+from colonnade_server.intervals import confidence_intervals
 
 
 @dataclass(frozen=True)
 class Variant:
-    """One row of the answer to "what did each partner add?"."""
+    """The model with less than all of its columns."""
 
     name: str
+    party: str
     metrics: dict[str, float]
     change: float  # in the headline metric, against the federation
     bar: float  # from 0 at chance to 1 at a perfect score
 
 
+@dataclass(frozen=True)
+class Step:
+    """One box of the cohort's flow."""
+
+    rows: int
+    words: str
+    aside: str = ""
+
+
 def render(record: Record, predictions: Predictions) -> str:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    filters = (
-        wording.score,
-        wording.change,
-        wording.tick,
-        wording.size,
-        wording.duration,
-        wording.plural,
-        wording.setting,
-    )
-    environment.filters.update({function.__name__: function for function in filters})
-    summary = record.summary
-    metrics = {key: name for key, name in wording.METRICS.items() if summary["test"].get(key) is not None}
-    spec = SPECS[summary["model"]]
-    return environment.get_template("report.html").render(
+    summary, spec, clients = record.summary, SPECS[record.summary["model"]], list(record.config.get("clients", {}))
+    if "intervals" not in summary:  # the first release wrote none
+        summary = summary | {"intervals": confidence_intervals(summary["task"], predictions.labels, predictions.scores)}
+    judged = judgements(summary)
+    # A reader of the report chooses no settings, and wants the fairest figure.
+    lead = next((rows for rows in judged if rows.name != "Validation"), judged[0] if judged else Judgement("", {}))
+    published = summary.get("published", {})
+    sealed = summary.get("protection") == "sealed"
+    return fill(
+        "report.html",
+        title=f"{'Sealed' if sealed else 'Open'} {spec.title.lower()} with {wording.plural(len(clients), 'client')}",
         summary=summary,
         job=record.config.get("job", {}),
-        clients=list(record.config.get("clients", {})),
-        model=spec.title,
-        metrics=metrics,
-        intervals=statistics.confidence_intervals(summary["task"], predictions.labels, predictions.scores),
-        learning=_learning_curve(summary["curve"], spec.step),
+        clients=clients,
+        lead=lead,
+        judged=judged,
+        metrics=lead.main,
+        all_metrics={key: name for key, name in wording.METRICS.items() if key in lead.values},
+        learning=quality.learning_curve(summary["curve"], spec.step),
+        drivers=drivers(summary["task"], {SERVER: summary[spec.name], **published}),
+        unpublished=[name for name in clients if name not in published],
+        partners=_partners(summary, next(iter(lead.main), "")),
+        flow=_flow(summary),
         disclosures=disclosures(record),
         settings=_settings(record),
-        **_contributions(summary, next(iter(metrics))),
-        **_errors(summary, predictions),
+        **quality.errors(summary, predictions),
         **_traffic(summary),
     )
 
 
-def _contributions(summary: dict[str, Any], headline: str) -> dict[str, Any]:
-    chance = 0.5 if headline == "auc" else 0.0
+def _partners(summary: dict[str, Any], headline: str) -> dict[str, Any] | None:
+    if (summary["test"] or {}).get(headline) is None:
+        return None
+    chance = 0.5 if headline in ("auc", "c_index") else 0.0
 
-    def variant(name: str, metrics: dict[str, float]) -> Variant:
+    def variant(name: str, metrics: dict[str, float], party: str = "") -> Variant:
         value = metrics[headline]
         bar = 0 if headline == "rmse" else max(0, (value - chance) / (1 - chance))
-        return Variant(name, metrics, value - summary["test"][headline], bar)
+        return Variant(name, party, metrics, value - summary["test"][headline], bar)
 
-    without = [variant(name, metrics) for name, metrics in summary["without"].items()]
+    def ranked(words: str, by_party: dict[str, Any]) -> list[Variant]:
+        rows = [variant(words.format(party), metrics, party) for party, metrics in by_party.items()]
+        return sorted(rows, key=lambda row: row.change, reverse=headline == "rmse")
+
     return {
-        "headline": headline,
         "chance": chance,
         "federation": variant("Federation", summary["test"]),
-        "without": sorted(without, key=lambda row: row.change, reverse=headline == "rmse"),
+        "retrained": ranked("Trained without {}", summary.get("contributions", {})),
+        "blanked": ranked("With {} blank", summary["without"]),
         "alone": summary["baseline"] and variant("Server alone", summary["baseline"]),
     }
 
 
-def _learning_curve(curve: list[dict[str, float]], step: str) -> Chart | None:
-    lines = [
-        Line(name, *np.array(points, dtype=np.float64).T)
-        for name, key in (("Training", "train_loss"), ("Validation", "validation_loss"))
-        if (points := [(entry["step"], entry[key]) for entry in curve if entry.get(key) is not None])
+def _flow(summary: dict[str, Any]) -> list[Step]:
+    rows = summary["rows"]
+    labelled = rows["table"] - rows["unlabelled"]
+    classes = "; ".join(f"{name}: {count:,}" for name, count in list((summary["class_counts"] or {}).items())[:6])
+    held_out = {"for validation": rows["validation"], "for the test": rows["test"]}
+    held_out["set aside"] = rows["aligned"] - rows["train"] - sum(held_out.values())
+    return [
+        Step(rows["table"], "in the server's table"),
+        *[Step(labelled, "with a label", f"{rows['unlabelled']:,} have none.")] * bool(rows["unlabelled"]),
+        Step(rows["aligned"], "shared", f"A client lacks {labelled - rows['aligned']:,}. {classes}".strip()),
+        Step(rows["train"], "for training", ", ".join(f"{n:,} {words}" for words, n in held_out.items() if n)),
     ]
-    return line_chart(lines, step, "Loss") if lines else None
-
-
-def _errors(summary: dict[str, Any], predictions: Predictions) -> dict[str, Any]:
-    """Return the charts and tables that say where the model errs. Each task has some of them."""
-    task, labels, scores = summary["task"], predictions.labels, predictions.scores
-    parts: dict[str, Any] = dict.fromkeys(["fit", "roc", "matrix", "by_class"])
-    if not len(labels):  # a site's policy withheld the scores
-        return parts
-    if task == "regression":
-        predicted, low, mean, high = statistics.labels_by_prediction(labels[:, 0], scores[:, 0]).T
-        line = Line("Mean label", predicted, mean, (low, high))
-        return parts | {"fit": line_chart([line], "Prediction", "Label", diagonal=True)}
-
-    names = summary["classes"][-labels.shape[1] :]
-    counts = labels.sum(axis=0)
-    drawable = [index for index in np.argsort(-counts, kind="stable") if 0 < counts[index] < len(labels)]
-    lines = [
-        Line(names[index], *statistics.roc_curve(labels[:, index], scores[:, index]))
-        for index in sorted(drawable[:_MOST_CURVES])
-    ]
-    if lines:
-        parts["roc"] = line_chart(lines, "False positive rate", "True positive rate", diagonal=True)
-    if task == "multilabel":
-        pairs = (statistics.confusion_matrix(labels[:, [index]], scores[:, [index]]) for index in range(len(names)))
-        parts["by_class"] = [
-            (name, pair[1, 1], pair[1, 0], pair[0, 1]) for name, pair in zip(names, pairs, strict=True)
-        ]
-    elif len(matrix := statistics.confusion_matrix(labels, scores)) <= _LARGEST_MATRIX:
-        parts["matrix"] = matrix.tolist()
-    else:
-        found = matrix.diagonal()
-        parts["by_class"] = list(zip(names, found, matrix.sum(axis=1) - found, matrix.sum(axis=0) - found, strict=True))
-    return parts
 
 
 def _traffic(summary: dict[str, Any]) -> dict[str, Any]:
@@ -136,7 +115,8 @@ def _traffic(summary: dict[str, Any]) -> dict[str, Any]:
 def _settings(record: Record) -> dict[str, Any]:
     """Return the settings that shaped the model. The seed would let a client work out labels from the split."""
     config = record.config
-    job = {key: value for key, value in config.get("job", {}).items() if key.endswith("_fraction") or key == "patience"}
+    shaping = "test_fraction", "validation_fraction", "patience", "folds", "repeats", "threshold"
+    job = {key: value for key, value in config.get("job", {}).items() if key in shaping}
     clients = {
         name: {key: client[key] for key in ("prepare", "encoder", "relay", "privacy") if client.get(key)}
         for name, client in config.get("clients", {}).items()

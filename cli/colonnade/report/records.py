@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 
 from colonnade_common.arrays import Floats
 from colonnade_common.errors import DataError
+from colonnade_common.storage.folders import CONFIG, PREDICTIONS, SUMMARY
 
 # `write_csv` puts an apostrophe before text that a spreadsheet would run.
 _GUARD = re.compile(r"^'(?='*\s*[=+\-@])")
@@ -31,21 +33,29 @@ class Predictions:
     scores: Floats
 
 
+def read_summary(folder: Path) -> dict[str, Any]:
+    summary: dict[str, Any] = _read(folder / SUMMARY, json.loads)
+    return summary
+
+
 def read_record(folder: Path) -> Record:
+    if "test" not in (summary := read_summary(folder)):
+        raise DataError(f"{folder} is not the server's folder of a training job. Name its --out folder.")
+    return Record(summary, _read(folder / CONFIG, tomllib.loads))
+
+
+def _read(path: Path, parse: Callable[[str], Any]) -> Any:
     try:
-        summary = json.loads((folder / "summary.json").read_bytes())
-        if "test" not in summary:
-            raise DataError(f"{folder} is not the server's folder of a training job. Name its --out folder.")
-        return Record(summary, tomllib.loads((folder / "config.toml").read_text(encoding="utf-8")))
+        return parse(path.read_text(encoding="utf-8"))
     except OSError as error:
-        raise DataError(f"cannot read {error.filename}: {error.strerror}. Name the folder of a finished run.") from None
+        raise DataError(f"cannot read {path}: {error.strerror}. Name the folder of a finished run.") from None
     except ValueError as error:
-        raise DataError(f"summary.json or config.toml in {folder} is damaged: {error}.") from None
+        raise DataError(f"{path} is damaged: {error}.") from None
 
 
 def read_predictions(folder: Path, record: Record) -> Predictions:
     task, classes = record.summary["task"], record.summary["classes"]
-    with (folder / "predictions.csv").open(encoding="utf-8", newline="") as file:
+    with (folder / PREDICTIONS).open(encoding="utf-8", newline="") as file:
         header, *rows = csv.reader(file)
     columns = {name: [row[index] for row in rows] for index, name in enumerate(header)}
 
@@ -58,6 +68,8 @@ def read_predictions(folder: Path, record: Record) -> Predictions:
         return Predictions(*(numbers(*(f"{kind}_{name}" for name in classes)) for kind in ("label", "score")))
     positions = {cell: classes.index(_GUARD.sub("", cell)) for cell in set(columns["label"])}
     one_hot = np.eye(len(classes))[[positions[cell] for cell in columns["label"]]]
+    if task == "survival":
+        return Predictions(np.hstack([one_hot[:, 1:], numbers("label_time")]), numbers("prediction"))
     if task == "binary":
         return Predictions(one_hot[:, 1:], numbers("score"))
     return Predictions(one_hot, numbers(*(f"score_{name}" for name in classes)))

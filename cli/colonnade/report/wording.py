@@ -1,10 +1,25 @@
-"""Figures and settings as people read them, in the report and in `colonnade compare`."""
+"""Figures and settings as people read them, in reports and at the console."""
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
-METRICS = {"auc": "AUC", "accuracy": "Accuracy", "f1": "F1", "r2": "R²", "rmse": "RMSE"}
+METRICS = {
+    "auc": "AUC",
+    "pr_auc": "PR-AUC",
+    "accuracy": "Accuracy",
+    "f1": "F1",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "ks": "KS",
+    "brier": "Brier score",
+    "calibration_error": "Calibration error",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "c_index": "C-index",
+}
+MAIN_METRICS = "auc", "pr_auc", "accuracy", "f1", "sensitivity", "r2", "rmse", "c_index"
 ABSENT = "–"
 
 
@@ -13,6 +28,17 @@ def score(value: float | None) -> str:
         return ABSENT
     text = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.2e}" if 0 < value < 5e-4 else f"{value:z.3f}"
     return text.replace("-", "−")
+
+
+def figure(value: float) -> str:
+    """Write a quantity of any size. A ratio near 1 keeps two digits of its distance from 1."""
+    digits = min(6, max(3, 2 - math.floor(math.log10(abs(value - 1) or 1))))
+    text = f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:z#.{digits}g}"
+    return text.replace("-", "−")
+
+
+def p_value(value: float) -> str:
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
 def change(value: float) -> str:
@@ -43,6 +69,11 @@ def duration(seconds: float) -> str:
 
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Keep a user's text from acting as a terminal's escape sequence."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 def setting(value: object) -> str:

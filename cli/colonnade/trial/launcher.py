@@ -73,11 +73,39 @@ class Trial:
         `record` keeps every message for `Run.received`. `ledgers` is a folder in which each party keeps its ledger
         and other lasting state from job to job; by default each job starts with none.
         """
-        folder = Path(out).absolute()
-        recording = {"network.transcripts": folder / TRANSCRIPTS} if record else {}
+        recording = {"network.transcripts": Path(out).absolute() / TRANSCRIPTS} if record else {}
+        given = {**(settings or {}), **recording}
+        return self._job(
+            "train", config, Path(out), given, ledgers, report=report, latency=latency, bandwidth=bandwidth
+        )
+
+    def describe(
+        self,
+        config: Config,
+        *,
+        out: _PathLike,
+        settings: Mapping[str, object] | None = None,
+        ledgers: _PathLike | None = None,
+    ) -> Run:
+        """Write Table 1, as `colonnade describe --local` does. Each party's summary has its `table_one`."""
+        return self._job("describe", config, Path(out), settings or {}, ledgers, report=True)
+
+    def _job(
+        self,
+        kind: str,
+        config: Config,
+        out: Path,
+        settings: Mapping[str, object],
+        ledgers: _PathLike | None,
+        *,
+        report: bool,
+        latency: float = 0,
+        bandwidth: float | None = None,
+    ) -> Run:
+        folder = out.absolute()
         with tempfile.TemporaryDirectory() as scratch, ExitStack() as held:
-            federation = resolve(config, {**(settings or {}), **recording}, Path(scratch))
-            for note in describe_idle(federation, settings or {}, trial=True):
+            federation = resolve(config, settings, Path(scratch))
+            for note in describe_idle(federation, settings, trial=True):
                 log.warning("%s", note)
             parties = [SERVER, *federation.clients]
             held.enter_context(locked_folder(folder))
@@ -86,17 +114,14 @@ class Trial:
             for party in parties:
                 folders.claim(folder / party)
             home = Path(ledgers or folder).absolute()
-            self._launch(
-                federation,
-                {party: {"out": folder / party, "home": home / party} for party in parties},
-                latency,
-                bandwidth,
-            )
+            places = {party: {"kind": kind, "out": folder / party, "home": home / party} for party in parties}
+            self._launch(federation, places, latency, bandwidth)
         if report:
             from colonnade.report import write_report
 
-            write_report(folder / SERVER)
-        return Run(Path(out))
+            for party in parties:
+                write_report(folder / party)
+        return Run(out)
 
     def predict(
         self,

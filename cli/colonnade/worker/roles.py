@@ -22,6 +22,10 @@ async def server(order: Order, dismissed: asyncio.Event) -> None:
     async with open_service(config, credentials) as service:
         if "model" in order:
             await predict(service, Path(order["model"]), Path(order["out"]), **order["options"])
+        elif order["kind"] == "describe":
+            from colonnade_server.jobs.describe import describe
+
+            await describe(service, Path(order["out"]))
         else:
             await train(service, Path(order["out"]), home=Path(order["home"]), restart=True)
 

@@ -11,7 +11,9 @@ from colonnade_client.site import policy
 from colonnade_client.stages.fold import Fold
 from colonnade_client.stages.prepare import encode, prepare
 from colonnade_client.training import Trained, Training, method_for
+from colonnade_common.arrays import Indices
 from colonnade_common.config.loading import write_document
+from colonnade_common.config.published import Published
 from colonnade_common.config.request import PINNABLE, Request
 from colonnade_common.data.features import Features
 from colonnade_common.data.tables import Profile, Table
@@ -19,7 +21,7 @@ from colonnade_common.errors import DataError
 from colonnade_common.storage import folders
 from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.storage.models import ModelPart, save_part
-from colonnade_common.wire.job_pb2 import Resume, Saved
+from colonnade_common.wire.job_pb2 import Resume
 
 
 async def train(attempt: Attempt, request: Request) -> None:
@@ -28,7 +30,7 @@ async def train(attempt: Attempt, request: Request) -> None:
     table = await attempt.read_data()
     if not site.signal and not table.features.width:
         raise DataError(f"{site.data} has no column to train on, beside its ID and those left out.")
-    method = method_for(request)
+    method_for(request)
     folders.claim(attempt.folder)
     await attempt.accept(request, store.readable())
     checkpoints = Checkpoints(store, link, (await link.receive(Resume, seconds=math.inf)).checkpoints)
@@ -36,40 +38,57 @@ async def train(attempt: Attempt, request: Request) -> None:
     if not len(shared):
         raise await attempt.explain_no_rows(table)
 
-    await attempt.enter("prepare")
-    fold = await Fold.receive(link, shared, table.ids, holds_all=request.holds_all_rows)
-    policy.check_training_rows(site.policy, len(fold.ids.train))
-    attempt.entry.train_rows = len(fold.ids.train)
-    if request.protection == "open":
-        # An open job cannot judge the test rows without seeing them.
-        policy.check_scored_rows(site.policy, len(fold.ids.test))
-        attempt.entry.scored_rows = len(fold.ids.test)
-    training = await prepare(attempt, request, table, shared, fold, checkpoints)
+    for _ in range(request.rehearsals):
+        await _fit(await _prepare(attempt, request, table, shared, Checkpoints(None, link, {})), table)
+    training = await _prepare(attempt, request, table, shared, checkpoints)
     summary: dict[str, Any] = {
-        "rows": {"aligned": len(shared), **vars(fold.ids.map(len)), "table": len(table)},
+        "rows": {"aligned": len(shared), **vars(training.fold.ids.map(len)), "table": len(table)},
         "columns": {"table": table.features.width, "prepared": training.features.width},
         "readings": table.describe_columns(),
         "notes": [*table.notes, *unmatched],
     }
     profile = await attempt.compute(partial(Profile.fit, table))
-    if request.select:
-        training, summary["selection"] = await _narrowed(training, table)
-    summary["columns"]["used"] = training.features.width
-    del table  # a large table need not outlive its matrix
-
-    await attempt.enter("train")
-    trained = None
-    if training.features.width:
-        features, figures = await encode(training)
-        trained = await method.train(training := replace(training, features=features))
-        summary |= figures | trained.summary
-    else:
-        await attempt.enter("evaluate")
+    fitting = _fit(training, table)
+    del table, training  # a large table need not outlive its matrix
+    training, trained, results = await fitting
+    summary["columns"]["used"] = results.pop("used")
 
     await attempt.enter("save")
     _save(training, trained, profile)
-    await attempt.finish(request, summary, last_word=Saved())
+    own = {key: value for key, value in results.get(request.model, {}).items() if key in Published.model_fields}
+    await attempt.finish(request, summary | results, last_word=attempt.publish(Published.model_validate(own)))
     store.clear()
+
+
+async def _prepare(
+    attempt: Attempt, request: Request, table: Table, shared: Indices, checkpoints: Checkpoints
+) -> Training:
+    await attempt.enter("prepare")
+    fold = await Fold.receive(attempt.link, shared, table.ids, holds_all=request.holds_all_rows)
+    policy.check_training_rows(attempt.settings.policy, len(fold.ids.train))
+    attempt.entry.train_rows = len(fold.ids.train)
+    if request.protection == "open":
+        # An open job cannot judge the test rows without seeing them.
+        policy.check_scored_rows(attempt.settings.policy, len(fold.ids.test))
+        attempt.entry.scored_rows = len(fold.ids.test)
+    return await prepare(attempt, request, table, shared, fold, checkpoints)
+
+
+async def _fit(training: Training, table: Table) -> tuple[Training, Trained | None, dict[str, Any]]:
+    """Select, train and evaluate. Also return the entries for the summary."""
+    attempt, results = training.attempt, dict[str, Any]()
+    if training.request.select:
+        training, results["selection"] = await _narrowed(training, table)
+    results["used"] = training.features.width
+    del table
+
+    await attempt.enter("train")
+    if not training.features.width:
+        await attempt.enter("evaluate")
+        return training, None, results
+    features, figures = await encode(training)
+    trained = await method_for(training.request).train(training := replace(training, features=features))
+    return training, trained, results | figures | trained.summary
 
 
 async def _narrowed(training: Training, table: Table) -> tuple[Training, dict[str, Any]]:

@@ -21,12 +21,14 @@ class JobEntry:
         self.disclosures = Disclosures(())
         self._ledger, self._offer, self._asked_by = ledger, offer, asked_by
         self._decided = False
+        self.asked: dict[str, Any] = {}
 
     def decide(self, decision: str, request: Request | None) -> None:
         asked = request.model_dump(mode="json", exclude={"unset"}) if request else {}
         if request:
             asked["opens"] = {role: in_words(request.openings, role) for role in (SERVER, "client", HELPER)}
         model_job = {"model_job": self._offer.model_job} if self._offer.model_job else {}
+        self.asked = {"asked_by": self._asked_by, **asked}
         self._ledger.append(
             "offer", job=self._offer.job, asked_by=self._asked_by, decision=decision, **asked, **model_job
         )

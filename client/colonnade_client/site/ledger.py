@@ -3,8 +3,10 @@
 import datetime
 import json
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from colonnade_common.storage.files import FILE_MODE, make_folder, naming
 
@@ -15,6 +17,13 @@ LEDGER = "ledger.jsonl"
 class Ledger:
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    def entries(self, event: str) -> Iterator[dict[str, Any]]:
+        """A line that a crash has torn is passed over."""
+        for line in self.path.read_bytes().splitlines() if self.path.exists() else ():
+            with suppress(ValueError, KeyError, TypeError):
+                if (entry := json.loads(line))["event"] == event:
+                    yield entry
 
     def append(self, event: str, *, job: str, **details: object) -> None:
         """Return once the entry is on disk, on a line of its own."""

@@ -2,6 +2,7 @@
 
 import datetime
 
+from colonnade_client.site.ledger import Ledger
 from colonnade_common.config.parties import ClientSettings
 from colonnade_common.config.policy import Policy
 from colonnade_common.config.request import PINNABLE, Request
@@ -24,6 +25,8 @@ def agree_to_train(site: ClientSettings, request: Request) -> Request:
         raise PolicyError("refuses the job: its site has not joined that relay group. It must set the same `relay`.")
     if request.relay is not None and (request.select or not request.spec.takes_relay_groups):
         raise PolicyError("refuses the job: a relay group trains only the split network, without [select].")
+    if request.rehearsals and (request.privacy.bin_epsilon or request.privacy.code_epsilon):
+        raise PolicyError("refuses folds and contributions: each fit would draw its privacy noise anew.")
     if site.signal and (request.select or request.prepare):
         raise PolicyError("refuses the job: it holds signals, which suit neither [select] nor `prepare`.")
     try:
@@ -79,4 +82,14 @@ def check_scored_rows(policy: Policy, rows: int) -> None:
     if policy.max_predict_rows is not None and rows > policy.max_predict_rows:
         raise PolicyError(
             f"refuses to score {rows:,} rows: its policy's max_predict_rows is {policy.max_predict_rows:,}."
+        )
+
+
+def check_disclosure(policy: Policy, ledger: Ledger, share: float) -> None:
+    """`share` is the figures that a job would publish about one column, over the rows."""
+    spent = sum(entry["share"] for entry in ledger.entries("published"))
+    if policy.publish and spent + share > policy.max_disclosure:
+        raise PolicyError(
+            f"refuses to publish Table 1: with it, the figures about one column would be {spent + share:.1%} of its "
+            f"rows, and its policy's max_disclosure is {policy.max_disclosure:.1%}."
         )

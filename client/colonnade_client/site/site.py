@@ -19,6 +19,7 @@ class Site:
     read_credentials: Callable[[Federation], Credentials | None]
     job_folder: Callable[[str], Path]
     ledger: Ledger
+    write_report: Callable[[Path], object] | None = None  # into a finished job's folder
 
     def key(self) -> bytes:
         """Return the key of the privacy noise of models that have none of their own."""

@@ -30,8 +30,9 @@ class Fold:
             Partition(split.train, split.validation, split.test),
         )
         order, edges = np.argsort(places), np.cumsum([0, *sizes])
+        order = order[places[order] >= 0]
         ranked = np.r_[-1, places[order], edges[-1]]
-        if (np.diff(ranked) < 1).any() or edges[-1] > (len(shared) if holds_all else MAX_ROWS):
+        if (np.diff(ranked) < 1).any() or edges[-1] > (len(order) if holds_all else MAX_ROWS):
             raise link.violation("a split that does not give each of this client's rows a place of its own")
         positions = Partition(*np.split(order, np.searchsorted(places[order], edges[1:3])))
         own = Partition(*(places[part] - edge for part, edge in zip(positions, edges, strict=False)))

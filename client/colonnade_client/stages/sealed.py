@@ -16,6 +16,7 @@ from colonnade_client.training import Trained, Training
 from colonnade_common.arrays import Array
 from colonnade_common.config.encoders import MlpSettings
 from colonnade_common.config.request import Request
+from colonnade_common.data.contrasts import contrasts_of
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.signals import Rows
 from colonnade_common.models.plan import Forecast, Plan
@@ -39,6 +40,7 @@ async def train(training: Training) -> Trained:
     saved = training.checkpoints.restored("train") or {"step": 0, "outlines": {}, "words": None}
     sizes = vars(training.fold.sizes)
     expected = {"program": "fit", "model": request.model, "step": saved["step"], "shares": saved["outlines"], **sizes}
+    expected["rehearsal"] = training.rehearsal
     plan = await programs.receive_plan(attempt, width=width, expected=expected)
     if (
         plan.settings | request.model_settings.public() != plan.settings
@@ -56,13 +58,16 @@ async def train(training: Training) -> Trained:
     await programs.receive_plan(attempt, width=width, expected=plan.model_dump())
     await programs.run(attempt, plan, own, words=(words := words_of(fit.shares)))
     state = {"inputs": own.input_map.state(), "model": {"plan": plan.model_dump(), "shares": words}}
-    return Trained(state, request.spec.load().client_summary(own.input_map, fit.summaries[name]))
+    summary = request.spec.load().client_summary(own.input_map, fit.summaries[name])
+    return Trained(state, {"task": plan.task, **summary})
 
 
 async def own_holding(training: Training, relay: Relay | None = None) -> Holding:
     inputs, rows = await own_inputs(training, relay), training.features.rows.map(np.asarray)
     applied = await _applied(training.attempt, training.request, inputs, rows, training.fold)
-    return Holding(applied, inputs, [*training.features.names, *[ABSENT] * training.request.optional])
+    marks = [ABSENT] * training.request.optional
+    contrasts = contrasts_of(training.features, training.attempt.settings.reference, marks)
+    return Holding(applied, inputs, [*training.features.names, *marks], contrasts=contrasts)
 
 
 async def own_inputs(training: Training, relay: Relay | None = None) -> Any:

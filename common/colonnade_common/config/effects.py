@@ -8,7 +8,7 @@ from colonnade_common.config.network import HELPER, SERVER
 from colonnade_common.config.request import PINNABLE
 from colonnade_common.models import SPECS
 
-_ONLY_IN_TRAINING = ("data", "label", "positive", "seed", "relay", "optional", *PINNABLE)
+_ONLY_IN_TRAINING = ("data", "label", "time", "positive", "seed", "relay", "optional", *PINNABLE)
 _ON_THE_ROSTER = ("relay", "optional", "certificate_name", *PINNABLE)
 _SET_BY_A_TRIAL = ("address", "listen", "fingerprint", "rejoin_seconds", "redial_seconds")
 
@@ -44,10 +44,11 @@ def why_idle(document: Document, key: str, tabular: Collection[str]) -> str | No
     frozen = document[spec.name].get("frozen")
     rules = (
         (
-            ("job.test_fraction", "job.validation_fraction", "job.split_seed"),
+            ("job.test_fraction", "job.validation_fraction", *["job.split_seed"] * ("folds" not in job)),
             job.get("split_column"),
             "split_column divides the rows",
         ),
+        (("job.repeats",), "folds" not in job, "folds is not set"),
         (("job.patience",), not spec.stops_early, f"{spec.plural.lower()} do not stop early"),
         (("select.alpha",), not document.get("select", {}).get("eliminate"), "only the elimination tests at a level"),
         ((f"{spec.name}.pipeline", "privacy.gradient_noise"), frozen, "a frozen job sends no gradient"),

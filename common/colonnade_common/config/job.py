@@ -1,6 +1,6 @@
 """The server's description of a job."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -8,7 +8,17 @@ from colonnade_common.config.base import Settings
 from colonnade_common.models import ModelName
 
 Protection = Literal["sealed", "open"]
-Task = Literal["binary", "multiclass", "multilabel", "regression"]
+Task = Literal["binary", "multiclass", "multilabel", "regression", "survival"]
+
+MAX_FOLDS, MAX_REPEATS = 20, 10
+
+
+class Sensitivity(Settings):
+    sensitivity: float = Field(gt=0, lt=1, description="The least share of the positive rows to find.")
+
+
+Rule = Literal["f1", "youden"] | Sensitivity
+Threshold = Annotated[float, Field(gt=0, lt=1)] | Rule
 
 
 class JobSettings(Settings):
@@ -20,7 +30,7 @@ class JobSettings(Settings):
     )
     task: Task | None = Field(
         None,
-        description="By default: multilabel for a list of labels, binary for two values, "
+        description="By default: survival with `server.time`, multilabel for a list of labels, binary for two values, "
         "multiclass for text or at most ten whole numbers, otherwise regression.",
     )
     seed: int | None = Field(
@@ -33,7 +43,13 @@ class JobSettings(Settings):
         description="The secret key by which IDs are ranked for the split, so that the test rows stay put from job to "
         "job. By default the server keeps one for each `seed`, and one for jobs without.",
     )
-    test_fraction: float = Field(0.2, gt=0, lt=1, description="The share of rows held out for the test, stratified.")
+    test_fraction: float = Field(
+        0.2,
+        ge=0,
+        lt=1,
+        description="The share of rows held out for the test, stratified. With `folds`, 0 unless it is set.",
+    )
+    score_test: bool = Field(True, description="With false, the test rows are set aside unscored, as `--try` does.")
     validation_fraction: float = Field(0.0, ge=0, lt=1, description="The share of rows held out for validation.")
     split_column: str | None = Field(
         None,
@@ -42,16 +58,40 @@ class JobSettings(Settings):
     group: str | None = Field(
         None, description="A column of the server's table. Rows with the same value stay on one side of the split."
     )
+    weight: str | None = Field(None, description="A column of the server's table with each row's weight in the loss.")
     patience: int | None = Field(
         None,
         ge=1,
         description="Stop after this many epochs or rounds without a lower validation loss, and keep the best model.",
     )
+    folds: int | None = Field(
+        None, ge=2, le=MAX_FOLDS, description="Cross-validate in this many folds, before the final model is fitted."
+    )
+    repeats: int = Field(1, ge=1, le=MAX_REPEATS, description="How often to cross-validate, each time on other folds.")
+    threshold: Threshold | None = Field(
+        None,
+        description='The score above which a binary model predicts the positive class: a number, `"f1"`, `"youden"` or '
+        "`{ sensitivity = 0.9 }`. A rule is applied to the folds, or else to the validation rows. By default 0.5.",
+    )
+    contributions: bool = Field(False, description="Also train the model again without each client in turn.")
     baseline: bool = Field(
         True, description="Also train the same model on the server's columns alone, to show what the clients add."
     )
     checkpoint_seconds: float = Field(30, ge=0, description="The least time between two checkpoints in training.")
     purpose: str = Field("", max_length=500, description="What the job is for. Each site's ledger records it.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _folds_replace_the_test(cls, given: object) -> object:
+        return {"test_fraction": 0, **given} if isinstance(given, dict) and given.get("folds") else given
+
+    @property
+    def is_tested(self) -> bool:
+        return self.score_test and bool(self.test_fraction or self.split_column)
+
+    @property
+    def rule(self) -> Rule | None:
+        return None if isinstance(self.threshold, float) else self.threshold
 
     @model_validator(mode="after")
     def _leaves_rows_to_train_on(self) -> Self:
@@ -59,4 +99,8 @@ class JobSettings(Settings):
             raise ValueError("test_fraction and validation_fraction leave no training rows; lower one of them")
         if self.patience and not (self.validation_fraction or self.split_column):
             raise ValueError("patience needs validation rows; set validation_fraction, such as 0.15")
+        if self.rule and not (self.folds or self.validation_fraction or self.split_column):
+            raise ValueError("that threshold is chosen on held-out rows; set folds or validation_fraction")
+        if self.contributions and not self.is_tested:
+            raise ValueError("contributions are measured on test rows; set test_fraction, such as 0.2")
         return self

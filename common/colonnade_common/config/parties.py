@@ -42,11 +42,18 @@ class Encoding(Settings):
 
 
 class DataParty(Named, Encoding, TableSettings):
+    reference: dict[str, str] = Field(
+        {},
+        description="By column, the category against which a linear model's effects are given. By default the first.",
+    )
     device: str = Field("cpu", description='Where torch computes, such as "cpu", "cuda" or "cuda:1".')
 
 
 class ServerSettings(Listening, DataParty):
     label: str | list[str] | None = Field(None, description="The label column, or a list of them for multilabel.")
+    time: str | None = Field(
+        None, description="For survival: the column of times, until the event that `label` marks or until censoring."
+    )
     positive: _LabelText | None = Field(
         None, description="The positive class of two. Not needed for 0/1, false/true or no/yes."
     )

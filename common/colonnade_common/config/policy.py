@@ -19,12 +19,16 @@ class Policy(Settings):
         False, description="Take part in open jobs, in which the server can rebuild nearly all of this site's columns."
     )
     min_rows: int = Field(50, ge=1, description="Refuse to train on fewer of this site's rows.")
+    publish: bool = Field(
+        False, description="Show the server this site's column names, effects, gains and rows of Table 1."
+    )
     max_disclosure: float = Field(
         0.05,
         ge=0,
-        description="Reserved for statistics that this site publishes, as a share of its rows. No job publishes any.",
+        description="The figures about one column that this site publishes in Table 1, as a share of its rows, "
+        "over all jobs.",
     )
-    rare_rows: int = Field(10, ge=0, description="Reserved likewise: the fewest rows behind a published statistic.")
+    rare_rows: int = Field(10, ge=0, description="Table 1 shows no cell of fewer people. Five is the least.")
     max_width: int = Field(256, ge=1, description="The widest embedding that this site sends in an open job.")
     max_memory_gb: float = Field(
         2, gt=0, description="Refuse a job that is forecast to need more memory here, beyond the table's own."

@@ -4,12 +4,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from colonnade_common.config.job import Protection
+from colonnade_common.config.federation import MAX_CLIENTS
+from colonnade_common.config.job import MAX_FOLDS, MAX_REPEATS, Protection
 from colonnade_common.config.parties import Encoding
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.models import SPECS, ModelName
 from colonnade_common.models.selection import spec as selection
-from colonnade_common.models.spec import MAX_REASONS, REASONS, ModelSettings, Spec
+from colonnade_common.models.spec import MAX_REASONS, REASONS, TABLE_ONE, ModelSettings, Spec
 from colonnade_common.shares.disclosure import Opening
 
 # The server owns these, but a site that writes one in its own file pins it.
@@ -17,7 +18,7 @@ PINNABLE = ("prepare", "encoder", "privacy")
 
 
 class Request(Encoding):
-    kind: Literal["train", "predict", "serve"]
+    kind: Literal["train", "predict", "serve", "describe"]
     model: ModelName
     protection: Protection = "sealed"
     settings: dict[str, Any] = Field({})  # the model's, in training
@@ -26,6 +27,7 @@ class Request(Encoding):
     frozen: bool = False
     relay: str | None = Field(None, max_length=100)
     optional: bool = False
+    rehearsals: int = Field(0, ge=0, le=MAX_FOLDS * MAX_REPEATS + MAX_CLIENTS)  # fits that open no row's score
     reasons: int = Field(0, ge=0, le=MAX_REASONS)
     privacy: ColumnPrivacy = ColumnPrivacy()
     # The pinnable settings that the server's file leaves at their defaults. For these a site's pin simply applies.
@@ -36,7 +38,9 @@ class Request(Encoding):
         self.spec.settings.model_validate(self.settings)
         if self.kind == "train" and self.protection == "open" and not self.spec.open_protocol(frozen=self.frozen):
             raise ValueError("this model has no such open protocol")
-        if self.protection == "open" and (self.optional or self.reasons or self.kind == "serve"):
+        if self.protection == "open" and (
+            self.optional or self.reasons or self.rehearsals or self.kind in ("serve", "describe")
+        ):
             raise ValueError("only a sealed job can do that")
         if self.optional and (self.select or self.relay is not None):
             raise ValueError("an optional client takes part in neither selection nor a relay group")
@@ -58,6 +62,8 @@ class Request(Encoding):
     def openings(self) -> tuple[Opening, ...]:
         """All that the job may open."""
         own = self.spec.openings(self.protection, frozen=self.frozen)
+        if self.kind == "describe":
+            return (TABLE_ONE,)
         if self.kind != "train":
             own = (*(opening for opening in own if opening.in_scoring), *[REASONS] * bool(self.reasons))
         return tuple(dict.fromkeys((*own, *(selection.OPENS if self.select else ()))))

@@ -90,7 +90,32 @@ class AutoencoderSettings(Settings):
     )
 
 
+class QuantileSettings(Settings):
+    """Replace each value by its rank among the training rows."""
+
+    projects: ClassVar[bool] = False
+
+    step: Literal["quantile"] = Field(default="quantile", description="The step's name.")
+
+
+class BinSettings(Settings):
+    """Replace each column by the indicators of its quantile bins."""
+
+    projects: ClassVar[bool] = False
+
+    step: Literal["bin"] = Field(default="bin", description="The step's name.")
+    bins: int = Field(
+        default=10, ge=2, le=32, description="The most bins for each column, beside one for missing cells."
+    )
+
+
 Step = Annotated[
-    MiFilterSettings | CorrelationFilterSettings | EntropyFilterSettings | PcaSettings | AutoencoderSettings,
+    MiFilterSettings
+    | CorrelationFilterSettings
+    | EntropyFilterSettings
+    | PcaSettings
+    | AutoencoderSettings
+    | QuantileSettings
+    | BinSettings,
     Field(discriminator="step"),
 ]

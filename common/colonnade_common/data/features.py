@@ -12,7 +12,6 @@ from colonnade_common.data.codes import Coder
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.preparation import Preparation
 from colonnade_common.data.signals import Rows, batches
-from colonnade_common.data.steps.projections import Projection
 from colonnade_common.data.tables import Table
 from colonnade_common.storage.state import State
 
@@ -27,11 +26,11 @@ class Features:
 
     @classmethod
     def of(cls, preparation: Preparation, table: Table, rows: Partition[Indices], *, raw: bool = False) -> Self:
-        """With `raw`, missing cells stay NaN, and values are as they were read, unless a projection mixes them.
+        """With `raw`, missing cells stay NaN, and values are as they were read, unless a step changes them.
 
         Standardising would lose the differences among all other cells beside one extreme value.
         """
-        if raw and not has_projection(preparation):
+        if raw and (not preparation.steps or preparation.steps.only_filters):
             cleaner, width = preparation.cleaner, len(preparation.cleaner.mean)
             unscaled = replace(cleaner, mean=np.zeros(width), deviation=np.ones(width), dtype="float64")
             preparation = replace(preparation, cleaner=unscaled)
@@ -69,7 +68,3 @@ def cells_digest(table: Table, rows: Indices, signals: Rows | None = None) -> st
     for batch in batches(signals) if signals is not None else ():
         digest.update(batch.tobytes())
     return digest.hexdigest()
-
-
-def has_projection(preparation: Preparation) -> bool:
-    return any(isinstance(stage, Projection) for stage in (preparation.steps.stages if preparation.steps else []))

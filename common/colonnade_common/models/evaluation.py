@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,20 +11,20 @@ from colonnade_common.config.network import SERVER
 from colonnade_common.models import SPECS
 from colonnade_common.models.program import Context
 from colonnade_common.models.spec import COUNTS, RARE_ROWS, SCORES
-from colonnade_common.shares.comparisons import clamp, rounded, shortened, total, truncate
+from colonnade_common.shares.comparisons import clamp, negative, rounded, shortened, total, truncate
 from colonnade_common.shares.functions import softmax
 from colonnade_common.shares.lookups import one_hot, split
 from colonnade_common.shares.polynomials import COARSE
 from colonnade_common.shares.products import dot, masked, matmul, number, square, where
 from colonnade_common.shares.ranking import arg_max
-from colonnade_common.shares.ring import BYTE, NARROW, ROOM, WIDE
-from colonnade_common.shares.values import Bits, Shared, stack
+from colonnade_common.shares.ring import BYTE, NARROW, ROOM, WIDE, ceil_log2
+from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 
-# Thresholds lie 1/32 apart, on logits from −16 to 16.
-_REACH, _STEP_BITS, _HALF = 16, 5, 32
+# Thresholds lie evenly on logits from −16 to 16. A bin's number has two halves, each of this many bits.
+_REACH, _COARSE_BITS, _FINE_BITS = 16, 5, 6
 _COUNTED_CELLS = 1 << 12
 _QUANTITY_REACH = 1 << 10
-_BINS = _HALF * _HALF
+_RISK_WIDTH, _PAIRS = 46, 1 << 17
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,17 @@ class Counts:
     # so an output that has one is all zeros.
     by_threshold: Floats | None = None
     ordered: Floats | None = None  # for each output, the pairs of rows in which the present one scores higher
+    # In survival, `ordered` is the concordant pairs less the discordant.
     decided: Floats | None = None  # outputs × (rows given that output, those given it rightly)
     squared_error: float = 0  # regression, in the label's unit
+    cut: float = 0  # in a binary task, the prediction's margin at the middle threshold
+
+    @property
+    def edges(self) -> Floats:
+        """The highest margin in each of `by_threshold`'s bins."""
+        assert self.by_threshold is not None
+        edges: Floats = self.cut + np.linspace(-_REACH, _REACH, self.by_threshold.shape[-1] + 1)[1:]
+        return edges
 
 
 @dataclass(frozen=True)
@@ -54,11 +64,13 @@ async def score(context: Context) -> Floats | None:
 
 async def evaluate(context: Context) -> Evaluation | None:
     """Return the evaluation, at the server."""
-    plan, groups = context.plan, context.plan.groups[1:]
-    validation, test = _Tally(context, "validation"), _Tally(context, "test")
-    without, opened = [_Tally(context, "test") for _ in groups], []
+    plan, groups = context.plan, context.plan.groups[1:] * (not context.plan.rehearsal)
+    validation = _Tally(context, "validation", None)
     async for rows, (margins,) in _margins(context, "validation", []):
         await validation.add(margins, rows)
+    validated = await validation.open()
+    test, opened = _Tally(context, "test", validated), []
+    without = [_Tally(context, "test", validated, rough=True) for _ in groups]
     async for rows, (margins, *others) in _margins(context, "test", groups):
         if plan.withhold_scores:
             await test.add(margins, rows)
@@ -66,11 +78,11 @@ async def evaluate(context: Context) -> Evaluation | None:
             opened.append(await _open(context, margins))
         for tally, other in zip(without, others, strict=True):
             await tally.add(other, rows)
-    counts = await context.engine.each(tally.open() for tally in (test, validation, *without))
+    counts = await context.engine.each(tally.open() for tally in (test, *without))
     if not context.engine.holds(SERVER):
         return None
     scores = np.vstack([part for part in opened if part is not None]) if opened else None
-    return Evaluation(scores, counts[0], counts[1], [found for found in counts[2:] if found])
+    return Evaluation(scores, counts[0], validated, [found for found in counts[1:] if found])
 
 
 async def _margins(
@@ -91,8 +103,12 @@ async def _open(context: Context, margins: Shared) -> Floats | None:
 
 
 class _Tally:
-    def __init__(self, context: Context, part: str) -> None:
+    def __init__(self, context: Context, part: str, validated: Counts | None, *, rough: bool = False) -> None:
+        # PR-AUC turns on the order of the few highest scores.
+        self._half_bits = _FINE_BITS if context.plan.task == "binary" and not rough else _COARSE_BITS
         self._context, self._part = context, part
+        self._shift = float(np.sum(context.labels.shift)) if context.labels else 0
+        self._cut = float(np.clip(context.labels.cut(validated), -_REACH, _REACH)) if context.labels else 0
         self._sums: dict[str, list[Shared]] = {}
 
     async def add(self, margins: Shared, rows: slice) -> None:
@@ -106,12 +122,17 @@ class _Tally:
             labels: Floats = getattr(context.server_labels.true, self._part)[rows]
             return labels.clip(-_QUANTITY_REACH, _QUANTITY_REACH)
 
+        if task == "survival":
+            self._keep("risks", await shortened(margins[:, 0], _RISK_WIDTH))
+            return
         if task == "regression":
             labels = engine.input(SERVER, true, margins.shape, bits=18, bound=_QUANTITY_REACH)
             errors = await rounded(await clamp(margins, -_QUANTITY_REACH, _QUANTITY_REACH), 18, WIDE) - labels
             self._keep("squared_error", await total(await square(errors)))
             return
         labels = engine.input(SERVER, true, margins.shape, bits=0, bound=1, ring=NARROW)
+        if task == "binary":
+            margins -= engine.input(SERVER, lambda: self._cut, (1,), bits=margins.bits, bound=_REACH, ring=margins.ring)
         if task == "multiclass":
             margins = await shortened(await rounded(margins, margins.bits, WIDE), ROOM - 3)
             (hot, _), (chances, normaliser) = await engine.together(arg_max(margins), softmax(margins, 15, COARSE))
@@ -119,12 +140,16 @@ class _Tally:
             self._keep("decided", stack([given.value.sum(0), await dot(given, labels, 0)], 1))
             # This rises with the probability, and tells apart both the small ones and those near 1.
             margins = await rounded(await clamp(margins - normaliser, -_REACH, 0), 15) + chances * _REACH
-        self._keep("by_threshold", await _histogram(margins, labels))
+        self._keep("by_threshold", await _histogram(margins, labels, self._half_bits))
 
     def _keep(self, name: str, value: Shared) -> None:
         self._sums.setdefault(name, []).append(value)
 
     async def open(self) -> Counts | None:
+        if risks := self._sums.get("risks"):
+            balance = await _concordance(self._context, concatenate(risks), self._part)
+            ordered = await self._context.engine.open(balance, to=SERVER, what=COUNTS)
+            return None if ordered is None else Counts(ordered=ordered)
         engine, sums = self._context.engine, {name: stack(parts) for name, parts in self._sums.items()}
         if not sums:
             return None
@@ -135,14 +160,14 @@ class _Tally:
         # No bin has more than all the rows, and neither have all bins together.
         histogram = await truncate(sums["by_threshold"].sum(0).within(rows), 0, WIDE)
         absent, present = histogram[:, 0], histogram[:, 1]
-        upper = histogram[:, :, _BINS // 2 :].sum(2).within(rows)
+        upper = histogram[:, :, histogram.shape[2] // 2 :].sum(2).within(rows)
         decided = sums["decided"].sum(0) if "decided" in sums else stack([upper.sum(1), upper[:, 1]], 1)
-        ordered, shown = await engine.together(
+        pairs, shown = await engine.together(
             dot(present, absent.cumsum(1).within(rows) * 2 - absent, 1), where(self._common()[:, None, None], histogram)
         )
-        values = shown, ordered.within(rows * rows).scaled(-1), decided
+        values = shown, pairs.within(rows * rows).scaled(-1), decided
         opened = await engine.each(engine.open(value, to=SERVER, what=COUNTS) for value in values)
-        return Counts(opened[0], opened[1], opened[2]) if engine.holds(SERVER) else None
+        return Counts(opened[0], opened[1], opened[2], cut=self._cut + self._shift) if engine.holds(SERVER) else None
 
     def _common(self) -> Bits:
         def common() -> Mask:
@@ -153,20 +178,40 @@ class _Tally:
         return self._context.engine.input_bits(SERVER, common, (self._context.plan.outputs,))
 
 
-async def _histogram(margins: Shared, labels: Shared) -> Shared:
+async def _concordance(context: Context, risks: Shared, part: str) -> Shared:
+    """Return the comparable pairs in which the earlier event has the higher risk, less those where it has the lower."""
+    values, sums = await masked(risks), []
+
+    def signs(rows: slice) -> Floats:
+        events, times = getattr(context.server_labels.true, part).T
+        # A censoring comes after the events of its time.
+        order = 2 * np.unique(times, return_inverse=True)[1] + (events < 0.5)
+        before = np.sign(order[rows, None] - order)
+        found: Floats = before * np.where(before > 0, events, events[rows, None])
+        return found
+
+    for rows in blocks(len(risks), _PAIRS // len(risks)):
+        lower = await negative(values[rows][:, None] - values[None])
+        weights = context.engine.input(SERVER, partial(signs, rows), lower.shape, bits=0, bound=1)
+        sums.append((await where(lower, weights)).sum())
+    return concatenate(sums).sum()
+
+
+async def _histogram(margins: Shared, labels: Shared, half_bits: int) -> Shared:
     """Count by output, label and bin. A bin's number has two halves, whose one-hot rows multiply to its own."""
-    engine, step = margins.engine, 2.0**-_STEP_BITS
+    engine, half, step_bits = margins.engine, 1 << half_bits, 2 * half_bits - ceil_log2(2 * _REACH)
+    step = 2.0**-step_bits
     inside = await clamp(margins, step - _REACH, _REACH - step)
     # A margin of 0 is no positive decision, so a bin holds its upper edge.
-    shifted = (inside + (_REACH - 2.0**-inside.bits)).padded(_STEP_BITS)
-    lowest = shifted.bits - _STEP_BITS
-    fraction, upper = await split(shifted, lowest, lowest + 5, NARROW)
+    shifted = (inside + (_REACH - 2.0**-inside.bits)).padded(step_bits)
+    lowest = shifted.bits - step_bits
+    fraction, upper = await split(shifted, lowest, lowest + half_bits, NARROW)
     coarse, fine = await engine.together(
-        one_hot(engine, upper + _HALF * labels.share.astype(BYTE), 2 * _HALF, NARROW),
-        one_hot(engine, fraction.share.astype(BYTE), _HALF, NARROW),
+        one_hot(engine, upper + half * labels.share.astype(BYTE), 2 * half, NARROW),
+        one_hot(engine, fraction.share.astype(BYTE), half, NARROW),
     )
     coarse_rows, fine_rows = await engine.together(masked(coarse), masked(fine))
     counts = await engine.each(
         matmul(coarse_rows[:, output].T, fine_rows[:, output]) for output in range(labels.shape[1])
     )
-    return stack(counts).reshape(-1, 2, _BINS)
+    return stack(counts).reshape(-1, 2, half * half)

@@ -1,6 +1,7 @@
 """Each task's loss and its gradient, on shares. Arrays are rows × outputs."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -12,11 +13,11 @@ from colonnade_common.models.spec import LOSS
 from colonnade_common.shares.comparisons import rounded, shortened, total
 from colonnade_common.shares.functions import sigmoid_and_softplus, softmax
 from colonnade_common.shares.polynomials import Precision
-from colonnade_common.shares.products import multiply, square
-from colonnade_common.shares.ring import ROOM, SPARE_BITS, WIDE, Ring, size_of
+from colonnade_common.shares.products import Masked, masked, multiply, square
+from colonnade_common.shares.ring import ROOM, SPARE_BITS, WIDE, Ring, ceil_log2, size_of
 from colonnade_common.shares.values import Shared, concatenate
 
-_QUANTITY_BITS, _RESPONSE_BITS = 22, 12
+_QUANTITY_BITS, _RESPONSE_BITS, _WEIGHT_BITS = 22, 12, 22
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,37 @@ def taught_labels(context: Context, *, bound: float, bits: int, ring: Ring = WID
     return context.engine.input(SERVER, values, shape, bits=bits, bound=bound, ring=ring)
 
 
+@dataclass(frozen=True)
+class RowWeights:
+    """The weights of the training and validation rows, divided by 2^`power`. At most 1, they break no bound."""
+
+    values: Masked | None = None
+    power: int = 0
+
+    @classmethod
+    async def share(cls, context: Context) -> Self:
+        plan = context.plan
+        if (bound := plan.weight_bound) is None:
+            return cls()
+
+        def scaled() -> Floats:
+            assert context.server_labels.weights is not None
+            train, validation, _ = context.server_labels.weights
+            return (np.vstack([train, validation]) / bound).clip(max=1)
+
+        shape = plan.train + plan.validation, 1 if plan.task == "multiclass" else plan.outputs
+        return cls(
+            await masked(context.engine.input(SERVER, scaled, shape, bits=_WEIGHT_BITS, bound=1)), ceil_log2(bound)
+        )
+
+    async def weigh(self, values: Shared, rows: slice = slice(None)) -> Shared:
+        """Multiply `values`, which are `rows` × outputs, and keep their ring."""
+        if self.values is None:
+            return values
+        wide = await shortened(await rounded(values, values.bits, WIDE), ROOM - 2 - _WEIGHT_BITS)
+        return await rounded(await multiply(wide, self.values[rows]), wide.bits, values.ring)
+
+
 async def summed(losses: list[Shared]) -> Shared:
     joined = concatenate([part.reshape(-1) for part in losses])
     return await total(await rounded(joined, joined.bits, WIDE))
@@ -96,9 +128,13 @@ async def record_losses(context: Context, train: Shared, validation: Shared | No
         context.progress.curve.append({"step": len(context.progress.curve) + 1, **means})
 
 
-def prior_margins(task: Task, labels: Floats) -> Floats:
+def prior_margins(task: Task, labels: Floats, weights: Floats | None = None) -> Floats:
     """Return the best constant margin for each output."""
-    mean: Floats = labels.mean(axis=0, dtype=np.float64)
+    if task == "survival":
+        return np.zeros(1)
+    mean: Floats = np.average(
+        labels.astype(np.float64), 0, weights if weights is None else np.broadcast_to(weights, labels.shape)
+    )
     if task == "regression":
         return mean
     share = np.clip(mean, 1e-6, 1 - 1e-6)

@@ -19,6 +19,7 @@ from colonnade_common.models import SPECS, ModelName
 from colonnade_common.models.selection.settings import SelectSettings
 from colonnade_common.models.spec import MAX_REASONS
 
+MAX_WEIGHT = 256
 MAX_EXPLAINED = 500  # columns in all: each takes one more score of every row
 MAX_ROWS, MAX_WIDTH, MAX_OUTPUTS = 1 << 26, 1 << 20, 1024
 # No job beyond these could finish. A site's policy has its own, lower limits.
@@ -38,7 +39,7 @@ class Outline(Settings):
 
 
 class Plan(Settings):
-    program: Literal["select", "fit", "evaluate", "score", "explain"]
+    program: Literal["select", "fit", "evaluate", "score", "explain", "describe"]
     model: ModelName
     settings: dict[str, Any]  # the model's, or selection's
     task: Task
@@ -53,11 +54,12 @@ class Plan(Settings):
     test: _Rows = 0  # in a scoring job, the rows to score
     patience: int | None = Field(None, ge=1)
     label_epsilon: float | None = Field(None, ge=0.01, le=20)
-    weighted: bool = False  # whether rows or classes have weights in the loss
+    weight_bound: Literal[1, 2, 4, 8, 16, 32, 64, 128, 256] | None = None  # if rows have weights, whose mean is 1
     shown: list[str] = Field([])  # the parties that see their own statistics
     withhold_scores: bool = False  # of the test rows, whose metrics then come from counts
     reasons: int = Field(0, ge=0, le=MAX_REASONS)  # for each scored row
     explained: dict[str, Annotated[int, Field(ge=0, le=MAX_EXPLAINED)]] = Field({})  # each party's columns, as read
+    rehearsal: bool = False  # only its counts are wanted: no party's statistics, and nothing without a client
     seed: int = Field(0, ge=0, lt=2**63)  # it orders batches and samples columns, and does not depend on any data
     step: int = Field(0, ge=0, le=100_000)  # at which a resumed fit goes on
     shares: dict[str, Outline] = Field({}, max_length=64)  # the checkpoint's, or the model's
@@ -73,8 +75,10 @@ class Plan(Settings):
             and all(len({self.widths[party] for party in group}) == 1 for group in self.groups)
         ):
             raise ValueError("its parties do not fit together")
-        if self.program in ("select", "fit") and not self.train:
+        if self.program in ("select", "fit", "describe") and not self.train:
             raise ValueError("it has no training rows")
+        if self.rehearsal and (self.shown or not self.withhold_scores):
+            raise ValueError("its rehearsal would open too much")
         if self.program == "explain" and not (
             set(self.explained) == set(parties)
             and all(len({self.explained[party] for party in group}) == 1 for group in self.groups)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from colonnade_common.shares.columns import Layout
 from colonnade_common.shares.engine import Engine
 from colonnade_common.shares.values import Bits, Shared
 from colonnade_common.storage.state import State
+
+if TYPE_CHECKING:
+    from colonnade_common.data.contrasts import Contrast
 
 Shares = Mapping[str, Any]  # `Shared` or `Bits`, by name
 Curve = list[dict[str, float]]
@@ -47,6 +50,7 @@ class Holding:
     input_map: Any = None
     names: Sequence[str] = ()
     variants: Variants | None = None
+    contrasts: "Sequence[Contrast]" = ()
 
     @classmethod
     def to_score(cls, inputs: Array, input_map: object) -> "Holding":
@@ -67,6 +71,18 @@ class Labels:
     unit: float = 1  # a power of two
     weights: Partition[Floats] | None = None  # in the loss, with a mean of 1
     seed: int = 0  # the server's own
+    # In a binary task, the margin above which a row counts as positive, given the validation rows' counts, if any yet.
+    cut: Callable[[Any], float] = lambda _: 0
+    shift: Floats | float = 0  # takes back what class weights add to each margin, so that scores stay calibrated
+
+    @property
+    def training_weights(self) -> Floats | None:
+        return self.weights.train if self.weights else None
+
+    @property
+    def offset(self) -> Floats | float:
+        """A prediction's margin is the program's × `unit`, plus this."""
+        return self.centre + self.shift
 
 
 class Progress:

@@ -5,12 +5,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from colonnade_common.link.link import Link
-from colonnade_common.models import SPECS, evaluation, reasons
+from colonnade_common.models import SPECS, description, evaluation, reasons
 from colonnade_common.models.plan import Forecast, Plan
 from colonnade_common.models.program import Context
 from colonnade_common.models.selection import program as selection
 from colonnade_common.models.selection.spec import OPENS
-from colonnade_common.models.spec import REASONS
+from colonnade_common.models.spec import REASONS, TABLE_ONE
 from colonnade_common.shares.disclosure import Opening
 from colonnade_common.wire.shares_pb2 import Program
 
@@ -29,8 +29,8 @@ def read_plan(message: Program, server: Link) -> Plan:
 
 def forecast(plan: Plan) -> Forecast:
     """Return what the program would take, or refuse one that could not finish."""
-    module = selection if plan.program == "select" else SPECS[plan.model].load()
-    found = module.forecast(plan.model_copy(update={"test": plan.test * (1 + plan.explained_columns)}))
+    module: Any = {"select": selection, "describe": description}.get(plan.program) or SPECS[plan.model].load()
+    found: Forecast = module.forecast(plan.model_copy(update={"test": plan.test * (1 + plan.explained_columns)}))
     # Turning a party's statistics back to its own columns takes a matrix of its columns by its inputs.
     turns = [8 * plan.columns[party] * plan.widths[party] for party in plan.shown if plan.program == "fit"]
     memory = found.memory + plan.stored_bytes + 3 * max(turns, default=0) + 24 * sum(plan.columns.values())
@@ -40,7 +40,7 @@ def forecast(plan: Plan) -> Forecast:
 
 
 def declared(plan: Plan) -> tuple[Opening, ...]:
-    return {"select": OPENS, "explain": (REASONS,)}.get(plan.program, SPECS[plan.model].opens)
+    return {"select": OPENS, "explain": (REASONS,), "describe": (TABLE_ONE,)}.get(plan.program, SPECS[plan.model].opens)
 
 
 async def run(context: Context) -> Any:
@@ -50,6 +50,7 @@ async def run(context: Context) -> Any:
         "evaluate": evaluation.evaluate,
         "score": evaluation.score,
         "explain": reasons.explain,
+        "describe": description.describe,
     }
     result = await programs.get(plan.program, SPECS[plan.model].load().fit)(context)
     await context.engine.finish()

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, ClassVar, Literal, cast
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, cast
+
+from pydantic import Field
 
 from colonnade_common.config.base import Settings
 from colonnade_common.shares.disclosure import Opening
@@ -23,6 +25,9 @@ REASONS = Opening(
     "which columns moved a scored row's score most, and which way; a client's only as its published text or its name",
 )
 MAX_REASONS = 10
+TABLE_ONE = Opening(
+    "Table 1", "owner", "the counts, means and deviations of its own columns in each class, but no small cell"
+)
 
 UNIT = Opening("label unit", "client", "in regression, the power of two in which those figures are measured")
 
@@ -35,9 +40,11 @@ ROWS_PER_COLUMN = 10
 class ModelSettings(Settings):
     """A model's table in federation.toml."""
 
-    # Keys that stay at the server, and keys that only an open job can honour.
-    private: ClassVar[frozenset[str]] = frozenset()
-    open_only: ClassVar[frozenset[str]] = frozenset()
+    open_only: ClassVar[frozenset[str]] = frozenset()  # keys that only an open job can honour
+
+    class_weight: Literal["balanced"] | dict[str, Annotated[float, Field(gt=0)]] | None = Field(
+        None, description='Weights in the loss: "balanced", or a weight by class, such as `{ GBM = 2.0 }`.'
+    )
 
     @property
     def is_frozen(self) -> bool:
@@ -48,12 +55,9 @@ class ModelSettings(Settings):
         """Whether the server lifts the rule for a client's own statistics."""
         return False
 
-    @property
-    def class_weights(self) -> Literal["balanced"] | dict[str, float] | None:
-        return None
-
     def public(self) -> dict[str, object]:
-        return self.model_dump(mode="json", exclude=set(self.private), exclude_none=True)
+        """The classes' names and weights stay at the server."""
+        return self.model_dump(mode="json", exclude={"class_weight"}, exclude_none=True)
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,7 @@ class Spec:
     raw_columns: bool = False  # it takes values as they were read, with missing cells as NaN
     uses_encoders: bool = False  # otherwise `encoder` acts only on signals
     takes_relay_groups: bool = False
+    takes_survival: bool = False
     stops_early: bool = True  # under `patience`
 
     def open_protocol(self, *, frozen: bool) -> OpenProtocol | None:

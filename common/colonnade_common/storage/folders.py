@@ -8,6 +8,7 @@ from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.storage.files import make_folder
 
 SUMMARY, CONFIG, PREDICTIONS, REPORT = "summary.json", "config.toml", "predictions.csv", "report.html"
+FOLDS, TABLE_ONE, TABLE_ONE_CSV = "folds.csv", "table1.html", "table1.csv"
 SUMMARY_FORMAT = 1
 # A client's status once its own work is done, until it hears that the server's is too. The job may yet be tried again.
 UNCONFIRMED = "unconfirmed"
@@ -35,7 +36,8 @@ def claim(folder: Path) -> None:
             public="has finished this job already.",
         )
     # A job that was cut off while it saved has left its checkpoints too. Otherwise these files are someone else's.
-    taken = [name for name in ("model", CONFIG, PREDICTIONS, REPORT) if (folder / name).exists()]
+    written = "model", CONFIG, PREDICTIONS, FOLDS, REPORT, TABLE_ONE, TABLE_ONE_CSV
+    taken = [name for name in written if (folder / name).exists()]
     if taken and not ((store := CheckpointStore(folder)).latest() or store.is_of_an_older_release()):
         raise ConfigError(f"the job would overwrite {folder / taken[0]}. Choose another --out.")
     try:

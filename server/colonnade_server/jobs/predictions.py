@@ -4,7 +4,7 @@ import polars as pl
 
 from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.job import Task
-from colonnade_server.metrics import decide
+from colonnade_server.metrics import Cut, decide
 
 _OUTPUTS = ("label", "status", "prediction", "score")
 
@@ -24,15 +24,17 @@ def label_columns(task: Task, written: pl.DataFrame, values: Floats) -> list[pl.
     """A class comes back by its name in `written`, a quantity as a plain number, and several labels as 0 and 1."""
     if task == "regression":
         return [pl.Series("label", values[:, 0]).cast(pl.String).str.strip_suffix(".0")]
+    if task == "survival":
+        return [written.to_series().alias("label"), pl.Series("label_time", values[:, 1])]
     if task != "multilabel":
         return [written.to_series().alias("label")]
     return [pl.Series(f"label_{name}", values[:, index].astype(int)) for index, name in enumerate(written.columns)]
 
 
-def prediction_columns(task: Task, classes: list[str], scores: Floats) -> list[pl.Series]:
-    if task == "regression":
+def prediction_columns(task: Task, classes: list[str], scores: Floats, threshold: Cut) -> list[pl.Series]:
+    if task in ("regression", "survival"):
         return [pl.Series("prediction", scores[:, 0])]
-    decided = decide(task, scores)
+    decided = decide(task, scores, threshold)
     if task == "binary":
         return [pl.Series("prediction", classes).gather(decided[:, 0].astype(int)), pl.Series("score", scores[:, 0])]
     by_class = [pl.Series(f"score_{name}", scores[:, index]) for index, name in enumerate(classes)]

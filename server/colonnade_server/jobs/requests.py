@@ -9,6 +9,7 @@ from colonnade_common.config.request import PINNABLE, Request
 from colonnade_common.data.needs import needed_extras
 from colonnade_common.errors import ConfigError
 from colonnade_common.extras import require_extra
+from colonnade_common.models import SPECS
 from colonnade_common.privacy.requirements import OPEN_REMEDY
 from colonnade_common.shares.disclosure import in_words
 from colonnade_server.labels.privacy import check_label_defences
@@ -24,6 +25,15 @@ def check_plan(config: Federation) -> None:
     if any(len(group) > 1 for group in config.groups()) and (config.select or not config.spec.takes_relay_groups):
         culprit = "[select]" if config.select else f'model = "{config.job.model}"'
         raise ConfigError(f"{culprit} cannot be used with relay groups, which only the split network can train.")
+    job = config.job
+    if (config.server.time is not None) != (job.task == "survival") and job.task:
+        raise ConfigError('task = "survival" under [job] and `time` under [server] go together. Set both, or neither.')
+    extras = config.select or config.privacy.label_epsilon or job.weight or config.model_settings.class_weight
+    if config.server.time and (extras or not config.spec.takes_survival):
+        able = " or ".join(f'model = "{spec.name}"' for spec in SPECS.values() if spec.takes_survival)
+        raise ConfigError(f"survival needs {able} under [job], without [select], weights or label_epsilon.")
+    if config.protection == "open" and (job.folds or job.contributions or job.rule or not job.is_tested):
+        raise ConfigError("folds, contributions, a rule for the threshold and leaving out the test need a sealed job.")
     for name in config.optional_clients:
         if config.protection == "open" or config.select or [name] not in config.groups():
             raise ConfigError(
@@ -80,6 +90,8 @@ def training_request(config: Federation, name: str) -> Request:
             "frozen": config.model_settings.is_frozen,
             "relay": client.relay if in_relay else None,
             "optional": client.optional,
+            "rehearsals": (config.job.folds or 0) * config.job.repeats
+            + config.job.contributions * (len(config.groups()) - 1),
             "unset": [key for key in PINNABLE if key not in client.model_fields_set],
             **client.model_dump(include=set(PINNABLE)),
         }
@@ -99,7 +111,7 @@ def fingerprint(config: Federation) -> str:
             config.job.model: True,
             "select": True,
             "privacy": True,
-            "server": {"id", "label", "positive", "exclude", "prepare", "encoder"},
+            "server": {"id", "label", "time", "positive", "exclude", "prepare", "encoder"},
             "clients": {"__all__": {*PINNABLE, "relay", "optional"}},
         },
     )

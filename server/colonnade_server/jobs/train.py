@@ -2,17 +2,15 @@
 
 import logging
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from colonnade_common.alignment.ids import nothing_shared
 from colonnade_common.config.federation import Federation
-from colonnade_common.config.network import SERVER
-from colonnade_common.data.features import Features
+from colonnade_common.data.tables import write_csv
 from colonnade_common.errors import ConfigError
 from colonnade_common.interruption import in_thread
-from colonnade_common.link.link import gather
 from colonnade_common.privacy.warning import open_job_warning
 from colonnade_common.progress import NOTICE
 from colonnade_common.seeds import fresh_seed
@@ -21,26 +19,23 @@ from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.storage.files import write_json
 from colonnade_common.storage.locks import locked_folder
 from colonnade_common.storage.state import State
-from colonnade_common.wire.job_pb2 import Saved
 from colonnade_server.attempt import Attempt, Tally
 from colonnade_server.checkpoints import Checkpoints
 from colonnade_server.jobs.requests import check_plan, fingerprint, training_request
 from colonnade_server.jobs.retry import WAIT_SECONDS, retry
-from colonnade_server.labels.privacy import protect
+from colonnade_server.jobs.summary import summarise
 from colonnade_server.labels.split_seeds import split_seed
 from colonnade_server.labels.table import LabelledTable
 from colonnade_server.service import Service
 from colonnade_server.stages.align import align
 from colonnade_server.stages.baseline import baseline
-from colonnade_server.stages.fold import Fold
-from colonnade_server.stages.prepare import Counts, encode, prepare
-from colonnade_server.stages.presence import presence
+from colonnade_server.stages.cross_validation import cross_validate
+from colonnade_server.stages.fit import Fitter
+from colonnade_server.stages.published import hear_saved
 from colonnade_server.stages.save import save
-from colonnade_server.training import Training, method_for
+from colonnade_server.training import group_name, method_for
 
 log = logging.getLogger(__name__)
-
-_TIMED = ("join", "align", "prepare", "select", "train", "evaluate", "baseline", "save")
 
 
 async def train(
@@ -143,105 +138,46 @@ class _Job:
     labelled: LabelledTable
 
     async def run(self, attempt: Attempt) -> None:
-        config, table = self.config, self.labelled.table
-        checkpoints = Checkpoints(CheckpointStore(self.folder), every=config.job.checkpoint_seconds)
+        config, job = self.config, self.config.job
+        checkpoints = Checkpoints(CheckpointStore(self.folder), every=job.checkpoint_seconds)
         answers = await attempt.offer(self.id, {name: training_request(config, name) for name in attempt.links})
         await checkpoints.agree(list(attempt.links.values()), answers)
         cohort = await align(attempt, self.labelled.ids)
         if not len(cohort.rows):
             raise nothing_shared(self.labelled.ids)
-        sample = self.labelled.sample(cohort.rows, split_seed=config.job.split_seed or 0)
+        sample = self.labelled.sample(cohort.rows, split_seed=job.split_seed or 0)
         log.log(NOTICE, "%s", sample.targets.describe())
-        fold = Fold.of(cohort, sample, seed=self.seed, split_seed=config.job.split_seed or 0)
-        preparation, counts = await prepare(
-            attempt, cohort, sample, fold, table, config=config, seed=self.seed, checkpoints=checkpoints
-        )
-        counts = {SERVER: Counts(table.features.width, len(preparation.names)), **counts}
-        limits = [
-            (link.peer, a) for link, a in zip(attempt.links.values(), answers, strict=True) if a.HasField("most_scores")
-        ]
-        training = Training(
-            config,
-            self.seed,
-            self.folder,
-            fold,
-            protect(config, task=fold.task, classes=fold.classes, ids=fold.ids, labels=fold.labels, home=self.home),
-            await in_thread(
-                Features.of, preparation, table, fold.order.rows, raw=config.spec.raw_columns and not config.select
-            ),
-            attempt,
-            {name: counts[name].prepared for name in attempt.links},
-            checkpoints,
-            withhold_scores=any(fold.order.supplied[name].test.sum() > answer.most_scores for name, answer in limits),
-        )
-        all_columns, selection = training.features, dict[str, Any]()
-        if config.select:
-            training, selection = await self._narrowed(training)
-            all_columns = await in_thread(Features.of, preparation, table, fold.order.rows, raw=config.spec.raw_columns)
-        if config.protection == "open":
-            await attempt.dismiss_helper()
+        limits = {
+            name: a.most_scores for name, a in zip(attempt.links, answers, strict=True) if a.HasField("most_scores")
+        }
+        fitter = Fitter(config, self.seed, self.folder, self.home, self.labelled, cohort, limits)
 
-        await attempt.enter("train")
-        training = replace(training, features=await encode(training))
-        trained = await method_for(config.spec, config.protection).train(training)
+        threshold, others = job.threshold if isinstance(job.threshold, float) else None, dict[str, Any]()
+        if validated := job.folds and await cross_validate(fitter, attempt, sample, threshold):
+            threshold, others["cross_validation"] = validated.threshold, validated.summary
+        sample = sample if job.score_test else sample.without_test()
+        rule, groups = None if job.folds else job.rule, config.groups()
+        if job.contributions:
+            others["contributions"] = {}
+            for group in groups if len(groups) > 1 else ():
+                log.info("Training without %s.", name := group_name(config, group))
+                fitted = await fitter.fit(attempt.without(group), sample, threshold=threshold, rule=rule)
+                others["contributions"][name] = fitted.trained.evaluation.test
+        fitted = await fitter.fit(attempt, sample, threshold=threshold, rule=rule, checkpoints=checkpoints)
         await attempt.dismiss_helper()
+
         attempt.tally.enter("baseline")
-        alone, fallback = await baseline(training, all_columns) if config.job.baseline else (None, None)
+        others["baseline"] = fallback = None
+        if job.baseline or (job.contributions and len(groups) == 1):
+            chosen = fitted.trained.evaluation.threshold
+            others["baseline"], fallback = await baseline(fitted.training, fitted.all_columns, chosen)
+        if job.contributions and len(groups) == 1:
+            others["contributions"] = {group_name(config, groups[0]): others["baseline"]}
 
         await attempt.enter("save")
-        await gather(link.receive(Saved) for link in attempt.links.values())
-        save(self.id, training, trained, self.labelled, fallback)
-        used = {SERVER: len(selection["kept"]) if selection else counts[SERVER].prepared, **training.columns}
-        withheld = ["The test rows' scores were not opened, since they are more than a site's max_predict_rows."]
-        summary = {
-            "format": folders.SUMMARY_FORMAT,
-            "job": self.id,
-            "status": "finished",
-            "model": config.job.model,
-            "protection": config.protection,
-            "task": fold.task,
-            "classes": fold.classes,
-            "class_counts": sample.targets.counts(),
-            "rows": self._row_counts(fold),
-            "test": trained.evaluation.test,
-            "validation": trained.evaluation.validation,
-            "baseline": alone,
-            "without": trained.evaluation.without,
-            **({"optional": presence(training, trained)} if config.optional_clients else {}),
-            "columns": {party: {**vars(found), "used": used.get(party, 0)} for party, found in counts.items()},
-            "readings": table.describe_columns(),
-            **({"selection": selection} if selection else {}),
-            config.job.model: trained.summary,
-            "opened": attempt.tally.disclosures.summary(),
-            "helper": config.helper_address is not None,
-            "attempts": len(attempt.tally.attempts),
-            "notes": [*self.labelled.notes, *cohort.notes, *trained.notes, *withheld * training.withhold_scores],
-            "seconds": attempt.tally.seconds(*_TIMED),
-            "wire": attempt.tally.wire(),
-            "curve": trained.curve,
-        }
-        write_json(self.folder / folders.SUMMARY, summary)
-
-    async def _narrowed(self, training: Training) -> tuple[Training, dict[str, Any]]:
-        """Keep the columns that selection leaves. A client that keeps none drops out."""
-        from colonnade_server.stages.select import select
-
-        assert self.config.select and training.features.preparation
-        selected = await select(training, self.config.select)
-        preparation, rows = training.features.preparation.select(selected.own), training.fold.order.rows
-        features = await in_thread(
-            Features.of, preparation, self.labelled.table, rows, raw=self.config.spec.raw_columns
-        )
-        columns = {name: count for name, count in selected.counts.items() if count}
-        return replace(training, features=features, columns=columns), {**selected.summary, "kept": features.names}
-
-    def _row_counts(self, fold: Fold) -> dict[str, int]:
-        train, validation, test = map(len, fold.ids)
-        return {
-            "aligned": train + validation + test,
-            "train": train,
-            "validation": validation,
-            "test": test,
-            "table": len(self.labelled.table),
-            "unlabelled": self.labelled.unlabelled,
-        }
+        published = await hear_saved(attempt.links)
+        others["published"] = {name: own.model_dump(exclude_unset=True) for name, own in published.items()}
+        save(self.id, fitted.training, fitted.trained, self.labelled, fallback)
+        if validated:
+            write_csv(validated.folds, self.folder / folders.FOLDS)
+        write_json(self.folder / folders.SUMMARY, summarise(self.id, fitter, sample, fitted, attempt.tally, others))

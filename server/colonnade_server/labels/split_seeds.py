@@ -22,7 +22,7 @@ def split_seed(config: Federation, labels: Floats, *, home: Path) -> int:
     job, path, blind = config.job, home / FILE, config.privacy.label_epsilon is not None
     # It also shuffles the rows, whose order would show a client where the IDs that it lacks lie.
     hides_ids = bool(config.optional_clients) or len(config.groups()) < len(config.clients)
-    if job.split_seed is not None or (job.split_column and not hides_ids):
+    if job.split_seed is not None or (job.split_column and not hides_ids and not job.folds):
         return job.split_seed or 0
     if job.seed is not None and blind and not hides_ids:
         return derive(job.seed, "split")  # this split ignores the labels

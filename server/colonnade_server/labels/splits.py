@@ -1,6 +1,7 @@
 """Dividing the aligned rows into training, validation and test rows."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
@@ -11,31 +12,58 @@ from colonnade_common.config.job import JobSettings
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.tables.cells import count, quote, quote_some
 from colonnade_common.errors import DataError
-from colonnade_server.labels.targets import Targets
+from colonnade_common.seeds import derive
+from colonnade_server.labels.targets import Targets, outputs_of
 
 _PARTS = Partition("train", "validation", "test")
 _RARE_COMBINATION = 5
+_WATCHED = 0.15  # of a fold's other rows, for `patience`, if validation_fraction does not say
 
 
 def split_rows(
     job: JobSettings, ids: pl.Series, text: pl.DataFrame, targets: Targets | None, *, seed: int
 ) -> Partition[Mask]:
     """`text` has the split and group columns, in ID order. Without `targets` the split ignores the labels."""
-    units = _units(text[job.group]) if job.group else np.arange(len(ids))
+    units, names = _units_and_names(job, ids, text)
     if job.split_column:
         parts = _as_written(text[job.split_column])
     else:
-        parts = _drawn(job, units, _order(units, text[job.group].fill_null(ids) if job.group else ids, targets, seed))
+        parts = _drawn(job, units, _order(units, names, targets, seed))
     if job.group and (straddling := sum(len(np.unique(units[part])) for part in parts) - len(np.unique(units))):
         raise DataError(
             f"split_column divides {count(straddling, 'group')} of {quote(job.group)}. "
             "Put each group on one side, or remove `group` under [job]."
         )
-    needed = {"training": parts.train, "test": parts.test} | ({"validation": parts.validation} if job.patience else {})
+    needed = {"training": parts.train}
+    needed |= {"test": parts.test} if job.test_fraction or job.contributions else {}
+    needed |= {"validation": parts.validation} if job.patience or (job.rule and not job.folds) else {}
     if empty := [name for name, part in needed.items() if not part.any()]:
         setting = "split_column" if job.split_column else "the fractions"
         raise DataError(f"the {count(len(ids), 'shared row')} leave no {empty[0]} rows. Check {setting} under [job].")
     return parts
+
+
+def fold_rows(
+    job: JobSettings, ids: pl.Series, text: pl.DataFrame, targets: Targets | None, *, among: Mask, seed: int
+) -> Iterator[Partition[Mask]]:
+    """Divide the rows `among` into folds, again for each repeat. A fold's held-out rows are its test rows."""
+    (units, names), folds = _units_and_names(job, ids, text), job.folds or 0
+    sizes = np.bincount(units, among).astype(int)
+    for repeat in range(job.repeats if folds else 0):
+        order = _order(units, names, targets, derive(seed, "folds", repeat))
+        order = order[sizes[order] > 0]
+        numbers = np.full(len(sizes), -1)
+        numbers[order] = (np.cumsum(sizes[order]) - sizes[order]) * folds // sizes.sum()
+        if len(np.unique(numbers[order])) < folds:
+            raise DataError(f"the {count(len(order), 'group' if job.group else 'row')} do not fill {folds} folds.")
+        for number in range(folds):
+            rest = order[numbers[order] != number]
+            watched = np.cumsum(sizes[rest]) - sizes[rest] < (job.validation_fraction or _WATCHED) * sizes[
+                rest
+            ].sum() * bool(job.patience)
+            yield Partition(
+                *(np.isin(units, part) for part in (rest[~watched], rest[watched], order[numbers[order] == number]))
+            )
 
 
 def check_split_column(column: pl.Series) -> None:
@@ -50,6 +78,10 @@ def check_split_column(column: pl.Series) -> None:
 def _as_written(column: pl.Series) -> Partition[Mask]:
     words = column.str.to_lowercase()
     return _PARTS.map(lambda part: (words == part).to_numpy())
+
+
+def _units_and_names(job: JobSettings, ids: pl.Series, text: pl.DataFrame) -> tuple[Indices, pl.Series]:
+    return (_units(text[job.group]), text[job.group].fill_null(ids)) if job.group else (np.arange(len(ids)), ids)
 
 
 def _units(groups: pl.Series) -> Indices:
@@ -81,7 +113,7 @@ def _share(fraction: float, rows: int) -> int:
 def _strata(targets: Targets) -> Indices:
     if targets.task == "regression":
         return np.zeros(len(targets.values), np.intp)
-    flags = np.packbits(targets.values > 0.5, axis=1)
+    flags = np.packbits(outputs_of(targets.task, targets.values) > 0.5, axis=1)
     _, strata, sizes = np.unique(flags.view(f"S{flags.shape[1]}").ravel(), return_inverse=True, return_counts=True)
     return np.where(sizes[strata] < _RARE_COMBINATION, -1, strata) if targets.task == "multilabel" else strata
 

@@ -2,7 +2,9 @@
 
 import hashlib
 import logging
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,9 +16,10 @@ from colonnade_common.config.job import Task
 from colonnade_common.config.network import SERVER
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.tables import Table, read_table
-from colonnade_common.data.tables.cells import count
+from colonnade_common.data.tables.cells import count, quote
+from colonnade_common.errors import ConfigError, DataError
 from colonnade_server.labels.classes import LabelSettings
-from colonnade_server.labels.splits import check_split_column, split_rows
+from colonnade_server.labels.splits import check_split_column, fold_rows, split_rows
 from colonnade_server.labels.targets import Labels, Targets
 
 log = logging.getLogger(__name__)
@@ -38,6 +41,13 @@ class Sample:
         """Of all three parts."""
         return Targets(self.task, self.classes, np.concatenate(list(self.labels)))
 
+    def without_test(self) -> "Sample":
+        def cut(parts: Partition[Any]) -> Partition[Any]:
+            return Partition(parts.train, parts.validation, parts.test[:0])
+
+        parts = Partition(self.parts.train, self.parts.validation, np.zeros_like(self.parts.test))
+        return Sample(self.task, self.classes, parts, cut(self.rows), cut(self.ids), cut(self.labels))
+
     def fingerprint(self) -> list[str]:
         return [*map(digest, self.ids), *(hashlib.sha256(labels.tobytes()).hexdigest() for labels in self.labels)]
 
@@ -50,11 +60,20 @@ class LabelledTable:
         server, job = config.server, config.job
         assert server.data is not None
         text = [name for name in (job.split_column, job.group) if name]
-        self.table: Table = read_table(server.data, server, section=SERVER, text=text, labels=server.label_names)
-        self._labels = Labels.of(self.table, LabelSettings(job.task, server.format, SERVER))
+        measured = {key: name for key, name in {"time": server.time, "weight": job.weight}.items() if name}
+        labels = [*server.label_names, *measured.values()]
+        if len(set(labels)) < len(labels):
+            raise ConfigError("label, time and weight each need a column of their own.")
+        self.table: Table = read_table(server.data, server, section=SERVER, text=text, labels=labels)
+        numbers = self.table.label_numbers
+        own = replace(self.table, label_numbers=pl.DataFrame([numbers[name] for name in server.label_names]))
+        self._labels = Labels.of(own, LabelSettings("binary" if server.time else job.task, server.format, SERVER))
         self.labels = self._labels.text  # each class in one spelling
         labelled = np.zeros(len(self.table), bool)
         labelled[self._labels.rows] = True
+        if server.time:
+            labelled &= self.table.text[server.time].is_not_null().to_numpy()
+        self._measured = {key: _amounts(self.table, key, name, labelled) for key, name in measured.items()}
         self.unlabelled = int((~labelled).sum())
         self.notes = [*self.table.notes, *self._labels.notes]
         if self.unlabelled:
@@ -65,15 +84,49 @@ class LabelledTable:
             log.warning("%s", note)
         # A blank ID matches nothing, so the clients never learn of a row without a label.
         self.ids = self.table.ids.clone().scatter(np.flatnonzero(~labelled), None)
-        self.targets = self._labels.targets(self._labels.rows, positive=server.positive)  # shared or not
+        self.targets = self.targets_of(np.flatnonzero(labelled))  # shared or not
+        if job.threshold and self.targets.task != "binary":
+            raise ConfigError(
+                f"threshold is for two classes, and the task is {self.targets.task}. Remove it under [job]."
+            )
         if job.split_column:
             check_split_column(self.table.text[job.split_column].filter(labelled))
 
     def sample(self, rows: Indices, *, split_seed: int) -> Sample:
-        targets = self._labels.targets(rows, positive=self._config.server.positive)
-        # Under randomised response, nothing that a client sees may depend on the true labels.
-        strata = targets if self._config.privacy.label_epsilon is None else None
-        parts = split_rows(self._config.job, self.ids.gather(rows), self.table.text[rows], strata, seed=split_seed)
-        divided = parts.map(lambda part: rows[part])
-        labels = parts.map(lambda part: targets.values[part])
+        targets = self.targets_of(rows)
+        job, ids, text = self._config.job, self.ids.gather(rows), self.table.text[rows]
+        return self._divided(rows, targets, split_rows(job, ids, text, self._strata(targets), seed=split_seed))
+
+    def folds(self, rows: Indices, *, among: Mask, split_seed: int) -> Iterator[Sample]:
+        targets = self.targets_of(rows)
+        job, ids, text = self._config.job, self.ids.gather(rows), self.table.text[rows]
+        for parts in fold_rows(job, ids, text, self._strata(targets), among=among, seed=split_seed):
+            yield self._divided(rows, targets, parts)
+
+    def weights(self, rows: Indices) -> Floats:
+        return self._measured["weight"][rows]
+
+    def targets_of(self, rows: Indices) -> Targets:
+        found = self._labels.targets(rows, positive=self._config.server.positive)
+        if "time" not in self._measured:
+            return found
+        return Targets("survival", found.classes, np.column_stack([found.values, self._measured["time"][rows]]))
+
+    def _strata(self, targets: Targets) -> Targets | None:
+        """Under randomised response, nothing that a client sees may depend on the true labels."""
+        return targets if self._config.privacy.label_epsilon is None else None
+
+    def _divided(self, rows: Indices, targets: Targets, parts: Partition[Mask]) -> Sample:
+        divided, labels = parts.map(lambda part: rows[part]), parts.map(lambda part: targets.values[part])
         return Sample(targets.task, targets.classes, parts, divided, divided.map(self.ids.gather), labels)
+
+
+def _amounts(table: Table, key: str, name: str, needed: Mask) -> Floats:
+    values: Floats = table.label_numbers[name].to_numpy()
+    if (faulty := needed & ~(values >= 0)).any():
+        cell = table.text[name][int(faulty.argmax())]
+        raise DataError(
+            f"the {key} column {quote(name)} has {quote(cell) if cell else 'a blank'}, and every labelled row needs "
+            "a number of at least 0 there. Correct it."
+        )
+    return values

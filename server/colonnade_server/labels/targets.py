@@ -19,14 +19,13 @@ _MAX_DOUBTFUL_CODES = 50  # more whole numbers than this are a quantity
 class Targets:
     task: Task
     classes: list[str]  # binary: negative, positive; multilabel: the label columns; regression: none
-    values: Floats  # rows × outputs
+    values: Floats  # rows × outputs; in survival, whether the event was seen, and the time
 
     def counts(self) -> dict[str, int]:
         """The rows in each class, or with each label."""
-        rows = self.values.sum(axis=0).astype(int).tolist() if self.classes else []
-        return dict(
-            zip(self.classes, [len(self.values) - rows[0], *rows] if self.task == "binary" else rows, strict=True)
-        )
+        rows = outputs_of(self.task, self.values).sum(axis=0).astype(int).tolist() if self.classes else []
+        rows = [len(self.values) - rows[0], *rows] if self.task in ("binary", "survival") else rows
+        return dict(zip(self.classes, rows, strict=True))
 
     def describe(self) -> str:
         """The task, the classes and their counts, in a line."""
@@ -34,7 +33,8 @@ class Targets:
         if self.task == "regression":
             return f"{task}, with labels from {self.values.min():.6g} to {self.values.max():.6g}."
         classes = ", ".join(f"{quote(name)} ({rows:,})" for name, rows in self.counts().items())
-        return f"{task}: {classes}.{f' {quote(self.classes[1])} is positive.' if self.task == 'binary' else ''}"
+        second = {"binary": "is positive", "survival": "is the event"}.get(self.task)
+        return f"{task}: {classes}.{f' {quote(self.classes[1])} {second}.' if second else ''}"
 
 
 @dataclass(frozen=True)
@@ -201,3 +201,8 @@ def _flags(column: pl.Series, positive: str | None) -> Floats:
             "false/true or no/yes, or has two values of which `positive` under [server] names one."
         )
     return column.is_in([value for value in values if plain(value) in true_words]).to_numpy().astype(np.float64)
+
+
+def outputs_of(task: Task, labels: Floats) -> Floats:
+    """Return a column for each of the model's outputs."""
+    return labels[:, :1] if task == "survival" else labels

@@ -1,33 +1,55 @@
-"""Each row's weight in the loss."""
+"""Each row's weight in the loss: its class's, times its own in the column `job.weight`."""
 
 import numpy as np
 
 from colonnade_common.arrays import Floats
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.job import Task
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.tables.cells import quote, quote_some
-from colonnade_common.errors import ConfigError
+from colonnade_common.errors import ConfigError, DataError
+from colonnade_server.training import Training
 
 
-def row_weights(
-    config: Federation, task: Task, classes: list[str], labels: Partition[Floats]
-) -> Partition[Floats] | None:
+def row_weights(training: Training) -> Partition[Floats] | None:
     """Return rows × outputs (one, in multiclass), with a mean of 1 over the training rows."""
-    setting, table = config.model_settings.class_weights, f"[{config.job.model}]"
+    task, labels, own, by_class = training.fold.task, training.taught, training.weights, _class_weights(training)
+    if by_class is None and own is None:
+        return None
+    absent, present = by_class or (np.ones(labels.train.shape[1]),) * 2
+
+    def weigh(y: Floats, rows: Floats | None) -> Floats:
+        weights = y @ present[:, None] if task == "multiclass" else absent + y * (present - absent)
+        weights = weights if by_class else np.ones_like(weights)
+        return weights if rows is None else weights * rows[:, None]
+
+    weights = Partition(*map(weigh, labels, own or [None] * 3))
+    if not (mean := weights.train.mean()):
+        raise DataError("every training row has a weight of 0. Check the column that `weight` under [job] names.")
+    return weights.map(lambda part: part / mean)
+
+
+def calibrating_shift(training: Training) -> Floats | float:
+    """Return what undoes the class weights in each output's margin."""
+    if (by_class := _class_weights(training)) is None:
+        return 0
+    absent, present = by_class
+    shift: Floats = -np.log(present if training.fold.task == "multiclass" else present / absent)
+    return shift
+
+
+def _class_weights(training: Training) -> tuple[Floats, Floats] | None:
+    """Return the weights of a row without each output, and with it."""
+    config, task, classes = training.config, training.fold.task, training.fold.classes
+    setting, table = config.model_settings.class_weight, f"[{config.job.model}]"
     if setting is None:
         return None
     if task == "regression":
         raise ConfigError(f"regression has no classes to weigh. Remove class_weight under {table}.")
     if setting == "balanced":
-        share = labels.train.mean(axis=0).clip(1e-6, 1 - 1e-6)
-        absent, present = 1 / (1 - share), 1 / share
-    elif unknown := [name for name in setting if name not in classes]:
+        share = training.taught.train.mean(axis=0).clip(1e-6, 1 - 1e-6)
+        return 1 / (1 - share), 1 / share
+    if unknown := [name for name in setting if name not in classes]:
         raise ConfigError(
             f"class_weight under {table} names {quote(unknown[0])}, but the classes are {quote_some(classes)}."
         )
-    else:
-        named = np.array([setting.get(name, 1.0) for name in classes])
-        absent, present = named[:, None] if task == "binary" else (np.ones_like(named), named)
-    weights = labels.map(lambda y: y @ present[:, None] if task == "multiclass" else y * present + (1 - y) * absent)
-    return weights.map(lambda part: part / weights.train.mean())
+    named = np.array([setting.get(name, 1.0) for name in classes])
+    return (named[:1], named[1:]) if task == "binary" else (np.ones_like(named), named)

@@ -32,7 +32,8 @@ class Order:
         return cls(places, places.map(cohort.rows.__getitem__), supplied)
 
     async def announce(self, cohort: Cohort, links: Mapping[str, Link]) -> None:
-        position = np.argsort(np.concatenate(list(self.places))).astype(np.int32)
+        position, taken = np.full(len(cohort.rows), -1, np.int32), np.concatenate(list(self.places))
+        position[taken] = np.arange(len(taken))
         train, validation, test = map(len, self.places)
         await gather(
             link.send(

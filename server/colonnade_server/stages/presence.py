@@ -21,7 +21,7 @@ def presence(training: Training, trained: Trained) -> dict[str, Any]:
         **{
             status: {
                 "rows": int(rows.sum()),
-                "test": measure(fold.task, fold.labels.test[rows], scores[rows])
+                "test": measure(fold.task, fold.labels.test[rows], scores[rows], trained.evaluation.threshold)
                 if scores is not None and rows.any()
                 else None,
             }

@@ -21,6 +21,7 @@ def save(job: str, training: Training, trained: Trained, labelled: LabelledTable
         "task": fold.task,
         "classes": fold.classes,
         "groups": training.groups,
+        "threshold": trained.evaluation.threshold,
         "optional": config.optional_clients,
         "fallback": fallback,
         "protection": config.protection,
@@ -39,7 +40,7 @@ def save(job: str, training: Training, trained: Trained, labelled: LabelledTable
         *predictions.id_columns(labelled.table.id_columns[test]),
         *[predictions.status_column(training.partial[by_id])] * bool(config.optional_clients),
         *predictions.label_columns(fold.task, labelled.labels[test], fold.labels.test[by_id]),
-        *predictions.prediction_columns(fold.task, fold.classes, scores[by_id]),
+        *predictions.prediction_columns(fold.task, fold.classes, scores[by_id], trained.evaluation.threshold),
     ]
     write_csv(pl.DataFrame({column.name: column for column in columns}), training.folder / folders.PREDICTIONS)
 

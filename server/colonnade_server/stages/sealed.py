@@ -1,6 +1,7 @@
 """Fitting, evaluating and scoring a model on shares."""
 
 import logging
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,11 +13,12 @@ from colonnade_common.arrays import Floats
 from colonnade_common.config.encoders import MlpSettings
 from colonnade_common.config.network import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
-from colonnade_common.errors import PeerError
+from colonnade_common.data.contrasts import contrasts_of
+from colonnade_common.errors import ConfigError, PeerError
 from colonnade_common.interruption import in_thread
 from colonnade_common.link.link import gather
 from colonnade_common.models import SPECS, evaluation
-from colonnade_common.models.plan import Plan, size_in_words
+from colonnade_common.models.plan import MAX_WEIGHT, Plan, size_in_words
 from colonnade_common.models.program import Curve, Fit, Holding, Labels, Progress, Shares
 from colonnade_common.models.programs import forecast
 from colonnade_common.models.stored import outlines, state_of, words_of
@@ -26,10 +28,12 @@ from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Checkpoint, Width
 from colonnade_server import relay
+from colonnade_server.histogram import Histogram
 from colonnade_server.labels.exposure import is_server_too_wide, too_wide
-from colonnade_server.labels.weights import row_weights
+from colonnade_server.labels.targets import outputs_of
+from colonnade_server.labels.weights import calibrating_shift, row_weights
 from colonnade_server.losses import probabilities
-from colonnade_server.metrics import Metrics, measure, measure_counts
+from colonnade_server.metrics import HALF, Cut, Metrics, measure, measure_counts
 from colonnade_server.stages import programs
 from colonnade_server.training import Evaluation, Scoring, Trained, Training
 
@@ -53,14 +57,20 @@ async def own_holding(training: Training) -> Holding:
         for first, *others in training.groups:
             await relay.hand_over(training.links[first], [training.links[name] for name in others])
         await training.checkpoints.save("inputs", list(training.links.values()), inputs.state())
-    return Holding(await in_thread(rows.map, lambda part: inputs.apply(part, ())), inputs, training.features.names)
+    applied = await in_thread(rows.map, lambda part: inputs.apply(part, ()))
+    return Holding(
+        applied,
+        inputs,
+        training.features.names,
+        contrasts=contrasts_of(training.features, training.config.server.reference),
+    )
 
 
 async def fit_and_evaluate(
     training: Training, own: Mapping[str, Holding], clients: Mapping[str, Width]
 ) -> tuple[Trained, Fit]:
     spec, attempt, labels = training.config.spec, training.attempt, _labels(training)
-    plan, notes = _plan(training, own[SERVER], clients, weighted=labels.weights is not None)
+    plan, notes = _plan(training, own[SERVER], clients, weight_bound=_weight_bound(labels))
     if len(own) == 1 and clients:
         cost = forecast(plan)
         disk = f", and each party will keep {size_in_words(cost.disk)} on disk" if cost.disk else ""
@@ -81,7 +91,7 @@ async def fit_and_evaluate(
     found: evaluation.Evaluation = await programs.run(
         attempt, plan, own, labels=labels, words=words, scratch=training.folder
     )
-    model = {"plan": plan.model_dump(), "shares": words, "centre": labels.centre, "unit": labels.unit}
+    model = {"plan": plan.model_dump(), "shares": words, "centre": labels.offset, "unit": labels.unit}
     state, results = {"inputs": own[SERVER].input_map.state(), "model": model}, _judged(training, found, labels)
     return Trained(state, steps.curve, fit.summaries[SERVER], results, plan.settings, notes), fit
 
@@ -107,11 +117,40 @@ def _labels(training: Training) -> Labels:
         centre = float(fold.labels.train.mean())
         unit = 2.0 ** ceil_log2(training.config.spec.load().label_unit(fold.labels.train - centre) or 1)
     taught, true = (labels.map(lambda part: (part - centre) / unit) for labels in (training.taught, fold.labels))
-    weights = row_weights(training.config, fold.task, fold.classes, training.taught)
-    return Labels(taught, true, centre, unit, weights, training.seed)
+    weights, shift = row_weights(training), calibrating_shift(training)
+
+    def cut(validated: evaluation.Counts | None) -> float:
+        if not isinstance(threshold := _threshold(training, validated, shift), float) or fold.task != "binary":
+            return 0
+        return math.log(threshold / (1 - threshold)) - float(np.sum(shift))
+
+    return Labels(taught, true, centre, unit, weights, training.seed, cut, shift)
 
 
-def _plan(training: Training, own: Holding, clients: Mapping[str, Width], *, weighted: bool) -> tuple[Plan, list[str]]:
+def _threshold(training: Training, validated: evaluation.Counts | None, shift: Floats | float) -> Cut:
+    if training.rule and validated and (histogram := Histogram.of_counts(validated)):
+        return histogram.choose(training.rule)
+    if training.threshold or isinstance(shift, int | float):
+        return training.threshold or HALF
+    # Where the weighted model's own margin is 0.
+    cuts: list[float] = probabilities(training.fold.task, shift[None])[0].tolist()
+    return cuts[0] if training.fold.task == "binary" else cuts
+
+
+def _weight_bound(labels: Labels) -> int | None:
+    if labels.weights is None:
+        return None
+    if (largest := float(labels.weights.train.max())) > MAX_WEIGHT:
+        raise ConfigError(
+            f"a row's weight is {largest:,.0f} times the mean, and on shares the limit is {MAX_WEIGHT}. "
+            "Name smaller weights in class_weight, or cap those in the column `weight`."
+        )
+    return 1 << max(ceil_log2(largest), 0)
+
+
+def _plan(
+    training: Training, own: Holding, clients: Mapping[str, Width], *, weight_bound: int | None
+) -> tuple[Plan, list[str]]:
     config, fold, settings = training.config, training.fold, training.config.model_settings
     columns = {name: width.columns for name, width in clients.items()}
     hidden, notes = _hidden(training, columns)
@@ -125,7 +164,7 @@ def _plan(training: Training, own: Holding, clients: Mapping[str, Width], *, wei
         "model": config.job.model,
         "settings": settings.public(),
         "task": fold.task,
-        "outputs": fold.labels.train.shape[1],
+        "outputs": outputs_of(fold.task, fold.labels.train).shape[1],
         "groups": [[SERVER], *training.groups],
         "columns": {SERVER: training.features.width, **columns},
         "widths": {SERVER: own.input_map.width, **{name: width.width for name, width in clients.items()}},
@@ -135,9 +174,10 @@ def _plan(training: Training, own: Holding, clients: Mapping[str, Width], *, wei
         "test": test,
         "patience": config.job.patience,
         "label_epsilon": config.privacy.label_epsilon,
-        "weighted": weighted,
+        "weight_bound": weight_bound,
         "shown": [party for party in (SERVER, *clients) if party not in hidden],
-        "withhold_scores": training.withhold_scores,
+        "withhold_scores": training.withhold_scores or training.rehearsal,
+        "rehearsal": training.rehearsal,
         "seed": derive(training.seed, "order"),
     }
     try:
@@ -150,7 +190,10 @@ def _plan(training: Training, own: Holding, clients: Mapping[str, Width], *, wei
 
 def _hidden(training: Training, columns: Mapping[str, int]) -> tuple[list[str], list[str]]:
     """Return the parties that are not shown their own statistics, and notes that say why."""
-    config, labels, own = training.config, training.taught.train, training.features.width
+    config, own = training.config, training.features.width
+    labels = outputs_of(training.fold.task, training.taught.train)
+    if training.rehearsal:
+        return [SERVER, *columns], []
     if not columns or config.exposes_labels or all(opening.to != "owner" for opening in config.spec.opens):
         return [], []
     hidden, notes = list[str](), []
@@ -189,13 +232,21 @@ class _Steps(Progress):
 
 
 def _judged(training: Training, found: evaluation.Evaluation, labels: Labels) -> Evaluation:
-    task, true = training.fold.task, training.fold.labels
+    task, true, threshold = (
+        training.fold.task,
+        training.fold.labels,
+        _threshold(training, found.validation, labels.shift),
+    )
 
-    def counted(counts: evaluation.Counts, truth: Floats) -> Metrics:
-        return measure_counts(task, truth, replace(counts, squared_error=counts.squared_error * labels.unit**2))
+    def counted(counts: evaluation.Counts, truth: Floats, chosen: Cut | None = None) -> Metrics:
+        return measure_counts(task, truth, replace(counts, squared_error=counts.squared_error * labels.unit**2), chosen)
 
-    scores = None if found.margins is None else probabilities(task, found.margins * labels.unit + labels.centre)
-    test = counted(found.test, true.test) if found.test else measure(task, true.test, np.asarray(scores))
+    scores = None if found.margins is None else probabilities(task, found.margins * labels.unit + labels.offset)
+    test = counted(found.test, true.test) if found.test else None
+    test = test if scores is None else measure(task, true.test, scores, threshold)
+    validation = (
+        counted(found.validation, true.validation, threshold if training.rule else None) if found.validation else None
+    )
     names = map(training.group_name, training.groups)
-    without = {name: counted(counts, true.test) for name, counts in zip(names, found.without, strict=True)}
-    return Evaluation(scores, test, counted(found.validation, true.validation) if found.validation else None, without)
+    without = {name: counted(counts, true.test) for name, counts in zip(names, found.without, strict=False)}
+    return Evaluation(scores, test, validation, without, threshold, found.test)

@@ -75,7 +75,9 @@ async def _select(training: Training, settings: SelectSettings) -> Selected:
         columns=columns,
         widths=widths,
         train=rows,
-        shown=list(widths)[is_server_too_wide(columns[SERVER], rows) and not training.config.exposes_labels :],
+        shown=[]
+        if training.rehearsal
+        else list(widths)[is_server_too_wide(columns[SERVER], rows) and not training.config.exposes_labels :],
     )
     empty = np.empty((0, 0))
     taught = Partition(targets, empty, empty)

@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from colonnade_common.arrays import Floats, Indices
-from colonnade_common.config.steps import AutoencoderSettings, PcaSettings, Step
+from colonnade_common.config.steps import AutoencoderSettings, BinSettings, PcaSettings, QuantileSettings, Step
 from colonnade_common.data.steps.filters import kept_columns
 from colonnade_common.data.steps.projections import Projection, fit_projection
+from colonnade_common.data.steps.ranks import Indicators, Ranks
 from colonnade_common.seeds import derive
 from colonnade_common.storage.state import State
 
@@ -22,16 +23,20 @@ class _Selection:
         return matrix.take(self.kept, axis=1)
 
 
+Stage = _Selection | Projection | Ranks | Indicators
+_BY_KEY = {"kept": _Selection, "weights": Projection, "knots": Ranks, "sources": Indicators}
+
+
 @dataclass(frozen=True)
 class StepChain:
     """Steps applied in order to a matrix (rows × columns). Filters pass NaN through; projections impute the mean."""
 
-    stages: list[_Selection | Projection]
+    stages: list[Stage]
     names: list[str]  # of the output columns
 
     @classmethod
     def fit(cls, steps: Sequence[Step], matrix: Floats, names: Sequence[str], *, seed: int) -> Self:
-        stages: list[_Selection | Projection] = []
+        stages: list[Stage] = []
         for position, step in enumerate(steps if matrix.size else ()):
             if stages:
                 matrix = stages[-1].apply(matrix)
@@ -39,11 +44,20 @@ class StepChain:
                 projection = fit_projection(step, matrix, seed=derive(seed, "step", position))
                 stages.append(projection)
                 names = [f"{step.step}{index}" for index in range(projection.width)]
+            elif isinstance(step, QuantileSettings):
+                stages.append(Ranks.fit(matrix))
+            elif isinstance(step, BinSettings):
+                stages.append(indicators := Indicators.fit(matrix, step.bins))
+                names = indicators.names(names)
             else:
                 kept = kept_columns(step, matrix)
                 stages.append(_Selection(kept))
                 names = [names[index] for index in kept]
         return cls(stages, list(names))
+
+    @property
+    def only_filters(self) -> bool:
+        return all(isinstance(stage, _Selection) for stage in self.stages)
 
     def transform(self, matrix: Floats) -> Floats:
         for stage in self.stages:
@@ -55,7 +69,9 @@ class StepChain:
         for stage in reversed(self.stages):
             if isinstance(stage, _Selection):
                 outputs = stage.kept[outputs]
-            elif len(outputs):
+            elif isinstance(stage, Indicators):
+                outputs = stage.sources[outputs]
+            elif isinstance(stage, Projection) and len(outputs):
                 outputs = np.arange(len(stage.means))
         return outputs
 
@@ -64,5 +80,5 @@ class StepChain:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        stages = [_Selection(**stage) if "kept" in stage else Projection(**stage) for stage in state["stages"]]
+        stages = [next(kind for key, kind in _BY_KEY.items() if key in stage)(**stage) for stage in state["stages"]]
         return cls(stages, list(state["names"]))

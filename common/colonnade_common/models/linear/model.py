@@ -9,7 +9,8 @@ import numpy as np
 from colonnade_common.arrays import Array, Floats
 from colonnade_common.config.network import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
-from colonnade_common.models.linear import newton
+from colonnade_common.models.linear import cox, newton
+from colonnade_common.models.linear.effects import own_effects
 from colonnade_common.models.linear.format1 import upgrade
 from colonnade_common.models.linear.inputs import Whitening, pulled_in, training_reach
 from colonnade_common.models.linear.objective import BLOCK_CELLS, DENSE_UNKNOWNS
@@ -52,7 +53,16 @@ def forecast(plan: Plan) -> Forecast:
     width, rows = sum(plan.widths.values()), plan.train + plan.validation
     working = 4e3 * BLOCK_CELLS + 2e3 * width * plan.outputs
     if plan.program != "fit":
-        return Forecast(working + 16 * width * scoring_rows(plan), 16 * width * (plan.test + plan.validation))
+        pairs = (
+            plan.validation**2 + len(plan.groups) * plan.test**2
+            if (plan.program, plan.task) == ("evaluate", "survival")
+            else 0
+        )
+        return Forecast(
+            working + 16 * width * scoring_rows(plan), 16 * width * (plan.test + plan.validation) + 100 * pairs
+        )
+    if plan.task == "survival":
+        return cox.forecast(plan)
     matrix, dense = 8 * rows * width, width * plan.outputs <= DENSE_UNKNOWNS
     curvature = 8 * width * plan.outputs * (plan.outputs + 1) if dense else 5e3 * plan.outputs
     on_disk = matrix > MEMORY_BYTES
@@ -66,10 +76,14 @@ def forecast(plan: Plan) -> Forecast:
 async def fit(context: Context) -> Fit:
     plan, settings = context.plan, LinearSettings.model_validate(context.plan.settings)
     solution = await newton.solve(context, settings)
-    summaries: dict[str, dict[str, Any]] = {party: {"coefficients": None} for party in context.own}
+    with_effects = not settings.l2 and plan.outputs == 1 and solution.converged and solution.inverse is not None
+    # With weights or randomised labels, the Hessian no longer gives the variances.
+    with_effects &= plan.weight_bound is None and plan.label_epsilon is None
+    hidden = dict.fromkeys(["coefficients", *["effects"] * (not settings.l2)])
+    summaries: dict[str, dict[str, Any]] = {party: dict(hidden) for party in context.own}
     for party in plan.shown:
-        if found := await _own_coefficients(context, party, solution.weights[context.layout.spans[party]]):
-            summaries[party] = found
+        if found := await _own_statistics(context, party, solution, with_effects=with_effects):
+            summaries[party] |= found
     if context.labels:
         summaries[SERVER] |= {
             "iterations": solution.iterations,
@@ -96,9 +110,11 @@ def _warn(solution: newton.Solution, model: str) -> None:
         )
 
 
-async def _own_coefficients(context: Context, party: str, weights: Shared) -> dict[str, Any] | None:
+async def _own_statistics(
+    context: Context, party: str, solution: newton.Solution, *, with_effects: bool
+) -> dict[str, Any] | None:
     """Turn `party`'s weights back to its standardised columns, on shares, and open them there."""
-    engine, own = context.engine, context.own.get(party)
+    engine, own, weights = context.engine, context.own.get(party), solution.weights[context.layout.spans[party]]
     rows = context.plan.columns[party] + (party == SERVER)
     turn, lengths = np.empty((0, 0)), np.empty((0, 1))
     if own:
@@ -113,14 +129,19 @@ async def _own_coefficients(context: Context, party: str, weights: Shared) -> di
     opened, unit = await engine.together(
         engine.open(product, to=party, what=COEFFICIENTS), open_label_unit(context, party)
     )
-    if opened is None or own is None:
+    coefficients, effects = None if opened is None else opened * lengths * unit, {}
+    if with_effects and (columns := context.plan.columns[party]):
+        own_part = None if coefficients is None else coefficients[:columns, 0]
+        effects["effects"] = await own_effects(context, party, solution, own_part, unit)
+    if coefficients is None or own is None:
         return None
-    values = [row[0] if len(row) == 1 else row for row in (opened * lengths * unit).tolist()]
+    values = [row[0] if len(row) == 1 else row for row in coefficients.tolist()]
     named = zip(own.names, values, own.input_map.withheld, strict=False)
     summary: dict[str, Any] = {"coefficients": {name: None if rare else value for name, value, rare in named}}
-    if party == SERVER:
-        summary["intercept"] = values[-1] + context.server_labels.centre if context.plan.outputs == 1 else values[-1]
-    return summary
+    if party == SERVER and context.plan.task != "survival":
+        intercepts = (coefficients[-1] + context.server_labels.offset).tolist()
+        summary["intercept"] = intercepts[0] if len(intercepts) == 1 else intercepts
+    return summary | effects
 
 
 def client_summary(inputs: Whitening, own: dict[str, Any]) -> dict[str, Any]:

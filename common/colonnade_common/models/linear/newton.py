@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from colonnade_common.config.network import SERVER
+from colonnade_common.models.linear.cox import Cox
 from colonnade_common.models.linear.objective import WEIGHT_BITS, WEIGHT_REACH, Objective, Point
 from colonnade_common.models.linear.settings import LinearSettings
 from colonnade_common.models.losses import prior_margins, record_losses
@@ -15,7 +16,6 @@ from colonnade_common.shares.products import both, matmul, multiply
 from colonnade_common.shares.solving import conjugate_residuals, inverse
 from colonnade_common.shares.values import Shared, concatenate
 
-RIDGE = 2.0**-18  # added to the Hessian, so that columns which two parties share leave it invertible
 INNER_STEPS = 200
 _LEAST_TOLERANCE = 2.0**-18  # the rounding of the gradient alone gives steps nearly this long
 _SLACK = 2.0**-15  # the error of the loss
@@ -29,14 +29,17 @@ class Solution:
     iterations: int
     converged: bool
     separated: bool
+    inverse: Shared | None = None  # of the Hessian at the optimum, where it was formed
+    loss: Shared | None = None
+    ridge: float = 0  # that was added to the Hessian
 
 
 async def solve(context: Context, settings: LinearSettings) -> Solution:
     engine, plan = context.engine, context.plan
-    objective = await Objective.share(context)
+    objective = await (Cox if plan.task == "survival" else Objective).share(context)
     newton = _Newton(objective)
     point = await objective.at(context.shares.get("weights") or _first_weights(context), flat=not context.shares)
-    may_separate = plan.task != "regression" and settings.l2 <= plan.train * RIDGE / 16
+    may_separate = plan.task != "regression" and settings.l2 <= plan.train * Objective.ridge / 16
     for iteration in range(plan.step + 1, settings.max_iterations + 1):
         # Near an optimum the Hessian hardly changes, so the last one can tell whether to stop, and spare a new one.
         stale = bool(newton.kept) and not may_separate
@@ -44,7 +47,8 @@ async def solve(context: Context, settings: LinearSettings) -> Solution:
         converged, separated = await _verdict(objective, point, step, settings.tolerance, may_separate=may_separate)
         if converged or separated:
             await record_losses(context, point.train_loss, point.validation_loss)
-            return Solution(await _bounded(point.weights - step), iteration, not separated, separated)
+            weights, inverted = await _bounded(point.weights - step), newton.kept.get("inverse")
+            return Solution(weights, iteration, not separated, separated, inverted, point.train_loss, objective.ridge)
         if stale and plan.task != "regression":  # least squares has the same Hessian everywhere
             step = await newton.step(point, stale=False)
         for halvings in range(_HALVINGS):
@@ -75,13 +79,13 @@ async def _bounded(weights: Shared) -> Shared:
 
 
 class _Newton:
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective | Cox) -> None:
         self._objective = objective
         self.kept = {name: value for name, value in objective.context.shares.items() if name == "inverse"}
 
     async def step(self, point: Point, *, stale: bool) -> Shared:
         objective, shape, gradient = self._objective, point.weights.shape, point.gradient.reshape(-1)
-        if objective.coarse is None:
+        if isinstance(objective, Objective) and not objective.dense:
             curvatures = await objective.curvatures(point)
 
             async def product(direction: Shared) -> Shared:
@@ -90,20 +94,28 @@ class _Newton:
                 )
 
             step = await conjugate_residuals(
-                product, gradient, least=RIDGE, most=objective.steepest, error=0.05, limit=INNER_STEPS, what=STOP
+                product,
+                gradient,
+                least=objective.ridge,
+                most=objective.steepest,
+                error=0.05,
+                limit=INNER_STEPS,
+                what=STOP,
             )
             return await _bounded(step.reshape(*shape))
         if not stale:
-            hessian = await objective.hessian(point) + RIDGE * np.eye(len(gradient))
-            found = await inverse(hessian, least=RIDGE / 2, most=objective.steepest, error=1e-3)
+            hessian = await objective.hessian(point) + objective.ridge * np.eye(len(gradient))
+            found = await inverse(hessian, least=objective.ridge / 2, most=objective.steepest, error=1e-3)
             self.kept["inverse"] = await rounded(found, 11)
-        # No eigenvalue of the inverse is much above 1 / RIDGE, and no entry of the gradient above 1.
-        step = (await matmul(self.kept["inverse"], gradient[:, None])).within(2 / RIDGE * len(gradient) ** 0.5)
+        # No eigenvalue of the inverse is much above 1 / objective.ridge, and no entry of the gradient above 1.
+        step = (await matmul(self.kept["inverse"], gradient[:, None])).within(
+            2 / objective.ridge * len(gradient) ** 0.5
+        )
         return await _bounded(step.reshape(*shape))
 
 
 async def _verdict(
-    objective: Objective, point: Point, step: Shared, tolerance: float, *, may_separate: bool
+    objective: Objective | Cox, point: Point, step: Shared, tolerance: float, *, may_separate: bool
 ) -> tuple[bool, bool]:
     """Return whether the step is short enough to be the last, and whether it shows that the classes separate."""
     engine = objective.context.engine

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import ClassVar, Self
 
 import numpy as np
 
-from colonnade_common.arrays import blocks
+from colonnade_common.arrays import Floats, blocks
 from colonnade_common.models.linear.inputs import pulled_in, training_reach
-from colonnade_common.models.losses import judge, label_bits, summed, taught_labels
+from colonnade_common.models.losses import RowWeights, judge, label_bits, summed, taught_labels
 from colonnade_common.models.program import Context
 from colonnade_common.shares.columns import Columns
 from colonnade_common.shares.comparisons import clamp, rounded, shortened, total
@@ -44,6 +45,9 @@ class Objective:
     labels: Shared
     penalty: Masked
     reach: float  # of a row's absolute values, summed over the parties
+    row_weights: RowWeights
+
+    ridge: ClassVar = 2.0**-18  # added to the Hessian, so that columns which two parties share leave it invertible
 
     @classmethod
     async def share(cls, context: Context) -> Self:
@@ -60,12 +64,14 @@ class Objective:
         if layout.width * plan.outputs <= DENSE_UNKNOWNS:
             bits = (ROOM - 1 - rows - _CURVATURE_BITS) // 2
             coarse = await Columns.share(engine, layout, values, rows=plan.train, bits=bits, bound=reach)
-        penalties = [
-            engine.input(p, lambda p=p: context.own[p].input_map.penalty, (width,), bits=_PENALTY_BITS, bound=1)  # type: ignore[misc]
-            for p, width in ((party, plan.widths[party]) for party in plan.parties)
-        ]
         labels = taught_labels(context, bound=plan.label_bound, bits=label_bits(context))
-        return cls(context, columns, coarse, labels, await masked(concatenate(penalties)[:, None]), reach)
+        weights = await RowWeights.share(context)
+        penalty = await rounded(penalties(context).scaled(-weights.power), _PENALTY_BITS)
+        return cls(context, columns, coarse, labels, await masked(penalty), reach, weights)
+
+    @property
+    def dense(self) -> bool:
+        return self.coarse is not None
 
     @property
     def steepest(self) -> float:
@@ -91,25 +97,22 @@ class Objective:
         chances, errors, losses = (
             concatenate([getattr(outcome, name) for outcome in outcomes]) for name in ("predicted", "errors", "losses")
         )
+        errors, losses = await engine.together(self.row_weights.weigh(errors), self.row_weights.weigh(losses))
 
         async def slope() -> Shared:
             sums = await self.columns[train].premultiplied((await rounded(errors[train], bits)).T)
             # By the Cauchy-Schwarz inequality.
             return await rounded(self._over_rows(sums).T.within(1.05 * spread), GRADIENT_BITS + 8)
 
-        async def penalty() -> tuple[Shared, Shared]:
-            pull = await rounded(await self._pull(weights), GRADIENT_BITS)
-            return pull, await total(await multiply(await shortened(pull, 32), weights))
-
         parts = [losses[train], losses[validation]] if plan.validation else [losses[train]]
-        data, (pull, stretch), (loss, *held_out) = await engine.together(
-            slope(), penalty(), engine.each(summed([part]) for part in parts)
+        data, pull, (loss, *held_out) = await engine.together(
+            slope(), self._pull(weights), engine.each(summed([part]) for part in parts)
         )
-        halves = [self._over_rows(loss).scaled(-(plan.task == "regression")), stretch.scaled(-1)]
-        gradient, halves = await engine.together(
-            rounded(await clamp(data + pull, -1, 1), GRADIENT_BITS), engine.each(rounded(half, 22) for half in halves)
+        value, gradient = await penalised(
+            self._over_rows(loss).scaled(-(plan.task == "regression")), data, pull, weights
         )
-        return Point(weights, halves[0] + halves[1], gradient, chances[train], loss, held_out[0] if held_out else None)
+        loss, *held_out = (part.scaled(self.row_weights.power) for part in (loss, *held_out))
+        return Point(weights, value, gradient, chances[train], loss, held_out[0] if held_out else None)
 
     async def _pull(self, weights: Shared) -> Shared:
         """Return the penalty's gradient. The softmax ignores a shift of all classes, so that is penalised too."""
@@ -132,6 +135,7 @@ class Objective:
                 chances[first], chances[second]
             )
             curvatures = await rounded(products.within(0.26), _CURVATURE_BITS)
+        curvatures = (await self.row_weights.weigh(curvatures.T, slice(plan.train))).T
         sums = engine.zeros((len(first) * width, width))
         for rows in blocks(plan.train, _HESSIAN_CELLS // (len(first) * width)):
             weighted = await coarse[rows].weighted(curvatures[:, rows])
@@ -160,6 +164,7 @@ class Objective:
                     mean = (await dot(curvatures[rows], moves, 1)).within(1.02 * length)
                     moves -= (await rounded(mean, moves.bits))[:, None]
                 moves = await multiply(curvatures[rows], moves)
+            moves = await self.row_weights.weigh(moves, rows)
             sums += await self.columns[rows].premultiplied((await rounded(moves, min(bits, 30))).T)
         parts = self._over_rows(sums).T.within(3.2 * self.steepest), await self._pull(direction)
         return stack(await engine.each(rounded(part.within(3.2 * self.steepest), 32) for part in parts)).sum(0)
@@ -182,3 +187,34 @@ class Objective:
             factor = await masked(await rounded(await clamp(moves, -8, 8), 12))
             squares.append((await dot(factor, factor, 0)).sum())
         return self._over_rows(await total(concatenate(squares)))
+
+
+def penalties(context: Context) -> Shared:
+    """Return the penalty on each input, as a column."""
+
+    def own(party: str) -> Floats:
+        penalty: Floats = context.own[party].input_map.penalty[:, None]
+        return penalty
+
+    shapes = {party: (context.plan.widths[party], 1) for party in context.plan.parties}
+    return concatenate(
+        [
+            context.engine.input(party, partial(own, party), shape, bits=_PENALTY_BITS, bound=1)
+            for party, shape in shapes.items()
+        ]
+    )
+
+
+async def penalised(loss: Shared, slope: Shared, pull: Shared, weights: Shared) -> tuple[Shared, Shared]:
+    """Return the objective and its gradient, from the loss's and from the penalty's gradient `pull`."""
+    engine, pull = loss.engine, await rounded(pull, GRADIENT_BITS)
+
+    async def value() -> Shared:
+        stretch = await total(await multiply(await shortened(pull, 32), weights))
+        first, second = await engine.together(rounded(loss, 22), rounded(stretch.scaled(-1), 22))
+        return first + second
+
+    async def gradient() -> Shared:
+        return await rounded(await clamp(slope + pull, -1, 1), GRADIENT_BITS)
+
+    return await engine.together(value(), gradient())

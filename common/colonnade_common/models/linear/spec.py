@@ -5,6 +5,7 @@ from colonnade_common.models.spec import ALWAYS, UNIT, Spec
 from colonnade_common.shares.disclosure import Opening
 
 COEFFICIENTS = Opening("coefficients", "owner", "the coefficients of its own columns")
+ERRORS = Opening("standard errors", "owner", "with l2 = 0, their standard errors and the degrees of freedom")
 
 LINEAR = Spec(
     name="linear",
@@ -13,6 +14,7 @@ LINEAR = Spec(
     plural="Linear models",
     step="Iteration",
     settings=LinearSettings,
-    opens=(*ALWAYS, COEFFICIENTS, UNIT),
+    opens=(*ALWAYS, COEFFICIENTS, ERRORS, UNIT),
+    takes_survival=True,
     stops_early=False,
 )

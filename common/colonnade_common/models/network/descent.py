@@ -27,7 +27,7 @@ from colonnade_common.shares.values import Shared, concatenate, stack
 INPUT_BITS, WEIGHT_BITS = 9, 16
 CELLS = 1 << 18  # rows × units of a pass outside the training steps
 _ERROR_BITS, _DECAY_BITS, _GRADIENT_WIDTH = 12, 8, 56
-_WEIGHT_REACH, _ERROR_REACH, _CLASS_WEIGHT_REACH = 8.0, 8.0, 256.0
+_WEIGHT_REACH, _ERROR_REACH = 8.0, 8.0
 
 
 @dataclass(frozen=True)
@@ -85,13 +85,13 @@ class Trainer:
             shape = rows, plan.outputs
             labels = engine.input(SERVER, lambda: fitted(context.server_labels.taught) > 0.5, shape, bits=0, bound=1)
         row_weights = None
-        if plan.weighted:
+        if plan.weight_bound:
             row_weights = engine.input(
                 SERVER,
-                lambda: fitted(context.server_labels.weights).clip(max=_CLASS_WEIGHT_REACH),
+                lambda: fitted(context.server_labels.weights).clip(max=plan.weight_bound or 1),
                 (rows, 1 if plan.task == "multiclass" else plan.outputs),
                 bits=10,
-                bound=_CLASS_WEIGHT_REACH,
+                bound=plan.weight_bound,
             )
         prior = engine.input(SERVER, lambda: _prior(context), (plan.outputs,), bits=WEIGHT_BITS, bound=32)
         return cls(context, training, Network(plan, training), columns, labels, row_weights, prior)

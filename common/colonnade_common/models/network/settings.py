@@ -11,7 +11,6 @@ Codec = Literal["float32", "float16", "int8", "int4"]
 
 
 class SplitnnSettings(ModelSettings):
-    private: ClassVar = frozenset({"class_weight"})
     open_only: ClassVar = frozenset({"codec", "pipeline"})
 
     epochs: int | None = Field(
@@ -35,9 +34,6 @@ class SplitnnSettings(ModelSettings):
         max_length=MAX_LAYERS,
         description="The hidden layers of the head. `[]` is one linear layer. By default one of 64 units or more.",
     )
-    class_weight: Literal["balanced"] | dict[str, Annotated[float, Field(gt=0)]] | None = Field(
-        None, description='Weights in the loss: "balanced", or a weight by class, such as `{ GBM = 2.0 }`.'
-    )
     frozen: bool = Field(False, description="No client's encoder learns from the labels: its codes go to the head.")
     codec: Codec = Field("float32", description="Open jobs: how embeddings and gradients travel in training.")
     pipeline: int = Field(0, ge=0, le=64, description="Open jobs: batches in flight beyond the current one.")
@@ -45,7 +41,3 @@ class SplitnnSettings(ModelSettings):
     @property
     def is_frozen(self) -> bool:
         return self.frozen
-
-    @property
-    def class_weights(self) -> Literal["balanced"] | dict[str, float] | None:
-        return self.class_weight

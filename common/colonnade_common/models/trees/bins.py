@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from colonnade_common.arrays import Floats, Indices, Mask, blocks
+from colonnade_common.data.quantiles import quantile_edges
 from colonnade_common.models.owners import marks_few, rare_columns
 from colonnade_common.models.spec import RARE_ROWS
 from colonnade_common.storage.state import State
@@ -78,23 +79,6 @@ class Bins:
     def from_state(cls, state: State) -> Self:
         edges = np.split(state["edges"], np.cumsum(state["counts"] - 1 - state["missing"]))[:-1]
         return cls(Layout(state["counts"], state["missing"]), edges, state["missing_bins"], state["medians"])
-
-
-def quantile_edges(column: Floats, most: int) -> Floats:
-    """Return the edges of up to `most` bins of about equal size. An edge lies between two values that occur."""
-    values, counts = np.unique(column, return_counts=True)
-    after = np.arange(len(values) - 1)
-    if len(values) > most:
-        # As in XGBoost, the quantiles leave out the two end values, so a column of mostly zeros still uses its bins.
-        # Unlike there, an end value that could fill a bin gets one to itself.
-        ranks = np.cumsum(counts)
-        low, high = (int(count * most >= len(column)) for count in counts[[0, -1]])
-        targets = np.linspace(ranks[0], ranks[-2], most + 1 - low - high)[1 - low :][: most - 1]
-        after = np.unique(np.searchsorted(ranks, targets, side="right")) - 1
-    lower, upper = values[after], values[after + 1]
-    # The midpoint of neighbouring floats may round up, and a value on an edge goes left.
-    edges: Floats = np.minimum(lower / 2 + upper / 2, np.nextafter(upper, lower))
-    return edges
 
 
 def sent_blocks(rows: int, columns: int) -> Iterator[slice]:

@@ -7,7 +7,15 @@ import numpy as np
 
 from colonnade_common.arrays import Mask, blocks
 from colonnade_common.config.network import SERVER
-from colonnade_common.models.losses import judge, label_bits, prior_margins, record_losses, summed, taught_labels
+from colonnade_common.models.losses import (
+    RowWeights,
+    judge,
+    label_bits,
+    prior_margins,
+    record_losses,
+    summed,
+    taught_labels,
+)
 from colonnade_common.models.plan import Plan
 from colonnade_common.models.program import Context, Shares
 from colonnade_common.models.spec import STOP
@@ -44,10 +52,11 @@ async def boost(context: Context, settings: TreesSettings) -> Forest:
         bits=bits if is_quantity else label_bits(context),
         ring=ring,
     )
-    booster = _Booster(context, settings, labels, await _share_blocks(context))
+    weights = await RowWeights.share(context)
+    booster = _Booster(context, settings, labels, weights, await _share_blocks(context))
     intercepts = engine.input(
         SERVER,
-        lambda: prior_margins(plan.task, context.server_labels.taught.train),
+        lambda: prior_margins(plan.task, context.server_labels.taught.train, context.server_labels.training_weights),
         (plan.outputs,),
         bits=bits,
         bound=_PRIOR_REACH,
@@ -67,7 +76,7 @@ async def boost(context: Context, settings: TreesSettings) -> Forest:
     if plan.patience:
         [done] = await engine.publish(engine.input(SERVER, context.best_step, (1,), bits=0, bound=done), what=STOP)
     whole, kept = _joined(grown), slice(done * plan.outputs)
-    return Forest(intercepts, Trees(whole.choices[kept], whole.leaves[kept], whole.gains[kept]))
+    return Forest(intercepts, Trees(whole.choices[kept], whole.leaves[kept], whole.gains[kept].scaled(weights.power)))
 
 
 def _margin_type(plan: Plan, reach: float) -> tuple[Ring, int]:
@@ -107,14 +116,23 @@ async def _share_blocks(context: Context) -> list[Block]:
 
 
 class _Booster:
-    def __init__(self, context: Context, settings: TreesSettings, labels: Shared, parts: list[Block]) -> None:
+    def __init__(
+        self, context: Context, settings: TreesSettings, labels: Shared, weights: RowWeights, parts: list[Block]
+    ) -> None:
         plan = context.plan
         self._context, self._settings, self._labels, self._blocks = context, settings, labels, parts
         self._steepest = 1.01 if plan.task == "regression" or plan.label_epsilon is None else plan.label_bound + 1.01
         self._bits = _GRADIENT_BITS - ceil_log2(self._steepest / 1.01)
         # Twice the diagonal bounds the softmax's whole hessian.
         self._curviest = {"regression": 1, "multiclass": 0.51}.get(plan.task, 0.26)
-        self._grower = Grower(settings, parts, plan.train * self._steepest, plan.train * self._curviest)
+        # The weights are scaled down, and so are the settings that sums of them meet.
+        self._weights, scaled = (
+            weights,
+            {key: getattr(settings, key) / 2**weights.power for key in ("l2", "min_child_weight")},
+        )
+        self._grower = Grower(
+            settings.model_copy(update=scaled), parts, plan.train * self._steepest, plan.train * self._curviest
+        )
 
     async def assess(self, margins: Shared) -> tuple[list[Shared], tuple[Shared, Shared | None]]:
         """Return outputs × (gradient, hessian) × rows for each block of training rows, and the sums of the losses."""
@@ -126,10 +144,12 @@ class _Booster:
                 await judge(plan.task, margins[block.rows][rows], self._labels[block.rows][rows], self._bits, COARSE)
                 for rows in blocks(block.bits.rows, 4 * BLOCK_ROWS // plan.outputs)
             ]
-            losses[block.numbers is None].extend(outcome.losses for outcome in outcomes)
+            own = await self._weights.weigh(concatenate([outcome.losses for outcome in outcomes]), block.rows)
+            losses[block.numbers is None].append(own.scaled(self._weights.power))
             if block.numbers is not None:
                 pairs = [await self._derivatives(outcome.predicted, outcome.errors) for outcome in outcomes]
-                derivatives.append(concatenate(pairs).transpose(1, 2, 0))
+                weighed = await self._weights.weigh(concatenate(pairs).transpose(2, 0, 1), block.rows)
+                derivatives.append(weighed.transpose(2, 0, 1))
         train, *validation = await engine.each(summed(part) for part in losses if part)
         return derivatives, (train, validation[0] if validation else None)
 

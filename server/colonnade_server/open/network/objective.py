@@ -69,7 +69,7 @@ def objectives(training: Training) -> tuple[Objective, Objective]:
         )
         return first, second
     centre, scale = (float(train.mean()), float(train.std()) or 1.0) if task == "regression" else (0.0, 1.0)
-    weights = row_weights(training.config, task, training.fold.classes, training.taught)
+    weights = row_weights(training)
 
     def objective(part: str) -> Objective:
         scaled = ((getattr(training.taught, part) - centre) / scale).astype(np.float32)

@@ -9,7 +9,7 @@ from colonnade_common.link.link import Link, gather
 from colonnade_common.models.network.open.learners import check_finite
 from colonnade_common.storage.state import State
 from colonnade_server.losses import probabilities
-from colonnade_server.metrics import Metrics, measure
+from colonnade_server.metrics import HALF, Metrics, measure
 from colonnade_server.open.network.inputs import collect
 from colonnade_server.open.network.network import Network
 from colonnade_server.training import Evaluation, Scoring, Training
@@ -45,11 +45,11 @@ async def evaluate(training: Training, state: State) -> Evaluation:
 
     def judged(part: str, inputs: list[Floats]) -> tuple[Floats, Metrics]:
         scores = probabilities(fold.task, model.margins(getattr(training.features.rows, part), inputs))
-        return scores, measure(fold.task, getattr(fold.labels, part), scores)
+        return scores, measure(fold.task, getattr(fold.labels, part), scores, training.threshold or HALF)
 
     validation = judged("validation", await embeddings("validation"))[1] if len(fold.labels.validation) else None
     test, without = await embeddings("test"), {}
     for index, source in enumerate(model.sources):
         average = np.broadcast_to(test[index].mean(axis=0), test[index].shape)
         without[source["name"]] = judged("test", [*test[:index], average, *test[index + 1 :]])[1]
-    return Evaluation(*judged("test", test), validation, without)
+    return Evaluation(*judged("test", test), validation, without, training.threshold or HALF)

@@ -1,0 +1,37 @@
+"""A client's own report: what was asked, what was opened to whom, and its own results."""
+
+from typing import Any
+
+from colonnade.report import table_one, wording
+from colonnade.report.drivers import drivers
+from colonnade.report.rendering import fill
+from colonnade_common.models import SPECS
+
+_PARTS = "train", "validation", "test"
+_KINDS = {"train": "training", "predict": "scoring", "serve": "online scoring", "describe": "Table 1"}
+
+
+def render(summary: dict[str, Any]) -> str:
+    asked, spec = summary["asked"], SPECS[summary["model"]]
+    title = f"{summary['protection'].capitalize()} {_KINDS[asked['kind']]}"
+    rows = summary["rows"]
+    parts = [f"{rows[part]:,} for {part.replace('train', 'training')}" for part in _PARTS if rows.get(part)]
+    entries = {
+        "By": asked["asked_by"],
+        "Purpose": asked["purpose"] or "None was given.",
+        "Model": asked["kind"] != "describe" and spec.title,
+        "Trained in job": summary.get("model_job"),
+        "Rows": ", ".join(parts),
+        "Further fits, for folds and contributions": asked["rehearsals"],
+        "Feature selection": asked["select"] and "yes",
+        "Settings": asked["settings"] and wording.setting(asked["settings"]),
+        "Steps at this site": asked["prepare"] and wording.setting(asked["prepare"]),
+    }
+    return fill(
+        "site.html",
+        title=title,
+        summary=summary,
+        asked={key: value for key, value in entries.items() if value},
+        table=table_one.table(summary) if "table_one" in summary else None,
+        drivers=drivers(summary.get("task", ""), {"": summary.get(spec.name, {})}),
+    )

@@ -1,0 +1,182 @@
+"""Cox's partial likelihood, with Efron's ties. Times and events enter only as the server's own matrix of risk sets.
+
+Row i of that matrix A weighs the people at risk at i's event. With e their hazards and D = Ae, the events expected of
+each person are e ∘ Aᵀ(δ / D), and S = A(e ∘ Z) / D holds the mean of the inputs in each risk set.
+"""
+
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cache, partial
+from typing import ClassVar, Self
+
+import numpy as np
+
+from colonnade_common.arrays import Floats
+from colonnade_common.config.network import SERVER
+from colonnade_common.errors import ConfigError
+from colonnade_common.models.linear.objective import (
+    DENSE_UNKNOWNS,
+    GRADIENT_BITS,
+    WEIGHT_REACH,
+    Point,
+    penalised,
+    penalties,
+)
+from colonnade_common.models.plan import Forecast, Plan
+from colonnade_common.models.program import Context
+from colonnade_common.shares.columns import MEMORY_BYTES, Columns, Layout
+from colonnade_common.shares.comparisons import clamp, rounded, total
+from colonnade_common.shares.functions import exp, normalise
+from colonnade_common.shares.polynomials import FINE
+from colonnade_common.shares.products import Masked, Switch, dot, masked, matmul, multiply, switch
+from colonnade_common.shares.ranking import arg_max
+from colonnade_common.shares.ring import ceil_log2
+from colonnade_common.shares.values import Shared, concatenate
+
+MAX_ROWS = 8_000  # the matrix has rows² words, and the bits below leave room for sums over this many
+_INPUT_BITS, _SET_BITS, _BITS = 18, 14, 24
+_LEAST_MARGIN = -11  # below the highest. No hazard is then under 2⁻¹⁶ of it.
+
+
+def forecast(plan: Plan) -> Forecast:
+    rows, width = plan.train, sum(plan.widths.values())
+    if rows > MAX_ROWS or width > DENSE_UNKNOWNS:
+        limits = f"{MAX_ROWS:,} training rows and {DENSE_UNKNOWNS - 1} columns"
+        message = f"survival takes up to {limits}, not {rows:,} and {width - 1:,}."
+        raise ConfigError(message, public=message)
+    matrix = 8 * rows * rows
+    disk = matrix if matrix > MEMORY_BYTES else 0
+    return Forecast(matrix - disk + 600 * rows * width, matrix + 1e4 * rows * width, disk)
+
+
+@dataclass(frozen=True)
+class CoxPoint(Point):
+    """`chances` are the expected events."""
+
+    hazards: Masked
+    inverse: Masked  # δ / D is this times `power`
+    power: Masked
+
+
+@dataclass(frozen=True)
+class Cox:
+    context: Context
+    inputs: Masked
+    risk_sets: Columns
+    events: Switch
+    penalty: Masked
+
+    # The Hessian is a difference, so its rounding needs more of a ridge.
+    ridge: ClassVar = 2.0**-13
+
+    @classmethod
+    async def share(cls, context: Context) -> Self:
+        engine, plan = context.engine, context.plan
+        reach = 1.001 * math.sqrt(2.0 ** ceil_log2(plan.train))  # a column's squares add up to at most N
+
+        def own(party: str) -> Floats:
+            return context.own[party].inputs.train
+
+        parts = [
+            engine.input(party, partial(own, party), (plan.train, plan.widths[party]), bits=_INPUT_BITS, bound=reach)
+            for party in plan.parties
+        ]
+        weigh, layout = (
+            cache(lambda: _Efron.of(context.server_labels.taught.train)),
+            Layout([[SERVER]], {SERVER: plan.train}),
+        )
+        sets = await Columns.share(
+            engine, layout, lambda _, rows: weigh().rows(rows), rows=plan.train, bits=_SET_BITS, bound=1
+        )
+        events = engine.input_bits(SERVER, lambda: context.server_labels.taught.train[:, :1], (plan.train, 1))
+        # The likelihood ignores the intercept, so the penalty holds it at 0.
+        penalty = (penalties(context) + np.eye(context.layout.width, 1)).within(1)
+        return cls(context, await masked(concatenate(parts, 1)), sets, await switch(events), await masked(penalty))
+
+    @property
+    def steepest(self) -> float:
+        """`hessian` holds the trace to this."""
+        return 1.05 * 4.0 ** math.ceil(ceil_log2(8 * self.context.layout.width) / 2) + 1
+
+    def _over_rows(self, sums: Shared) -> Shared:
+        return sums.scaled(-ceil_log2(self.context.plan.train))
+
+    async def _margins(self, weights: Shared) -> Shared:
+        # A row's squares add up to at most N at each party.
+        plan = self.context.plan
+        reach = 1.01 * sum(math.sqrt(width * 2.0 ** ceil_log2(plan.train)) for width in plan.widths.values())
+        return await rounded((await matmul(self.inputs, weights)).within(reach * WEIGHT_REACH), _BITS)
+
+    async def at(self, weights: Shared, *, flat: bool = False) -> CoxPoint:
+        engine, rows = self.context.engine, self.context.plan.train
+        margins = await self._margins(weights)
+        margins = await clamp(margins - (await arg_max(margins.T, wanted=False))[1], _LEAST_MARGIN, 0)
+        hazards = await masked(await exp(margins, _BITS))
+        at_risk = await normalise(await rounded(await self.risk_sets.times(hazards.value), 28), least=2.0**-16)
+        inverse, (logarithm,), power = await engine.together(
+            at_risk.reciprocal(22), at_risk.apply([Decimal.ln], _BITS, FINE), masked(at_risk.power(-2))
+        )
+        inverse, losses = await engine.together(
+            self.events.times(inverse), self.events.times(logarithm + at_risk.log(_BITS) - margins)
+        )
+        factor = await masked(inverse)
+        # δ / D spans too many bits for one product, so it goes in two parts.
+        whole = await multiply(factor, power)
+        high = await rounded(whole, 8)
+        parts = await engine.each(
+            self.risk_sets.premultiplied(part.T) for part in (high, (whole - high).within(2.0**-8))
+        )
+        cumulative = parts[0] + await rounded(parts[1], _BITS)
+        # Each event is shared out among its risk set, so all of these add up to the events.
+        expected = await rounded((await multiply(hazards, cumulative.T)).within(1.01 * rows + 1), 22)
+        slope = await matmul(self.inputs.T, expected - self.events.number())
+        slope = await rounded(
+            self._over_rows(slope.within(2.1 * (rows + 1) * self.inputs.value.bound)), GRADIENT_BITS + 8
+        )
+        loss = await total(losses)
+        value, gradient = await penalised(self._over_rows(loss), slope, await multiply(self.penalty, weights), weights)
+        return CoxPoint(weights, value, gradient, expected, loss, None, hazards, factor, power)
+
+    async def hessian(self, point: Point) -> Shared:
+        assert isinstance(point, CoxPoint)
+        engine, plan, inputs = self.context.engine, self.context.plan, self.inputs
+        reach, most = 1.01 * inputs.value.bound, 1.1 * (plan.train + 1) * inputs.value.bound**2
+        sums = await self.risk_sets.times(await rounded(await multiply(point.hazards, inputs), 26))
+        # These are weighted means of the inputs, times a mantissa below 4. A hazard's rounding is a thousandth of it.
+        means = await rounded((await multiply(await rounded(sums, 30), point.power)).within(4.1 * reach), _BITS)
+        centres = await masked(await rounded((await multiply(means, point.inverse)).within(1.03 * reach), 16))
+        weighted = await rounded(await multiply(await rounded(point.chances, 20), inputs), 14)
+        first, second = await engine.together(matmul(inputs.T, weighted), matmul(centres.T, centres))
+        hessian = await rounded(self._over_rows(first.within(most) - second.within(most)), 26)
+        # Far from the optimum the curvature may be beyond what can be inverted. A smaller one only lengthens the step.
+        limit, width = (self.steepest - 1) / 1.05, len(hessian)
+        trace = (hessian * np.eye(width)).sum().within(width * hessian.bound).scaled(2 - ceil_log2(limit))
+        shrink = (await normalise(await clamp(trace, 1, trace.bound + 1), least=1)).power(-2)
+        return (await multiply(hessian, shrink)).within(1.02 * limit) + self.penalty.value * np.eye(width)
+
+    async def mean_square_move(self, step: Shared) -> Shared:
+        factor = await masked(await rounded(await clamp(await self._margins(step), -8, 8), 12))
+        return self._over_rows(await dot(factor, factor, 0))
+
+
+@dataclass(frozen=True)
+class _Efron:
+    times: Floats
+    events: Floats
+    discounts: Floats  # the l-th of d tied events counts each of them as 1 − l / d at risk
+
+    @classmethod
+    def of(cls, labels: Floats) -> Self:
+        events, times = labels.T
+        discounts, seen = np.zeros(len(times)), np.flatnonzero(events)
+        seen = seen[np.argsort(times[seen], kind="stable")]
+        first, last = (np.searchsorted(times[seen], times[seen], side) for side in ("left", "right"))
+        discounts[seen] = (np.arange(len(seen)) - first) / (last - first)
+        return cls(times, events, discounts)
+
+    def rows(self, rows: slice) -> Floats:
+        """A censored person's row is a risk set too, which then counts for nothing."""
+        own = self.times[rows, None]
+        weights: Floats = (self.times >= own) - self.discounts[rows, None] * self.events * (self.times == own)
+        return weights

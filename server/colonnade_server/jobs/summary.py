@@ -1,0 +1,75 @@
+"""The server's summary.json of a training job. docs/architecture.md describes its keys."""
+
+from typing import Any
+
+from colonnade_common.config.network import SERVER
+from colonnade_common.storage import folders
+from colonnade_server.attempt import Tally
+from colonnade_server.histogram import Histogram
+from colonnade_server.intervals import confidence_intervals
+from colonnade_server.labels.table import Sample
+from colonnade_server.stages.fit import Fitted, Fitter
+from colonnade_server.stages.presence import presence
+
+_TIMED = ("join", "align", "prepare", "select", "train", "evaluate", "baseline", "save")
+
+
+def summarise(
+    job: str, fitter: Fitter, sample: Sample, fitted: Fitted, tally: Tally, others: dict[str, Any]
+) -> dict[str, Any]:
+    """`others` has the results of the job's other fits."""
+    config, labelled, training, trained = fitter.config, fitter.labelled, fitted.training, fitted.trained
+    rows = vars(sample.ids.map(len))
+    own = len(fitted.selection["kept"]) if fitted.selection else fitted.columns[SERVER].prepared
+    used = {SERVER: own, **training.columns}
+    withheld = ["The test rows' scores were not opened, since they are more than a site's max_predict_rows."]
+    return {
+        "format": folders.SUMMARY_FORMAT,
+        "job": job,
+        "status": "finished",
+        "model": config.job.model,
+        "protection": config.protection,
+        "task": sample.task,
+        "classes": sample.classes,
+        "class_counts": sample.targets.counts(),
+        "rows": {
+            "aligned": len(fitter.cohort.rows),
+            **rows,
+            "table": len(labelled.table),
+            "unlabelled": labelled.unlabelled,
+        },
+        "test": trained.evaluation.test,
+        **_uncertainty(fitted),
+        "validation": trained.evaluation.validation,
+        **others,
+        "without": trained.evaluation.without,
+        **({"optional": presence(training, trained)} if config.optional_clients else {}),
+        "columns": {party: {**vars(found), "used": used.get(party, 0)} for party, found in fitted.columns.items()},
+        "readings": labelled.table.describe_columns(),
+        **({"selection": fitted.selection} if fitted.selection else {}),
+        config.job.model: trained.summary,
+        "opened": tally.disclosures.summary(),
+        "helper": config.helper_address is not None,
+        "attempts": len(tally.attempts),
+        "notes": [*labelled.notes, *fitter.cohort.notes, *trained.notes, *withheld * training.withhold_scores],
+        "seconds": tally.seconds(*_TIMED),
+        "wire": tally.wire(),
+        "curve": trained.curve,
+    }
+
+
+def _uncertainty(fitted: Fitted) -> dict[str, Any]:
+    """Return the test metrics' intervals, and in a binary task the threshold and the calibration."""
+    fold, found = fitted.training.fold, fitted.trained.evaluation
+    labels, scores = fold.labels.test, found.scores
+    if fold.task == "binary" and found.counts and (counted := Histogram.of_counts(found.counts)):
+        labels, scores = counted.rows()
+    entries: dict[str, Any] = {
+        "intervals": {} if scores is None else confidence_intervals(fold.task, labels, scores, found.threshold)
+    }
+    if isinstance(found.threshold, list):
+        entries["threshold"] = found.threshold
+    if fold.task == "binary":
+        entries |= {"threshold": found.threshold, "calibration": None, "operating_points": None}
+        entries |= {} if scores is None else Histogram.of_rows(labels[:, 0] > 0.5, scores[:, 0]).curves()
+    return entries

@@ -1,0 +1,108 @@
+"""One fit of the model on one division of the cohort: prepare, select, train and evaluate."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from colonnade_common.config.federation import Federation
+from colonnade_common.config.job import Rule
+from colonnade_common.config.network import SERVER
+from colonnade_common.data.features import Features
+from colonnade_common.errors import DataError
+from colonnade_common.interruption import in_thread
+from colonnade_common.models.spec import RARE_ROWS
+from colonnade_server.attempt import Attempt
+from colonnade_server.checkpoints import Checkpoints
+from colonnade_server.labels.privacy import protect
+from colonnade_server.labels.table import LabelledTable, Sample
+from colonnade_server.stages.align import Cohort
+from colonnade_server.stages.fold import Fold
+from colonnade_server.stages.prepare import Counts, encode, prepare
+from colonnade_server.training import Trained, Training, method_for
+
+
+@dataclass(frozen=True)
+class Fitted:
+    training: Training
+    trained: Trained
+    columns: Mapping[str, Counts]  # of every party
+    selection: dict[str, Any]
+    all_columns: Features  # the server's, before any selection
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """What all fits of one attempt have in common."""
+
+    config: Federation
+    seed: int
+    folder: Path
+    home: Path
+    labelled: LabelledTable
+    cohort: Cohort
+    most_scores: Mapping[str, int]  # by the policies that have a limit
+
+    async def fit(
+        self,
+        attempt: Attempt,
+        sample: Sample,
+        *,
+        threshold: float | None,
+        rule: Rule | None = None,
+        checkpoints: Checkpoints | None = None,
+    ) -> Fitted:
+        """Without `checkpoints`, it is a rehearsal."""
+        config, table, raw = self.config, self.labelled.table, self.config.spec.raw_columns
+        rehearsal, checkpoints = checkpoints is None, checkpoints or Checkpoints()
+        if rule and min(sample.labels.validation.sum(), (1 - sample.labels.validation).sum()) < RARE_ROWS:
+            raise DataError(
+                f"fewer than {RARE_ROWS} validation rows have one of the classes, too few to choose a threshold. "
+                "Raise validation_fraction under [job], or set folds."
+            )
+        fold = Fold.of(self.cohort, sample, seed=self.seed, split_seed=config.job.split_seed or 0)
+        preparation, counts = await prepare(
+            attempt, self.cohort, sample, fold, table, config=config, seed=self.seed, checkpoints=checkpoints
+        )
+        all_columns = await in_thread(Features.of, preparation, table, fold.order.rows, raw=raw)
+        training = Training(
+            config,
+            self.seed,
+            self.folder,
+            fold,
+            protect(config, task=fold.task, classes=fold.classes, ids=fold.ids, labels=fold.labels, home=self.home),
+            all_columns,
+            attempt,
+            {name: counts[name].prepared for name in attempt.links},
+            checkpoints,
+            withhold_scores=any(fold.order.supplied[name].test.sum() > most for name, most in self.most_scores.items()),
+            weights=fold.order.rows.map(self.labelled.weights) if config.job.weight else None,
+            rehearsal=rehearsal,
+            threshold=threshold,
+            rule=rule,
+        )
+        selection: dict[str, Any] = {}
+        if config.select:
+            standardised = await in_thread(Features.of, preparation, table, fold.order.rows) if raw else all_columns
+            training, selection = await self._narrowed(replace(training, features=standardised))
+        if config.protection == "open":
+            await attempt.dismiss_helper()
+
+        await attempt.enter("train")
+        training = replace(training, features=await encode(training))
+        trained = await method_for(config.spec, config.protection).train(training)
+        counts = {SERVER: Counts(table.features.width, len(preparation.names)), **counts}
+        return Fitted(training, trained, counts, selection, all_columns)
+
+    async def _narrowed(self, training: Training) -> tuple[Training, dict[str, Any]]:
+        """Keep the columns that selection leaves. A client that keeps none drops out."""
+        from colonnade_server.stages.select import select
+
+        assert self.config.select and training.features.preparation
+        selected = await select(training, self.config.select)
+        preparation, rows = training.features.preparation.select(selected.own), training.fold.order.rows
+        features = await in_thread(
+            Features.of, preparation, self.labelled.table, rows, raw=self.config.spec.raw_columns
+        )
+        columns = {name: count for name, count in selected.counts.items() if count}
+        return replace(training, features=features, columns=columns), {**selected.summary, "kept": features.names}
