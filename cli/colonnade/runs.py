@@ -14,7 +14,7 @@ from colonnade_common.config.network import SERVER
 from colonnade_common.data.tables.cells import trim
 from colonnade_common.errors import DataError
 from colonnade_common.link.transcript import replay
-from colonnade_common.storage.folders import PREDICTIONS, REPORT, SUMMARY
+from colonnade_common.storage.folders import PREDICTIONS, REPORT, SUMMARY, TABLE_ONE
 
 TRANSCRIPTS = ".transcripts"  # no party can have this name
 
@@ -41,7 +41,7 @@ class Run:
 
     @property
     def report(self) -> Path:
-        return server_folder(self.folder) / REPORT
+        return server_folder(self.folder) / (TABLE_ONE if "table_one" in self.summary else REPORT)
 
     def received(self, receiver: str, sender: str) -> list[Message]:
         """Return the messages that one party got from another, in a trial with `record=True`."""
@@ -63,7 +63,7 @@ def read_predictions(path: Path) -> pl.DataFrame:
     rows = pl.read_csv(path, has_header=False, infer_schema=False)
     text = rows.slice(1).rename(rows.fill_null("").row(0, named=True))
     scores = [name for name in text.columns if name.split("_")[0] == "score"]
-    numeric = scores or ["prediction"]  # regression has no scores
+    numeric = scores or ["prediction", "label_time"]  # regression and survival have no scores
     columns = [column.cast(pl.Float64) if column.name in numeric else trim(column) for column in text]
     return pl.DataFrame(dict(zip(trim(pl.Series(text.columns)), columns, strict=True)))
 

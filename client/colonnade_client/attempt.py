@@ -161,7 +161,7 @@ class Attempt:
             await self.link.receive(Phase)
         return nothing_shared(table.ids)
 
-    def publish(self, results: Published, *, share: float = 0) -> Saved:
+    def publish(self, results: Published, *, share: float) -> Saved:
         """Return the word that all is saved, with any `results` that the site publishes. They spend `share`."""
         if not (self.settings.policy.publish and any(results.model_dump().values())):
             return Saved()

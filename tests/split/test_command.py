@@ -182,3 +182,14 @@ def test_only_open_writes_the_keys_of_an_open_job(split, patients, options, prot
     assert config.protection == protection
     assert [site.policy.allow_open for site in config.clients.values()] == [bool(options)] * 4
     assert not config.splitnn.model_fields_set
+
+
+def test_a_time_stays_with_the_labels_and_makes_the_task_survival(split, patients):
+    config, files, output = split(patients, "--label", "hiv", "--positive", "pos", "--time", "age", "--id", "patient")
+    assert (config.job.task, config.job.model, config.server.time) == ("survival", "linear", "age")
+    assert files["server"]["age"].sort_index().tolist() == patients["age"].tolist()
+    assert '"pos" is the event' in output
+    with pytest.raises(ColonnadeError, match='which value of "grade" is the event'):
+        split(patients, "--label", "grade", "--time", "age", out="unsaid")
+    with pytest.raises(ColonnadeError, match='the time column "a" has'):
+        split(patients, "--label", "grade", "--positive", "high", "--time", "a", out="negative")

@@ -4,6 +4,7 @@ import pytest
 import statsmodels.api as sm
 
 from colonnade import ConfigError, DataError
+from colonnade_common.data.quantiles import quantile_edges
 from colonnade_common.models import SPECS
 from study import tables
 from study.tables import assert_opens_only, dealt, opened
@@ -132,3 +133,48 @@ def test_an_impossible_time_is_named(trial, shared_data, tmp_path, time):
 def test_survival_says_which_model_it_needs(trial, shared_data, tmp_path):
     with pytest.raises(ConfigError, match='survival needs model = "linear"'):
         trial.run(dealt(tables.lung(shared_data), job={"model": "trees"}), out=tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["strong", "long tail", "outlier"])
+def test_cox_follows_hazards_that_span_many_orders(trial, tmp_path, kind):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(300, 3)), columns=list("uvw"))
+    table["v"] = {"strong": 4 * table["v"], "long tail": 0.3 * np.exp(1.5 * table["v"])}.get(kind, 0.7 * table["v"])
+    table.loc[0, "v"] = 40 if kind == "outlier" else 0
+    table["time"] = random.exponential(size=300) / np.exp(table["v"] + table["u"] / 2)
+    table["y"] = (random.random(300) < 0.8) | (table.index == 0)
+    run = trial.run(dealt(table.astype({"y": int}), **ALL_ROWS), out=tmp_path, report=False)
+    fit = sm.PHReg(table["time"], table[list("uvw")], status=table["y"], ties="efron").fit(method="bfgs", gtol=1e-7)
+    assert run.summary["linear"]["converged"]
+    assert effects_of(run)["u"]["estimate"] == pytest.approx(fit.params[0], abs=0.01 * fit.bse[0])
+    assert effects_of(run)["u"]["std_error"] == pytest.approx(fit.bse[0], rel=0.01)
+
+
+def test_effects_after_bin_and_quantile_have_their_references(trial, shared_data, tmp_path):
+    table = tables.gbsg2(shared_data).drop(columns="time")
+    config = dealt(table, **ALL_ROWS)
+    config["clients"]["a"] |= {"prepare": [{"step": "quantile"}], "reference": {"tgrade": "III"}}
+    config["clients"]["b"] |= {"prepare": [{"step": "bin", "bins": 3}]}
+    found = effects_of(trial.run(config, out=tmp_path, report=False))
+    ranks = table[["age", "estrec"]].rank()
+    table[["age", "estrec"]] = (ranks - ranks.mean()) / ranks.std(ddof=0)
+    table["tgrade"] = pd.Categorical(table["tgrade"], ["III", "I", "II"])
+    table["pnodes"] = pd.cut(
+        table["pnodes"], [0, *quantile_edges(table["pnodes"].to_numpy(float), 3), 99], labels=list("123")
+    )
+    expected = reference(table).rename(lambda name: name.replace("pnodes=", "pnodes#"))
+    assert set(found) == set(expected.index) and found["pnodes#3"]["reference"] == "1"
+    for name, row in expected.iterrows():
+        assert found[name]["estimate"] == pytest.approx(row["estimate"], abs=0.05 * row["std_error"]), name
+
+
+def test_published_results_name_no_rare_category_and_spend_max_disclosure(trial, shared_data, tmp_path):
+    table = tables.gbsg2(shared_data).drop(columns="time")
+    table.loc[0, "tgrade"] = "Huntington"
+    config = dealt(table, job={"test_fraction": 0})
+    config["clients"]["a"]["policy"] = {"publish": True, "max_disclosure": 1.5 / len(table)}
+    first, second = (trial.run(config, out=tmp_path / job, ledgers=tmp_path, report=False) for job in "12")
+    assert "age" in first.summary["published"]["a"]["coefficients"] and "Huntington" not in str(first.summary)
+    assert not second.summary["published"] and "max_disclosure" in second.parties["a"]["notes"][-1]
+    exposed = trial.run(config | {"linear": {"accept_label_exposure": True}}, out=tmp_path / "3", report=False)
+    assert not exposed.summary["published"]

@@ -2,6 +2,7 @@ import subprocess
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy.stats import ks_2samp
 from sklearn import metrics
@@ -10,8 +11,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from colonnade import ConfigError, load_run
+from colonnade import ConfigError, PolicyError, load_run
+from colonnade_common.config.job import JobSettings
 from colonnade_common.models import SPECS
+from colonnade_server.labels.splits import fold_rows
+from colonnade_server.labels.targets import Targets
 from study import tables
 from study.tables import assert_opens_only, dealt, ids, opened
 from support import COLONNADE, QUICK, federation, synthetic_tables
@@ -193,3 +197,33 @@ def test_try_chooses_by_validation_rows_and_scores_the_test_rows_once(tmp_path):
     for wrong, words in {"linear.l2=1,-1": "l2", "job.seed=1,2": "other rows", "linear.l2": "KEY=A,B,C"}.items():
         refused = subprocess.run([*command, wrong], capture_output=True, text=True, check=False)
         assert (refused.returncode, refused.stdout) == (2, "") and words in refused.stderr
+
+
+def test_weights_get_round_neither_min_rows_nor_the_rule_for_own_statistics(trial, tmp_path):
+    table = rare(600)
+    table["w"] = (table.groupby("y").cumcount() < 4).astype(float)
+    config = dealt(table, own=["w"], job={"weight": "w", "test_fraction": 0})
+    with pytest.raises(PolicyError, match="make them worth 8: its policy's min_rows is 50"):
+        trial.run(config, out=tmp_path / "refused")
+    for client in config["clients"].values():
+        client["policy"] = {"min_rows": 5}
+    run = trial.run(config, out=tmp_path / "run", report=False)
+    assert [own["linear"]["coefficients"] for own in run.parties.values()] == [None] * 3
+
+
+def test_repeated_folds_count_towards_max_predict_rows(trial, tmp_path):
+    config = dealt(rare(600), job={"folds": 2, "repeats": 2})
+    config["clients"]["a"]["policy"] = {"max_predict_rows": 100}
+    with pytest.raises(PolicyError, match="refuses to score 600 rows"):
+        trial.run(config, out=tmp_path)
+
+
+@pytest.mark.parametrize(("folds", "repeats", "stratified"), [(5, 1, True), (20, 10, False)])
+def test_many_folds_are_drawn_without_the_labels(folds, repeats, stratified):
+    names, job = pl.Series([str(row) for row in range(200)]), JobSettings(folds=folds, repeats=repeats)
+
+    def drawn(seed):
+        targets = Targets("binary", ["0", "1"], np.random.default_rng(seed).permutation(200)[:, None] % 2.0)
+        return [part.test for part in fold_rows(job, names, pl.DataFrame(), targets, among=np.ones(200, bool), seed=0)]
+
+    assert np.array_equal(drawn(0), drawn(1)) != stratified

@@ -39,7 +39,7 @@ def test_table_one_equals_pandas_on_the_pooled_table(trial, shared_data, tmp_pat
     run = trial.describe(publishing(dealt(table), "a", "b"), out=tmp_path)
     found = cells(tmp_path / "server")
     assert set(found.index.get_level_values(0)) == set(table) - {"y", "time"}
-    assert found.notna().to_numpy().mean() > 0.6
+    assert found.notna().to_numpy().mean() > 0.5
     for key, values in found.iterrows():
         shown, expected = values.notna().to_numpy(), np.array(by_pandas(table, *key))
         error = 5e-4 * table[key[0]].std() if key[2] in ("mean", "deviation") else 0
@@ -79,7 +79,7 @@ def test_max_disclosure_bounds_what_a_site_publishes_over_jobs(trial, tmp_path):
     config = publishing(dealt(wards()), "a", max_disclosure=0.05)
     for job in range(2):
         trial.describe(config, out=tmp_path / str(job), ledgers=tmp_path / "ledgers")
-    with pytest.raises(PolicyError, match="would be 6.7% of its rows"):
+    with pytest.raises(PolicyError, match=r"would be 6\.7% of its rows"):
         trial.describe(config, out=tmp_path / "third", ledgers=tmp_path / "ledgers")
 
 
@@ -89,3 +89,32 @@ def test_the_command_writes_a_page_and_a_sheet_in_which_text_stays_text(tmp_path
     subprocess.run([*COLONNADE, "describe", federation(parts, tmp_path), "--out", tmp_path / "out"], check=True)
     assert "&lt;script&gt;" in (tmp_path / "out" / "server" / "table1.html").read_text()
     assert "'=1+1" in (tmp_path / "out" / "server" / "table1.csv").read_text()
+
+
+def test_no_figure_by_class_is_about_one_person(trial, tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.random((1000, 15)), columns=[f"x{n}" for n in range(15)])
+    table["y"] = random.integers(2, size=1000)
+    # Client `a` holds columns 1, 4, 7, 10 and 13.
+    table["x1"] = table["x4"] = random.integers(2, size=1000)
+    table.loc[0, ["x4", "x7", "x10"]] = 1 - table["x1"][0], 50_000, np.nan
+    table["x13"] = ["Huntington", *["flu"] * 500, *["cold"] * 300, *["gout"] * 199]
+    run = trial.describe(publishing(dealt(table), "a"), out=tmp_path)
+    shown = cells(tmp_path / "a")["class_0"].notna().groupby("column").any()
+    assert not (shown["x1"] and shown["x4"]) and not shown["x7"] and not shown["x10"] and shown["x13"]
+    assert cells(tmp_path / "a")["overall"]["x10", "", "mean"] == pytest.approx(table["x10"].mean(), abs=1e-4)
+    assert "Huntington" not in str(run.summary) and "Huntington" in str(run.parties["a"])
+    assert "(suppressed)" in run.report.read_text()
+
+
+def test_a_deviation_that_rounding_would_spoil_is_left_out(trial, tmp_path):
+    table = wards().assign(age=lambda rows: np.where(rows["y"] & (rows.index % 5 == 0), 50_000 + rows.index, rows["age"] / 50))
+    trial.describe(dealt(table), out=tmp_path)
+    deviations = cells(tmp_path / "server").loc["age", "", "deviation"]
+    assert np.isnan(deviations["class_0"])
+    assert deviations["class_1"] == pytest.approx(table["age"][table["y"] == 1].std(), rel=1e-3)
+
+
+def test_a_site_that_requires_noise_refuses(trial, tmp_path):
+    with pytest.raises(PolicyError, match="requires noise"):
+        trial.describe(publishing(dealt(wards()), "a", max_bin_epsilon=1), out=tmp_path)

@@ -26,13 +26,14 @@ def split(
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the party files and federation.toml.")],
     label: Annotated[list[str] | None, _columns("--label", "The column to predict; repeat it for multilabel.")] = None,
+    time: Annotated[str | None, _columns("--time", "For survival: the time to the event that --label marks.")] = None,
     id_columns: Annotated[list[str] | None, _columns("--id", "The ID column. Without it, IDs are made up.")] = None,
     clients: Annotated[int, typer.Option(min=1, metavar="N", help="How many clients share the columns.")] = 2,
     positive: Annotated[
         str | None, typer.Option(metavar="CLASS", help="The positive one of two classes; by default the rarer.")
     ] = None,
     task: Annotated[
-        Literal["binary", "multiclass", "multilabel", "regression"] | None,
+        Literal["binary", "multiclass", "multilabel", "regression", "survival"] | None,
         typer.Option(help="The task, where the labels suggest another."),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Seeds the shuffles and the job.")] = 0,
@@ -118,6 +119,7 @@ def split(
         table,
         out,
         labels=label or [],
+        time=time,
         clients=clients,
         settings=settings,
         positive=positive,

@@ -46,7 +46,8 @@ def as_frame(summary: dict[str, Any]) -> pl.DataFrame:
     ]
     figures = ["overall", *(f"class_{name}" for name in summary["classes"])]
     schema = dict.fromkeys(["party", "column", "level", "statistic"], pl.String) | dict.fromkeys(figures, pl.Float64)
-    return pl.DataFrame(rows, schema=schema, orient="row")
+    frame = pl.DataFrame(rows, schema=schema, orient="row")
+    return frame.with_columns(pl.col(pl.Float64).cast(pl.String).str.strip_suffix(".0"))
 
 
 def _sizes(summary: dict[str, Any]) -> list[int | None]:
@@ -65,8 +66,10 @@ def _rows(lines: list[Line], sizes: list[int | None]) -> Iterator[Row]:
 
 
 def _mean(mean: float | None, deviation: float | None) -> str:
-    if mean is None or deviation is None:
+    if mean is None:
         return wording.ABSENT
+    if deviation is None:
+        return f"{wording.figure(mean)} ({wording.ABSENT})"
     places = min(max(2 - math.floor(math.log10(max(deviation, 1e-9))), 0), 8)
     return f"{mean:z,.{places}f} ({deviation:,.{places}f})".replace("-", "−")
 

@@ -43,9 +43,13 @@ def federation_document(
         )
 
     server, *clients = parties
+    time = None if target.time is None else target.time.name
     return {
-        "job": _given(model="splitnn", protection="open" if open_job else None, task=target.task, seed=seed),
-        "server": section(server) | _given(label=_one_or_many(target.cells.columns), positive=target.positive),
+        "job": _given(
+            model="linear" if time else "splitnn", protection="open" if open_job else None, task=target.task, seed=seed
+        ),
+        "server": section(server)
+        | _given(label=_one_or_many(target.cells.columns), time=time, positive=target.positive),
         "clients": {client.name: section(client) for client in clients},
     }
 

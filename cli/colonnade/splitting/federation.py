@@ -14,7 +14,7 @@ from colonnade.splitting.cells import plain_cells
 from colonnade.splitting.dealing import Method, Party, deal_columns, row_groups
 from colonnade.splitting.document import federation_document
 from colonnade.splitting.identifiers import shuffled_ids, unused_id_name
-from colonnade.splitting.labels import describe_target
+from colonnade.splitting.labels import describe_survival, describe_target
 from colonnade_common.config.job import Task
 from colonnade_common.config.table import TableSettings
 from colonnade_common.data.tables import read_whole, write_csv
@@ -39,6 +39,7 @@ def split_table(
     out: Path,
     *,
     labels: Sequence[str] = (),
+    time: str | None = None,
     clients: int = 2,
     settings: TableSettings | None = None,
     positive: str | None = None,
@@ -59,6 +60,8 @@ def split_table(
     matlab = path.suffix.lower() == ".mat"
     if not labels and not matlab:
         raise ConfigError("Name the column to predict with --label.")
+    if task and (task == "survival") != (time is not None):
+        raise ConfigError("--task survival needs --time, and no other task takes it.")
     _refuse_existing([out / "federation.toml", out / "server.csv"])
     source = open_source(path, settings.format, None)
     header = Header(source)
@@ -73,15 +76,22 @@ def split_table(
     labels, keys = named(labels or ["Y"], "--label"), named(settings.id_names, "--id")
     quasi_identifiers, sensitive = named(quasi_identifiers, "--quasi-identifiers"), named(sensitive, "--sensitive")
     dividers = named([] if rows_by is None else [rows_by], "--rows-by")
+    times = named([] if time is None else [time], "--time")
+    if times and len(times) + len(labels) > 2:
+        raise ConfigError("Survival takes one column for --time, and one for --label, which marks the event.")
     dropped = named(settings.exclude, "--drop")
     types = {named([name], "--type")[0]: kind for name, kind in settings.types.items()}
-    _refuse_overlap({"--label": labels, "--id": keys, "--rows-by": dividers})
-    _refuse_overlap({"--label": labels, "--drop": dropped})
+    _refuse_overlap({"--label": labels, "--time": times, "--id": keys, "--rows-by": dividers})
+    _refuse_overlap({"--label": labels, "--time": times, "--drop": dropped})
     _refuse_overlap({"--quasi-identifiers": quasi_identifiers, "--sensitive": sensitive})
 
     settings = settings.model_copy(update={"id": keys or None, "exclude": dropped, "types": types})
-    table = read_whole(source, settings, text=dividers, labels=labels)
-    target = describe_target(table, LabelSettings(task, settings.format, None), positive=positive, class_codes=matlab)
+    table = read_whole(source, settings, text=dividers, labels=[*labels, *times])
+    reading = LabelSettings(task, settings.format, None)
+    if times:
+        target = describe_survival(table, reading, event=labels[0], time=times[0], positive=positive)
+    else:
+        target = describe_target(table, reading, positive=positive, class_codes=matlab)
     notes, features = [*table.notes, *target.notes], table.features.get_columns()
 
     # Mixing in the file makes the order repeatable, yet unknown to anyone who has the seed and one party's file.
@@ -97,9 +107,10 @@ def split_table(
         relay = f"shard{number}" if dividers else None
         parties += [Party(f"client{number}{tag}", shard, generator.permutation(rows), relay) for tag, rows in groups]
 
-    cells = plain_cells(table) | target.cells.to_dict() | table.id_columns.to_dict()
+    outcome = target.cells.to_dict() | ({} if target.time is None else {target.time.name: target.time})
+    cells = plain_cells(table) | outcome | table.id_columns.to_dict()
     if not keys:
-        keys = [unused_id_name([*labels, *(column.name for column in features)])]
+        keys = [unused_id_name([*outcome, *(column.name for column in features)])]
         cells[keys[0]] = shuffled_ids(len(table), generator)
     config = federation_document(
         parties, table.features, settings.model_copy(update={"id": keys}), target, seed=seed, open_job=open_job
@@ -108,7 +119,7 @@ def split_table(
     _refuse_existing([out / f"{party.name}.csv" for party in parties])
     try:
         for party in parties:
-            names = [*keys, *(labels if party is parties[0] else []), *party.columns]
+            names = [*keys, *(outcome if party is parties[0] else []), *party.columns]
             write_csv(pl.DataFrame({name: cells[name] for name in names})[party.rows], out / f"{party.name}.csv")
         write_atomically(out / "federation.toml", tomli_w.dumps(config).encode())
     except OSError as error:

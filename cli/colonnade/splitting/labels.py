@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from colonnade_common.data.tables import Table
-from colonnade_common.data.tables.cells import quote, quote_some
+from colonnade_common.data.tables.cells import count, quote, quote_some
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_server.labels.classes import LabelSettings
+from colonnade_server.labels.table import amounts
 from colonnade_server.labels.targets import Labels, positive_index
 
 
@@ -19,6 +20,7 @@ class Target:
     task: str
     positive: str | None  # None where it is self-evident
     notes: list[str]
+    time: pl.Series | None = None
 
 
 def describe_target(table: Table, settings: LabelSettings, *, positive: str | None, class_codes: bool) -> Target:
@@ -35,8 +37,30 @@ def describe_target(table: Table, settings: LabelSettings, *, positive: str | No
         positive = _positive(cells.to_series(), labels.task, positive, notes)
     notes.append(labels.targets(labels.rows, positive=positive).describe())
     if labels.task == "regression":
-        cells = numbers.cast(pl.String).str.strip_suffix(".0").to_frame()
+        cells = _plain(numbers).to_frame()
     return Target(cells, labels.task, positive, notes)
+
+
+def describe_survival(table: Table, settings: LabelSettings, *, event: str, time: str, positive: str | None) -> Target:
+    """The rarer class is no guide to which one is the event, so it must be evident or given."""
+    events = replace(table, label_numbers=pl.DataFrame([table.label_numbers[event]]))
+    labels = Labels.of(events, replace(settings, task="binary"))
+    guessed: list[str] = []
+    if (classes := labels.text.to_series().drop_nulls().n_unique()) != 2:
+        raise DataError(
+            f"The label {quote(event)} has {count(classes, 'value')}. Survival needs two: event and censored."
+        )
+    positive = _positive(labels.text.to_series(), "binary", positive, guessed)
+    if guessed:
+        raise ConfigError(f"Say which value of {quote(event)} is the event, with --positive.")
+    times = amounts(table, "time", time, table.text[time].is_not_null().to_numpy())
+    targets = replace(labels.targets(labels.rows, positive=positive), task="survival")
+    notes = [*labels.notes, targets.describe()]
+    return Target(labels.text, "survival", positive, notes, _plain(pl.Series(time, times, nan_to_null=True)))
+
+
+def _plain(numbers: pl.Series) -> pl.Series:
+    return numbers.cast(pl.String).str.strip_suffix(".0")
 
 
 def _positive(column: pl.Series, task: str, given: str | None, notes: list[str]) -> str | None:

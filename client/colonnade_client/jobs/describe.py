@@ -11,8 +11,7 @@ from colonnade_client.stages import programs
 from colonnade_common.config.published import Published
 from colonnade_common.config.request import Request
 from colonnade_common.data.partition import Partition
-from colonnade_common.data.table_one import TableOne
-from colonnade_common.errors import PolicyError
+from colonnade_common.data.table_one import TableOne, without_rare_names
 from colonnade_common.models.plan import MAX_OUTPUTS
 from colonnade_common.models.program import Holding
 from colonnade_common.storage import folders
@@ -21,9 +20,7 @@ from colonnade_common.wire.job_pb2 import Classes, Width
 
 async def describe(attempt: Attempt, request: Request) -> None:
     site, link, name = attempt.settings, attempt.link, attempt.site.name
-    policy.check_expiry(site.policy)
-    if not site.policy.models:
-        raise PolicyError("refuses the job: its policy's models are none.")
+    policy.agree_to_describe(site)
     table = await attempt.read_data()
     folders.claim(attempt.folder)
     await attempt.accept(request)
@@ -57,4 +54,6 @@ async def describe(attempt: Attempt, request: Request) -> None:
         "readings": table.describe_columns(),
         "notes": [*table.notes, *unmatched],
     }
-    await attempt.finish(request, summary, last_word=attempt.publish(Published(table=lines), share=share))
+    await attempt.finish(
+        request, summary, last_word=attempt.publish(Published(table=without_rare_names(lines)), share=share)
+    )

@@ -1,9 +1,12 @@
 """A training job: align, prepare, select, train, evaluate, save."""
 
+import logging
 import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from colonnade_client.attempt import Attempt
 from colonnade_client.checkpoints import Checkpoints
@@ -21,7 +24,9 @@ from colonnade_common.errors import DataError
 from colonnade_common.storage import folders
 from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.storage.models import ModelPart, save_part
-from colonnade_common.wire.job_pb2 import Resume
+from colonnade_common.wire.job_pb2 import Resume, Saved
+
+log = logging.getLogger(__name__)
 
 
 async def train(attempt: Attempt, request: Request) -> None:
@@ -38,6 +43,9 @@ async def train(attempt: Attempt, request: Request) -> None:
     if not len(shared):
         raise await attempt.explain_no_rows(table)
 
+    if request.repeats > 1:
+        # The counts of several folds that hold one row narrow down its score.
+        policy.check_scored_rows(site.policy, len(shared))
     for _ in range(request.rehearsals):
         await _fit(await _prepare(attempt, request, table, shared, Checkpoints(None, link, {})), table)
     training = await _prepare(attempt, request, table, shared, checkpoints)
@@ -55,9 +63,32 @@ async def train(attempt: Attempt, request: Request) -> None:
 
     await attempt.enter("save")
     _save(training, trained, profile)
-    own = {key: value for key, value in results.get(request.model, {}).items() if key in Published.model_fields}
-    await attempt.finish(request, summary | results, last_word=attempt.publish(Published.model_validate(own)))
+    last_word = _published(training, results.get(request.model, {}), summary["notes"])
+    await attempt.finish(request, summary | results, last_word=last_word)
     store.clear()
+
+
+def _published(training: Training, results: dict[str, Any], notes: list[str]) -> Saved:
+    """A hidden figure's name stays here too, since it may be a category that one person has."""
+    attempt, rules = training.attempt, training.attempt.settings.policy
+    own = {
+        key: {name: figure for name, figure in figures.items() if figure}
+        for key, figures in results.items()
+        if key in Published.model_fields and figures
+    }
+    if not (rules.publish and own):
+        return Saved()
+    outputs = max((np.size(figure) for figure in own.get("coefficients", {}).values()), default=1)
+    share = outputs / len(training.fold.ids.train)
+    if training.request.exposes_labels:
+        reason = "with accept_label_exposure, they could be a few people's cells"
+    elif policy.disclosed(attempt.site.ledger) + share > rules.max_disclosure:
+        reason = f"they would pass this site's max_disclosure of {rules.max_disclosure:.1%}"
+    else:
+        return attempt.publish(Published.model_validate(own), share=share)
+    notes.append(f"The results were not published: {reason}.")
+    log.warning("%s", notes[-1])
+    return Saved()
 
 
 async def _prepare(

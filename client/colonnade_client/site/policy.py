@@ -46,6 +46,22 @@ def check_use(policy: Policy, training: Request, *, consented: bool = False) -> 
     check_defences(policy, training, consented=consented)
 
 
+def agree_to_describe(site: ClientSettings) -> None:
+    check_expiry(site.policy)
+    if not site.policy.models:
+        raise PolicyError("refuses the job: its policy's models are none.")
+    noise = (
+        site.policy.max_code_epsilon,
+        site.policy.max_bin_epsilon,
+        site.privacy.code_epsilon,
+        site.privacy.bin_epsilon,
+    )
+    if any(noise):
+        raise PolicyError(
+            "refuses Table 1: its site requires noise on its columns, and the table would use them without."
+        )
+
+
 def check_expiry(policy: Policy) -> None:
     if policy.expires and datetime.datetime.now(datetime.UTC).date() > policy.expires:
         raise PolicyError(f"refuses the job: its policy expired on {policy.expires}. Its site must renew `expires`.")
@@ -78,6 +94,14 @@ def check_training_rows(policy: Policy, rows: int) -> None:
         raise PolicyError(f"refuses to train on {rows:,} rows: its policy's min_rows is {policy.min_rows:,}.")
 
 
+def check_effective_rows(policy: Policy, rows: int) -> None:
+    if rows < policy.min_rows:
+        raise PolicyError(
+            f"refuses to train on rows whose weights make them worth {rows:,}: "
+            f"its policy's min_rows is {policy.min_rows:,}."
+        )
+
+
 def check_scored_rows(policy: Policy, rows: int) -> None:
     if policy.max_predict_rows is not None and rows > policy.max_predict_rows:
         raise PolicyError(
@@ -85,9 +109,13 @@ def check_scored_rows(policy: Policy, rows: int) -> None:
         )
 
 
+def disclosed(ledger: Ledger) -> float:
+    return float(sum(entry["share"] for entry in ledger.entries("published")))
+
+
 def check_disclosure(policy: Policy, ledger: Ledger, share: float) -> None:
     """`share` is the figures that a job would publish about one column, over the rows."""
-    spent = sum(entry["share"] for entry in ledger.entries("published"))
+    spent = disclosed(ledger)
     if policy.publish and spent + share > policy.max_disclosure:
         raise PolicyError(
             f"refuses to publish Table 1: with it, the figures about one column would be {spent + share:.1%} of its "

@@ -16,7 +16,7 @@ from colonnade_client.training import Trained, Training
 from colonnade_common.arrays import Array
 from colonnade_common.config.encoders import MlpSettings
 from colonnade_common.config.request import Request
-from colonnade_common.data.contrasts import contrasts_of
+from colonnade_common.data.natural_units import contrasts_of
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.signals import Rows
 from colonnade_common.models.plan import Forecast, Plan
@@ -48,6 +48,8 @@ async def train(training: Training) -> Trained:
         or (training.relay.members if training.relay else [name]) not in plan.groups
     ):
         raise attempt.link.violation("a plan that differs from its offer")
+    if plan.effective_rows is not None:
+        policy.check_effective_rows(attempt.settings.policy, plan.effective_rows)
     if not plan.withhold_scores:
         policy.check_scored_rows(attempt.settings.policy, scored := len(training.fold.ids.test))
         attempt.entry.scored_rows = scored

@@ -1,7 +1,7 @@
 """Statistics of each party's columns in each class, with small cells suppressed before anything is opened.
 
-Every statistic is a ratio of two sums over a class's rows, so that no count of missing cells comes with a mean. Its
-owner says which counts *guard* it: if any of those is small in any class, the statistic is opened as 0.
+Every statistic is a sum over a class's rows, or a ratio of two. Its owner
+says which counts *guard* it: if any of those is small in any class, the statistic is opened as 0.
 """
 
 import math
@@ -34,7 +34,7 @@ class Statistics:
 
     terms: Floats  # rows × terms
     numerators: Indices  # among the terms, one for each statistic
-    denominators: Indices
+    denominators: Indices  # term 0 is 1 in every row, and over it the sum itself is opened
     guards: Mask  # statistics × terms
     rare_rows: int
 
@@ -106,7 +106,9 @@ async def _by_class(context: Context, party: str, classes: Shared) -> ByClass | 
         min(bits, 20),
     )
     ratios = await rounded(await multiply(share, await scaled.reciprocal(22)), min(bits, 20))
+    summed = engine.input_bits(party, lambda: own.denominators[:, None] == 0, (plan.columns[party], 1))
+    figures = (ratios + await where(summed, above - ratios)).within(max(above.bound, ratios.bound))
     values, marks = await engine.together(
-        engine.open(await where(shown, ratios), to=party, what=TABLE_ONE), engine.open(shown, to=party, what=TABLE_ONE)
+        engine.open(await where(shown, figures), to=party, what=TABLE_ONE), engine.open(shown, to=party, what=TABLE_ONE)
     )
     return None if values is None or marks is None else ByClass(values, marks[:, 0] > 0)

@@ -55,6 +55,7 @@ class Plan(Settings):
     patience: int | None = Field(None, ge=1)
     label_epsilon: float | None = Field(None, ge=0.01, le=20)
     weight_bound: Literal[1, 2, 4, 8, 16, 32, 64, 128, 256] | None = None  # if rows have weights, whose mean is 1
+    effective_rows: int | None = Field(None, ge=0)  # what the training rows are worth under `job.weight`, roughly
     shown: list[str] = Field([])  # the parties that see their own statistics
     withhold_scores: bool = False  # of the test rows, whose metrics then come from counts
     reasons: int = Field(0, ge=0, le=MAX_REASONS)  # for each scored row

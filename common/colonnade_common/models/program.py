@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from colonnade_common.arrays import Array, Floats, Mask
 from colonnade_common.config.network import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.data.contrast import Contrast
 from colonnade_common.data.partition import Partition
 from colonnade_common.models.plan import Forecast, Plan
 from colonnade_common.models.spec import STOP
@@ -16,9 +17,6 @@ from colonnade_common.shares.columns import Layout
 from colonnade_common.shares.engine import Engine
 from colonnade_common.shares.values import Bits, Shared
 from colonnade_common.storage.state import State
-
-if TYPE_CHECKING:
-    from colonnade_common.data.contrasts import Contrast
 
 Shares = Mapping[str, Any]  # `Shared` or `Bits`, by name
 Curve = list[dict[str, float]]
@@ -50,7 +48,7 @@ class Holding:
     input_map: Any = None
     names: Sequence[str] = ()
     variants: Variants | None = None
-    contrasts: "Sequence[Contrast]" = ()
+    contrasts: Sequence[Contrast] = ()
 
     @classmethod
     def to_score(cls, inputs: Array, input_map: object) -> "Holding":

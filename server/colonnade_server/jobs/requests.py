@@ -92,6 +92,8 @@ def training_request(config: Federation, name: str) -> Request:
             "optional": client.optional,
             "rehearsals": (config.job.folds or 0) * config.job.repeats
             + config.job.contributions * (len(config.groups()) - 1),
+            "repeats": config.job.repeats if config.job.folds else 1,
+            "exposes_labels": config.exposes_labels,
             "unset": [key for key in PINNABLE if key not in client.model_fields_set],
             **client.model_dump(include=set(PINNABLE)),
         }

@@ -21,13 +21,15 @@ def most_columns(task: Task, labels: Floats, varies: Mask | None = None) -> tupl
     If `labels` are only some of the rows, `varies` marks the outputs that vary among them all.
     """
     most = len(labels) // ROWS_PER_COLUMN
+    if not len(labels):
+        return 0, "since an optional client holds no training row with a weight"
     if task == "regression":
         squares = np.sort(np.square(labels - labels.mean()), axis=None)
         if most and squares[1 - RARE_ROWS :].sum() > _DOMINANT_SHARE * squares.sum():
             return 0, f"since fewer than {RARE_ROWS} training rows make up nearly all of the label's variance"
     else:
         if varies is not None and (varies & (np.ptp(labels, axis=0) == 0)).any():
-            return 0, "since an optional client holds no training row of some class"
+            return 0, "since some class has no training row with a weight, or none at an optional client"
         sizes = np.concatenate([(labels > 0.5).sum(axis=0), (labels <= 0.5).sum(axis=0)])
         if (rarest := int(sizes[sizes > 0].min())) <= most:
             return rarest - 1, f"fewer than the {rarest:,} training rows of the rarest class"

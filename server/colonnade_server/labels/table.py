@@ -73,7 +73,7 @@ class LabelledTable:
         labelled[self._labels.rows] = True
         if server.time:
             labelled &= self.table.text[server.time].is_not_null().to_numpy()
-        self._measured = {key: _amounts(self.table, key, name, labelled) for key, name in measured.items()}
+        self._measured = {key: amounts(self.table, key, name, labelled) for key, name in measured.items()}
         self.unlabelled = int((~labelled).sum())
         self.notes = [*self.table.notes, *self._labels.notes]
         if self.unlabelled:
@@ -121,7 +121,7 @@ class LabelledTable:
         return Sample(targets.task, targets.classes, parts, divided, divided.map(self.ids.gather), labels)
 
 
-def _amounts(table: Table, key: str, name: str, needed: Mask) -> Floats:
+def amounts(table: Table, key: str, name: str, needed: Mask) -> Floats:
     values: Floats = table.label_numbers[name].to_numpy()
     if (faulty := needed & ~(values >= 0)).any():
         cell = table.text[name][int(faulty.argmax())]

@@ -13,7 +13,7 @@ from colonnade_common.arrays import Floats
 from colonnade_common.config.encoders import MlpSettings
 from colonnade_common.config.network import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
-from colonnade_common.data.contrasts import contrasts_of
+from colonnade_common.data.natural_units import contrasts_of
 from colonnade_common.errors import ConfigError, PeerError
 from colonnade_common.interruption import in_thread
 from colonnade_common.link.link import gather
@@ -31,7 +31,7 @@ from colonnade_server import relay
 from colonnade_server.histogram import Histogram
 from colonnade_server.labels.exposure import is_server_too_wide, too_wide
 from colonnade_server.labels.targets import outputs_of
-from colonnade_server.labels.weights import calibrating_shift, row_weights
+from colonnade_server.labels.weights import calibrating_shift, effective_rows, heaviest, row_weights
 from colonnade_server.losses import probabilities
 from colonnade_server.metrics import HALF, Cut, Metrics, measure, measure_counts
 from colonnade_server.stages import programs
@@ -175,6 +175,8 @@ def _plan(
         "patience": config.job.patience,
         "label_epsilon": config.privacy.label_epsilon,
         "weight_bound": weight_bound,
+        # Two digits, since the clients need it only for min_rows.
+        "effective_rows": training.weights and int(float(f"{effective_rows(training.weights.train):.2g}")),
         "shown": [party for party in (SERVER, *clients) if party not in hidden],
         "withhold_scores": training.withhold_scores or training.rehearsal,
         "rehearsal": training.rehearsal,
@@ -197,17 +199,21 @@ def _hidden(training: Training, columns: Mapping[str, int]) -> tuple[list[str], 
     if not columns or config.exposes_labels or all(opening.to != "owner" for opening in config.spec.opens):
         return [], []
     hidden, notes = list[str](), []
+    counted = np.ones(len(labels), np.bool_)
+    if training.weights:
+        counted = heaviest(training.weights.train, labels * (training.fold.task != "regression"))
     # An optional client's statistics are about its own rows alone.
-    for held in labels, *(labels[training.fold.order.supplied[name].train] for name in config.optional_clients):
+    supplied = (training.fold.order.supplied[name].train for name in config.optional_clients)
+    for held in labels[counted], *(labels[rows][counted[rows]] for rows in supplied):
         wide, reason = too_wide(training.fold.task, held, columns, varies=np.ptp(labels, axis=0) > 0)
         if len(wide) > len(hidden):
             hidden = wide
             notes = [f"Not every client is shown its own statistics, which could give the labels away: {reason}."]
-    if is_server_too_wide(own, len(labels)):
+    if is_server_too_wide(own, rows := int(counted.sum())):
         hidden.append(SERVER)
         notes.append(
             f"The server is not shown its own statistics, which could give the training rows' scores away: its {own:,} "
-            f"columns are more than a tenth of the {len(labels):,} training rows."
+            f"columns are more than a tenth of the {rows:,} training rows."
         )
     for note in notes:
         log.warning("%s", note)

@@ -2,6 +2,9 @@
 
 Row i of that matrix A weighs the people at risk at i's event. With e their hazards and D = Ae, the events expected of
 each person are e ∘ Aᵀ(δ / D), and S = A(e ∘ Z) / D holds the mean of the inputs in each risk set.
+
+Hazards span more bits than a share has. So they are kept in several units, each 2⁸ times smaller than the last, and a
+risk set is summed in the smallest unit that none of its members exceeds. Which one that is stays in shares.
 """
 
 import math
@@ -25,18 +28,24 @@ from colonnade_common.models.linear.objective import (
 )
 from colonnade_common.models.plan import Forecast, Plan
 from colonnade_common.models.program import Context
+from colonnade_common.models.spec import STOP
 from colonnade_common.shares.columns import MEMORY_BYTES, Columns, Layout
-from colonnade_common.shares.comparisons import clamp, rounded, total
+from colonnade_common.shares.comparisons import below, clamp, negative, rounded, total
 from colonnade_common.shares.functions import exp, normalise
 from colonnade_common.shares.polynomials import FINE
-from colonnade_common.shares.products import Masked, Switch, dot, masked, matmul, multiply, switch
-from colonnade_common.shares.ranking import arg_max
+from colonnade_common.shares.products import Masked, Switch, both, dot, masked, matmul, multiply, number, switch
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Shared, concatenate
 
 MAX_ROWS = 8_000  # the matrix has rows² words, and the bits below leave room for sums over this many
 _INPUT_BITS, _SET_BITS, _BITS = 18, 14, 24
-_LEAST_MARGIN = -11  # below the highest. No hazard is then under 2⁻¹⁶ of it.
+_UNITS, _UNIT_BITS = 8, 8
+_STRIDE = _UNIT_BITS * math.log(2)
+# Of the margins, whose mean is 0. The last unit reaches twice as far down as the others.
+_HIGHEST, _LOWEST = 5.5 * _STRIDE, (4.5 - _UNITS) * _STRIDE
+_CONVERSIONS = np.tril(2.0 ** (_UNIT_BITS * (np.arange(_UNITS) - np.arange(_UNITS)[:, None])))
+_LEAST_SUM = 2.0**-16
+_LEAD = 8  # in margin, at which the next row has no weight to speak of
 
 
 def forecast(plan: Plan) -> Forecast:
@@ -47,14 +56,15 @@ def forecast(plan: Plan) -> Forecast:
         raise ConfigError(message, public=message)
     matrix = 8 * rows * rows
     disk = matrix if matrix > MEMORY_BYTES else 0
-    return Forecast(matrix - disk + 600 * rows * width, matrix + 1e4 * rows * width, disk)
+    return Forecast(matrix - disk + 600 * rows * width, matrix + 2e4 * rows * width, disk)
 
 
 @dataclass(frozen=True)
 class CoxPoint(Point):
     """`chances` are the expected events."""
 
-    hazards: Masked
+    hazards: Masked  # rows × units, and 0 in a unit that is too small
+    units: Masked  # each risk set's, one-hot
     inverse: Masked  # δ / D is this times `power`
     power: Masked
 
@@ -110,39 +120,49 @@ class Cox:
 
     async def at(self, weights: Shared, *, flat: bool = False) -> CoxPoint:
         engine, rows = self.context.engine, self.context.plan.train
-        margins = await self._margins(weights)
-        margins = await clamp(margins - (await arg_max(margins.T, wanted=False))[1], _LEAST_MARGIN, 0)
-        hazards = await masked(await exp(margins, _BITS))
-        at_risk = await normalise(await rounded(await self.risk_sets.times(hazards.value), 28), least=2.0**-16)
+        margins = await clamp(await self._margins(weights), _LOWEST, _HIGHEST) - _HIGHEST
+        fits = (await number(await below(margins, [-_STRIDE * unit for unit in range(1, _UNITS)]))).reshape(-1, rows).T
+        mantissas = await exp(margins + fits.sum(1, keepdims=True).times(_STRIDE, _BITS), _BITS)
+        factors = _last_of(fits)[:, :, None].times(_CONVERSIONS, 32).sum(1).within(1)
+        hazards = await masked(await rounded(await multiply(mantissas, factors), _BITS))
+        sums, misfits = await engine.each(self.risk_sets.times(part) for part in (hazards.value, 1 - fits))
+        set_fits = await number(await negative(misfits - 2.0**-_SET_BITS))
+        units = await masked(_last_of(set_fits))
+        chosen = await rounded((await dot(units, sums, 1)).within(sums.bound)[:, None], 28)
+        # Only the discount of hundreds of tied events could take a sum so low.
+        at_risk = await normalise(await clamp(chosen, _LEAST_SUM, chosen.bound), least=_LEAST_SUM)
+        in_unit = margins + set_fits.sum(1, keepdims=True).times(_STRIDE, _BITS)
         inverse, (logarithm,), power = await engine.together(
             at_risk.reciprocal(22), at_risk.apply([Decimal.ln], _BITS, FINE), masked(at_risk.power(-2))
         )
         inverse, losses = await engine.together(
-            self.events.times(inverse), self.events.times(logarithm + at_risk.log(_BITS) - margins)
+            self.events.times(inverse), self.events.times(logarithm + at_risk.log(_BITS) - in_unit)
         )
         factor = await masked(inverse)
         # δ / D spans too many bits for one product, so it goes in two parts.
-        whole = await multiply(factor, power)
+        whole = await multiply(await multiply(factor, power), units)
         high = await rounded(whole, 8)
         parts = await engine.each(
             self.risk_sets.premultiplied(part.T) for part in (high, (whole - high).within(2.0**-8))
         )
         cumulative = parts[0] + await rounded(parts[1], _BITS)
         # Each event is shared out among its risk set, so all of these add up to the events.
-        expected = await rounded((await multiply(hazards, cumulative.T)).within(1.01 * rows + 1), 22)
+        expected = await rounded((await dot(hazards, cumulative.T, 1)).within(1.01 * rows + 1)[:, None], 22)
         slope = await matmul(self.inputs.T, expected - self.events.number())
         slope = await rounded(
             self._over_rows(slope.within(2.1 * (rows + 1) * self.inputs.value.bound)), GRADIENT_BITS + 8
         )
         loss = await total(losses)
         value, gradient = await penalised(self._over_rows(loss), slope, await multiply(self.penalty, weights), weights)
-        return CoxPoint(weights, value, gradient, expected, loss, None, hazards, factor, power)
+        return CoxPoint(weights, value, gradient, expected, loss, None, hazards, units, factor, power)
 
     async def hessian(self, point: Point) -> Shared:
         assert isinstance(point, CoxPoint)
         engine, plan, inputs = self.context.engine, self.context.plan, self.inputs
         reach, most = 1.01 * inputs.value.bound, 1.1 * (plan.train + 1) * inputs.value.bound**2
-        sums = await self.risk_sets.times(await rounded(await multiply(point.hazards, inputs), 26))
+        sums = await self._weighted_sums(point, 0)
+        for unit in range(1, _UNITS):
+            sums = (sums + await self._weighted_sums(point, unit)).within(sums.bound)  # a set has one unit
         # These are weighted means of the inputs, times a mantissa below 4. A hazard's rounding is a thousandth of it.
         means = await rounded((await multiply(await rounded(sums, 30), point.power)).within(4.1 * reach), _BITS)
         centres = await masked(await rounded((await multiply(means, point.inverse)).within(1.03 * reach), 16))
@@ -155,9 +175,26 @@ class Cox:
         shrink = (await normalise(await clamp(trace, 1, trace.bound + 1), least=1)).power(-2)
         return (await multiply(hessian, shrink)).within(1.02 * limit) + self.penalty.value * np.eye(width)
 
+    async def _weighted_sums(self, point: CoxPoint, unit: int) -> Shared:
+        weighted = await rounded(await multiply(point.hazards[:, [unit]], self.inputs), 26)
+        return await multiply(point.units[:, [unit]], await self.risk_sets.times(weighted))
+
+    async def is_in_range(self, weights: Shared) -> bool:
+        """A row beyond the units leads any risk set or counts for nothing, unless another is out there with it."""
+        engine, limits = self.context.engine, [_LOWEST, _HIGHEST - _LEAD, _HIGHEST]
+        under = (await number(await below(await self._margins(weights), limits))).reshape(3, -1, 1)
+        counts = concatenate([(await self.events.times(under[0])).sum(), (1 - under[1]).sum(), (1 - under[2]).sum()])
+        many = ~await negative(counts - [2, 2, 1])
+        return bool((await engine.publish(await both(~many[0], ~await both(many[1], many[2])), what=STOP))[0])
+
     async def mean_square_move(self, step: Shared) -> Shared:
         factor = await masked(await rounded(await clamp(await self._margins(step), -8, 8), 12))
         return self._over_rows(await dot(factor, factor, 0))
+
+
+def _last_of(fits: Shared) -> Shared:
+    """Mark the last unit that fits. The first always does, and for the others `fits` has ones and then zeros."""
+    return concatenate([1 - fits[:, :1], fits[:, :-1] - fits[:, 1:], fits[:, -1:]], 1).within(1)
 
 
 @dataclass(frozen=True)

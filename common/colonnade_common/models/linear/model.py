@@ -104,7 +104,8 @@ def _warn(solution: newton.Solution, model: str) -> None:
         )
     elif not solution.converged:
         log.warning(
-            "The %s stopped short of its optimum after %d iterations. Raise max_iterations or l2 under [linear].",
+            "The %s stopped short of its optimum after %d iterations. Raise max_iterations or l2 under [linear], "
+            'or tame extreme values with prepare = [{ step = "quantile" }].',
             model,
             solution.iterations,
         )

@@ -48,7 +48,8 @@ async def solve(context: Context, settings: LinearSettings) -> Solution:
         if converged or separated:
             await record_losses(context, point.train_loss, point.validation_loss)
             weights, inverted = await _bounded(point.weights - step), newton.kept.get("inverse")
-            return Solution(weights, iteration, not separated, separated, inverted, point.train_loss, objective.ridge)
+            converged = not separated and (not isinstance(objective, Cox) or await objective.is_in_range(weights))
+            return Solution(weights, iteration, converged, separated, inverted, point.train_loss, objective.ridge)
         if stale and plan.task != "regression":  # least squares has the same Hessian everywhere
             step = await newton.step(point, stale=False)
         for halvings in range(_HALVINGS):

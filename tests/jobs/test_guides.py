@@ -1,0 +1,61 @@
+"""The guides, followed from end to end."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from colonnade import load_run
+from deployment.sites import Sites
+
+pytestmark = pytest.mark.slow
+
+GUIDES = Path(__file__).parents[2] / "docs" / "guides"
+
+
+def follow(guide, data, sites, monkeypatch):
+    """Write each config, run each command, and return what the last one printed. Ports become free ones."""
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    (sites.folder / data.name).symlink_to(data)
+    text = (GUIDES / guide).read_text(encoding="utf-8")
+    for address in set(re.findall(r"127\.0\.0\.1:\d{4}\b", text)):
+        text = re.sub(re.escape(address) + r"\b", sites.reserve_address(), text)
+    for language, block in re.findall(r"^```(sh|toml)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        if language == "toml":
+            (sites.folder / block.splitlines()[0].removeprefix("# ")).write_text(block)
+            continue
+        for command in re.split(r"\n(?=\S)", block.strip()):
+            if not command.endswith("&"):
+                printed = subprocess.run(["sh", "-c", command], cwd=sites.folder, check=True, stdout=subprocess.PIPE)
+                continue
+            process = sites.spawn(["sh", "-c", f"exec {command.removesuffix('&')}"], "background")
+            if " serve " in command:
+                process.await_line("Scoring at")
+    return printed.stdout
+
+
+def test_the_clinical_study(shared_data, tmp_path, monkeypatch):
+    with Sites(tmp_path) as sites:
+        follow("clinical-study.md", shared_data / "survival" / "gbsg2.csv", sites, monkeypatch)
+    run = load_run(tmp_path / "runs" / "cox")
+    assert round(run.summary["linear"]["effects"]["horTh=yes"]["ratio"], 2) == 0.71
+    assert run.summary["cross_validation"]["mean"]["c_index"] > 0.65
+    assert "menostat=Post" in run.report.read_text() and "pnodes" in run.report.read_text()
+    assert "lab,pnodes" in (tmp_path / "runs" / "cohort" / "server" / "table1.csv").read_text()
+    assert (tmp_path / "runs" / "cox" / "lab" / "report.html").is_file()
+
+
+def test_the_credit_model(shared_data, tmp_path, monkeypatch):
+    with Sites(tmp_path) as sites:
+        answer = follow("credit-model.md", shared_data / "other" / "cs-training.csv.gz", sites, monkeypatch)
+    summary = load_run(tmp_path / "runs" / "credit").summary
+    assert summary["test"]["auc"] > 0.8 and summary["validation"]["sensitivity"] >= 0.7
+    assert "bureau" in summary["contributions"]
+    assert "The rows of bureau stay there" in (tmp_path / "runs" / "cohort" / "table1.html").read_text()
+    [row] = json.loads(answer)["rows"]
+    assert (row["status"], row["prediction"]) == ("ok", "1") and row["reason_2"]
