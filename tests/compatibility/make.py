@@ -41,6 +41,19 @@ KINDS: dict[str, dict[str, Any]] = {
     },
     "linear": {"job.model": "linear", "server.label": ["sick"], "select.keep": 5},
     "trees": {"job.model": "trees", "server.label": ["grade"], "trees.rounds": 4, "trees.depth": 3, "trees.bins": 8},
+    "ranks": {
+        "job.model": "linear",
+        "job.threshold": 0.3,
+        "server.label": ["sick"],
+        "clients.lab.prepare": [{"step": "quantile"}],
+        "clients.imaging.prepare": [{"step": "bin", "bins": 4}],
+    },
+    "survival": {
+        "job.model": "linear",
+        "server.label": ["sick"],
+        "server.time": "days",
+        "server.exclude": ["old", "grade"],
+    },
     "optional": {"job.model": "linear", "server.label": ["sick"], "clients.lab.optional": True},
     "kernels": {
         "job.model": "linear",
@@ -66,7 +79,7 @@ def write_tables(folder: Path, rows: int, seed: int) -> None:
             "sick": (risk > 0).astype(int),
             "old": (age > 0).astype(int),
             "grade": np.array(["low", "mid", "high"])[np.digitize(risk, [-1, 2])],
-            "days": (30 + 5 * risk).round(1),
+            "days": (30 + 5 * risk).round(1).clip(1),
         },
         "lab": {
             "glucose": pl.Series(glucose).scatter(range(0, rows, 7), None),

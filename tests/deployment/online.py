@@ -19,7 +19,7 @@ class Online:
                 base_url=f"{scheme}://{self.address}",
                 headers={"Authorization": f"Bearer {self.token}"},
                 timeout=PATIENCE_SECONDS,
-                transport=httpx.HTTPTransport(retries=5, verify=verify),
+                transport=httpx.HTTPTransport(verify=verify),
                 trust_env=False,
             )
         )

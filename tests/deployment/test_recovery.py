@@ -164,9 +164,9 @@ def test_a_lost_report_is_named_and_can_be_written_again(running, command, tmp_p
     assert command("report", tmp_path) == (0, f"Wrote {tmp_path / 'report.html'}.\n")
     assert f"{summary(tmp_path)['test']['auc']:.3f}" in (tmp_path / "report.html").read_text()
 
-    for folder, words in (tmp_path / "none", "finished run"), (client_folder(running, "lab", job), "not the server's"):
-        status, said = command("report", folder)
-        assert status == 2 and words in said
+    assert command("report", client_folder(running, "lab", job))[0] == 0
+    status, said = command("report", tmp_path / "none")
+    assert status == 2 and "finished run" in said
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sets another process's limits")

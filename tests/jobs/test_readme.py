@@ -20,6 +20,11 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.slow
 def test_the_commands_in_the_readme_run(tmp_path):
     making, *others = blocks(ROOT / "README.md", "sh")
@@ -38,3 +43,5 @@ def test_a_page_has_valid_configs_and_no_broken_link(page):
         validate(tomllib.loads(block), folder=ROOT, source=page.name)
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    sections = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text(encoding="utf-8"))
+    assert [(file, name) for file, name in sections if name not in anchors(page.parent / (file or page.name))] == []

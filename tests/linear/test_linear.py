@@ -209,7 +209,7 @@ def test_metrics_from_counts_are_those_of_the_scores(trial, tmp_path, task):
     run = trial.run(federation(x, y, (5, 4), train=300, validation=500), out=tmp_path, report=False)
     scores, truth = pooled(task, x, y, 300)[:500], y[300:800]
     decided = scores.argmax(axis=1) if task == "multiclass" else scores.squeeze() > 0.5
-    assert run.summary["validation"] == pytest.approx(
+    assert {key: run.summary["validation"][key] for key in ("accuracy", "f1", "auc")} == pytest.approx(
         {
             "accuracy": accuracy_score(truth.ravel(), decided.ravel()),
             "f1": f1_score(truth, decided, average="binary" if task == "binary" else "macro"),

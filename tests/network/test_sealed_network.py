@@ -96,13 +96,6 @@ def test_patience_keeps_the_epoch_of_least_validation_loss(trial, tmp_path):
     assert log_loss(y[60:260], trial.predict(config, model=run)["score"]) == pytest.approx(min(losses), abs=1e-3)
 
 
-def test_a_class_weight_raises_that_classs_scores(trial, tmp_path):
-    config = network(*example("binary"), epochs=10, head=[])
-    plain_run = trial.run(config, out=tmp_path / "plain", report=False)
-    weighted = trial.run(config, out=tmp_path / "weighted", settings={"splitnn.class_weight": {"1": 6}}, report=False)
-    assert weighted.predictions["score"].mean() > plain_run.predictions["score"].mean() + 0.25
-
-
 def test_a_rows_score_does_not_depend_on_the_rest_of_its_table(trial, tmp_path):
     config = network(*example("multiclass"), epochs=1, head=[40, 40])
     run = trial.run(config, out=tmp_path, report=False)

@@ -43,11 +43,13 @@ def runs(trial, federation, tmp_path_factory):
 def test_only_settings_that_differ_stand_beside_the_results(runs):
     text = compared(runs[0].folder, runs[1].folder / "server")
     table = rows(text)
-    assert {title: cells for title, cells in table.items() if "." in title and not title.endswith(".data")} == {
+    assert {
+        title: cells for title, cells in table.items() if "." in title and cells and not title.endswith(".data")
+    } == {
         "splitnn.epochs": ["10", "3"],
         "clients.idle.prepare": ["none", "pca components=1"],
     }
-    assert table["AUC"] == [f"{run.summary['test']['auc']:.3f}" for run in runs[:2]]
+    assert table["Test AUC"] == [f"{run.summary['test']['auc']:.3f}" for run in runs[:2]]
     sent = [float(cell[:-3]) * {"kB": 1e3, "MB": 1e6}[cell[-2:]] for cell in table["Bytes in all"]]
     assert sent == pytest.approx([run.summary["wire"]["payload_bytes"] for run in runs[:2]], rel=0.01)
     assert "different rows" not in text
@@ -94,15 +96,15 @@ def test_a_setting_that_did_nothing_is_announced_and_is_no_difference(trial, fed
         "clients.idle.encoder.kind, clients.idle.encoder.code have no effect: linear models take columns as they are.",
     ]
     table = rows(compared(plain.folder, other.folder, penalised.folder))
-    assert {title: cells for title, cells in table.items() if "." in title and not title.endswith(".data")} == {
-        "linear.l2": ["1.0", "1.0", "9.0"]
-    }
+    assert {
+        title: cells for title, cells in table.items() if "." in title and cells and not title.endswith(".data")
+    } == {"linear.l2": ["1.0", "1.0", "9.0"]}
 
 
 def test_a_run_of_the_first_release_stands_beside_a_new_one(runs):
     old = Path(__file__).parent / "first-release"
     table = rows(compared(old, runs[0].folder, width=400))
-    assert table["AUC"] == [f"{run.summary['test']['auc']:.3f}" for run in (load_run(old), runs[0])]
+    assert table["Test AUC"] == [f"{run.summary['test']['auc']:.3f}" for run in (load_run(old), runs[0])]
     assert table["job.model"] == ["linear", "splitnn"] and table["job.protection"] == ["open", "sealed"]
 
 
@@ -117,4 +119,4 @@ def test_the_examples_send_equal_bytes_through_equal_cuts(trial, tmp_path):
     command = [Path(sys.executable).with_name("colonnade"), "compare", "plain", "precomp", "ddsae"]
     table = rows(subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout)
     assert len(set(table["Bytes in training"])) == 1
-    assert [float(accuracy) > 0.6 for accuracy in table["Accuracy"]] == [True] * 3
+    assert [float(accuracy) > 0.6 for accuracy in table["Test Accuracy"]] == [True] * 3

@@ -5,7 +5,8 @@ from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
 from colonnade.report.charts import Line, line_chart
-from colonnade.report.statistics import confidence_intervals, confusion_matrix, roc_curve
+from colonnade.report.statistics import confusion_matrix, roc_curve
+from colonnade_server.intervals import confidence_intervals
 
 
 def binary_rows(generator, rows):

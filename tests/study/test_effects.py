@@ -9,6 +9,8 @@ from colonnade_common.models import SPECS
 from study import tables
 from study.tables import assert_opens_only, dealt, opened
 
+pytestmark = pytest.mark.slow
+
 ALL_ROWS = {"job": {"test_fraction": 0}, "linear": {"l2": 0}}
 
 

@@ -60,6 +60,7 @@ def held_out(run, table):
     return np.isin(ids(table), run.predictions["id"])
 
 
+@pytest.mark.slow
 def test_folds_equal_scikit_learn_on_the_pooled_table_and_open_no_score(trial, shared_data, tmp_path):
     table = tables.glioma(shared_data)
     run = trial.run(dealt(table, job={"folds": 3, "repeats": 2}), out=tmp_path)
@@ -135,6 +136,7 @@ def test_a_threshold_is_chosen_on_validation_rows_and_saved_with_the_model(trial
     assert (predicted["prediction"] == "1").to_list() == (predicted["score"] > threshold).to_list()
 
 
+@pytest.mark.slow
 def test_a_threshold_is_chosen_on_the_folds(trial, tmp_path):
     table = rare(1500)
     run = trial.run(dealt(table, job={"folds": 3, "threshold": {"sensitivity": 0.8}}), out=tmp_path, report=False)
@@ -182,6 +184,7 @@ def test_contributions_retrain_without_each_client(trial, tmp_path):
     assert "Trained without a" in run.report.read_text()
 
 
+@pytest.mark.slow
 def test_try_chooses_by_validation_rows_and_scores_the_test_rows_once(tmp_path):
     file, out = federation(synthetic_tables(), tmp_path), tmp_path / "run"
     command = [*COLONNADE, "run", file, "--out", out, "--set", "job.model=linear", "--try"]

@@ -108,7 +108,9 @@ def test_no_figure_by_class_is_about_one_person(trial, tmp_path):
 
 
 def test_a_deviation_that_rounding_would_spoil_is_left_out(trial, tmp_path):
-    table = wards().assign(age=lambda rows: np.where(rows["y"] & (rows.index % 5 == 0), 50_000 + rows.index, rows["age"] / 50))
+    table = wards().assign(
+        age=lambda rows: np.where(rows["y"] & (rows.index % 5 == 0), 50_000 + rows.index, rows["age"] / 50)
+    )
     trial.describe(dealt(table), out=tmp_path)
     deviations = cells(tmp_path / "server").loc["age", "", "deviation"]
     assert np.isnan(deviations["class_0"])

@@ -53,7 +53,7 @@ async def _margins(test: Truth, train: Truth, seed: int) -> Floats:
             "widths": {party: own[party].input_map.width for party in own},
             "seed": seed,
             "settings": settings.public(),
-            "weighted": False,
+            "weight_bound": None,
             "label_epsilon": None,
         }
     )

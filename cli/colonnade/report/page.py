@@ -92,13 +92,14 @@ def _partners(summary: dict[str, Any], headline: str) -> dict[str, Any] | None:
 def _flow(summary: dict[str, Any]) -> list[Step]:
     rows = summary["rows"]
     labelled = rows["table"] - rows["unlabelled"]
-    classes = "; ".join(f"{name}: {count:,}" for name, count in list((summary["class_counts"] or {}).items())[:6])
+    classes = "; ".join(f"{name}: {count:,}" for name, count in list((summary.get("class_counts") or {}).items())[:6])
     held_out = {"for validation": rows["validation"], "for the test": rows["test"]}
     held_out["set aside"] = rows["aligned"] - rows["train"] - sum(held_out.values())
+    lacking = f"A client lacks {labelled - rows['aligned']:,}. " * (labelled > rows["aligned"])
     return [
         Step(rows["table"], "in the server's table"),
         *[Step(labelled, "with a label", f"{rows['unlabelled']:,} have none.")] * bool(rows["unlabelled"]),
-        Step(rows["aligned"], "shared", f"A client lacks {labelled - rows['aligned']:,}. {classes}".strip()),
+        Step(rows["aligned"], "shared", (lacking + classes).strip()),
         Step(rows["train"], "for training", ", ".join(f"{n:,} {words}" for words, n in held_out.items() if n)),
     ]
 

@@ -25,8 +25,7 @@ class Policy(Settings):
     max_disclosure: float = Field(
         0.05,
         ge=0,
-        description="The figures about one column that this site publishes in Table 1, as a share of its rows, "
-        "over all jobs.",
+        description="The figures about one column that this site publishes, as a share of its rows, over all jobs.",
     )
     rare_rows: int = Field(10, ge=0, description="Table 1 shows no cell of fewer people. Five is the least.")
     max_width: int = Field(256, ge=1, description="The widest embedding that this site sends in an open job.")

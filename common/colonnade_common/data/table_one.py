@@ -19,7 +19,7 @@ from colonnade_common.models.spec import RARE_ROWS
 
 _NOBODY = 1  # a term that is small in every class
 _OTHER_LEVELS = "(suppressed)"
-_PLACES = 4  # below the first digit of a column's deviation
+_PLACES = 5  # below the first digit of a column's deviation
 _LEAST_VARIANCE = 2.0**-11  # of a class, over the column's. Below it, rounding would be over 1% of the deviation.
 
 

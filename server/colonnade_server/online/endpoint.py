@@ -88,6 +88,7 @@ class Endpoint:
             timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
         server = _Server(config)
+        listener.listen()  # so that a caller who comes at the next line is not refused
         task = asyncio.create_task(server.serve([listener]))
         log.info("Scoring at %s://%s/score.", "https" if self.certificate else "http", self.address)
         try:
