@@ -23,7 +23,7 @@ from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 # Thresholds lie evenly on logits from −16 to 16. A bin's number has two halves, each of this many bits.
 _REACH, _COARSE_BITS, _FINE_BITS = 16, 5, 6
 _COUNTED_CELLS = 1 << 12
-_QUANTITY_REACH = 1 << 10
+_QUANTITY_REACH, _SQUARES_BITS = 1 << 10, 24
 _RISK_WIDTH, _PAIRS = 46, 1 << 17
 
 
@@ -128,7 +128,8 @@ class _Tally:
         if task == "regression":
             labels = engine.input(SERVER, true, margins.shape, bits=18, bound=_QUANTITY_REACH)
             errors = await rounded(await clamp(margins, -_QUANTITY_REACH, _QUANTITY_REACH), 18, WIDE) - labels
-            self._keep("squared_error", await total(await square(errors)))
+            # A short block's sum would keep more bits, for which the others have no room.
+            self._keep("squared_error", await rounded(await total(await square(errors)), _SQUARES_BITS))
             return
         labels = engine.input(SERVER, true, margins.shape, bits=0, bound=1, ring=NARROW)
         if task == "binary":

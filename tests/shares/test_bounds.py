@@ -1,0 +1,66 @@
+"""No table of an ordinary shape outgrows the ring. Bounds follow from the plan alone, so no data is needed."""
+
+import asyncio
+import secrets
+
+import numpy as np
+import pytest
+
+from colonnade_common.models import SPECS, programs
+from colonnade_common.models.plan import Plan
+from colonnade_common.models.program import Context
+from colonnade_common.models.stored import outlines
+from colonnade_common.shares.disclosure import Disclosures
+from colonnade_common.shares.masks import Masks
+from colonnade_common.shares.roles import Dealer
+
+pytestmark = pytest.mark.slow
+
+SHORT = {"linear": {}, "trees": {"rounds": 2, "depth": 2}, "splitnn": {"epochs": 1, "batch_size": 2048}}
+
+
+class Idle(Dealer):
+    """A dealer that deals nothing, and hears "no" once and then "yes"."""
+
+    decisions = 0
+
+    def random(self, shape, form):
+        return np.broadcast_to(form.ring.type(0), shape)
+
+    async def deal(self, value, shape, form):
+        return self.random(shape, form)
+
+    async def _tell_dealer(self, numbers, *, count, most):
+        self.decisions += 1
+        return np.full(count, int(self.decisions > 1))
+
+
+@pytest.mark.parametrize("weight_bound", [None, 256])
+@pytest.mark.parametrize("rows", [61, 4_099, 100_003, 400_001])
+@pytest.mark.parametrize(("task", "outputs"), [("binary", 1), ("multiclass", 3), ("multilabel", 2), ("regression", 1)])
+@pytest.mark.parametrize("model", SHORT)
+def test_a_fit_and_its_evaluation_stay_within_the_ring(model, task, outputs, rows, weight_bound):
+    spec, widths = SPECS[model], {"server": 3, "client": 3}
+    settings = spec.settings(**SHORT[model])
+    plan = Plan(
+        program="fit",
+        model=model,
+        settings=settings.public(),
+        task=task,
+        outputs=outputs,
+        groups=[[party] for party in widths],
+        columns=widths,
+        widths=widths,
+        shown=list(widths),
+        weight_bound=weight_bound,
+        train=rows,
+        validation=rows // 24,
+        test=rows // 4,
+    )
+    plan = plan.model_copy(update={"settings": spec.load().complete(settings, plan).public()})
+    masks = {party: Masks(secrets.token_bytes(32)) for party in widths}
+    engine = Idle(opened := Disclosures(spec.opens), masks=masks, server=None)
+    shares = asyncio.run(programs.run(Context(engine, plan))).shares
+    plan = plan.model_copy(update={"program": "evaluate", "shares": outlines(shares)})
+    asyncio.run(programs.run(Context(engine, plan, shares=shares)))
+    assert {"what": "scores", "to": "server", "values": plan.test * outputs} in opened.summary()
