@@ -128,6 +128,24 @@ def _xor_rows(bits: Array, packed: Array, product: Array) -> None:
                 product[row, word] ^= chosen & packed[k, word]
 
 
+def xor_marked(marks: Array, words: Array) -> Array:
+    """Return tables × rows: the XOR of the `words` (tables × entries) at the `marks` (tables × entries × rows)."""
+    if marks.ndim != 3 or marks.shape[:2] != words.shape:
+        raise ValueError(f"Arrays of shapes {marks.shape} and {words.shape} have no product.")
+    _xor_marked(_aligned(marks), _aligned(words), found := np.zeros((len(marks), marks.shape[2]), words.dtype))
+    return found
+
+
+@_compiled(*((_in(types.uint8, 3), _in(word, 2), _out(word, 2)) for word in (types.uint32, types.uint64)))
+def _xor_marked(marks: Array, words: Array, found: Array) -> None:
+    for table in range(len(marks)):
+        sums = found[table]
+        for entry in range(marks.shape[1]):
+            word, own = words[table, entry], marks[table, entry]
+            for row in range(len(sums)):
+                sums[row] ^= own[row] * word
+
+
 def rotated_lookup(hot: Array, turns: Array, table: Array) -> Array:
     """Return, for each row of `hot` and each row of `table`, the sum over j of hot[j] × table[(j + turn) mod N]."""
     found = np.empty((len(table), len(hot)), hot.dtype)

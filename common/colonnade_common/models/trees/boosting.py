@@ -53,7 +53,7 @@ async def boost(context: Context, settings: TreesSettings) -> Forest:
         ring=ring,
     )
     weights = await RowWeights.share(context)
-    booster = _Booster(context, settings, labels, weights, await _share_blocks(context))
+    booster = _Booster(context, settings, labels, weights, await _share_blocks(context), bits)
     intercepts = engine.input(
         SERVER,
         lambda: prior_margins(plan.task, context.server_labels.taught.train, context.server_labels.training_weights),
@@ -67,7 +67,7 @@ async def boost(context: Context, settings: TreesSettings) -> Forest:
         margins, grown = saved["margins"], [Trees(saved["choices"], saved["leaves"], saved["gains"])]
     derivatives, _ = await booster.assess(margins)
     while done < settings.rounds and not await context.has_stalled(done):
-        trees, gained = await booster.add_round(done, derivatives, ring, bits)
+        trees, gained = await booster.add_round(done, derivatives, ring)
         margins, done = margins + gained, done + 1
         grown.append(trees)
         derivatives, losses = await booster.assess(margins)
@@ -117,7 +117,13 @@ async def _share_blocks(context: Context) -> list[Block]:
 
 class _Booster:
     def __init__(
-        self, context: Context, settings: TreesSettings, labels: Shared, weights: RowWeights, parts: list[Block]
+        self,
+        context: Context,
+        settings: TreesSettings,
+        labels: Shared,
+        weights: RowWeights,
+        parts: list[Block],
+        margin_bits: int,
     ) -> None:
         plan = context.plan
         self._context, self._settings, self._labels, self._blocks = context, settings, labels, parts
@@ -130,8 +136,14 @@ class _Booster:
             weights,
             {key: getattr(settings, key) / 2**weights.power for key in ("l2", "min_child_weight")},
         )
+        # Each digit of a leaf costs bytes for every row. A logit's step is no more exact than the sigmoid is.
+        leaf_bits = margin_bits if plan.task == "regression" else max(9 - ceil_log2(settings.learning_rate), 12)
         self._grower = Grower(
-            settings.model_copy(update=scaled), parts, plan.train * self._steepest, plan.train * self._curviest
+            settings.model_copy(update=scaled),
+            parts,
+            plan.train * self._steepest,
+            plan.train * self._curviest,
+            min(leaf_bits, margin_bits),
         )
 
     async def assess(self, margins: Shared) -> tuple[list[Shared], tuple[Shared, Shared | None]]:
@@ -164,7 +176,7 @@ class _Booster:
         gradients = errors.within(self._steepest)
         return stack(await engine.each(rounded(value, self._bits, NARROW) for value in (gradients, spread)), 2)
 
-    async def add_round(self, done: int, derivatives: list[Shared], ring: Ring, bits: int) -> tuple[Trees, Shared]:
+    async def add_round(self, done: int, derivatives: list[Shared], ring: Ring) -> tuple[Trees, Shared]:
         """Return a tree for each output, and what they add to the margins."""
         plan, grown, gained = self._context.plan, [], []
         cells = max(len(self._labels), 8 * self._context.layout.width) << self._settings.depth
@@ -172,9 +184,8 @@ class _Booster:
             numbers = range(done * plan.outputs + outputs.start, done * plan.outputs + outputs.stop)
             sampled = await self._sampled([block[outputs] for block in derivatives], numbers)
             trees, lefts = await self._grower.grow(sampled, self._allowed(numbers))
-            leaves = await rounded(trees.leaves, bits, ring)
-            grown.append(Trees(trees.choices, leaves, trees.gains))
-            gained.append(concatenate([await leaf_values(left, leaves) for left in lefts], 1))
+            grown.append(trees)
+            gained.append(concatenate([await leaf_values(left, trees.leaves, ring) for left in lefts], 1))
         return _joined(grown), concatenate(gained).T
 
     async def _sampled(self, derivatives: list[Shared], numbers: range) -> list[Shared]:

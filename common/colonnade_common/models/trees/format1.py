@@ -9,12 +9,14 @@ import numpy as np
 
 from colonnade_common.config.network import SERVER
 from colonnade_common.models.plan import Outline, Plan
+from colonnade_common.models.trees.growth import LEAF_REACH, WHOLE_DIGITS
 from colonnade_common.models.trees.inputs import NO_SPLIT
+from colonnade_common.shares.binary import digits_of
 from colonnade_common.shares.ring import ceil_log2, encode
 from colonnade_common.storage.state import State
 
 _LEAF = -1
-_BITS = 36
+_BITS = 28
 
 
 def upgrade(state: State, *, at_server: bool, site_key: Callable[[], bytes]) -> State:
@@ -42,12 +44,14 @@ def _server_model(state: State, own_width: int) -> State:
         left = np.where(inner, roots[:, None] + nodes["left"][places], places)
         places = np.stack([left, left + inner], axis=2).reshape(len(roots), -1)
     hot = np.hstack(choices)[..., None] == np.arange(sum(widths))
-    leaves, intercepts, centre, unit = nodes["value"][places], old["intercepts"], 0.0, 1.0
+    leaves, intercepts = nodes["value"][places], old["intercepts"]
+    centre, unit = 0.0, 2.0 ** max(ceil_log2(2 * np.abs(leaves).max() / LEAF_REACH or 1), 0)
     if state["task"] == "regression":
         centre, unit = float(intercepts[0]), 2.0 ** ceil_log2(np.abs(leaves).max() or 1)
-    values = {"leaves": leaves / unit, "intercepts": (intercepts - centre) / unit}
-    bound = 2.0 ** ceil_log2(max(16, *(np.abs(array).max() for array in values.values())))
-    bits = _BITS - ceil_log2(bound / 16)
+    digits, intercepts = (
+        digits_of(encode(leaves / unit + LEAF_REACH, _BITS), WHOLE_DIGITS + _BITS),
+        (intercepts - centre) / unit,
+    )
     by_party = {group[0]: int(width) for group, width in zip(groups, widths, strict=True)}
     plan = Plan(
         program="score",
@@ -60,8 +64,9 @@ def _server_model(state: State, own_width: int) -> State:
         widths=by_party,
         shares={
             "choices": Outline(shape=list(hot.shape), ring=1),
-            **{name: Outline(shape=list(v.shape), ring=64, bits=bits, bound=bound) for name, v in values.items()},
+            "leaves": Outline(shape=list(digits.shape), ring=1),
+            "intercepts": Outline(shape=[len(intercepts)], ring=64, bits=_BITS, bound=np.abs(intercepts).max() + 1),
         },
     )
-    shares = {"choices": np.packbits(hot), **{name: encode(array, bits) for name, array in values.items()}}
+    shares = {"choices": np.packbits(hot), "leaves": np.packbits(digits), "intercepts": encode(intercepts, _BITS)}
     return {"plan": plan.model_dump(), "shares": shares, "centre": centre, "unit": unit}

@@ -11,16 +11,19 @@ import numpy as np
 
 from colonnade_common.arrays import blocks
 from colonnade_common.models.trees.settings import TreesSettings
+from colonnade_common.shares.binary import binary, xor_of_marked
 from colonnade_common.shares.columns import BitColumns, Columns
 from colonnade_common.shares.comparisons import all_of, below, clamp, negative, rounded, shortened, truncate
 from colonnade_common.shares.functions import inverse_root
 from colonnade_common.shares.polynomials import Precision
 from colonnade_common.shares.products import Masked, both, masked, multiply, square, switch, where
 from colonnade_common.shares.ranking import arg_max
-from colonnade_common.shares.ring import NARROW, ROOM, WIDE, ceil_log2
+from colonnade_common.shares.ring import NARROW, ROOM, WIDE, Ring, ceil_log2
 from colonnade_common.shares.values import Bits, Joinable, Shared, concatenate, stack
 
 LEAF_REACH = 8.0
+WHOLE_DIGITS = 4  # of a leaf plus its reach
+_HIGHEST_LEAF = LEAF_REACH - 2.0**-8
 CANDIDATE_CELLS = 1 << 15  # nodes × candidates that are ranked at once
 _LEAST_WEIGHT = 2.0**-7  # of a child, whatever min_child_weight says
 _ROOTS = Precision(NARROW, pieces=16, degree=2, bits=7)
@@ -40,7 +43,7 @@ class Block:
 @dataclass(frozen=True)
 class Trees:
     choices: Bits  # trees × inner nodes × candidates, one-hot
-    leaves: Shared  # trees × leaves
+    leaves: Bits  # trees × leaves × the binary digits of each leaf plus `LEAF_REACH`
     gains: Shared  # trees × inner nodes
 
 
@@ -50,6 +53,7 @@ class Grower:
     blocks: Sequence[Block]
     gradient_sum: float  # no node's gradients add up to more, in absolute value
     hessian_sum: float
+    leaf_bits: int
 
     async def grow(self, derivatives: Sequence[Shared], allowed: Bits | None) -> tuple[Trees, list[Bits]]:
         """Return the trees, and for each block the rows of each inner node's left child.
@@ -142,7 +146,7 @@ class Grower:
         )
         return (await arg_max((await multiply(sizes, roots)).within(bound)))[0]
 
-    async def _leaves_and_gains(self, totals: Shared) -> tuple[Shared, Shared]:
+    async def _leaves_and_gains(self, totals: Shared) -> tuple[Bits, Shared]:
         engine, settings, inner = totals.engine, self.settings, (1 << self.settings.depth) - 1
         gradient, hessian = totals[..., 0].within(self.gradient_sum), totals[..., 1].within(self.hessian_sum)
         weight = max(settings.min_child_weight, _LEAST_WEIGHT)
@@ -152,11 +156,11 @@ class Grower:
         root, kept = await engine.together(masked(await shortened(roots, 31)), where(~heavy, gradient))
         standard = await shortened(await multiply(kept, root), 30)  # G / √(H + l2)
 
-        async def leaves() -> Shared:
+        async def leaves() -> Bits:
             steps = await shortened(await multiply(standard[:, inner:], root[:, inner:]), 40)
-            return await clamp(
-                steps.times(-settings.learning_rate, 19 - ceil_log2(settings.learning_rate)), -LEAF_REACH, LEAF_REACH
-            )
+            steps = steps.times(-settings.learning_rate, 19 - ceil_log2(settings.learning_rate))
+            steps = await rounded(await clamp(steps, -LEAF_REACH, _HIGHEST_LEAF), self.leaf_bits)
+            return await binary(steps + LEAF_REACH, WHOLE_DIGITS + self.leaf_bits)
 
         async def gains() -> Shared:
             # Far beyond any real score, which is about the number of rows at the most.
@@ -171,14 +175,16 @@ def _siblings(left: Joinable, right: Joinable) -> Joinable:
     return stack([left, right], 2).reshape(len(left), -1, *left.shape[2:])
 
 
-async def leaf_values(lefts: Bits, leaves: Shared) -> Shared:
+async def leaf_values(lefts: Bits, leaves: Bits, ring: Ring) -> Shared:
     """Return trees × rows: each row's leaf, from the rows of each inner node's left child.
 
-    A row gets the last leaf, plus a jump for each turn to the left: from the last leaf under that node, to the last
-    under its left child.
+    A row gets the last leaf's digits, XOR a jump for each turn to the left: from the last leaf under that node, to the
+    last under its left child.
     """
     count = leaves.shape[1]
     spans = [(count >> level, node) for level in range(count.bit_length() - 1) for node in range(1 << level)]
     last = np.array([(node + 1) * span - 1 for span, node in spans])
-    jumps = leaves[:, last - np.array([span // 2 for span, _ in spans])] - leaves[:, last]
-    return ((await where(lefts, jumps[:, :, None])).sum(1) + leaves[:, -1:]).within(leaves.bound)
+    jumps = leaves[:, last - np.array([span // 2 for span, _ in spans])] ^ leaves[:, last]
+    marks = concatenate([lefts, lefts.engine.constant_bits(np.ones((len(lefts), 1, lefts.shape[2])))], 1)
+    words = await xor_of_marked(marks, concatenate([jumps, leaves[:, -1:]], 1), ring)
+    return (words.scaled(WHOLE_DIGITS - leaves.shape[2]) - LEAF_REACH).within(LEAF_REACH)

@@ -29,7 +29,7 @@ __all__ = ["upgrade"]
 REMEDY = "Lower depth, bins or rounds under [trees], or add [select]."
 _SCORED_CELLS = 1 << 22  # rows × inner nodes
 # Bytes on a link, as measured: for each row and leaf, for each candidate at each inner node, and for each row.
-_LEAF_BYTES, _CANDIDATE_BYTES, _ROW_BYTES = 20, 1100, 450
+_LEAF_BYTES, _CANDIDATE_BYTES, _ROW_BYTES = 13, 1100, 550
 
 
 def complete(settings: TreesSettings, plan: Plan) -> TreesSettings:
@@ -63,7 +63,7 @@ def forecast(plan: Plan) -> Forecast:
     if plan.program != "fit":
         nodes = int(np.prod(plan.shares["choices"].shape[:2]))
         scored = plan.validation + plan.test * (len(plan.groups) if plan.program == "evaluate" else 1)
-        return Forecast(6 * plan.stored_bytes + 80 * max(_SCORED_CELLS, nodes), scored * (20 * nodes + candidates / 8))
+        return Forecast(6 * plan.stored_bytes + 80 * max(_SCORED_CELLS, nodes), scored * (6 * nodes + candidates / 8))
     settings, sizes = TreesSettings.model_validate(plan.settings), _sizes(plan)
     leaves, trees = 1 << settings.depth, settings.rounds * plan.outputs
     growing = max(TREE_CELLS, leaves * max(min(rows, BLOCK_ROWS), 8 * candidates))
@@ -165,6 +165,6 @@ async def _add_up(shares: Any, turns: Bits) -> Shared:
     for level in range(1, nodes.bit_length()):
         members = stack([lefts[-1], members ^ lefts[-1]], 2).reshape(trees, -1, rows)
         lefts.append(await both(members, turns[:, (1 << level) - 1 : (2 << level) - 1]))
-    values = await leaf_values(concatenate(lefts, 1), shares["leaves"])
     intercepts: Shared = shares["intercepts"]
+    values = await leaf_values(concatenate(lefts, 1), shares["leaves"], intercepts.ring)
     return values.reshape(-1, len(intercepts), rows).sum(0).T + intercepts
