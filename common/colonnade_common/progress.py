@@ -26,6 +26,12 @@ def progress(title: str) -> Iterator[Report]:
         yield from _lines(title)
 
 
+def duration_in_words(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
 def _bar(title: str) -> Iterator[Report]:
     from rich.console import Console
     from rich.progress import (
@@ -52,13 +58,19 @@ def _bar(title: str) -> Iterator[Report]:
 
 def _lines(title: str) -> Iterator[Report]:
     last_time, unsaid = time.monotonic(), ""
+    first: tuple[float, int] | None = None
 
     def report(completed: int, total: int, note: str) -> None:
-        nonlocal last_time, unsaid
-        unsaid = f"{title} {completed}/{total}{note and ', '}{note}"
-        if time.monotonic() - last_time >= _LINE_SECONDS:
+        nonlocal first, last_time, unsaid
+        now = time.monotonic()
+        first, unsaid = first or (now, completed), f"{title} {completed}/{total}{note and ', '}{note}"
+        if now - last_time >= _LINE_SECONDS:
+            if first[1] < completed < total:
+                unsaid += (
+                    f", up to {duration_in_words((now - first[0]) / (completed - first[1]) * (total - completed))} left"
+                )
             log.info("%s", unsaid)
-            last_time, unsaid = time.monotonic(), ""
+            last_time, unsaid = now, ""
 
     yield report
     if unsaid:

@@ -1,6 +1,7 @@
 """One writer for each output, and no reader but its owner."""
 
 import os
+import re
 import shutil
 import socket
 import stat
@@ -134,3 +135,11 @@ def test_a_file_does_not_take_the_mode_of_a_partial_one_that_a_crash_left(tmp_pa
     partial.chmod(0o644)
     write_atomically(path := tmp_path / "model.json", b"{}")
     assert contents(tmp_path) == {path: b"{}"} and stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_a_job_forecasts_the_rest_from_its_second_step(running, tmp_path, caplog):
+    caplog.set_level("INFO")
+    few, many = (running.train(tmp_path / str(n), {"job.model": "trees", "trees.rounds": n})["wire"] for n in (2, 6))
+    [(size, rounds)] = re.findall(r"Up to 4 more will take .* s, (\S+) MB and (\S+) round trips", caplog.text)
+    assert int(rounds.replace(",", "")) == pytest.approx(many["rounds"] - few["rounds"], rel=0.02)
+    assert float(size) == pytest.approx((many["payload_bytes"] - few["payload_bytes"]) / 1e6, rel=0.3)

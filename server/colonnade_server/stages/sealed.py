@@ -34,6 +34,7 @@ from colonnade_server.labels.targets import outputs_of
 from colonnade_server.labels.weights import calibrating_shift, effective_rows, heaviest, row_weights
 from colonnade_server.losses import probabilities
 from colonnade_server.metrics import HALF, Cut, Metrics, measure, measure_counts
+from colonnade_server.pace import Pace
 from colonnade_server.stages import programs
 from colonnade_server.training import Evaluation, Scoring, Trained, Training
 
@@ -226,6 +227,7 @@ class _Steps(Progress):
         self._checkpoints, self._report = training.checkpoints, report
         # Clients that sent their inputs in the clear have nothing to keep.
         self._links = list(training.links.values()) if on_shares else []
+        self._pace = Pace(training.attempt.tally, training.config.spec.step) if training.attempt and on_shares else None
 
     async def step_done(self, step: int, total: int, shares: Callable[[], Shares]) -> None:
         def snapshot() -> State:
@@ -233,6 +235,8 @@ class _Steps(Progress):
 
         losses = (f"{name.replace('_', ' ')} {value:.4g}" for name, value in self.curve[-1].items() if name != "step")
         self._report(step, total, ", ".join(losses))
+        if self._pace:
+            self._pace.step_done(total - step)
         if not await self._checkpoints.save_if_due(self._links, snapshot):
             await gather(link.send(Checkpoint(stage="train")) for link in self._links)
 
