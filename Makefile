@@ -16,7 +16,7 @@ $(BASE): pyproject.toml constraints.txt
 
 $(INSTALLED): $(BASE)
 	$(BIN)/pip install --quiet "pip>=25.1"
-	$(PIP_INSTALL) --editable ".[signals,sql,torch]" --group dev
+	$(PIP_INSTALL) --editable ".[cluster,signals,sql,torch]" --group dev
 	touch $@
 
 demo: $(BASE)

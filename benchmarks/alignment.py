@@ -25,7 +25,7 @@ def align(trial: Trial, ours: list[str], theirs: list[str], *, helper: bool) -> 
         "splitnn": {"epochs": 1, "batch_size": 16_384},
         "helper": {"enabled": helper},
         "server": {"data": pl.DataFrame({"id": ours, "y": values % 2}), "id": "id", "label": "y"},
-        "clients": {"lab": {"data": pl.DataFrame({"id": theirs, "x": values}), "id": "id"}},
+        "clients": {"lab": {"data": pl.DataFrame({"id": theirs, "x": values % 7}), "id": "id"}},
     }
     summary = summary_of(trial, opened(config), {})  # only an open job can do without a helper
     if summary["rows"]["aligned"] != len(set(ours) & set(theirs)):

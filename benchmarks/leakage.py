@@ -175,11 +175,14 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, default=Path("leakage.svg"), help="where to save the plot")
     parser.add_argument("--runs", type=Path, help="keep the runs in this folder, and reuse those that are there")
     parser.add_argument("--seed", type=int, default=0, help="of the split and the weights; never of the noise")
+    parser.add_argument("--only-sealed", action="store_true", help="leave out the open jobs and their plot")
     arguments = parser.parse_args()
     results: dict[str, dict[str, Result]] = {}
     with Trial() as trial, tempfile.TemporaryDirectory() as scratch:
         folder, sets, seed = arguments.runs or Path(scratch), list(data_sets(arguments.data)), arguments.seed
         sealed(trial, sets, folder, seed)
+        if arguments.only_sealed:
+            return
         print()
         for data in sets[:2]:
             results[data.name] = {

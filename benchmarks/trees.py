@@ -28,7 +28,7 @@ _XGBOOST: dict[str, Any] = {"n_estimators": 100, "max_depth": 5, "learning_rate"
 _CASES = [
     ("default_credit", 1, "auc"),
     ("cs-training", 1, "auc"),
-    ("vehicle_scale", 10, "accuracy"),
+    ("vehicle_scale", 5, "accuracy"),
     ("student", 10, "rmse"),
 ]
 

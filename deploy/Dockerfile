@@ -1,5 +1,5 @@
 # One image for every role. From the repository's root: docker build -f deploy/Dockerfile -t colonnade .
-# For extras, add --build-arg EXTRAS=torch,signals,sql or some of them.
+# For extras, add --build-arg EXTRAS=torch,signals,sql,cluster or some of them.
 FROM python:3.11-slim
 ARG EXTRAS=""
 

@@ -4,6 +4,7 @@
 #
 # It trains on the demo data, or on the federation.toml in the folder that COLONNADE_FILES names.
 # COLONNADE_EXTRAS names the extras that those need, such as torch,signals.
+# With COMPOSE_PROFILES=cluster and the extra `cluster`, the first client computes on two Dask workers.
 name: colonnade
 
 x-party: &party
@@ -30,6 +31,21 @@ x-client: &client
   restart: on-failure
   healthcheck: *health
 
+x-dask-keys: &dask-keys
+  DASK_DISTRIBUTED__COMM__TLS__CA_FILE: /site/dask/authority.pem
+  DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT: /site/dask/member.pem
+  DASK_DISTRIBUTED__COMM__TLS__SCHEDULER__CERT: /site/dask/member.pem
+  DASK_DISTRIBUTED__COMM__TLS__WORKER__CERT: /site/dask/member.pem
+
+# These are in the first client's own network, and have neither its table's file nor its key.
+x-dask: &dask
+  <<: *party
+  profiles: [cluster]
+  entrypoint: [dask]
+  environment: *dask-keys
+  volumes: ["cluster:/site:ro"]
+  networks: [site-1]
+
 services:
   # Gives each party its own tables, key and settings, and exits. Real sites use `colonnade keys` instead.
   setup:
@@ -43,12 +59,14 @@ services:
     network_mode: none
     environment:
       COLONNADE_FILES: ${COLONNADE_FILES:-}
+      COMPOSE_PROFILES: ${COMPOSE_PROFILES:-}
     volumes:
       - ${COLONNADE_FILES:-.}:/files:ro
       - server:/sites/server
       - helper:/sites/helper
       - client-1:/sites/client-1
       - client-2:/sites/client-2
+      - cluster:/sites/cluster
 
   helper:
     <<: *party
@@ -60,6 +78,17 @@ services:
   client-1:
     <<: *client
     volumes: ["client-1:/site"]
+    environment: *dask-keys
+    networks: [default, site-1]
+
+  scheduler:
+    <<: *dask
+    command: [scheduler, --protocol, tls, --no-dashboard]
+
+  worker:
+    <<: *dask
+    command: [worker, "tls://scheduler:8786", --no-dashboard]
+    deploy: { replicas: 2 }
 
   client-2:
     <<: *client
@@ -103,9 +132,12 @@ services:
 networks:
   default:
     internal: true
+  site-1:
+    internal: true
   callers:
 
 volumes:
+  cluster:
   results:
   server:
   helper:

@@ -7,12 +7,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from colonnade_common.certificates import Credentials, names_in
+from colonnade_common.certificates import Authority, Credentials, names_in
 from colonnade_common.config.loading import load_config
 from colonnade_common.config.network import HELPER, SERVER
 from colonnade_common.errors import ColonnadeError
+from colonnade_common.storage.files import write_atomically
 
 SITES, FILES, CONFIG = Path("/sites"), Path("/files"), "federation.toml"
+DASK_DAYS = 90
 ADDRESSES = {
     "server.address": "server:7400",
     "server.listen": "0.0.0.0:7400",
@@ -34,14 +36,28 @@ def holder(folder: Path) -> frozenset[str]:
         return frozenset()
 
 
+def give_dask_keys(*sites: Path) -> None:
+    """The cluster has an authority of its own, so no other party's key opens it."""
+    keys = Authority.create(days=DASK_DAYS).issue("cluster.colonnade", days=DASK_DAYS)
+    for site in sites:
+        write_atomically(site / "dask" / "authority.pem", keys.authority)
+        write_atomically(site / "dask" / "member.pem", keys.key + keys.chain)
+        subprocess.run(["chown", "-R", "colonnade:", site], check=True)
+
+
 def main(scratch: Path) -> None:
     source = FILES if os.environ.get("COLONNADE_FILES") else scratch / "demo"
     if source != FILES:
         colonnade("demo", "--out", source, "--files-only")
     made = scratch / "parties"
-    colonnade("provision", source / CONFIG, "--out", made, *(f"--set={k}={v}" for k, v in ADDRESSES.items()))
+    try:
+        config, settings = load_config(source / CONFIG), dict(ADDRESSES)
+    except ColonnadeError as error:
+        sys.exit(str(error))
+    if with_cluster := "cluster" in os.environ.get("COMPOSE_PROFILES", "").split(","):
+        settings[f"clients.{next(iter(config.clients))}.cluster"] = "tls://scheduler:8786"
+    colonnade("provision", source / CONFIG, "--out", made, *(f"--set={k}={v}" for k, v in settings.items()))
 
-    config = load_config(source / CONFIG)
     volumes = sorted(SITES.glob("client-*"))
     if not config.helper.enabled:
         sys.exit(f"compose.yaml starts a helper. Remove `enabled = false` from [helper] in {CONFIG}.")
@@ -63,6 +79,8 @@ def main(scratch: Path) -> None:
         shutil.copytree(made / party, site, dirs_exist_ok=True, ignore=lambda *_: ["keys"] if keep_keys else [])
         subprocess.run(["chown", "-R", "colonnade:", site], check=True)
         print(f"{site.name}: {party}")
+    if with_cluster:
+        give_dask_keys(volumes[0], SITES / "cluster")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 # Bring up compose.yaml on the demo data, and check the result, the health checks and what each container can see.
 set -euo pipefail
 cd "$(dirname "$0")"
-unset COLONNADE_FILES COLONNADE_EXTRAS
+unset COLONNADE_FILES COLONNADE_EXTRAS COMPOSE_PROFILES
 scratch=$(mktemp -d)
 
 compose() { docker compose --project-name "colonnade-test-$$" --file compose.yaml --profile "${profile:-none}" "$@"; }
@@ -12,7 +12,7 @@ fail() { echo "test-compose: $*" >&2; exit 1; }
 finish() {
   local status=$?
   ((status == 0)) || compose logs --no-color >&2
-  profile=serve compose down --volumes >/dev/null 2>&1
+  profile=serve compose --profile cluster down --volumes >/dev/null 2>&1
   rm -rf "$scratch"
   exit "$status"
 }
@@ -86,4 +86,16 @@ sed -n '/^Trained on/,$p' "$scratch/second" | tee "$scratch/outcome"
 for words in AUC "Socket bytes" Opened "stayed in secret shares"; do
   grep -q "$words" "$scratch/outcome" || fail "the server's last words lack \"$words\""
 done
+
+# The same job again, with the first client's matrices on its own Dask workers.
+profile=cluster
+export COMPOSE_PROFILES=cluster COLONNADE_EXTRAS=cluster
+compose up --build --detach
+await server '{{.State.Status}}' exited
+[[ $(inspect '{{.State.ExitCode}}' server) == 0 ]] || fail "the server failed with a cluster"
+compose logs scheduler >"$scratch/scheduler"
+grep -q "Receive client connection" "$scratch/scheduler" || fail "the client did not use its cluster"
+compose cp server:/results "$scratch/again"
+tables=("$scratch"/again/*/predictions.csv)
+cmp "${tables[0]}" "${tables[2]}" || fail "the cluster changed the scores"
 echo "test-compose: passed in $SECONDS s"

@@ -5,9 +5,9 @@ from typing import Literal
 
 from colonnade_common.errors import ConfigError
 
-Extra = Literal["torch", "signals"]
+Extra = Literal["torch", "signals", "cluster"]
 
-_MODULES = {"torch": "torch", "signals": "wfdb"}
+_MODULES = {"torch": "torch", "signals": "wfdb", "cluster": "distributed"}
 
 
 def require_extra(extra: Extra, purpose: str) -> None:

@@ -17,7 +17,7 @@ from colonnade_common.wire.shares_pb2 import Program
 from colonnade_helper.alignment import Directory
 
 
-async def deal(server: Link, streams: Mapping[str, Masks], directory: Directory | None) -> None:
+async def deal(server: Link, streams: Mapping[str, Masks], directory: Directory | None, *, cluster: str | None) -> None:
     """Deal for the server's programs until it closes the session.
 
     Each data party's stream goes on from one program to the next, so no plan gets one mask dealt twice.
@@ -34,7 +34,7 @@ async def deal(server: Link, streams: Mapping[str, Masks], directory: Directory 
         masks = {party: streams[party].bound_to(plan.model_dump_json()) for party in plan.parties}
         engine = Dealer(Disclosures(programs.declared(plan)), masks=masks, server=server)
         try:
-            await programs.run(Context(engine, plan, shares=restore(engine, plan.shares, None)))
+            await programs.run(Context(engine, plan, shares=restore(engine, plan.shares, None)), cluster=cluster)
         except RingOverflowError:
             # The dealer runs ahead. With what it has dealt, the data parties reach the fault and report it as theirs.
             await engine.finish()

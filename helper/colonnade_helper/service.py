@@ -32,7 +32,7 @@ async def serve(config: Federation, credentials: Credentials | None) -> None:
         sessions[session.id] = session
         log.info("Session %s opened.", session.id[:8])
         try:
-            await session.run()
+            await session.run(cluster=config.helper.cluster)
         finally:
             del sessions[session.id]
             log.info("Session %s closed.", session.id[:8])

@@ -47,14 +47,14 @@ class Session:
         if older:
             await older.close(PeerError(f"took a newer link from {name}. Check that its site runs only one client."))
 
-    async def run(self) -> None:
+    async def run(self, *, cluster: str | None) -> None:
         try:
             await self._server.send(SessionOpened(session=self.id))
             streams, directory = await while_linked(self._meet(), [self._server])
         except BaseException as error:
             await gather(link.close(error) for link in self._joined.values())
             raise
-        await deal(self._server, streams, directory)
+        await deal(self._server, streams, directory, cluster=cluster)
 
     async def _meet(self) -> tuple[Mapping[str, Masks], Directory | None]:
         """Align the parties and give each its seed. The clients need nothing more from the helper."""

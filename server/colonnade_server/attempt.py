@@ -60,21 +60,21 @@ class Attempt:
         self._optional = optional
         self.helper: Link | None = None
         self.masks: Masks | None = None
-        self._config, self._session = config, ""
+        self.config, self._session = config, ""
         self._counted = list(links.values())
         tally.attempts.append(self._counted)
 
     async def call_helper(self, credentials: Credentials | None, *, seconds: float, online: bool = False) -> None:
         """Open a session at the helper, if the federation has one."""
-        if self._config.helper_address is None:
+        if self.config.helper_address is None:
             return
-        self.helper = await dialler(self._config, credentials, name=SERVER, peer=HELPER).keep_dialling(seconds=seconds)
+        self.helper = await dialler(self.config, credentials, name=SERVER, peer=HELPER).keep_dialling(seconds=seconds)
         self._counted.append(self.helper)
         numbers = {name: number for number, group in enumerate(self.groups) for name in group}
         members = [
             OpenSession.Member(
                 name=name,
-                certificate_name=self._config.certificate_name(name),
+                certificate_name=self.config.certificate_name(name),
                 group=numbers[name],
                 optional=name in self._optional,
             )
@@ -85,7 +85,7 @@ class Attempt:
 
     async def offer(self, job: str, requests: Mapping[str, Request], *, model_job: str = "") -> list[Accept]:
         """Return once every client has accepted, and makes its IDs as the server does."""
-        check = KeyCheck(self._config.server)
+        check = KeyCheck(self.config.server)
 
         async def ask(name: str, link: Link) -> Accept:
             request = requests[name].model_dump_json()

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from colonnade_common.shares import columns
+from colonnade_common.shares import columns, matrices
+from colonnade_common.shares.binary import binary, xor_of_marked
 from colonnade_common.shares.columns import BitColumns, Columns, Layout
 from colonnade_common.shares.comparisons import all_of, below, clamp, rounded, total, truncate
 from colonnade_common.shares.lookups import look_up, one_hot, split
@@ -150,7 +151,8 @@ def test_the_top_few(parties, count):
 @pytest.mark.parametrize("memory", [1 << 29, 0], ids=["in memory", "on disk"])
 def test_own_matrices_times_shares(parties, ring, memory, monkeypatch):
     monkeypatch.setattr(columns, "MEMORY_BYTES", memory)
-    monkeypatch.setattr(columns, "_BLOCK_BYTES", 200)
+    monkeypatch.setattr(matrices, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(matrices, "_THREADED_WORK", 0)
     random, everyone = np.random.default_rng(0), names(parties)
     groups = [["server"], everyone[1:3], *([name] for name in everyone[3:])]
     widths = dict(zip(everyone, [0 if parties == 3 else 9, 3, 3, 1, 2], strict=False))
@@ -180,3 +182,14 @@ def test_a_shared_choice_among_own_columns_of_bits(parties):
         return await (await BitColumns.share(engine, layout, own.get, rows=131)).chosen(scattered_bits(engine, hot))
 
     assert (computed(program, parties) == hot @ pooled.T).all()
+
+
+@pytest.mark.parametrize(("ring", "count"), [(NARROW, 1), (NARROW, 16), (NARROW, 22), (WIDE, 24), (WIDE, 50)])
+def test_a_marked_choice_among_binary_digits(parties, ring, count):
+    values = np.abs(edgy(count))[:120].reshape(3, 40)
+    marks = np.random.default_rng(0).integers(2, size=(3, 40, 50))
+
+    async def program(engine):
+        return await xor_of_marked(scattered_bits(engine, marks), await binary(scattered(engine, values), count), ring)
+
+    assert computed(program, parties).tolist() == np.bitwise_xor.reduce(marks * values[..., None], 1).tolist()

@@ -17,6 +17,8 @@ def check_software(config: Federation, party: str) -> Iterator[Finding]:
     needs = needed_extras(settings, config.spec, config.protection, site.signal if site else None)
     if settings.device != "cpu":
         needs["torch"] = f'device = "{settings.device}"'
+    if settings.cluster:
+        needs["cluster"] = f'cluster = "{settings.cluster}"'
     for extra, purpose in needs.items():
         try:
             require_extra(extra, purpose)

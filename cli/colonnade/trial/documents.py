@@ -17,7 +17,7 @@ def party_documents(config: Federation, *, server_address: str, helper_address: 
     common = {
         **_only(whole, "network"),
         SERVER: _only(server, "address", "certificate_name"),
-        HELPER: _without(helper, "listen"),
+        HELPER: _without(helper, "listen", "cluster"),
     }
     roster = {name: _only(client, *_ASKED_BY_SERVER, *_KNOWN_TO_BOTH) for name, client in clients.items()}
     # A trial remembers nothing from job to job, and has nobody to keep a secret from.

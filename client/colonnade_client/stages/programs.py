@@ -35,6 +35,7 @@ async def run(
     engine = Client(name, plan.parties, attempt.entry.disclosures, masks=masks, server=link, scratch=attempt.folder)
     try:
         shares = restore(engine, plan.shares, words)
-        return await programs.run(Context(engine, plan, {name: own}, None, shares, progress or Progress()))
+        context = Context(engine, plan, {name: own}, None, shares, progress or Progress())
+        return await programs.run(context, cluster=attempt.settings.cluster)
     except programs.NONSENSE as error:
         raise link.violation("a plan that cannot be carried out") from error

@@ -1,6 +1,8 @@
 """Addresses, names, certificates and timeouts. Each party's own file decides these for it."""
 
+import ipaddress
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -33,6 +35,27 @@ def _check_address(address: str) -> str:
     return address
 
 
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+def is_private_cluster(address: str) -> bool:
+    scheme, _, rest = address.partition("://")
+    return scheme == "tls" or is_loopback(host_and_port(rest)[0])
+
+
+def _check_cluster(address: str) -> str:
+    scheme, _, rest = address.partition("://")
+    if scheme not in ("tls", "tcp"):
+        raise ValueError('write tls://HOST:PORT, such as "tls://scheduler:8786"')
+    _check_address(rest)
+    if not is_private_cluster(address):
+        raise ValueError("beyond loopback a cluster needs tls://, since its workers get this site's columns")
+    return address
+
+
 def plain_fingerprint(text: str) -> str:
     """Return a SHA-256 fingerprint as 64 lower-case digits. OpenSSL and browsers print it with colons or spaces."""
     digits = re.sub(r"[:\s]", "", text).lower()
@@ -42,6 +65,7 @@ def plain_fingerprint(text: str) -> str:
 
 
 Address = Annotated[str, AfterValidator(_check_address)]
+ClusterAddress = Annotated[str, AfterValidator(_check_cluster)]
 Fingerprint = Annotated[str, AfterValidator(plain_fingerprint)]
 
 

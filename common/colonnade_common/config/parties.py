@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from colonnade_common.config.base import Settings
 from colonnade_common.config.encoders import Encoder, MlpSettings
-from colonnade_common.config.network import Address, Fingerprint
+from colonnade_common.config.network import Address, ClusterAddress, Fingerprint
 from colonnade_common.config.policy import Policy
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.config.signal import SignalSettings
@@ -34,6 +34,12 @@ class Named(Settings):
     )
 
 
+class Computing(Settings):
+    cluster: ClusterAddress | None = Field(
+        None, description='The scheduler of this site\'s own Dask cluster, such as "tls://scheduler:8786".'
+    )
+
+
 class Encoding(Settings):
     prepare: list[Step] = Field([], max_length=MAX_STEPS, description="Column steps, applied in order.")
     encoder: Encoder = Field(
@@ -41,7 +47,7 @@ class Encoding(Settings):
     )
 
 
-class DataParty(Named, Encoding, TableSettings):
+class DataParty(Computing, Named, Encoding, TableSettings):
     reference: dict[str, str] = Field(
         {},
         description="By column, the category against which a linear model's effects are given. By default the first.",
@@ -63,7 +69,7 @@ class ServerSettings(Listening, DataParty):
         return [self.label] if isinstance(self.label, str) else self.label or []
 
 
-class HelperSettings(Listening, Named):
+class HelperSettings(Computing, Listening, Named):
     enabled: bool = Field(True, description="Without a helper, only open jobs can run.")
     fingerprint: Fingerprint | None = Field(
         None, description="The SHA-256 fingerprint of the helper's certificate. Any other helper is refused."

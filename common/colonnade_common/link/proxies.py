@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from colonnade_common.config.network import host_and_port
+from colonnade_common.config.network import host_and_port, is_loopback
 from colonnade_common.errors import ConfigError
 
 
@@ -29,12 +29,6 @@ def proxy_for(address: str) -> str | None:
 def first_hop(address: str) -> str:
     """Return the HOST:PORT to which a link to `address` connects: the proxy's, or else its own."""
     return urlsplit(proxy).netloc.rpartition("@")[2] if (proxy := proxy_for(address)) else address
-
-
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
 
 
 def _variable(name: str) -> str:

@@ -1,5 +1,6 @@
 """The programs that a plan can name. Every party, the helper too, starts them here."""
 
+from contextlib import nullcontext
 from typing import Any
 
 from pydantic import ValidationError
@@ -11,6 +12,7 @@ from colonnade_common.models.program import Context
 from colonnade_common.models.selection import program as selection
 from colonnade_common.models.selection.spec import OPENS
 from colonnade_common.models.spec import REASONS, TABLE_ONE
+from colonnade_common.shares.cluster import connect
 from colonnade_common.shares.disclosure import Opening
 from colonnade_common.wire.shares_pb2 import Program
 
@@ -43,7 +45,8 @@ def declared(plan: Plan) -> tuple[Opening, ...]:
     return {"select": OPENS, "explain": (REASONS,), "describe": (TABLE_ONE,)}.get(plan.program, SPECS[plan.model].opens)
 
 
-async def run(context: Context) -> Any:
+async def run(context: Context, *, cluster: str | None = None) -> Any:
+    """Only a program that uses its matrices again and again puts them on the party's `cluster`."""
     plan = context.plan
     programs = {
         "select": selection.select,
@@ -52,6 +55,8 @@ async def run(context: Context) -> Any:
         "explain": reasons.explain,
         "describe": description.describe,
     }
-    result = await programs.get(plan.program, SPECS[plan.model].load().fit)(context)
+    async with connect(cluster) if cluster and plan.program in ("select", "fit") else nullcontext() as workers:
+        context.engine.cluster = workers
+        result = await programs.get(plan.program, SPECS[plan.model].load().fit)(context)
     await context.engine.finish()
     return result

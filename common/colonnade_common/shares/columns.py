@@ -8,25 +8,34 @@ multiply by a shared v, all open V = v + u, where u is the sum of the parties' o
 The owner computes the first term, each other party one term of the sum, and the last is dealt.
 """
 
-import shutil
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate
+from typing import cast
 
 import numpy as np
 
-from colonnade_common.arrays import Array, Floats, Mask, blocks
-from colonnade_common.errors import ConfigError
+from colonnade_common.arrays import Array, Floats, Mask
 from colonnade_common.shares import kernels
 from colonnade_common.shares.engine import BITS, Engine, Form, sums, xors
 from colonnade_common.shares.masks import Masks
+from colonnade_common.shares.matrices import (
+    Drawn,
+    Kernel,
+    LocalMatrix,
+    Matrix,
+    Product,
+    add_premultiplied,
+    add_times,
+    add_weighted,
+    check_disk,
+    row_blocks,
+)
 from colonnade_common.shares.ring import BYTE, WIDE, Ring, RingOverflowError, encode
 from colonnade_common.shares.values import Bits, Shared
 
 MEMORY_BYTES = 1 << 29  # larger matrices go to a temporary file, and the dealer draws their masks anew for each use
-_BLOCK_BYTES = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -53,24 +62,13 @@ class Layout:
         return Layout(groups, self.widths)
 
 
-class _Drawn:
-    """R at the dealer, drawn when its rows are asked for."""
-
-    def __init__(self, seed: bytes, width: int, ring: Ring) -> None:
-        self._seed, self._width, self._ring = seed, width, ring
-
-    def __getitem__(self, rows: slice) -> Array:
-        masks = Masks(self._seed, offset=rows.start * self._width * self._ring.itemsize)
-        return masks.words((rows.stop - rows.start, self._width), self._ring)
-
-
 @dataclass(frozen=True)
 class Columns:
     """The parties' matrices side by side. Slicing it gives a range of its rows."""
 
     engine: Engine
     layout: Layout
-    matrices: Mapping[str, Array | _Drawn]  # M at its owner, M + R at the other data parties, R at the dealer
+    matrices: Mapping[str, Matrix]  # M at its owner, M + R at the other data parties, R at the dealer
     rows: range
     bits: int
     bound: float
@@ -90,25 +88,30 @@ class Columns:
     ) -> "Columns":
         """`values(party, rows)` is called only at that party, for a block at a time. Bits have a `bound` of 1."""
         size = rows * ring.itemsize * sum(layout.widths[party] for party in layout.spans)
-        matrices: dict[str, Array | _Drawn] = {}
-        if size > MEMORY_BYTES and not engine.deals:
-            _check_disk(engine, size)
+        matrices: dict[str, Matrix] = {}
+        is_large = size > MEMORY_BYTES and not engine.cluster
+        if is_large and not engine.deals:
+            check_disk(engine.scratch, size)
         for party in (party for party in layout.spans if layout.widths[party]):
             width, seed = layout.widths[party], None if engine.plain else engine.seed_of(party)
-            mask = _Drawn(seed, width, ring) if seed else None
-            if engine.deals and mask:
-                matrices[party] = mask if size > MEMORY_BYTES else mask[0:rows]
+            mask = Drawn(seed, (rows, width), ring) if seed else None
+            if engine.deals and is_large:
+                matrices[party] = LocalMatrix(mask)
                 continue
             # An owner keeps zeros and ones in a byte each.
             kept = BYTE if engine.holds(party) and bound == 1 and not bits else ring
-            matrices[party] = matrix = _allocate(engine, (rows, width), kept, on_disk=size > MEMORY_BYTES)
-            for block in blocks(rows, _BLOCK_BYTES // (width * ring.itemsize)):
-                if not engine.holds(party):
-                    matrix[block] = await engine.broadcast(party, None, matrix[block].shape, sums(ring))
-                    continue
-                matrix[block] = _encoded(values(party, block), bits, bound, ring, party)
-                if mask:
-                    await engine.broadcast(party, matrix[block] + mask[block], matrix[block].shape, sums(ring))
+            matrices[party] = matrix = _allocate(engine, (rows, width), kept, on_disk=is_large)
+            for block in row_blocks(rows, width, ring):
+                shape = block.stop - block.start, width
+                if engine.holds(party):
+                    words = _encoded(values(party, block), bits, bound, ring, party).astype(kept, copy=False)
+                    if mask:
+                        await engine.broadcast(party, words + mask[block], shape, sums(ring))
+                elif mask:
+                    words = mask[block]
+                else:
+                    words = cast(Array, await engine.broadcast(party, None, shape, sums(ring)))
+                await matrix.write(block, words)
         return cls(engine, layout, matrices, range(rows), bits, bound + 2.0**-bits if bits else bound, ring)
 
     def __len__(self) -> int:
@@ -128,53 +131,34 @@ class Columns:
     async def times(self, v: Shared) -> Shared:
         """Return Mv, as rows × v's columns."""
         operands, spans = await _operands(self.engine, v.share, self._form(v)), self.layout.spans
-
-        def product() -> Array:
-            result = np.zeros((len(self), v.shape[1]), self.ring)
-            for party, block, matrix in self._blocks():
-                result[block] += kernels.matmul(matrix, operands(party)[spans[party]])
-            return result
-
-        return await self._result(product, (len(self), v.shape[1]), v, terms=len(v))
+        result = np.zeros((len(self), v.shape[1]), self.ring)
+        for party, matrix in self.matrices.items():
+            result += await matrix.compute(Product(add_times, operands(party)[spans[party]], result.shape), self.rows)
+        return await self._result(result, v, terms=len(v))
 
     async def premultiplied(self, v: Shared) -> Shared:
         """Return vM, as v's rows × columns."""
-        operands, spans = await _operands(self.engine, v.share, self._form(v)), self.layout.spans
-
-        def product() -> Array:
-            result = np.zeros((len(v), self.layout.width), self.ring)
-            for party, block, matrix in self._blocks():
-                result[:, spans[party]] += kernels.matmul(operands(party)[:, block], matrix)
-            return result
-
-        return await self._result(product, (len(v), self.layout.width), v, terms=len(self))
+        return await self._result(await self._by_column(add_premultiplied, v), v, terms=len(self))
 
     async def weighted(self, v: Shared) -> Shared:
         """Return v's rows × columns × rows: Mᵀ, with each row of M multiplied by its weight."""
+        return await self._result(await self._by_column(add_weighted, v, len(self)), v, terms=1)
+
+    async def _by_column(self, kernel: Kernel, v: Shared, *rest: int) -> Array:
         operands, spans = await _operands(self.engine, v.share, self._form(v)), self.layout.spans
-        shape = len(v), self.layout.width, len(self)
-
-        def product() -> Array:
-            result = np.zeros(shape, self.ring)
-            for party, block, matrix in self._blocks():
-                result[:, spans[party], block] += operands(party)[:, None, block] * matrix.T
-            return result
-
-        return await self._result(product, shape, v, terms=1)
+        result = np.zeros((len(v), self.layout.width, *rest), self.ring)
+        for party, matrix in self.matrices.items():
+            own = result[:, spans[party]]
+            own += await matrix.compute(Product(kernel, operands(party), own.shape), self.rows)
+        return result
 
     def _form(self, v: Shared) -> Form:
         if v.ring != self.ring:
             raise TypeError("These shares are in different rings.")
         return sums(self.ring)
 
-    def _blocks(self) -> Iterator[tuple[str, slice, Array]]:
-        first = self.rows.start
-        for party, matrix in self.matrices.items():
-            for block in blocks(len(self), _BLOCK_BYTES // (self.layout.widths[party] * self.ring.itemsize)):
-                yield party, block, matrix[first + block.start : first + block.stop].astype(self.ring, copy=False)
-
-    async def _result(self, product: Callable[[], Array], shape: tuple[int, ...], v: Shared, *, terms: int) -> Shared:
-        share = await _with_dealt(self.engine, product, shape, sums(self.ring))
+    async def _result(self, product: Array, v: Shared, *, terms: int) -> Shared:
+        share = await _with_dealt(self.engine, product, sums(self.ring))
         return Shared(self.engine, share, self.bits + v.bits, self.bound * v.bound * terms)
 
 
@@ -212,12 +196,8 @@ class BitColumns:
         """Return hot's rows × rows: for each one-hot row, the column that it marks, or zeros if it marks none."""
         operands, spans = await _operands(self.engine, hot.share, BITS), self.layout.spans
         shape = len(hot), -(-self.rows // 64)
-
-        def product() -> Array:
-            parts = (kernels.bit_matmul(operands(p)[:, spans[p]], matrix) for p, matrix in self.matrices.items())
-            return reduce(np.bitwise_xor, parts, np.zeros(shape, WIDE))
-
-        share = await _with_dealt(self.engine, product, shape, xors(WIDE))
+        parts = (kernels.bit_matmul(operands(p)[:, spans[p]], matrix) for p, matrix in self.matrices.items())
+        share = await _with_dealt(self.engine, reduce(np.bitwise_xor, parts, np.zeros(shape, WIDE)), xors(WIDE))
         return Bits(self.engine, np.unpackbits(np.ascontiguousarray(share).view(BYTE), axis=1, count=self.rows))
 
 
@@ -243,12 +223,11 @@ async def _operands(engine: Engine, share: Array, form: Form) -> Callable[[str],
     return operand
 
 
-async def _with_dealt(engine: Engine, product: Callable[[], Array], shape: tuple[int, ...], form: Form) -> Array:
+async def _with_dealt(engine: Engine, product: Array, form: Form) -> Array:
     if engine.plain:
-        return product()
-    if engine.deals:
-        return await engine.deal(product, shape, form)
-    return form.plus(product(), await engine.deal(product, shape, form))
+        return product
+    dealt = await engine.deal(lambda: product, product.shape, form)
+    return dealt if engine.deals else form.plus(product, dealt)
 
 
 def _encoded(values: Floats | Mask, bits: int, bound: float, ring: Ring, party: str) -> Array:
@@ -259,20 +238,7 @@ def _encoded(values: Floats | Mask, bits: int, bound: float, ring: Ring, party: 
     return encode(values, bits, ring)
 
 
-def _allocate(engine: Engine, shape: tuple[int, int], ring: Ring, *, on_disk: bool) -> Array:
-    if not on_disk:
-        return np.empty(shape, ring)
-    # The file has no name, so it goes when the process does.
-    with tempfile.TemporaryFile(dir=engine.scratch) as file:
-        return np.asarray(np.memmap(file, ring, "w+", shape=shape))
-
-
-def _check_disk(engine: Engine, size: int) -> None:
-    """A mapped file that outgrows its disk would kill the process without a word."""
-    folder = engine.scratch or tempfile.gettempdir()
-    if size > (free := shutil.disk_usage(folder).free):
-        needs = f"needs {size / 1e9:,.1f} GB of disk for the masked columns"
-        raise ConfigError(
-            f"this job {needs}, and {folder} has {free / 1e9:,.1f} GB free. Make room, or use fewer columns or bins.",
-            public=f"{needs}, and has less.",
-        )
+def _allocate(engine: Engine, shape: tuple[int, int], ring: Ring, *, on_disk: bool) -> Matrix:
+    if engine.cluster:
+        return engine.cluster.matrix(shape[0])
+    return LocalMatrix.on_disk(shape, ring, engine.scratch) if on_disk else LocalMatrix(np.empty(shape, ring))

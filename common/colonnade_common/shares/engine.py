@@ -24,6 +24,7 @@ from numpy.typing import ArrayLike
 from colonnade_common.arrays import Array, Floats, Indices
 from colonnade_common.shares.disclosure import EVERYONE, Disclosures, Opening
 from colonnade_common.shares.masks import SEED_BYTES, Masks
+from colonnade_common.shares.matrices import Cluster
 from colonnade_common.shares.ring import BYTE, WIDE, Ring, RingOverflowError, decode, encode
 from colonnade_common.shares.rounds import Rounds
 from colonnade_common.shares.values import Bits, Shared
@@ -75,6 +76,7 @@ class Engine(ABC):
     deals = False  # it is the helper, and holds no value at all
     leads = False  # it adds the public constants
     scratch: Path | None = None  # a folder for what does not fit in memory
+    cluster: Cluster | None = None  # keeps the matrices instead
 
     def __init__(self, parties: Sequence[str], disclosures: Disclosures) -> None:
         self.parties, self._disclosures = tuple(parties), disclosures

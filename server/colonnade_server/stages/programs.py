@@ -51,4 +51,5 @@ async def run(
         masks = attempt.masks.bound_to(Plan.model_validate_json(message.plan).model_dump_json())
         engine = Server(attempt.tally.disclosures, masks=masks, clients=clients, helper=attempt.helper, scratch=scratch)
     shares = restore(engine, plan.shares, words)
-    return await programs.run(Context(engine, plan, own, labels, shares, progress or Progress()))
+    cluster = attempt.config.server.cluster if attempt and not engine.plain else None
+    return await programs.run(Context(engine, plan, own, labels, shares, progress or Progress()), cluster=cluster)
