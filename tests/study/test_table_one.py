@@ -120,3 +120,15 @@ def test_a_deviation_that_rounding_would_spoil_is_left_out(trial, tmp_path):
 def test_a_site_that_requires_noise_refuses(trial, tmp_path):
     with pytest.raises(PolicyError, match="requires noise"):
         trial.describe(publishing(dealt(wards()), "a", max_bin_epsilon=1), out=tmp_path)
+
+
+def test_neither_missing_cells_nor_a_rare_grade_follow_from_the_moments(trial, tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.random((600, 9)), columns=[f"x{n}" for n in range(9)]).assign(y=np.arange(600) % 2)
+    table.loc[:99, "x1"] = table.loc[:100, "x4"] = np.nan
+    table["x7"] = [3.5] * 3 + [1.5] * 300 + [2.5] * 297
+    table["x8"] = ["long " * 300] * 300 + ["short"] * 300
+    trial.describe(dealt(table), out=tmp_path)
+    found = cells(tmp_path / "a").droplevel("level")
+    assert np.isnan([found["class_0"][name, "mean"] for name in ("x1", "x4")]).any()
+    assert found.loc["x7", "deviation"].isna().all() and found.loc["x7", "mean"].notna().all()

@@ -16,7 +16,7 @@ from colonnade_client.stages.prepare import encode, prepare
 from colonnade_client.training import Trained, Training, method_for
 from colonnade_common.arrays import Indices
 from colonnade_common.config.loading import write_document
-from colonnade_common.config.published import Published
+from colonnade_common.config.published import MAX_NAME, Published
 from colonnade_common.config.request import PINNABLE, Request
 from colonnade_common.data.features import Features
 from colonnade_common.data.tables import Profile, Table
@@ -72,7 +72,7 @@ def _published(training: Training, results: dict[str, Any], notes: list[str]) ->
     """A hidden figure's name stays here too, since it may be a category that one person has."""
     attempt, rules = training.attempt, training.attempt.settings.policy
     own = {
-        key: {name: figure for name, figure in figures.items() if figure}
+        key: {name[:MAX_NAME]: figure for name, figure in figures.items() if figure}
         for key, figures in results.items()
         if key in Published.model_fields and figures
     }

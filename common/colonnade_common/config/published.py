@@ -6,7 +6,9 @@ from pydantic import Field
 
 from colonnade_common.config.base import Settings
 
-_Text = Annotated[str, Field(max_length=1000)]
+MAX_NAME = 1000
+
+_Text = Annotated[str, Field(max_length=MAX_NAME)]
 _Figure = Annotated[float, Field(allow_inf_nan=False)]
 
 Statistic = Literal["count", "missing", "mean", "deviation"]

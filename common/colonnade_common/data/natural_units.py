@@ -83,9 +83,11 @@ def _against_reference(
         return list(plain.values())
     base = [level for level in levels if not weights[level]] or levels[:1]
     base = [chosen] if chosen and chosen not in base else base
+    # A level that lost its indicator may be one person's, and effects can be published.
+    named = len(base) == 1 and (weights[base[0]] or len(levels) == 2 or base[0] == chosen)
     negated = {place: -weight for place, weight in weights[base[0]].items()}
     return [
-        Contrast(f"{prefix}{level}", weights[level] | negated, ", ".join(base))
+        Contrast(f"{prefix}{level}", weights[level] | negated, base[0] if named else "the other levels")
         for level in levels
         if level not in base and (weights[level] or len(plain) >= len(levels) - 1)
     ]

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Array, Floats, Indices, Mask
-from colonnade_common.config.published import Line, Statistic
+from colonnade_common.config.published import MAX_NAME, Line, Statistic
 from colonnade_common.data.tables.cleaner import type_of
 from colonnade_common.errors import DataError
 from colonnade_common.models.description import MAX_TERMS, REMEDY, ByClass, Statistics
@@ -46,10 +46,11 @@ class TableOne:
         """Dates are left out."""
         terms, entries = list[Array]([np.ones(len(rows)), np.zeros(len(rows))]), list[_Entry]()
         for column in (column.gather(rows) for column in features if type_of(column.dtype) != "date"):
-            entries += _entries(column, terms)
-            if len(terms) > MAX_TERMS:
-                message = f"has more columns and categories than Table 1 takes, about {MAX_TERMS // 2:,}. {REMEDY}"
+            needed = 6 if type_of(column.dtype) == "number" else 2 * column.n_unique()
+            if len(terms) + needed > MAX_TERMS:
+                message = f"has more than Table 1 takes: about {MAX_TERMS // 6:,} numbers or {MAX_TERMS // 2:,} levels. {REMEDY}"
                 raise DataError(f"this party {message}", public=message)
+            entries += _entries(column, terms)
         matrix, rare_rows = np.column_stack(terms), max(rare_rows, RARE_ROWS)
         guards = np.zeros((len(entries), len(terms)), np.bool_)
         for row, entry in zip(guards, entries, strict=True):
@@ -57,6 +58,8 @@ class TableOne:
         opened = np.flatnonzero(~(guards & (matrix.sum(axis=0) < rare_rows)).any(axis=1))
         guards[opened[_revealing(matrix[:, [entries[place].numerator for place in opened]])], _NOBODY] = True
         for place, entry in enumerate(entries):
+            if entry.statistic == "mean" and entry.class_guards:
+                guards[place] |= guards[place + 2]  # it gives the count of missing cells
             if entry.statistic == "deviation":
                 guards[place] |= guards[place - 1]  # it needs its mean
         places = (
@@ -94,7 +97,14 @@ class TableOne:
             if entry.statistic in ("mean", "deviation"):
                 figures = figures.round(_PLACES - math.floor(math.log10(entry.scale)))
             cells = [None if np.isnan(figure) else figure for figure in figures.tolist()]
-            lines.append(Line(column=entry.column, level=entry.level, statistic=entry.statistic, values=cells))
+            lines.append(
+                Line(
+                    column=entry.column[:MAX_NAME],
+                    level=entry.level[:MAX_NAME],
+                    statistic=entry.statistic,
+                    values=cells,
+                )
+            )
         return lines
 
 
@@ -128,21 +138,24 @@ def _entries(column: pl.Series, terms: list[Array]) -> Iterator[_Entry]:
         centre, scale = float(np.nanmean(values)), float(np.nanstd(values))
         standard, first = np.nan_to_num((values - centre) / scale), len(terms)
         # If nearly all of a class had one value, its mean would be about the few others.
-        varied = ~missing & (values != column.drop_nulls().mode().min())
-        terms += [standard, standard * standard, ~missing, varied]
+        # And its deviation would count them, if nearly all had one of two.
+        distinct, counts = np.unique(values[~missing], return_counts=True)
+        commonest = distinct[np.argsort(-counts, kind="stable")]
+        varied = [~missing & ~np.isin(values, commonest[:count]) for count in (1, 2)]
+        terms += [standard, standard * standard, ~missing, *varied]
         # The overall mean is that of the classes, weighted by their present cells. So it would give the missing ones.
-        absent = [first + 4] * bool(missing.any())
+        absent = [first + 5] * bool(missing.any())
         yield _Entry(name, "", "mean", first, first + 2, [first + 3], absent, centre, scale)
-        yield _Entry(name, "", "deviation", first + 1, first + 2, [first + 3], absent, centre, scale)
+        yield _Entry(name, "", "deviation", first + 1, first + 2, [first + 3, first + 4], absent, centre, scale)
         if absent:
             terms.append(missing)
-            yield _Entry(name, "", "missing", first + 4, 0, [first + 2, first + 4])
+            yield _Entry(name, "", "missing", first + 5, 0, [first + 2, first + 5])
         return
     words = (
         column.cast(pl.String).str.strip_suffix(".0") if type_of(column.dtype) == "number" else column.cast(pl.String)
     )
     levels: dict[str | None, Mask] = {
-        level: words.eq_missing(level).to_numpy() for level in words.unique().sort(nulls_last=True).head(MAX_TERMS)
+        level: words.eq_missing(level).to_numpy() for level in words.unique().sort(nulls_last=True)
     }
     # Levels are suppressed from the rarest up, until those suppressed are enough people together. So none can be
     # found by subtraction: a level is shown only if it and all commoner ones are large, and so are the rest as one.

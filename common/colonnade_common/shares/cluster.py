@@ -15,7 +15,8 @@ from colonnade_common.arrays import Array, blocks
 from colonnade_common.config.network import is_private_cluster
 from colonnade_common.errors import ConfigError, LinkLostError
 from colonnade_common.extras import require_extra
-from colonnade_common.shares.matrices import Matrix, Product, added
+from colonnade_common.shares.matrices import Matrix, Product, add_times, added
+from colonnade_common.shares.ring import WIDE
 
 _CONNECT_SECONDS = 20
 _BLOCKS_A_WORKER = 4  # at the least, so that a short table is spread too
@@ -55,6 +56,10 @@ async def connect(address: str) -> AsyncIterator[DaskCluster]:
             raise ConfigError(f"the Dask scheduler at {address} has no worker. Start one, or remove `cluster`.")
         if exposed := [worker for worker in workers if not is_private_cluster(worker)]:
             raise ConfigError(f"the Dask worker at {exposed[0]} has no TLS, and is beyond loopback. Give it TLS.")
+        try:
+            await client.run(Product(add_times, np.zeros((1, 1), WIDE), (1, 1)).of, [], workers=workers)
+        except Exception as error:  # it is whatever the worker raised
+            raise ConfigError(f"a Dask worker cannot compute ({error!r}). Install this release at each.") from None
         yield DaskCluster(client, workers)
     finally:
         await client.close()
@@ -85,8 +90,7 @@ class _ClusterMatrix:
         client = self.cluster.client
         with _noticing_loss():
             tasks = [
-                client.submit(product.of, pieces, workers=[worker], allow_other_workers=True, pure=False)
-                for worker, pieces in by_worker.items()
+                client.submit(product.of, pieces, workers=[worker], pure=False) for worker, pieces in by_worker.items()
             ]
             return added([np.zeros(product.shape, product.operand.dtype), *await client.gather(tasks)])
 
@@ -98,7 +102,7 @@ def _noticing_loss() -> Iterator[None]:
 
     try:
         yield
-    except (CancelledError, asyncio.CancelledError, KilledWorker, OSError) as error:
+    except (CancelledError, asyncio.CancelledError, KilledWorker, KeyError, OSError) as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         raise LinkLostError("lost a worker of its cluster.") from error

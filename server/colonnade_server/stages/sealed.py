@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from colonnade_common.arrays import Floats
+from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.encoders import MlpSettings
 from colonnade_common.config.network import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
@@ -200,17 +200,22 @@ def _hidden(training: Training, columns: Mapping[str, int]) -> tuple[list[str], 
     if not columns or config.exposes_labels or all(opening.to != "owner" for opening in config.spec.opens):
         return [], []
     hidden, notes = list[str](), []
-    counted = np.ones(len(labels), np.bool_)
-    if training.weights:
-        counted = heaviest(training.weights.train, labels * (training.fold.task != "regression"))
+
+    def counted(rows: Mask | slice) -> Floats:
+        held: Floats = labels[rows]
+        if not training.weights:
+            return held
+        # The many combinations of several labels would each count in full.
+        return held[heaviest(training.weights.train[rows], held * (training.fold.task in ("binary", "multiclass")))]
+
     # An optional client's statistics are about its own rows alone.
     supplied = (training.fold.order.supplied[name].train for name in config.optional_clients)
-    for held in labels[counted], *(labels[rows][counted[rows]] for rows in supplied):
+    for held in (whole := counted(slice(None))), *map(counted, supplied):
         wide, reason = too_wide(training.fold.task, held, columns, varies=np.ptp(labels, axis=0) > 0)
         if len(wide) > len(hidden):
             hidden = wide
             notes = [f"Not every client is shown its own statistics, which could give the labels away: {reason}."]
-    if is_server_too_wide(own, rows := int(counted.sum())):
+    if is_server_too_wide(own, rows := len(whole)):
         hidden.append(SERVER)
         notes.append(
             f"The server is not shown its own statistics, which could give the training rows' scores away: its {own:,} "

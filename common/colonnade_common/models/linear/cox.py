@@ -30,10 +30,10 @@ from colonnade_common.models.plan import Forecast, Plan
 from colonnade_common.models.program import Context
 from colonnade_common.models.spec import STOP
 from colonnade_common.shares.columns import MEMORY_BYTES, Columns, Layout
-from colonnade_common.shares.comparisons import below, clamp, negative, rounded, total
+from colonnade_common.shares.comparisons import all_of, below, clamp, negative, rounded, total
 from colonnade_common.shares.functions import exp, normalise
 from colonnade_common.shares.polynomials import FINE
-from colonnade_common.shares.products import Masked, Switch, both, dot, masked, matmul, multiply, number, switch
+from colonnade_common.shares.products import Masked, Switch, dot, masked, matmul, multiply, number, switch
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Shared, concatenate
 
@@ -181,11 +181,12 @@ class Cox:
 
     async def is_in_range(self, weights: Shared) -> bool:
         """A row beyond the units leads any risk set or counts for nothing, unless another is out there with it."""
-        engine, limits = self.context.engine, [_LOWEST, _HIGHEST - _LEAD, _HIGHEST]
-        under = (await number(await below(await self._margins(weights), limits))).reshape(3, -1, 1)
-        counts = concatenate([(await self.events.times(under[0])).sum(), (1 - under[1]).sum(), (1 - under[2]).sum()])
-        many = ~await negative(counts - [2, 2, 1])
-        return bool((await engine.publish(await both(~many[0], ~await both(many[1], many[2])), what=STOP))[0])
+        engine, limits = self.context.engine, [_LOWEST, _LOWEST + _LEAD, _HIGHEST - _LEAD, _HIGHEST]
+        under = (await number(await below(await self._margins(weights), limits))).reshape(4, -1, 1)
+        low = [under[0].sum(), under[1].sum(), (await self.events.times(under[1])).sum()]
+        high = [(1 - under[3]).sum(), (1 - under[2]).sum(), (1 - under[2]).sum()]
+        enough = ~await negative(concatenate([*low, *high]) - [1, 2, 1] * 2)
+        return bool((await engine.publish(await all_of(~await all_of(enough.reshape(2, 3))), what=STOP))[0])
 
     async def mean_square_move(self, step: Shared) -> Shared:
         factor = await masked(await rounded(await clamp(await self._margins(step), -8, 8), 12))
