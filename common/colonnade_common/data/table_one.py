@@ -48,7 +48,8 @@ class TableOne:
         for column in (column.gather(rows) for column in features if type_of(column.dtype) != "date"):
             needed = 6 if type_of(column.dtype) == "number" else 2 * column.n_unique()
             if len(terms) + needed > MAX_TERMS:
-                message = f"has more than Table 1 takes: about {MAX_TERMS // 6:,} numbers or {MAX_TERMS // 2:,} levels. {REMEDY}"
+                limit = f"about {MAX_TERMS // 6:,} numbers or {MAX_TERMS // 2:,} levels"
+                message = f"has more than Table 1 takes: {limit}. {REMEDY}"
                 raise DataError(f"this party {message}", public=message)
             entries += _entries(column, terms)
         matrix, rare_rows = np.column_stack(terms), max(rare_rows, RARE_ROWS)
