@@ -104,9 +104,12 @@ class Objective:
             # By the Cauchy-Schwarz inequality.
             return await rounded(self._over_rows(sums).T.within(1.05 * spread), GRADIENT_BITS + 8)
 
+        async def pulling() -> Shared:
+            return await rounded(await self._pull(weights), GRADIENT_BITS)
+
         parts = [losses[train], losses[validation]] if plan.validation else [losses[train]]
         data, pull, (loss, *held_out) = await engine.together(
-            slope(), self._pull(weights), engine.each(summed([part]) for part in parts)
+            slope(), pulling(), engine.each(summed([part]) for part in parts)
         )
         value, gradient = await penalised(
             self._over_rows(loss).scaled(-(plan.task == "regression")), data, pull, weights
