@@ -71,10 +71,11 @@ def federation(source: Path, folder: Path, split: int) -> dict[str, Any]:
     }
 
 
-def jobs(models: Sequence[str], *, rows: int, sweep: bool) -> Iterator[tuple[str, str, dict[str, Any]]]:
+def jobs(models: Sequence[str], *, rows: int, sweep: bool, whole: bool) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """Yield each job's model, variant and settings of selection."""
     for model in models:
-        yield model, "all", {}
+        if whole:
+            yield model, "all", {}
         yield model, "default", {"select.alpha": 0.05}
     if sweep:
         for keep in KEEPS:
@@ -95,7 +96,7 @@ def measure(options: argparse.Namespace, results: list[Result]) -> None:
     with Trial() as trial:
         for split, name in ((split, name) for split in range(options.splits) for name in sources):
             rows = len(scipy.io.loadmat(sources[name], variable_names=["Y"])["Y"])
-            wanted = jobs(options.models, rows=rows, sweep=options.sweep)
+            wanted = jobs(options.models, rows=rows, sweep=options.sweep, whole=options.whole)
             if not (missing := [job for job in wanted if (name, *job[:2], split) not in done]):
                 continue
             with tempfile.TemporaryDirectory() as scratch:
@@ -128,10 +129,11 @@ def report(results: Sequence[Result]) -> None:
         rows = []
         for name, published in PAPER.items():
             selected, plain = runs(name, model, "default"), runs(name, model, "all")
-            if len(selected) < 2 or len(plain) != len(selected):
+            if len(selected) < 2:
                 continue
             scores = [result.accuracy for result in selected]
-            gains = [one.accuracy - other.accuracy for one, other in zip(selected, plain, strict=True)]
+            gains = [one.accuracy - other.accuracy for one, other in zip(selected, plain, strict=False)]
+            compared = len(gains) > 1
             share = sum(r.select_seconds for r in selected) / sum(r.train_seconds for r in selected)
             rows.append(
                 [
@@ -140,9 +142,9 @@ def report(results: Sequence[Result]) -> None:
                     _spread(selected),
                     f"{published[place][0]:.1f}",
                     "yes" if statistics.mean(scores) + _error(scores) >= published[place][0] else "no",
-                    _spread(plain),
+                    _spread(plain) if compared else "",
                     f"{published[place][1]:.1f}",
-                    f"{statistics.mean(gains):+.1f} ({_error(gains):.1f})",
+                    f"{statistics.mean(gains):+.1f} ({_error(gains):.1f})" if compared else "",
                     f"{share:.0%}",
                 ]
             )
@@ -187,6 +189,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", choices=PAPER, default=list(PAPER))
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--no-sweep", dest="sweep", action="store_false", help="skip accuracy against columns kept")
+    parser.add_argument("--selected-only", dest="whole", action="store_false", help="skip the jobs on all columns")
     parser.add_argument("--results", type=Path, help="keep each job's result in this file, and skip those it has")
     options = parser.parse_args()
     lines = options.results.read_text().splitlines() if options.results and options.results.exists() else []
