@@ -20,6 +20,7 @@ def train_bytes(run):
 
 
 @pytest.mark.parametrize("job", [{}, {**OPEN, "splitnn.codec": "int8"}], ids=["sealed", "open"])
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_predictions_after_the_files_are_reordered(train, job):
     tables = synthetic_tables()
     shuffled = {party: table.sample(fraction=1, shuffle=True, seed=len(party)) for party, table in tables.items()}

@@ -126,6 +126,7 @@ def test_each_party_keeps_its_own_coefficients_and_the_server_sees_what_each_add
     assert run.summary["without"]["b"]["r2"] == pytest.approx(without_b, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_saved_model_scores_as_it_did_in_the_job_after_selection(trial, tmp_path):
     x, y = example("multiclass")
     config = federation(x, y, (3, 3, 3), train=320, select={"keep": 7})
@@ -266,6 +267,7 @@ def test_a_fit_that_is_cut_short_says_so(trial, tmp_path):
     assert (summary["linear"]["iterations"], summary["linear"]["converged"]) == (3, False)
 
 
+@pytest.mark.slow
 def test_noised_labels_go_through_selection_and_training(trial, tmp_path):
     x, y = example("multiclass", rows=2000)
     config = federation(x, y, (3, 3, 3), train=1600, select={}, privacy={"label_epsilon": 2.0})

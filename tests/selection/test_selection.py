@@ -23,6 +23,7 @@ def informative(seed, rows=400, columns=12):
 
 
 @pytest.mark.parametrize("widths", [(3, 3), (2, 2, 2), (1, 2, 1, 2)])
+@pytest.mark.slow
 def test_longley_gives_the_certified_f_statistics(trial, shared_data, tmp_path, widths):
     lines = (shared_data / "other" / "Longley.dat").read_text().splitlines()
     certified = [line.split() for line in lines[:60] if line.split()[:1] in [[f"B{j}"] for j in range(1, 7)]]
@@ -62,6 +63,7 @@ def test_the_kept_columns_are_those_of_pooled_backward_elimination(trial, tmp_pa
     assert 0 < len(kept(run)) < 12
 
 
+@pytest.mark.slow
 def test_the_elimination_starts_from_the_best_columns_of_the_screen(trial, tmp_path):
     _, x, signal = informative(5, columns=30)
     y = (signal > 0).astype(int)
@@ -93,6 +95,7 @@ def test_constant_copied_and_one_hot_columns_leave_an_independent_set(trial, tmp
 
 
 @pytest.mark.parametrize("model", ["linear", "trees", "splitnn"])
+@pytest.mark.slow
 def test_a_client_that_loses_every_column_drops_out_of_any_model(trial, tmp_path, model):
     generator = np.random.default_rng(3)
     x = generator.normal(size=(400, 7))
