@@ -13,7 +13,7 @@ from colonnade_common.errors import ConfigError
 from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.storage.files import write_atomically
 from colonnade_common.storage.locks import locked_folder
-from deployment.sites import COLONNADE
+from deployment.sites import COLONNADE, summary
 from support import QUICK, federation, synthetic_tables
 
 
@@ -137,9 +137,11 @@ def test_a_file_does_not_take_the_mode_of_a_partial_one_that_a_crash_left(tmp_pa
     assert contents(tmp_path) == {path: b"{}"} and stat.S_IMODE(path.stat().st_mode) == 0o600
 
 
-def test_a_job_forecasts_the_rest_from_its_second_step(running, tmp_path, caplog):
-    caplog.set_level("INFO")
-    few, many = (running.train(tmp_path / str(n), {"job.model": "trees", "trees.rounds": n})["wire"] for n in (2, 6))
-    [(size, rounds)] = re.findall(r"Up to 4 more will take .* s, (\S+) MB and (\S+) round trips", caplog.text)
+def test_a_job_forecasts_the_rest_from_its_second_step(running, tmp_path):
+    few = running.train(tmp_path / "few", {"job.model": "trees", "trees.rounds": 2})["wire"]
+    server = running.start_server(tmp_path / "many", {"job.model": "trees", "trees.rounds": 6})
+    assert server.wait() == 0
+    many = summary(tmp_path / "many")["wire"]
+    [(size, rounds)] = re.findall(r"Up to 4 more will take .*, (\S+) MB and (\S+) round trips", server.log)
     assert int(rounds.replace(",", "")) == pytest.approx(many["rounds"] - few["rounds"], rel=0.02)
     assert float(size) == pytest.approx((many["payload_bytes"] - few["payload_bytes"]) / 1e6, rel=0.3)

@@ -56,7 +56,7 @@ def test_the_demo_trains_as_four_processes_and_shows_the_result(tmp_path):
     assert demo.finish() == 0
     assert set(demo.workers) == {"server", "helper", "cytology", "pathology"}
     run = load_run(next((tmp_path / "runs").iterdir()))
-    accuracy, alone = (float(re.search(rf"{row} +([\d.]+)", demo.out)[1]) for row in ("Federation", "Server alone"))
+    accuracy, alone = (float(re.search(rf"{row}( +[\d.]+){{3}}", demo.out)[1]) for row in ("Test rows", "server alone"))
     assert alone < 0.95 <= accuracy == round(run.summary["test"]["accuracy"], 3)
     assert f"{run.summary['wire']['socket_bytes']:,}" in demo.out
     assert run.report.is_file()
@@ -92,7 +92,7 @@ def test_the_open_demo_has_both_keys_and_warns_at_every_party(tmp_path):
 def test_a_fault_ends_every_process_with_its_message_and_status(tmp_path, setting, status, words):
     config = federation(synthetic_tables(), tmp_path)
     run = Launched("run", config, "--out", tmp_path / "run", "--set", setting)
-    assert run.finish(30) == status
+    assert run.finish() == status
     assert words.format(folder=tmp_path) in run.err
 
 
@@ -103,7 +103,7 @@ def test_a_killed_process_ends_all_the_others(tmp_path, victim):
     run = Launched("run", config, "--out", tmp_path / "run", "--set", "job.model=trees", "--set", "trees.rounds=1000")
     run.wait_for("The task is")
     run.workers.get(victim, run.process).kill()
-    status = run.finish(30)
+    status = run.finish()
     if victim != "launcher":
         assert status == 3
         assert f"{victim}: its process was killed by signal 9" in run.err
