@@ -210,9 +210,10 @@ from dataclasses import replace
 from colonnade.main import main
 from colonnade_server.jobs import train
 
-async def endless(training, features, usual=train.baseline):
+async def endless(training, features, threshold, usual=train.baseline):
     longer = training.config.model_settings.model_copy(update={{"{length}": 50_000}})
-    return await usual(replace(training, config=training.config.model_copy(update={{"{model}": longer}})), features)
+    config = training.config.model_copy(update={{"{model}": longer}})
+    return await usual(replace(training, config=config), features, threshold)
 
 train.baseline = endless
 main()
