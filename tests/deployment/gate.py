@@ -11,7 +11,7 @@ from colonnade_common.config.network import host_and_port
 class Gate:
     def __init__(self, target):
         self._script, self._outcome, self._turn = iter(()), Future(), threading.Lock()
-        self._ends = ()
+        self._ends = []
         self._target = host_and_port(target)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
@@ -34,9 +34,9 @@ class Gate:
             return self._outcome
 
     def cut(self):
-        """Drop the newest connection, and return whether it was up."""
-        was_up = False
-        for end in self._ends:
+        """Drop every connection, since a client keeps a spare one for the next job. Return whether any was up."""
+        was_up, ends, self._ends = False, self._ends, []
+        for end in ends:
             with suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
                 was_up = True
@@ -59,8 +59,8 @@ class Gate:
 
     def _relay(self, caller):
         with suppress(OSError), caller, socket.create_connection(self._target) as target:
-            self._ends = caller, target
-            for end in self._ends:
+            self._ends += caller, target
+            for end in caller, target:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             back = threading.Thread(target=_pump, args=[target, caller, lambda: None], daemon=True)
             back.start()
