@@ -92,7 +92,8 @@ class _ClusterMatrix:
             tasks = [
                 client.submit(product.of, pieces, workers=[worker], pure=False) for worker, pieces in by_worker.items()
             ]
-            return added([np.zeros(product.shape, product.operand.dtype), *await client.gather(tasks)])
+            # Dask's own gather prints a traceback when two tasks fail.
+            return added([np.zeros(product.shape, product.operand.dtype), *await asyncio.gather(*tasks)])
 
 
 @contextmanager
