@@ -12,7 +12,7 @@ from colonnade_common.link.transcript import replay
 from colonnade_common.shares import roles, transfer
 from colonnade_common.shares.comparisons import negative, rounded, truncate
 from colonnade_common.shares.disclosure import Disclosures, Opening, UndeclaredOpeningError
-from colonnade_common.shares.functions import sigmoid
+from colonnade_common.shares.functions import sigmoid_and_softplus
 from colonnade_common.shares.masks import Masks
 from colonnade_common.shares.products import masked, multiply
 from colonnade_common.shares.ring import WIDE, RingOverflowError
@@ -96,7 +96,9 @@ def test_the_plain_role_tests_every_claimed_bound():
 
 def test_independent_operations_share_their_rounds():
     async def program(engine, count):
-        return await engine.each(sigmoid(scattered(engine, [n], bits=20, bound=9), 20) for n in range(count))
+        return await engine.each(
+            sigmoid_and_softplus(scattered(engine, [n], bits=20, bound=9), 20) for n in range(count)
+        )
 
     assert run(lambda e: program(e, 1), names(3)).rounds == run(lambda e: program(e, 7), names(3)).rounds
 
@@ -116,7 +118,7 @@ def test_an_array_beyond_what_a_link_takes_unread_is_streamed(parties):
 def test_every_message_is_fresh_and_uniform_even_for_zeros(tmp_path):
     async def program(engine):
         zeros = engine.input("c1", lambda: 0, (4096,), bits=20, bound=99)
-        await engine.open(await sigmoid(zeros, 20), to="c2", what=ANYTHING)
+        await engine.open((await sigmoid_and_softplus(zeros, 20))[0], to="c2", what=ANYTHING)
 
     seen = []
     for attempt in "ab":
@@ -134,7 +136,10 @@ def against(messages, program, *, peer):
     async def main():
         (helper, at_helper), (client, at_client) = (link_pair("server", p, NetworkSettings()) for p in ("helper", "c1"))
         for message in messages:
-            await {"helper": at_helper, "c1": at_client, "server": helper}[peer].send(message)
+            link = {"helper": at_helper, "c1": at_client, "server": helper}[peer]
+            await (
+                link.send(message) if isinstance(message, Decision) else link.send_block(type(message), message.data)
+            )
         disclosures, masks = Disclosures([ANYTHING]), Masks(bytes(32))
         if peer == "server":
             engine = Dealer(disclosures, masks={"server": masks, "c1": Masks(bytes(32))}, server=at_helper)

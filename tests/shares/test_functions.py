@@ -27,13 +27,21 @@ def numbers(program, parties, bits=30):
 @EACH_SIZE
 @pytest.mark.parametrize(("precision", "error"), [(FINE, 8e-6), (COARSE, 2e-3)])
 def test_sigmoid_softplus_and_exp(parties, precision, error):
+    labels = np.arange(len(LOGITS)) % 2
+
     async def program(engine):
         x = real(engine, LOGITS, 20)
         both = await functions.sigmoid_and_softplus(x, 24, precision)
-        return stack([await functions.sigmoid(x, 24, precision), *both, await functions.exp(x, 24, precision)])
+        return stack(
+            [
+                (await functions.sigmoid_and_softplus(x, 24, precision, real(engine, labels, 0)))[1],
+                *both,
+                await functions.exp(x, 24, precision),
+            ]
+        )
 
-    alone, chance, softplus, power = numbers(program, parties)
-    assert (alone == chance).all()
+    loss, chance, softplus, power = numbers(program, parties)
+    assert loss == pytest.approx(np.logaddexp(0, LOGITS) - labels * LOGITS, abs=3 * error)
     assert chance == pytest.approx(special.expit(LOGITS), abs=error)
     assert softplus == pytest.approx(np.logaddexp(0, LOGITS), abs=3 * error)
     assert power == pytest.approx(np.exp(LOGITS.clip(max=0)), abs=2 * error)
@@ -42,7 +50,7 @@ def test_sigmoid_softplus_and_exp(parties, precision, error):
 @pytest.mark.parametrize("precision", [FINE, COARSE])
 def test_a_sigmoid_is_a_probability_at_every_argument(precision):
     x = np.arange(-16 << 16, 16 << 16) / 2**16
-    chances = whole([plain(lambda engine: functions.sigmoid(real(engine, x, 16), 22, precision))])
+    chances = whole([plain(lambda engine: functions.sigmoid_and_softplus(real(engine, x, 16), 22, precision))[0]])
     assert chances.min() >= 0 and chances.max() <= 2**22
 
 

@@ -5,9 +5,10 @@ import pytest
 
 from colonnade_common.shares import columns, matrices
 from colonnade_common.shares.binary import binary, xor_of_marked
+from colonnade_common.shares.borrows import all_of
 from colonnade_common.shares.columns import BitColumns, Columns, Layout
-from colonnade_common.shares.comparisons import all_of, below, clamp, rounded, total, truncate
-from colonnade_common.shares.lookups import look_up, one_hot, split
+from colonnade_common.shares.comparisons import below, clamp, cut, rounded, total, truncate
+from colonnade_common.shares.lookups import look_up, one_hot
 from colonnade_common.shares.products import both, dot, masked, matmul, multiply, number, powers, where
 from colonnade_common.shares.ranking import arg_max, top
 from colonnade_common.shares.ring import NARROW, WIDE
@@ -111,20 +112,53 @@ def test_clamping(parties, ring, width):
     assert (found == x.clip(-128, 16)).all()
 
 
-@pytest.mark.parametrize(("low", "high"), [(0, 7), (5, 20), (39, 54)])
-def test_splitting_and_looking_up(parties, low, high):
+@pytest.mark.parametrize(("ring", "width"), [(WIDE, 61), (NARROW, 29)])
+def test_clamping_and_rounding_at_once(parties, ring, width):
+    x = np.r_[edgy(width), np.arange(-150, 40)]
+    found = computed(lambda e: clamp(scattered(e, x, bits=3, ring=ring), -16, 2, bits=1), parties)
+    assert (found == ((x + 2) >> 2).clip(-32, 4)).all()
+
+
+@pytest.mark.parametrize(("width", "drops"), [(61, [39, 54]), (61, [0, 7]), (22, [5, 20]), (18, [17]), (4, [3, 9])])
+@pytest.mark.parametrize("premasked", [False, True])
+def test_one_opening_gives_floors_and_ranges(parties, width, drops, premasked):
+    x, ranges = edgy(width), [(-np.inf, 0), (-3, 2 ** (width - 1)), (-(2**width), 1), (8, np.inf), (2**62, np.inf)]
+
+    async def program(engine):
+        shared = scattered(engine, x)
+        value = await masked(shared) if premasked else shared
+        floors, on = await cut(value, [-drop for drop in drops], WIDE, ranges=ranges, nudge=1)
+        return concatenate([stack([floor.scaled(floor.bits) for floor in floors]), on.number()])
+
+    floors = [[value + 1 >> drop for value in x.tolist()] for drop in drops]
+    inside = [[int(low <= value + 1 < high) for value in x.tolist()] for low, high in ranges]
+    assert computed(program, parties).tolist() == floors + inside
+
+
+def test_every_width_is_compared_and_truncated_exactly(parties):
+    """Each width has its own digits and gates."""
+    values = {width: edgy(width, 20) for width in range(1, 63)}
+
+    async def both_ways(x):
+        return concatenate([(await number(await below(x, [0])))[0], await truncate(x, 0)])
+
+    async def program(engine):
+        return concatenate(await engine.each(both_ways(scattered(engine, x, bits=w - 1)) for w, x in values.items()))
+
+    expected = np.concatenate([np.r_[x < 0, x >> width - 1] for width, x in values.items()])
+    assert (computed(program, parties) == expected).all()
+
+
+def test_looking_up(parties):
     x, table = edgy(62), np.random.default_rng(0).integers(0, 2**62, (2, 64)).astype(np.uint64)
 
     async def program(engine):
-        fraction, place = await split(scattered(engine, x), low, high, WIDE)
-        found = Shared(engine, await look_up(engine, place, table), 0, 2.0**62)
-        hot = await one_hot(engine, place, 8, WIDE)
-        return concatenate([fraction.scaled(fraction.bits)[None], found, hot.T])
+        found = Shared(engine, await look_up(scattered(engine, x), table), 0, 2.0**62)
+        return concatenate([found, (await one_hot(scattered(engine, x), 8, WIDE)).T])
 
-    fraction, *found = computed(program, parties)
-    assert (fraction == (x >> low) % 2 ** (high - low)).all()
-    assert (found[:2] == table[:, (x >> high) % 64].astype(np.int64)).all()
-    assert (np.transpose(found[2:]) == np.eye(8)[(x >> high) % 8]).all()
+    found = computed(program, parties)
+    assert (found[:2] == table[:, x % 64].astype(np.int64)).all()
+    assert (np.eye(8)[x % 8] == found[2:].T).all()
 
 
 @pytest.mark.parametrize("shape", [(1,), (2,), (18,), (3, 300), (3000, 4)])
@@ -157,6 +191,8 @@ def test_own_matrices_times_shares(parties, ring, memory, monkeypatch):
     groups = [["server"], everyone[1:3], *([name] for name in everyone[3:])]
     widths = dict(zip(everyone, [0 if parties == 3 else 9, 3, 3, 1, 2], strict=False))
     own = {name: random.integers(-100, 101, (41, width)) for name, width in widths.items()}
+    if parties > 2:  # a group's members hold different rows
+        own["c1"][::2] = own["c2"][1::2] = 0
     pooled = np.hstack([sum(own[name] for name in group) for group in groups])[5:]
     right, left = random.integers(-999, 999, (pooled.shape[1], 2)), random.integers(-999, 999, (2, 36))
 
@@ -165,10 +201,10 @@ def test_own_matrices_times_shares(parties, ring, memory, monkeypatch):
             engine, Layout(groups, widths), lambda name, rows: own[name][rows], rows=41, bits=0, bound=200, ring=ring
         )
         v, w = scattered(engine, right, ring=ring), scattered(engine, left, ring=ring)
-        results = await engine.together(matrix[5:].times(v), matrix[5:].premultiplied(w), matrix[5:].weighted(w))
+        results = await engine.together(matrix[5:].times(v), matrix[5:].premultiplied(w), matrix[5:].grams(w))
         return concatenate([result.reshape(-1) for result in results])
 
-    expected = [pooled @ right, left @ pooled, left[:, None] * pooled.T]
+    expected = [pooled @ right, left @ pooled, left[:, None] * pooled.T @ pooled]
     assert computed(program, parties).tolist() == np.concatenate([part.ravel() for part in expected]).tolist()
 
 

@@ -71,7 +71,13 @@ class Link:
         self._reader = asyncio.create_task(self._read_ahead())
 
     async def send(self, message: Message) -> None:
-        kind, body = message.DESCRIPTOR.name, message.SerializeToString()
+        await self._send(message.DESCRIPTOR.name, message.SerializeToString())
+
+    async def send_block(self, kind: type[Message], data: bytes) -> None:
+        """Send a `Masked` or a `Dealt`, whose body is its `data` as it stands."""
+        await self._send(kind.DESCRIPTOR.name, data)
+
+    async def _send(self, kind: str, body: bytes) -> None:
         if len(body) > MESSAGE_BYTES:
             raise PeerError(f"a {kind} for {self.peer} would pass the limit of {MESSAGE_BYTES >> 20} MiB a message.")
         if self.failure:
@@ -93,6 +99,12 @@ class Link:
         return message
 
     async def receive_any(self, *kinds: type[Message], seconds: float | None = None) -> Any:
+        return self._parse(*await self._receive(kinds, seconds))
+
+    async def receive_block(self, kind: type[Message]) -> bytes:
+        return (await self._receive([kind], None))[1]
+
+    async def _receive(self, kinds: Sequence[type[Message]], seconds: float | None) -> tuple[type[Message], bytes]:
         if not self._inbox and not self.failure:
             self._arrival.clear()
             try:
@@ -109,7 +121,7 @@ class Link:
         self.on_message(len(body))
         for kind in kinds:
             if name == kind.DESCRIPTOR.name:
-                return self._parse(kind, body)
+                return kind, body
         due = " or ".join(kind.DESCRIPTOR.name for kind in kinds)
         raise self.violation(f"{name[:40]!r} where {due} was due")
 

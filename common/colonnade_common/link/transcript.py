@@ -62,7 +62,8 @@ def replay(folder: Path, *, receiver: str, sender: str) -> Iterator[Message]:
     path = transcript_path(folder, receiver=receiver, sender=sender)
     for _, part in _parts(path) or [(1, path)]:
         for frame in _whole_frames(part):
-            yield classes[frame.kind].FromString(frame.body)
+            kind = classes[frame.kind]
+            yield kind(data=frame.body) if frame.kind in BULK else kind.FromString(frame.body)
 
 
 def _parts(path: Path) -> list[tuple[int, Path]]:

@@ -15,8 +15,9 @@ from colonnade_common.config.network import SERVER
 from colonnade_common.models.plan import MAX_ROWS, Forecast, Plan
 from colonnade_common.models.program import Context
 from colonnade_common.models.spec import RARE_ROWS, TABLE_ONE
+from colonnade_common.shares.borrows import all_of
 from colonnade_common.shares.columns import Columns, Layout
-from colonnade_common.shares.comparisons import all_of, negative, rounded
+from colonnade_common.shares.comparisons import negative, rounded
 from colonnade_common.shares.functions import normalise
 from colonnade_common.shares.products import both, masked, multiply, number, where
 from colonnade_common.shares.ring import ceil_log2

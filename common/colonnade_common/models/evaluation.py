@@ -11,13 +11,13 @@ from colonnade_common.config.network import SERVER
 from colonnade_common.models import SPECS
 from colonnade_common.models.program import Context
 from colonnade_common.models.spec import COUNTS, RARE_ROWS, SCORES
-from colonnade_common.shares.comparisons import clamp, negative, rounded, shortened, total, truncate
+from colonnade_common.shares.comparisons import clamp, cut, negative, rounded, shortened, total, truncate
 from colonnade_common.shares.functions import softmax
-from colonnade_common.shares.lookups import one_hot, split
+from colonnade_common.shares.lookups import one_hot
 from colonnade_common.shares.polynomials import COARSE
 from colonnade_common.shares.products import dot, masked, matmul, number, square, where
 from colonnade_common.shares.ranking import arg_max
-from colonnade_common.shares.ring import BYTE, NARROW, ROOM, WIDE, ceil_log2
+from colonnade_common.shares.ring import NARROW, ROOM, WIDE, ceil_log2
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 
 # Thresholds lie evenly on logits from −16 to 16. A bin's number has two halves, each of this many bits.
@@ -140,7 +140,7 @@ class _Tally:
             given = await masked(await number(hot, NARROW))
             self._keep("decided", stack([given.value.sum(0), await dot(given, labels, 0)], 1))
             # This rises with the probability, and tells apart both the small ones and those near 1.
-            margins = await rounded(await clamp(margins - normaliser, -_REACH, 0), 15) + chances * _REACH
+            margins = await clamp(margins - normaliser, -_REACH, 0, bits=15) + chances * _REACH
         self._keep("by_threshold", await _histogram(margins, labels, self._half_bits))
 
     def _keep(self, name: str, value: Shared) -> None:
@@ -204,12 +204,10 @@ async def _histogram(margins: Shared, labels: Shared, half_bits: int) -> Shared:
     step = 2.0**-step_bits
     inside = await clamp(margins, step - _REACH, _REACH - step)
     # A margin of 0 is no positive decision, so a bin holds its upper edge.
-    shifted = (inside + (_REACH - 2.0**-inside.bits)).padded(step_bits)
-    lowest = shifted.bits - step_bits
-    fraction, upper = await split(shifted, lowest, lowest + half_bits, NARROW)
+    shifted = inside + (_REACH - 2.0**-inside.bits)
+    (lower, upper), _ = await cut(shifted, [step_bits, step_bits - half_bits], NARROW)
     coarse, fine = await engine.together(
-        one_hot(engine, upper + half * labels.share.astype(BYTE), 2 * half, NARROW),
-        one_hot(engine, fraction.share.astype(BYTE), half, NARROW),
+        one_hot(upper.scaled(upper.bits) + labels.narrowed() * half, 2 * half, NARROW), one_hot(lower, half, NARROW)
     )
     coarse_rows, fine_rows = await engine.together(masked(coarse), masked(fine))
     counts = await engine.each(

@@ -44,14 +44,14 @@ async def judge(task: Task, margins: Shared, labels: Shared, bits: int, precisio
             errors,
             await square(await shortened(await rounded(errors, errors.bits, WIDE), 30)),
         )
-
-    kept = min(bits, margins.bits)
+    if task != "multiclass":
+        chances, losses = await sigmoid_and_softplus(margins, bits, precision, labels)
+        return Outcome(chances.broadcast(*labels.shape), chances - labels, losses)
 
     async def labelled() -> Shared:
-        spare = labels.shape[1].bit_length() if task == "multiclass" else 0
-        room = size_of(margins.ring) - SPARE_BITS - 1 - labels.width - spare
-        products = await multiply(await shortened(margins, room) if labels.bits or spare else margins, labels)
-        return await rounded(products.sum(1, keepdims=True) if task == "multiclass" else products, kept)
+        room = size_of(margins.ring) - SPARE_BITS - 1 - labels.width - labels.shape[1].bit_length()
+        products = await multiply(await shortened(margins, room), labels)
+        return await rounded(products.sum(1, keepdims=True), min(bits, margins.bits))
 
     (chances, normaliser), hit = await engine.together(predict(task, margins, bits, precision), labelled())
     return Outcome(chances.broadcast(*labels.shape), chances - labels, normaliser - hit)

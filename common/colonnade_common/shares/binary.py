@@ -4,10 +4,11 @@ import numpy as np
 
 from colonnade_common.arrays import Array
 from colonnade_common.shares import kernels
-from colonnade_common.shares.comparisons import Digits
+from colonnade_common.shares.borrows import Test, borrows
+from colonnade_common.shares.comparisons import under_mask
 from colonnade_common.shares.engine import BITS, Form, sums
 from colonnade_common.shares.ring import BYTE, Ring, bytes_for
-from colonnade_common.shares.values import Bits, Shared, stack
+from colonnade_common.shares.values import Bits, Shared
 
 
 def digits_of(words: Array, count: int) -> Array:
@@ -21,10 +22,11 @@ async def binary(x: Shared, count: int) -> Bits:
     engine = x.engine
     if engine.plain:
         return Bits(engine, digits_of(x.share, count))
-    digits = await Digits.of(x, opened=count, compared=count - 1)
-    of_mask = await engine.deal(lambda: digits_of(digits.mask, count), (*x.shape, count), BITS)
-    borrows = [engine.constant_bits(np.zeros(x.shape)), *await engine.each(map(digits.borrow, range(1, count)))]
-    return stack(borrows, -1) ^ Bits(engine, of_mask) ^ engine.constant_bits(digits_of(digits.public, count))
+    words = await under_mask(x, count)
+    share = await engine.deal(lambda: digits_of(words, count), (len(words), count), BITS)
+    if count > 1:
+        share = share ^ (await borrows(engine, words, [Test(bits) for bits in range(count)])).T
+    return (Bits(engine, share) ^ engine.constant_bits(digits_of(words, count))).reshape(*x.shape, count)
 
 
 async def xor_of_marked(marks: Bits, table: Bits, ring: Ring) -> Shared:
@@ -44,7 +46,7 @@ async def xor_of_marked(marks: Bits, table: Bits, ring: Ring) -> Shared:
     if engine.deals:
         z = z ^ kernels.xor_marked(r, s)
     else:
-        z = z ^ kernels.xor_marked(first, second ^ s if engine.leads else s) ^ kernels.xor_marked(r, second)
+        z = z ^ kernels.xor_marked(first, words) ^ kernels.xor_marked(r, second)
     public = await engine.exchange(z, form)
     share = public & (1 << count) - 1 if engine.leads else np.zeros(shape, ring)
     for byte, low in enumerate(range(0, count, 8)):

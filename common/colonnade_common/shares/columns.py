@@ -73,6 +73,7 @@ class Columns:
     bits: int
     bound: float
     ring: Ring
+    masks: Mapping[str, Matrix]  # R, at its owner
 
     @classmethod
     async def share(
@@ -89,6 +90,7 @@ class Columns:
         """`values(party, rows)` is called only at that party, for a block at a time. Bits have a `bound` of 1."""
         size = rows * ring.itemsize * sum(layout.widths[party] for party in layout.spans)
         matrices: dict[str, Matrix] = {}
+        masks: dict[str, Matrix] = {}
         is_large = size > MEMORY_BYTES and not engine.cluster
         if is_large and not engine.deals:
             check_disk(engine.scratch, size)
@@ -98,6 +100,8 @@ class Columns:
             if engine.deals and is_large:
                 matrices[party] = LocalMatrix(mask)
                 continue
+            if mask and not engine.deals:
+                masks[party] = LocalMatrix(mask)
             # An owner keeps zeros and ones in a byte each.
             kept = BYTE if engine.holds(party) and bound == 1 and not bits else ring
             matrices[party] = matrix = _allocate(engine, (rows, width), kept, on_disk=is_large)
@@ -112,7 +116,7 @@ class Columns:
                 else:
                     words = cast(Array, await engine.broadcast(party, None, shape, sums(ring)))
                 await matrix.write(block, words)
-        return cls(engine, layout, matrices, range(rows), bits, bound + 2.0**-bits if bits else bound, ring)
+        return cls(engine, layout, matrices, range(rows), bits, bound + 2.0**-bits if bits else bound, ring, masks)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -138,15 +142,54 @@ class Columns:
 
     async def premultiplied(self, v: Shared) -> Shared:
         """Return vM, as v's rows × columns."""
-        return await self._result(await self._by_column(add_premultiplied, v), v, terms=len(self))
+        operands = await _operands(self.engine, v.share, self._form(v))
+        return await self._result(await self._by_column(add_premultiplied, operands, len(v)), v, terms=len(self))
 
-    async def weighted(self, v: Shared) -> Shared:
-        """Return v's rows × columns × rows: Mᵀ, with each row of M multiplied by its weight."""
-        return await self._result(await self._by_column(add_weighted, v, len(self)), v, terms=1)
+    async def grams(self, v: Shared) -> Shared:
+        """Return v's rows × columns × columns: MᵀM, with each row of M counted by its weight.
 
-    async def _by_column(self, kernel: Kernel, v: Shared, *rest: int) -> Array:
-        operands, spans = await _operands(self.engine, v.share, self._form(v)), self.layout.spans
-        result = np.zeros((len(v), self.layout.width, *rest), self.ring)
+        The weighted columns are opened under a mask, to be multiplied again; those of the widest group need not be.
+        """
+        engine, layout, form, count = self.engine, self.layout, self._form(v), len(v)
+        widest = max(layout.groups, key=lambda group: layout.widths[group[0]])
+        rest, span = self.of([group for group in layout.groups if group != widest]), layout.spans[widest[0]]
+        operands = await _operands(engine, v.share, form)
+        result = np.zeros((count, layout.width, layout.width), self.ring)
+        for party in (party for party in widest if party in self.matrices):
+            result[:, span, span] += await self._own_grams(party, operands(party))
+        if rest.layout.width:
+            weighted = await rest._result(await rest._by_column(add_weighted, operands, count, len(self)), v, terms=1)
+            found = (await self.premultiplied(weighted.reshape(-1, len(self)))).share.reshape(count, -1, layout.width)
+            others = np.delete(np.arange(layout.width), span)
+            result[:, others] = found
+            result[:, span, others] = found[:, :, span].transpose(0, 2, 1)
+        return Shared(engine, result, 2 * self.bits + v.bits, self.bound * self.bound * v.bound * len(self))
+
+    async def _own_grams(self, party: str, operand: Array) -> Array:
+        """For one row m, with X = m + r, w = u − u_owner and D = wr dealt, v mᵀm is
+
+        (V − u_owner) mᵀm − w XᵀX + DᵀX + XᵀD − Dᵀr.
+        """
+        engine, matrix, width, form = self.engine, self.matrices[party], self.layout.widths[party], sums(self.ring)
+
+        async def times(matrix: Matrix, left: Array) -> Array:
+            product = Product(add_premultiplied, left.reshape(-1, len(self)), (len(left) * width, width))
+            return (await matrix.compute(product, self.rows)).reshape(-1, width, width)
+
+        weighted = await matrix.compute(Product(add_weighted, operand, (len(operand), width, len(self))), self.rows)
+        share = await times(matrix, weighted)
+        if engine.plain:
+            return share
+        dealt = await engine.deal(lambda: weighted, weighted.shape, form)
+        if not engine.deals:
+            mixed = await times(matrix, dealt)
+            if engine.holds(party):
+                mixed += await times(self.masks[party], dealt)
+            share += mixed + mixed.transpose(0, 2, 1)
+        return await _with_dealt(engine, -share if engine.deals else share, form)
+
+    async def _by_column(self, kernel: Kernel, operands: Callable[[str], Array], count: int, *rest: int) -> Array:
+        result, spans = np.zeros((count, self.layout.width, *rest), self.ring), self.layout.spans
         for party, matrix in self.matrices.items():
             own = result[:, spans[party]]
             own += await matrix.compute(Product(kernel, operands(party), own.shape), self.rows)

@@ -1,19 +1,20 @@
 """Sigmoid, softmax, exp, log, 1/x and 1/√x: bracket or normalise by comparisons, then evaluate a polynomial."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import pairwise
 
 import numpy as np
 
-from colonnade_common.shares.comparisons import below, rounded, shortened
-from colonnade_common.shares.polynomials import FINE, Function, Precision, piecewise
-from colonnade_common.shares.products import Switch, masked, multiply, number, square, switch, where
+from colonnade_common.shares.comparisons import cut, rounded, shortened
+from colonnade_common.shares.polynomials import FINE, Function, Precision, evaluate, fit, locate, piecewise
+from colonnade_common.shares.products import masked, multiply, square
 from colonnade_common.shares.ranking import arg_max
-from colonnade_common.shares.ring import ROOM, WIDE, Ring, ceil_log2
-from colonnade_common.shares.values import Bits, Shared, concatenate
+from colonnade_common.shares.ring import ROOM, WIDE, ceil_log2, size_of
+from colonnade_common.shares.values import Shared, stack
 
-SATURATION = 15.5  # beyond this logit, a probability is within 2e-7 of 0 or 1
+_FADED = 16  # a piece short of this logit, a probability is within 4e-7 of 0 or 1
 _LOG_4 = 1.3862943611198906
 _ROOT_BITS = 29
 
@@ -34,48 +35,38 @@ def _inverse_root(x: Decimal) -> Decimal:
     return 1 / x.sqrt()
 
 
-async def _between(
-    x: Shared, functions: list[Function], start: float, length: int, high: float, precision: Precision
-) -> tuple[list[Shared], Bits]:
-    """Return the functions where −`SATURATION` ≤ x < `high`, and 0 elsewhere; and where x reaches `high`.
+async def sigmoid_and_softplus(
+    x: Shared, bits: int, precision: Precision = FINE, labels: Shared | None = None
+) -> tuple[Shared, Shared]:
+    """Also return log(1 + eˣ), less `labels` × x if they are given, which makes it the cross-entropy.
 
-    The polynomials need not wait for the comparisons.
+    Both follow from their values at −|x|, so the tables need only half of the pieces.
     """
-
-    async def limits() -> tuple[Switch, Bits]:
-        under = await below(x, [-SATURATION, high])
-        return await switch((under[0] ^ under[1]).reshape(*x.shape), precision.ring), ~under[1].reshape(*x.shape)
-
-    values, (inside, over) = await x.engine.together(piecewise(x, functions, start, length, precision), limits())
-    return await x.engine.each(inside.times(value) for value in values), over
-
-
-async def _chance(inside: Shared, over: Bits, bits: int, ring: Ring) -> Shared:
-    chance, certain = await inside.engine.together(rounded(inside, bits, ring), number(over, ring))
-    return (chance + certain).within(1)
-
-
-async def sigmoid(x: Shared, bits: int, precision: Precision = FINE) -> Shared:
-    [chance], over = await _between(x, [_logistic], -16, 32, SATURATION, precision)
-    return await _chance(chance, over, bits, x.ring)
-
-
-async def sigmoid_and_softplus(x: Shared, bits: int, precision: Precision = FINE) -> tuple[Shared, Shared]:
-    """Also return log(1 + eˣ), from the same lookup, with no more fractional bits than x has."""
-    kept = min(bits, x.bits)
-    ((chance, softplus), over), coarse = await x.engine.together(
-        _between(x, [_logistic, _softplus], -16, 32, SATURATION, precision), rounded(x, kept)
+    engine, half = x.engine, replace(precision, pieces=precision.pieces // 2)
+    step, ring = _FADED / half.pieces, max(x.ring, precision.ring, key=size_of)
+    at, on = await locate(x, step, half, ring, [(0, math.inf), (-_FADED, 0), (0, _FADED)])
+    positive = on[0].number()
+    slope = positive if labels is None else positive.narrowed(labels.ring) - labels
+    # Beyond both ranges, the place is that of the first piece.
+    places, turn, straight = await engine.together(
+        on[1:].times(stack([at.place + half.pieces, half.pieces - 1 - at.place])),
+        on[0].times(1 - at.fraction * 2),
+        multiply(slope.narrowed(x.ring), at.point.narrowed(x.ring)),
     )
-    chance, softplus, excess = await x.engine.together(
-        _chance(chance, over, bits, x.ring), rounded(softplus, kept, x.ring), where(over, coarse)
-    )
-    return chance, (softplus + excess).within(x.bound + 1)
+    tables = [fit(function, -_FADED, _FADED, half, fading=True) for function in (_logistic, _softplus)]
+    lesser, curved = await evaluate(tables, places.sum(0), at.fraction + turn)
+    away = (lesser - (await on[0].times(lesser)) * 2).within(lesser.bound)
+    tails = await rounded(stack([away, curved]), bits, x.ring)
+    return (tails[0] + positive.narrowed(x.ring)).within(1), tails[1] + straight
 
 
 async def exp(x: Shared, bits: int, precision: Precision = FINE) -> Shared:
     """Return eˣ for x ≤ 0. A larger x counts as 0."""
-    [power], over = await _between(x, [Decimal.exp], -SATURATION, 16, 0, precision)
-    return await _chance(power, over, bits, x.ring)
+    ring = max(x.ring, precision.ring, key=size_of)
+    at, on = await locate(x, _FADED / precision.pieces, precision, ring, [(0, math.inf), (-_FADED, 0)])
+    table = fit(Decimal.exp, -_FADED, _FADED, precision, fading=True)
+    [power] = await evaluate([table], await on[1].times(at.place + precision.pieces), at.fraction)
+    return (await rounded(power, bits, x.ring) + on[0].number().narrowed(x.ring)).within(1)
 
 
 async def softmax(x: Shared, bits: int, precision: Precision = FINE) -> tuple[Shared, Shared]:
@@ -143,8 +134,8 @@ async def normalise(x: Shared, *, least: float) -> Normalised:
     first = -ceil_log2(1 / least) // 2
     exponents = range(first, max(first + 1, math.ceil((x.width - x.bits) / 2)))
     factor = await masked(x)
-    under = await below(factor, [4.0**k for k in exponents])
-    hot = await number(concatenate([under[:-1] ^ under[1:], ~under[-1:]]))
+    _, on = await cut(factor, [], WIDE, ranges=list(pairwise([*(4.0**k for k in exponents), math.inf])))
+    hot = on.number()
     scale = _pick(hot, [4.0**-k for k in exponents], 2 * exponents[-1])
     return Normalised((await multiply(factor, scale)).within(4), hot, exponents)
 

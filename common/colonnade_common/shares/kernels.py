@@ -75,11 +75,20 @@ def _add_scaled_rows(left: Array, right: Array, product: Array) -> None:
         for k in range(0, inner - 3, 4):
             r0, r1 = right[k, start:stop], right[k + 1, start:stop]
             r2, r3 = right[k + 2, start:stop], right[k + 3, start:stop]
-            for row in range(rows):
-                l0, l1, l2, l3 = left[row, k], left[row, k + 1], left[row, k + 2], left[row, k + 3]
+            # Two rows at a time halve the loads.
+            for row in range(0, rows - 1, 2):
+                a0, a1, a2, a3 = left[row, k], left[row, k + 1], left[row, k + 2], left[row, k + 3]
+                b0, b1, b2, b3 = left[row + 1, k], left[row + 1, k + 1], left[row + 1, k + 2], left[row + 1, k + 3]
+                upper, lower = product[row, start:stop], product[row + 1, start:stop]
+                for column in range(len(upper)):
+                    x0, x1, x2, x3 = r0[column], r1[column], r2[column], r3[column]
+                    upper[column] += a0 * x0 + a1 * x1 + a2 * x2 + a3 * x3
+                    lower[column] += b0 * x0 + b1 * x1 + b2 * x2 + b3 * x3
+            for row in range(rows - rows % 2, rows):
+                a0, a1, a2, a3 = left[row, k], left[row, k + 1], left[row, k + 2], left[row, k + 3]
                 sums = product[row, start:stop]
                 for column in range(len(sums)):
-                    sums[column] += l0 * r0[column] + l1 * r1[column] + l2 * r2[column] + l3 * r3[column]
+                    sums[column] += a0 * r0[column] + a1 * r1[column] + a2 * r2[column] + a3 * r3[column]
         for k in range(inner - inner % 4, inner):
             r0 = right[k, start:stop]
             for row in range(rows):
@@ -164,53 +173,74 @@ def _add_rotated(hot: Array, turns: Array, twice: Array, found: Array) -> None:
             found[kind, row] = total
 
 
-def one_hot_digits(words: Array, digits: int) -> Array:
-    _one_hot_digits(_aligned(words), hot := np.empty((len(words), digits), np.uint16))
-    return hot
+_DIGIT_WORDS = types.uint16, types.uint32, types.uint64
+_ONE = np.uint64(1)
 
 
-@_compiled((_in(types.uint64, 1), _out(types.uint16, 2)))
-def _one_hot_digits(words: Array, hot: Array) -> None:
-    for row in range(len(words)):
-        for digit in range(hot.shape[1]):
-            hot[row, digit] = np.uint64(1) << (words[row] >> np.uint64(4 * digit) & np.uint64(15))
+def digit_words(masks: Array, digits: Array, ring: np.dtype[Any]) -> Array:
+    """Return digits × masks: words whose bit j says that j ≤ the digit. See `borrows` for the digits and the wires.
+
+    The top bit of a difference is the XOR of the two top bits and the borrow. So a sign bit flips its digit's "less".
+    """
+    _digit_words(_aligned(masks), digits, words := np.empty((len(digits), len(masks)), ring))
+    return words
 
 
-def digit_states(public: Array, offsets: Array, hot: Array, selectors: Array, padding: int) -> Array:
-    """Compare each digit of `public − offset` with the mask's. See `comparisons` for the states and the selectors."""
-    states = np.zeros((len(offsets), len(public), -(-len(selectors) // 4)), np.uint8)
-    _digit_states(_aligned(public), offsets, _aligned(hot), selectors, states)
-    states[:, :, -1] ^= padding
-    return states.reshape(-1, states.shape[2])
+@_compiled(*((_in(types.uint64, 1), _in(types.uint64, 2), _out(word, 2)) for word in _DIGIT_WORDS))
+def _digit_words(masks: Array, digits: Array, words: Array) -> None:
+    for digit in range(len(digits)):
+        low, bits, sign, row = digits[digit, 0], digits[digit, 1], digits[digit, 2], words[digit]
+        for cell in range(len(masks)):
+            value = masks[cell] >> low
+            row[cell] = ((_ONE + _ONE << (value & bits)) - _ONE) ^ -np.uint64(value & sign != 0)
+
+
+def digit_wires(public: Array, words: Array, digits: Array, leaves: Array, leads: bool, wires: Array) -> None:
+    """Fill a wire for each leaf, which compares a digit of `public` less an offset with the mask's."""
+    _digit_wires(_aligned(public), _aligned(words), digits, leaves, leads, wires)
 
 
 @_compiled(
-    (_in(types.uint64, 1), _in(types.uint64, 1), _in(types.uint16, 2), _in(types.uint16, 3), _out(types.uint8, 3))
+    *(
+        (_in(types.uint64, 1), _in(word, 2), *[_in(types.uint64, 2)] * 2, types.boolean, _out(types.uint8, 2))
+        for word in _DIGIT_WORDS
+    )
 )
-def _digit_states(public: Array, offsets: Array, hot: Array, selectors: Array, states: Array) -> None:
-    for which in range(len(offsets)):
-        for row in range(len(public)):
-            word, state = public[row] - offsets[which], np.uint64(0)
-            for digit in range(len(selectors)):
-                value, dealt = word >> np.uint64(4 * digit) & np.uint64(15), hot[row, digit]
-                less, equal = _parity(dealt & selectors[digit, value, 0]), _parity(dealt & selectors[digit, value, 1])
-                state |= (less | equal << np.uint64(4)) << np.uint64(digit % 4)
-                if digit % 4 == 3 or digit == len(selectors) - 1:
-                    states[which, row, digit // 4], state = state, np.uint64(0)
+def _digit_wires(public: Array, words: Array, digits: Array, leaves: Array, leads: bool, wires: Array) -> None:
+    for leaf in range(len(leaves)):
+        digit, offset, wire = leaves[leaf, 0], leaves[leaf, 1], wires[leaf]
+        low, bits, sign, row = digits[digit, 0], digits[digit, 1], digits[digit, 2] * np.uint64(leads), words[digit]
+        for cell in range(len(public)):
+            value = public[cell] - offset >> low
+            at_most = np.uint64(row[cell]) >> (value & bits)
+            less = at_most >> _ONE
+            wire[cell] = (less & _ONE ^ np.uint64(value & sign != 0)) | ((at_most ^ less) & _ONE) << np.uint64(4)
 
 
-def gate_states(public: Array, dealt: Array, selectors: Array, padding: int) -> Array:
-    """Turn each masked state of four digits into one digit of the next level's states."""
-    states = np.zeros((len(public), -(-public.shape[1] // 4)), np.uint8)
-    _gate_states(_aligned(public), _aligned(dealt), selectors, states)
-    states[:, -1] ^= padding
+def gate_inputs(wires: Array, gates: Array, masks: Array) -> Array:
+    """Return gates × cells: each gate's four wires in a byte, under its mask."""
+    _gate_inputs(wires, gates, masks, states := np.empty(masks.shape, np.uint8))
     return states
 
 
+@_compiled((_in(types.uint8, 2), _in(types.int64, 2), _in(types.uint8, 2), _out(types.uint8, 2)))
+def _gate_inputs(wires: Array, gates: Array, masks: Array, states: Array) -> None:
+    for gate in range(len(gates)):
+        w0, w1, w2, w3 = wires[gates[gate, 0]], wires[gates[gate, 1]], wires[gates[gate, 2]], wires[gates[gate, 3]]
+        mask, state = masks[gate], states[gate]
+        for cell in range(len(state)):
+            state[cell] = (w0[cell] | w1[cell] << 1 | w2[cell] << 2 | w3[cell] << 3) ^ mask[cell]
+
+
+def gate_outputs(public: Array, dealt: Array, selectors: Array, wires: Array) -> None:
+    """Fill a wire for each gate, from its masked inputs and the mask's dealt monomials."""
+    _gate_outputs(_aligned(public), _aligned(dealt), selectors, wires)
+
+
 @_compiled((_in(types.uint8, 2), _in(types.uint32, 2), _in(types.uint32, 2), _out(types.uint8, 2)))
-def _gate_states(public: Array, dealt: Array, selectors: Array, states: Array) -> None:
-    for row in range(len(public)):
-        for gate in range(public.shape[1]):
-            value, word = public[row, gate], dealt[row, gate]
-            less, equal = _parity(word & selectors[value, 0]), _parity(word & selectors[value, 1])
-            states[row, gate // 4] |= (less | equal << np.uint64(4)) << np.uint64(gate % 4)
+def _gate_outputs(public: Array, dealt: Array, selectors: Array, wires: Array) -> None:
+    for gate in range(len(public)):
+        values, words, wire = public[gate], dealt[gate], wires[gate]
+        for cell in range(len(values)):
+            value, word = values[cell], words[cell]
+            wire[cell] = _parity(word & selectors[value, 0]) | _parity(word & selectors[value, 1]) << np.uint64(4)

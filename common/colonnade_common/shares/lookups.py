@@ -4,39 +4,14 @@ import numpy as np
 
 from colonnade_common.arrays import Array
 from colonnade_common.shares import kernels
-from colonnade_common.shares.comparisons import Digits
 from colonnade_common.shares.engine import Engine, sums
-from colonnade_common.shares.products import number
 from colonnade_common.shares.ring import BYTE, Ring
-from colonnade_common.shares.values import Bits, Shared, stack
-
-PLACE_BITS = 8  # a table has a power of two of entries, and at most 256
+from colonnade_common.shares.values import Shared
 
 
-async def split(x: Shared, low: int, high: int, ring: Ring) -> tuple[Shared, Array]:
-    """Return bits `low` to `high` of x's words as a fraction below 1, and shares modulo 256 of the bits above them.
-
-    A field of c − r is c's field less r's, less the borrow into it, plus the borrow out of it. That holds modulo
-    the ring, so x needs no bound.
-    """
-    engine, field = x.engine, (1 << high - low) - 1
-    if engine.plain:
-        fraction, place = (x.share >> low & field).astype(ring), (x.share >> high).astype(BYTE)
-    else:
-        digits = await Digits.of(x, opened=min(high + PLACE_BITS, 8 * x.ring.itemsize), compared=high)
-        c, r = digits.public, digits.mask
-        borrows: list[Bits] = await engine.each(digits.borrow(bits) for bits in (low, high) if bits)
-        *into, out = (await number(stack(borrows), ring)).share
-        fraction = (out << high - low) - sum(into) - await engine.deal(lambda: r >> low & field, x.shape, sums(ring))
-        place = -out.astype(BYTE) - await engine.deal(lambda: r >> high, x.shape, sums(BYTE))
-        if engine.leads:
-            fraction += (c >> low & field).astype(ring)
-            place += (c >> high).astype(BYTE)
-    return Shared(engine, fraction, high - low, 1 - 2.0 ** (low - high)), place
-
-
-async def look_up(engine: Engine, place: Array, table: Array) -> Array:
-    """Return shares of `table[:, place]`, where `place` is shared modulo the table's length."""
+async def look_up(at: Shared, table: Array) -> Array:
+    """Return shares of `table[:, place]`. The places are `at`'s words modulo the table's length, a divisor of 256."""
+    engine, place = at.engine, at.share.astype(BYTE, copy=False)
     if engine.plain:
         return table[:, place & table.shape[1] - 1]
     public, hot = await _open_place(engine, place, table.shape[1], table.dtype)
@@ -45,8 +20,9 @@ async def look_up(engine: Engine, place: Array, table: Array) -> Array:
     return kernels.rotated_lookup(hot, public, table).reshape(len(table), *place.shape)
 
 
-async def one_hot(engine: Engine, place: Array, size: int, ring: Ring) -> Shared:
-    """Return `place`'s shape × `size`: 1 at each place, which is shared modulo `size`, and 0 elsewhere."""
+async def one_hot(at: Shared, size: int, ring: Ring) -> Shared:
+    """Return `at`'s shape × `size`: 1 at each word modulo `size`, a divisor of 256, and 0 elsewhere."""
+    engine, place = at.engine, at.share.astype(BYTE, copy=False)
     if engine.plain:
         return Shared(engine, ((place & size - 1)[..., None] == np.arange(size)).astype(ring), 0, 1)
     public, hot = await _open_place(engine, place, size, ring)

@@ -14,9 +14,10 @@ from functools import cache
 import numpy as np
 
 from colonnade_common.arrays import Array
-from colonnade_common.shares.lookups import look_up, split
-from colonnade_common.shares.products import Masked, dot, masked, powers
-from colonnade_common.shares.ring import NARROW, SPARE_BITS, WIDE, Ring, ceil_log2, size_of
+from colonnade_common.shares.comparisons import Range, cut, half_step
+from colonnade_common.shares.lookups import look_up
+from colonnade_common.shares.products import Switch, dot, masked, powers
+from colonnade_common.shares.ring import BYTE, NARROW, SPARE_BITS, WIDE, Ring, ceil_log2, size_of
 from colonnade_common.shares.values import Shared, stack
 
 Function = Callable[[Decimal], Decimal]
@@ -39,10 +40,27 @@ COARSE = Precision(NARROW, pieces=32, degree=2, bits=7)  # errors of about a tho
 
 
 @dataclass(frozen=True)
-class _Table:
+class Table:
     words: Array  # powers, from the 0th up, × pieces
     bits: int
     bound: float
+
+
+@dataclass(frozen=True)
+class Location:
+    point: Shared  # x, rounded to what the polynomials can tell apart
+    place: Shared  # the number of its piece, counted from zero, modulo 256
+    fraction: Shared  # of the way through that piece, from 0 to 1
+
+
+async def locate(
+    x: Shared, step: float, precision: Precision, ring: Ring, ranges: Sequence[Range] = ()
+) -> tuple[Location, Switch]:
+    """Pieces are `step` long, a power of two. Also return whether the point lies in each range."""
+    coarse, fine = -ceil_log2(step), precision.bits - ceil_log2(step)
+    (point, start), on = await cut(x, [fine, coarse], ring, ranges=ranges, nudge=half_step(x, fine))
+    fraction = (point - start).narrowed(precision.ring).scaled(coarse).within(1)
+    return Location(point, start.scaled(coarse).narrowed(BYTE), fraction), on
 
 
 async def piecewise(
@@ -50,26 +68,30 @@ async def piecewise(
 ) -> list[Shared]:
     """Return each function of x, with nearly all of the ring's bits, where x lies within `length` above `start`.
 
-    `length` is a power of two. Elsewhere the results are arbitrary, but within their bounds.
+    `length` is a power of two, and a piece begins at `start`. Elsewhere the results are arbitrary, within their bounds.
     """
-    engine, degree = x.engine, precision.degree
-    tables = [_fit(function, start, length, precision) for function in functions]
-    in_pieces = (x - start).scaled(ceil_log2(precision.pieces / length)).padded(precision.bits)
-    low = in_pieces.bits - precision.bits
-    nearest = in_pieces + 2.0 ** -(precision.bits + 1) if low else in_pieces
-    fraction, place = await split(nearest, low, in_pieces.bits, precision.ring)
-    words, t = await engine.together(look_up(engine, place, np.vstack([t.words for t in tables])), masked(fraction))
+    step = length / precision.pieces
+    at, _ = await locate(x, step, precision, precision.ring)
+    tables = [fit(function, start, length, precision) for function in functions]
+    return await evaluate(tables, at.place - start / step, at.fraction)
+
+
+async def evaluate(tables: Sequence[Table], place: Shared, fraction: Shared) -> list[Shared]:
+    engine, degree = place.engine, len(tables[0].words) - 1
     # Each term has its own share of the fractional bits, so they are multiplied as bare words.
-    coefficients = Shared(engine, words, 0, 0).reshape(len(tables), degree + 1, *x.shape)
-    _, *higher = (Shared(engine, power.share, 0, 0) for power in await powers(t, degree))
+    words, t = await engine.together(
+        look_up(place, np.vstack([table.words for table in tables])), masked(Shared(engine, fraction.share, 0, 0))
+    )
+    coefficients = Shared(engine, words, 0, 0).reshape(len(tables), degree + 1, *place.shape)
+    _, *higher = await powers(t, degree)
     factors, higher_powers = await engine.together(masked(coefficients[:, 1:]), masked(stack(higher)))
-    first_power = Masked(Shared(engine, t.value.share, 0, 0), t.public, t.mask)[None]
-    sums = coefficients[:, 0] + await dot(factors, first_power.joined(higher_powers)[None], axis=1)
+    sums = coefficients[:, 0] + await dot(factors, t[None].joined(higher_powers)[None], axis=1)
     return [Shared(engine, share, table.bits, table.bound) for share, table in zip(sums.share, tables, strict=True)]
 
 
 @cache
-def _fit(function: Function, start: float, length: int, precision: Precision) -> _Table:
+def fit(function: Function, start: float, length: int, precision: Precision, *, fading: bool = False) -> Table:
+    """A `fading` function is 0 all through its first piece."""
     step = Fraction(length, precision.pieces)
     with localcontext(Context(prec=30)):
         pieces = [
@@ -82,7 +104,9 @@ def _fit(function: Function, start: float, length: int, precision: Precision) ->
     bound = _OVERSHOOT * float(max(abs(value) for values in pieces for value in values.values()))
     bits = size_of(precision.ring) - SPARE_BITS - ceil_log2(bound)
     words = [[word % (1 << size_of(precision.ring)) for word in _interpolate(v, bits, precision)] for v in pieces]
-    return _Table(np.array(words, precision.ring).T, bits, bound)
+    if fading:
+        words[0] = [0] * (precision.degree + 1)
+    return Table(np.array(words, precision.ring).T, bits, bound)
 
 
 def _interpolate(values: dict[Fraction, Fraction], bits: int, precision: Precision) -> list[int]:

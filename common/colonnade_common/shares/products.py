@@ -88,7 +88,7 @@ async def matmul(x: Factor, y: Factor) -> Shared:
 async def _bilinear(
     x: Factor, y: Factor, product: Callable[[Array, Array], Array], shape: tuple[int, ...], *, terms: int
 ) -> Shared:
-    """With X = x + r and Y = y + s public, xy = X(Y − s) − rY + rs."""
+    """With X = x + r and Y = y + s public, xy = Xy − rY + rs."""
     first, second = value_of(x), value_of(y)
     engine = first.engine
     if first.ring != second.ring:
@@ -96,10 +96,13 @@ async def _bilinear(
     if engine.plain:
         share = product(first.share, second.share)
     else:
-        a, b = await engine.together(masked(x), masked(y))
+        if isinstance(x, Masked) or isinstance(y, Masked):
+            a, b = await masked(x), await masked(y)
+        else:
+            a, b = await engine.together(masked(x), masked(y))
         share = await engine.deal(lambda: product(a.mask, b.mask), shape, sums(first.ring))
         if not engine.deals:
-            share = share + product(a.public, b.public - b.mask if engine.leads else -b.mask)
+            share = share + product(a.public, second.share)
             share -= product(a.mask, b.public)
     return Shared(engine, share, first.bits + second.bits, first.bound * second.bound * terms)
 
@@ -133,7 +136,7 @@ async def both(x: Bits, y: Bits) -> Bits:
     first, second = await engine.together(engine.exchange(x.share ^ r, BITS), engine.exchange(y.share ^ s, BITS))
     share = await engine.deal(lambda: r & s, np.broadcast_shapes(x.shape, y.shape), BITS)
     if not engine.deals:
-        share = share ^ (first & (second ^ s if engine.leads else s)) ^ (r & second)
+        share = share ^ (first & y.share) ^ (r & second)
     return Bits(engine, share)
 
 
@@ -159,25 +162,23 @@ class Switch(Arranged):
         """Return the bits as the numbers 0 and 1."""
         if self.engine.deals:
             return Shared(self.engine, np.zeros_like(self.mask), 0, 1)
-        public = self.public.astype(self.mask.dtype)
         if self.engine.plain:
-            return Shared(self.engine, public, 0, 1)
-        share = (1 - 2 * public) * self.mask
-        return Shared(self.engine, share + public if self.engine.leads else share, 0, 1)
+            return Shared(self.engine, self.public.astype(self.mask.dtype), 0, 1)
+        return Shared(self.engine, self.mask + self.public * (self.engine.leads - 2 * self.mask), 0, 1)
 
     async def times(self, x: Factor) -> Shared:
-        """Return x where the bit is set, and 0 elsewhere: bx = bX − pr − (1 − 2p)ρr. A `Masked` x takes no round."""
+        """Return x where the bit is set, and 0 elsewhere: bx = px + (1 − 2p)(ρX − ρr). A `Masked` x takes no round."""
         engine, x = self.engine, await masked(x)
         ring, shape = x.value.ring, np.broadcast_shapes(self.shape, x.shape)
         if engine.plain:
             return Shared(engine, self.public * x.value.share, x.value.bits, x.value.bound)
-        number = self.number().narrowed(ring).share
-        share = await engine.deal(lambda: self.mask.astype(ring, copy=False) * x.mask, shape, sums(ring))
+        if ring.itemsize > self.mask.itemsize:
+            raise TypeError("This switch is in too small a ring.")
+        mask = self.mask.astype(ring, copy=False)
+        share = await engine.deal(lambda: mask * x.mask, shape, sums(ring))
         if not engine.deals:
-            public = self.public.astype(ring)
-            share = share * (2 * public - 1)
-            share += number * x.public
-            share -= public * x.mask
+            share = mask * x.public - share
+            share += self.public * (x.value.share - 2 * share)
         return Shared(engine, share, x.value.bits, x.value.bound)
 
 

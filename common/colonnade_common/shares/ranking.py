@@ -1,8 +1,12 @@
 """The largest of shared values, without opening where it stands."""
 
+from functools import cache
+
 import numpy as np
 
-from colonnade_common.shares.comparisons import all_of, negative
+from colonnade_common.arrays import Indices
+from colonnade_common.shares.borrows import all_of
+from colonnade_common.shares.comparisons import negative
 from colonnade_common.shares.products import masked, number, switch
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 
@@ -34,12 +38,16 @@ async def arg_max(x: Shared, *, wanted: bool = True) -> tuple[Bits, Shared]:
     return hot, best.reshape(*leading or [1])
 
 
-async def _play(groups: Shared) -> tuple[Bits, Shared]:
-    size, values = groups.shape[1], await masked(groups)
+@cache
+def _pairings(size: int) -> tuple[Indices, Indices, Indices]:
+    """Return all pairs, and each value's matches among them, seen from the earlier side and then from the later."""
     first, second = np.triu_indices(size, 1)
+    return first, second, np.argsort(np.concatenate([first, second]), kind="stable").reshape(size, size - 1)
+
+
+async def _play(groups: Shared) -> tuple[Bits, Shared]:
+    (first, second, matches), values = _pairings(groups.shape[1]), await masked(groups)
     later_wins = await negative(values[:, first] - values[:, second])
-    # Each value's matches, among the pairs seen from the earlier side and then from the later.
-    matches = np.argsort(np.concatenate([first, second]), kind="stable").reshape(size, size - 1)
     won = await all_of(concatenate([~later_wins, later_wins], 1)[:, matches])
     best = (await (await switch(won, groups.ring)).times(values)).sum(1)
     return won, best.within(groups.bound)

@@ -60,6 +60,8 @@ def to_bytes(words: Array, size: int) -> list[Array]:
     """Return the low `size` bytes of each word, as planes of 8, 4, 2 and 1 bytes. A size of 0 packs single bits."""
     if not size:
         return [np.packbits(words)]
+    if size == words.itemsize:
+        return [words.ravel().view(BYTE)]
     return [
         np.ascontiguousarray(words >> shift if shift else words, f"<u{plane}").ravel().view(BYTE)
         for plane, shift in _planes(size)
@@ -71,6 +73,8 @@ def from_bytes(data: Array, shape: tuple[int, ...], ring: Ring, size: int) -> Ar
     count = math.prod(shape)
     if not size:
         return np.unpackbits(data, count=count).reshape(shape)
+    if size == ring.itemsize:
+        return data.view(ring).reshape(shape)
     (first, _), *others = _planes(size)
     words = data[: first * count].view(f"<u{first}").astype(ring, copy=False)
     for plane, shift in others:

@@ -16,7 +16,7 @@ from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.engine import Engine, Exchange, Form, Shape, draw
 from colonnade_common.shares.masks import Masks
 from colonnade_common.shares.ring import from_bytes, length_of, to_bytes
-from colonnade_common.shares.transfer import BLOCK_BYTES, Corrections, receive_masked, send_masked, swap_masked
+from colonnade_common.shares.transfer import Corrections, in_blocks, receive_masked, send_masked, swap_masked
 from colonnade_common.wire.shares_pb2 import Dealt, Decision
 
 # Programs work in blocks well below this. It stops a plan that the limits on shapes have let through.
@@ -166,10 +166,9 @@ class Dealer(Engine):
         return _plausible(np.array(decision.numbers, np.int64), count, most, self._server)
 
     async def finish(self) -> None:
-        data = b"".join(plane.data for plane in self._unsent)
-        self._unsent, self._work = [], 0
-        for start in range(0, len(data), BLOCK_BYTES):
-            await self._server.send(Dealt(data=data[start : start + BLOCK_BYTES]))
+        planes, self._unsent, self._work = self._unsent, [], 0
+        for block in in_blocks(planes):
+            await self._server.send_block(Dealt, block)
 
     def _draw(self, masks: Masks, shape: Shape, form: Form) -> Array:
         words = _bounded_draw(masks, shape, form, self._server)

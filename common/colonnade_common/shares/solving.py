@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from colonnade_common.shares.comparisons import clamp, negative, rounded, shortened
+from colonnade_common.shares.comparisons import clamp, cut, half_step, negative, rounded, shortened
 from colonnade_common.shares.disclosure import Opening
 from colonnade_common.shares.functions import normalise
 from colonnade_common.shares.products import Masked, dot, masked, matmul, multiply, square
@@ -31,9 +31,12 @@ async def inverse(matrix: Shared, *, least: float, most: float, error: float) ->
     a, b = matrix.scaled(scale).within(1.001), engine.constant(np.eye(size)).scaled(scale)
     while high - low > error * (high + low):
         shift = max(low + high, _FOLD * high)
-        factor, a, b = await engine.together(
-            rounded(-a, _FACTOR_BITS), rounded(a, _PRECISE_BITS), rounded(b, _PRECISE_BITS - ceil_log2(b.bound))
+        coarse = half_step(a, _FACTOR_BITS)
+        ((factor, a), _), b = await engine.together(
+            cut(a, [_FACTOR_BITS, _PRECISE_BITS], a.ring, nudge=coarse + half_step(a, _PRECISE_BITS)),
+            rounded(b, _PRECISE_BITS - ceil_log2(b.bound)),
         )
+        factor, a = -factor, a - coarse
         # The two halves have different fractional bits, so they are multiplied as bare words.
         words = await matmul(factor + shift * np.eye(size), concatenate([a.scaled(a.bits), b.scaled(b.bits)], 1))
         scale = -ceil_log2(shift * shift / 4)
@@ -110,8 +113,8 @@ class _Axis:
     async def coefficient(self, v: Masked, length: float, *, limit: float, bits: int) -> Masked:
         """Return the multiple of q that is nearest to v. Less of it, as `limit` may give, still leaves v no longer."""
         along = await shortened((await dot(v, self.dual, 0)).within(1.02 * length), ROOM - 1 - self.power.value.width)
-        return await masked(await rounded(await clamp(await multiply(along, self.power), -limit, limit), bits))
+        return await masked(await clamp(await multiply(along, self.power), -limit, limit, bits=bits))
 
 
 async def _bounded(x: Shared, reach: float) -> Shared:
-    return await rounded(await clamp(x, -reach, reach), 30 - ceil_log2(reach))
+    return await clamp(x, -reach, reach, bits=30 - ceil_log2(reach))

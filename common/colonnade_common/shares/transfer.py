@@ -1,7 +1,7 @@
 """Masked bytes over a link, in blocks. Both ends know every length from the program, and any other is refused."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -10,22 +10,34 @@ from colonnade_common.link.link import FRAME_BYTES, Link, gather
 from colonnade_common.shares.ring import BYTE
 from colonnade_common.wire.shares_pb2 import Dealt, Masked
 
-BLOCK_BYTES = FRAME_BYTES - 64  # with its header, a block fills one frame
+BLOCK_BYTES = FRAME_BYTES
 _UNREAD_BYTES = 1 << 24  # a link takes this much without being read
 
 
+def in_blocks(planes: Sequence[Array]) -> Iterator[bytes]:
+    pieces, room = list[memoryview](), BLOCK_BYTES
+    for plane in planes:
+        data = plane.data
+        while len(data) >= room:
+            yield b"".join([*pieces, data[:room]])
+            data, pieces, room = data[room:], [], BLOCK_BYTES
+        pieces.append(data)
+        room -= len(data)
+    if room < BLOCK_BYTES:
+        yield b"".join(pieces)
+
+
 async def send_masked(links: Iterable[Link], planes: Sequence[Array]) -> None:
-    data, links = b"".join(plane.data for plane in planes), list(links)
-    for start in range(0, len(data), BLOCK_BYTES):
-        block = Masked(data=data[start : start + BLOCK_BYTES])
+    links = list(links)
+    for block in in_blocks(planes):
         for link in links:
-            await link.send(block)
+            await link.send_block(Masked, block)
 
 
 async def receive_masked(link: Link, length: int) -> Array:
     blocks = []
     for start in range(0, length, BLOCK_BYTES):
-        blocks.append((await link.receive(Masked)).data)
+        blocks.append(await link.receive_block(Masked))
         if len(blocks[-1]) != min(BLOCK_BYTES, length - start):
             raise link.violation("masked values of the wrong length")
     return np.frombuffer(b"".join(blocks), BYTE)
@@ -52,7 +64,7 @@ class Corrections:
         parts = []
         while length:
             if not self._blocks:
-                data = (await self._helper.receive(Dealt)).data
+                data = await self._helper.receive_block(Dealt)
                 if not 0 < len(data) <= BLOCK_BYTES:
                     raise self._helper.violation("dealt values of the wrong length")
                 self._blocks.append(np.frombuffer(data, BYTE))

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
@@ -115,9 +116,8 @@ class Shared(Arranged):
 
     def times(self, factors: ArrayLike, bits: int) -> "Shared":
         """Multiply by public `factors`, rounded to `bits`. Every party must get the very same ones."""
-        words = encode(factors, bits)
-        largest = math.ldexp(float(np.abs(signed(words)).max(initial=0)), -bits)
-        return Shared(self.engine, self.share * words.astype(self.ring), self.bits + bits, self.bound * largest)
+        words, largest = _public(factors, bits, self.ring)
+        return Shared(self.engine, self.share * words, self.bits + bits, self.bound * largest)
 
     def __mul__(self, factors: int | Array) -> "Shared":
         """Multiply by public whole numbers."""
@@ -130,13 +130,18 @@ class Shared(Arranged):
         if isinstance(other, Shared):
             first, second = _alike([self, other])
             return Shared(self.engine, first.share + second.share, first.bits, self.bound + other.bound)
-        words = encode(other, self.bits)
-        largest = math.ldexp(float(np.abs(signed(words)).max(initial=0)), -self.bits)
-        words = words.astype(self.ring) if self.engine.leads else np.zeros(words.shape, self.ring)
-        return Shared(self.engine, self.share + words, self.bits, self.bound + largest)
+        words, largest = _public(other, self.bits, self.ring)
+        if self.engine.leads:
+            share = self.share + words
+        else:
+            share = self.share + np.zeros_like(words) if words.ndim else self.share
+        return Shared(self.engine, share, self.bits, self.bound + largest)
 
     def __sub__(self, other: "Shared | ArrayLike") -> "Shared":
-        return self + (-other if isinstance(other, Shared) else -np.asarray(other, np.float64))
+        if isinstance(other, Shared):
+            first, second = _alike([self, other])
+            return Shared(self.engine, first.share - second.share, first.bits, self.bound + other.bound)
+        return self + (-other if isinstance(other, int | float) else -np.asarray(other, np.float64))
 
     def __rsub__(self, other: float) -> "Shared":
         return -self + other
@@ -197,7 +202,22 @@ def _joined(parts: Sequence[Joinable], join: Callable[[list[Array]], Array]) -> 
 
 
 def _alike(parts: Sequence[Shared]) -> list[Shared]:
-    if any(part.ring != parts[0].ring for part in parts):
-        raise TypeError("These shares are in different rings.")
-    bits = max(part.bits for part in parts)
+    ring, bits = parts[0].share.dtype, parts[0].bits
+    for part in parts:
+        if part.share.dtype != ring:
+            raise TypeError("These shares are in different rings.")
+        bits = max(bits, part.bits)
     return [part.padded(bits) for part in parts]
+
+
+def _public(values: ArrayLike, bits: int, ring: Ring) -> tuple[Array, float]:
+    """Return public `values` as words, and the largest of them."""
+    return _public_number(values, bits, ring) if isinstance(values, int | float) else _encoded(values, bits, ring)
+
+
+def _encoded(values: ArrayLike, bits: int, ring: Ring) -> tuple[Array, float]:
+    words = encode(values, bits)
+    return words.astype(ring), math.ldexp(float(np.abs(signed(words)).max(initial=0)), -bits)
+
+
+_public_number = lru_cache(4096)(_encoded)

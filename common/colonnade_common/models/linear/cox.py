@@ -29,8 +29,9 @@ from colonnade_common.models.linear.objective import (
 from colonnade_common.models.plan import Forecast, Plan
 from colonnade_common.models.program import Context
 from colonnade_common.models.spec import STOP
+from colonnade_common.shares.borrows import all_of
 from colonnade_common.shares.columns import MEMORY_BYTES, Columns, Layout
-from colonnade_common.shares.comparisons import all_of, below, clamp, negative, rounded, total
+from colonnade_common.shares.comparisons import below, clamp, negative, rounded, total
 from colonnade_common.shares.functions import exp, normalise
 from colonnade_common.shares.polynomials import FINE
 from colonnade_common.shares.products import Masked, Switch, dot, masked, matmul, multiply, number, switch
@@ -189,7 +190,7 @@ class Cox:
         return bool((await engine.publish(await all_of(~await all_of(enough.reshape(2, 3))), what=STOP))[0])
 
     async def mean_square_move(self, step: Shared) -> Shared:
-        factor = await masked(await rounded(await clamp(await self._margins(step), -8, 8), 12))
+        factor = await masked(await clamp(await self._margins(step), -8, 8, bits=12))
         return self._over_rows(await dot(factor, factor, 0))
 
 

@@ -76,7 +76,7 @@ def _first_weights(context: Context) -> Shared:
 
 
 async def _bounded(weights: Shared) -> Shared:
-    return await rounded(await clamp(weights, -WEIGHT_REACH, WEIGHT_REACH), WEIGHT_BITS)
+    return await clamp(weights, -WEIGHT_REACH, WEIGHT_REACH, bits=WEIGHT_BITS)
 
 
 class _Newton:

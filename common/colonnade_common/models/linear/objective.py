@@ -139,11 +139,10 @@ class Objective:
             )
             curvatures = await rounded(products.within(0.26), _CURVATURE_BITS)
         curvatures = (await self.row_weights.weigh(curvatures.T, slice(plan.train))).T
-        sums = engine.zeros((len(first) * width, width))
+        sums = engine.zeros((len(first), width, width))
         for rows in blocks(plan.train, _HESSIAN_CELLS // (len(first) * width)):
-            weighted = await coarse[rows].weighted(curvatures[:, rows])
-            sums += await coarse[rows].premultiplied(weighted.reshape(len(first) * width, -1))
-        grams = (await rounded(self._over_rows(sums).within(1.05), 40)).reshape(len(first), width, width)
+            sums += await coarse[rows].grams(curvatures[:, rows])
+        grams = await rounded(self._over_rows(sums).within(1.05), 40)
         places = np.full((outputs, outputs), len(first))
         places[first, second] = places[second, first] = np.arange(len(first))
         whole = concatenate([grams, engine.zeros((1, width, width))])[places].transpose(2, 0, 3, 1)
@@ -187,7 +186,7 @@ class Objective:
         plan, squares = self.context.plan, []
         for rows in blocks(plan.train, 8 * BLOCK_CELLS // plan.outputs):
             moves = (await self.columns[rows].times(step)).within(self.reach * WEIGHT_REACH)
-            factor = await masked(await rounded(await clamp(moves, -8, 8), 12))
+            factor = await masked(await clamp(moves, -8, 8, bits=12))
             squares.append((await dot(factor, factor, 0)).sum())
         return self._over_rows(await total(concatenate(squares)))
 
@@ -218,6 +217,6 @@ async def penalised(loss: Shared, slope: Shared, pull: Shared, weights: Shared) 
         return first + second
 
     async def gradient() -> Shared:
-        return await rounded(await clamp(slope + pull, -1, 1), GRADIENT_BITS)
+        return await clamp(slope + pull, -1, 1, bits=GRADIENT_BITS)
 
     return await engine.together(value(), gradient())

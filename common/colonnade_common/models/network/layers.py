@@ -174,5 +174,6 @@ async def _tamed(values: Shared, room: int) -> Shared:
     if values.width <= room:
         return values
     if values.bound > 16 * ACTIVATION_REACH:
-        values = await clamp(values, -ACTIVATION_REACH, ACTIVATION_REACH)
+        bits = min(values.bits, min(room, _TAME_WIDTH) - int(ACTIVATION_REACH).bit_length() - 1)
+        return await clamp(values, -ACTIVATION_REACH, ACTIVATION_REACH, bits=bits)
     return await shortened(values, min(room, _TAME_WIDTH))

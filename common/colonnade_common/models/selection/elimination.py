@@ -14,7 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from colonnade_common.models.spec import STOP
-from colonnade_common.shares.comparisons import all_of, below, clamp, negative, rounded
+from colonnade_common.shares.borrows import all_of
+from colonnade_common.shares.comparisons import below, clamp, negative, rounded
 from colonnade_common.shares.functions import inverse_root, normalise
 from colonnade_common.shares.products import Masked, dot, masked, matmul, multiply, number, square, switch, where
 from colonnade_common.shares.ranking import arg_max

@@ -168,7 +168,7 @@ class _Booster:
     async def _derivatives(self, predicted: Shared, errors: Shared) -> Shared:
         engine, task = errors.engine, self._context.plan.task
         if task == "regression":
-            gradients = await rounded(await clamp(errors, -1, 1), self._bits, NARROW)
+            gradients = (await clamp(errors, -1, 1, bits=self._bits)).narrowed()
             return stack([gradients, engine.constant(np.ones(errors.shape), self._bits, NARROW)], 2)
         chances = await masked(predicted.narrowed())
         spread = (chances.value - await multiply(chances, chances)).within(0.251).scaled(task == "multiclass")

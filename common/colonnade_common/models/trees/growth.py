@@ -12,8 +12,9 @@ import numpy as np
 from colonnade_common.arrays import blocks
 from colonnade_common.models.trees.settings import TreesSettings
 from colonnade_common.shares.binary import binary, xor_of_marked
+from colonnade_common.shares.borrows import all_of
 from colonnade_common.shares.columns import BitColumns, Columns
-from colonnade_common.shares.comparisons import all_of, below, clamp, negative, rounded, shortened, truncate
+from colonnade_common.shares.comparisons import below, clamp, negative, rounded, shortened, truncate
 from colonnade_common.shares.functions import inverse_root
 from colonnade_common.shares.polynomials import Precision
 from colonnade_common.shares.products import Masked, both, masked, multiply, square, switch, where
@@ -27,7 +28,7 @@ _HIGHEST_LEAF = LEAF_REACH - 2.0**-8
 CANDIDATE_CELLS = 1 << 15  # nodes × candidates that are ranked at once
 _LEAST_WEIGHT = 2.0**-7  # of a child, whatever min_child_weight says
 _ROOTS = Precision(NARROW, pieces=16, degree=2, bits=7)
-_SUM_WIDTH = 29
+_SUM_WIDTH = 30
 _GAIN_WIDTH = 40
 
 
@@ -159,7 +160,7 @@ class Grower:
         async def leaves() -> Bits:
             steps = await shortened(await multiply(standard[:, inner:], root[:, inner:]), 40)
             steps = steps.times(-settings.learning_rate, 19 - ceil_log2(settings.learning_rate))
-            steps = await rounded(await clamp(steps, -LEAF_REACH, _HIGHEST_LEAF), self.leaf_bits)
+            steps = await clamp(steps, -LEAF_REACH, _HIGHEST_LEAF, bits=self.leaf_bits)
             return await binary(steps + LEAF_REACH, WHOLE_DIGITS + self.leaf_bits)
 
         async def gains() -> Shared:
