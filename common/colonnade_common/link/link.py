@@ -160,11 +160,13 @@ class Link:
         if self._closed:
             return
         self._closed = True
-        if error is not None:
-            # Also on a link that has failed: a peer that broke the protocol is still there to be told.
-            with suppress(TimeoutError, *_STREAM_ERRORS):
-                async with asyncio.timeout(_FAREWELL_SECONDS):
+        with suppress(TimeoutError, *_STREAM_ERRORS):
+            async with asyncio.timeout(_FAREWELL_SECONDS):
+                if error is not None:
+                    # Also on a link that has failed: a peer that broke the protocol is still there to be told.
                     await self._write(Abort.DESCRIPTOR.name, _abort_for(error).SerializeToString())
+                elif not self.failure:
+                    await self._flush()
         self.fail(self._lost())
         self.meter.close()
         try:
@@ -177,17 +179,22 @@ class Link:
             for start in range(0, len(body) or 1, FRAME_BYTES):
                 end = min(start + FRAME_BYTES, len(body))
                 frame = Frame(kind="" if start else kind, body=body[start:end], remaining=len(body) - end)
-                await self._write_frame(frame)
+                leaving = await self._start_writing(frame)
+                # Waiting for a block to leave would add a wake-up to every round. The next frame waits instead.
+                await (asyncio.sleep(0) if kind in transcript.BULK else asyncio.shield(leaving))
         self.meter.sent(len(body))
 
-    async def _write_frame(self, frame: Frame) -> None:
+    async def _start_writing(self, frame: Frame) -> asyncio.Task[None]:
         # A cancelled write ruins gRPC's call, and with it the Abort that should follow. So a frame outlives its sender.
-        if self._frame_in_flight and not self._frame_in_flight.done():
-            await asyncio.wait([self._frame_in_flight])
+        await self._flush()
         self._frame_in_flight = asyncio.create_task(self._stream.write(frame.SerializeToString()))
         # If it fails once its sender has gone, asyncio need not log that: the reader reports the lost link.
         self._frame_in_flight.add_done_callback(lambda write: write.cancelled() or write.exception())
-        await asyncio.shield(self._frame_in_flight)
+        return self._frame_in_flight
+
+    async def _flush(self) -> None:
+        if self._frame_in_flight and not self._frame_in_flight.done():
+            await asyncio.wait([self._frame_in_flight])
 
     async def _read_ahead(self) -> None:
         try:

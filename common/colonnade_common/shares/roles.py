@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,7 +15,7 @@ from colonnade_common.link.link import Link
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.engine import Engine, Exchange, Form, Shape, draw
 from colonnade_common.shares.masks import Masks
-from colonnade_common.shares.ring import from_bytes, length_of, to_bytes
+from colonnade_common.shares.ring import Ring, from_bytes, length_of, to_bytes
 from colonnade_common.shares.transfer import Corrections, in_blocks, receive_masked, send_masked, swap_masked
 from colonnade_common.wire.shares_pb2 import Dealt, Decision
 
@@ -151,7 +151,7 @@ class Dealer(Engine):
         self._unsent += to_bytes(correction, form.size)
         if self._work >= _WORK_BYTES:
             await self.finish()
-        return np.broadcast_to(form.ring.type(0), shape)
+        return _zeros(shape, form.ring)
 
     async def broadcast(self, party: str, masked: Array | None, shape: Shape, form: Form) -> Array | None:
         await asyncio.sleep(0)
@@ -192,6 +192,11 @@ class Plain(Engine):
     async def _tell_dealer(self, numbers: Indices | None, *, count: int, most: int) -> Indices:
         assert numbers is not None
         return numbers
+
+
+@lru_cache(1024)
+def _zeros(shape: Shape, ring: Ring) -> Array:
+    return np.broadcast_to(ring.type(0), shape)
 
 
 def _bounded_draw(masks: Masks, shape: Shape, form: Form, server: Link) -> Array:
