@@ -16,7 +16,7 @@ from colonnade_common.shares.functions import softmax
 from colonnade_common.shares.lookups import one_hot
 from colonnade_common.shares.polynomials import COARSE
 from colonnade_common.shares.products import dot, masked, matmul, number, square, where
-from colonnade_common.shares.ranking import arg_max
+from colonnade_common.shares.ranking import place_of_largest
 from colonnade_common.shares.ring import NARROW, ROOM, WIDE, ceil_log2
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 
@@ -136,7 +136,7 @@ class _Tally:
             margins -= engine.input(SERVER, lambda: self._cut, (1,), bits=margins.bits, bound=_REACH, ring=margins.ring)
         if task == "multiclass":
             margins = await shortened(await rounded(margins, margins.bits, WIDE), ROOM - 3)
-            (hot, _), (chances, normaliser) = await engine.together(arg_max(margins), softmax(margins, 15, COARSE))
+            hot, (chances, normaliser) = await engine.together(place_of_largest(margins), softmax(margins, 15, COARSE))
             given = await masked(await number(hot, NARROW))
             self._keep("decided", stack([given.value.sum(0), await dot(given, labels, 0)], 1))
             # This rises with the probability, and tells apart both the small ones and those near 1.

@@ -8,7 +8,7 @@ multiply by a shared v, all open V = v + u, where u is the sum of the parties' o
 The owner computes the first term, each other party one term of the sum, and the last is dealt.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate
@@ -26,6 +26,7 @@ from colonnade_common.shares.matrices import (
     LocalMatrix,
     Matrix,
     Product,
+    Readable,
     add_premultiplied,
     add_times,
     add_weighted,
@@ -68,12 +69,12 @@ class Columns:
 
     engine: Engine
     layout: Layout
-    matrices: Mapping[str, Matrix]  # M at its owner, M + R at the other data parties, R at the dealer
+    matrices: Mapping[str, Readable]  # M at its owner, M + R at the other data parties, R at the dealer
     rows: range
     bits: int
     bound: float
     ring: Ring
-    masks: Mapping[str, Matrix]  # R, at its owner
+    masks: Mapping[str, Readable]  # R, at its owner
 
     @classmethod
     async def share(
@@ -86,36 +87,46 @@ class Columns:
         bits: int,
         bound: float,
         ring: Ring = WIDE,
+        compact: Callable[[str], Awaitable[Readable]] | None = None,
     ) -> "Columns":
-        """`values(party, rows)` is called only at that party, for a block at a time. Bits have a `bound` of 1."""
-        size = rows * ring.itemsize * sum(layout.widths[party] for party in layout.spans)
-        matrices: dict[str, Matrix] = {}
-        masks: dict[str, Matrix] = {}
+        """`values(party, rows)` is called only at that party, for a block at a time. Bits have a `bound` of 1.
+
+        With `compact`, an owner keeps what that returns for it, in place of its matrix.
+        """
+        parties = [party for party in layout.spans if layout.widths[party]]
+        stored = [party for party in parties if not (compact and engine.holds(party))]
+        size = rows * ring.itemsize * sum(layout.widths[party] for party in stored)
+        matrices: dict[str, Readable] = {}
+        masks: dict[str, Readable] = {}
         is_large = size > MEMORY_BYTES and not engine.cluster
         if is_large and not engine.deals:
             check_disk(engine.scratch, size)
-        for party in (party for party in layout.spans if layout.widths[party]):
+        for party in parties:
             width, seed = layout.widths[party], None if engine.plain else engine.seed_of(party)
-            mask = Drawn(seed, (rows, width), ring) if seed else None
+            mask, matrix = Drawn(seed, (rows, width), ring) if seed else None, None
             if engine.deals and is_large:
                 matrices[party] = LocalMatrix(mask)
                 continue
             if mask and not engine.deals:
                 masks[party] = LocalMatrix(mask)
-            # An owner keeps zeros and ones in a byte each.
-            kept = BYTE if engine.holds(party) and bound == 1 and not bits else ring
-            matrices[party] = matrix = _allocate(engine, (rows, width), kept, on_disk=is_large)
-            for block in row_blocks(rows, width, ring):
+            if compact and engine.holds(party):
+                matrices[party] = await compact(party)
+            else:
+                # An owner keeps zeros and ones in a byte each.
+                kept = BYTE if engine.holds(party) and bound == 1 and not bits else ring
+                matrices[party] = matrix = allocate(engine, (rows, width), kept, on_disk=is_large)
+            for block in row_blocks(rows, width, ring) if matrix or mask else ():
                 shape = block.stop - block.start, width
                 if engine.holds(party):
-                    words = _encoded(values(party, block), bits, bound, ring, party).astype(kept, copy=False)
+                    words = _encoded(values(party, block), bits, bound, ring, party)
                     if mask:
                         await engine.broadcast(party, words + mask[block], shape, sums(ring))
                 elif mask:
                     words = mask[block]
                 else:
                     words = cast(Array, await engine.broadcast(party, None, shape, sums(ring)))
-                await matrix.write(block, words)
+                if matrix:
+                    await matrix.write(block, words.astype(kept, copy=False))
         return cls(engine, layout, matrices, range(rows), bits, bound + 2.0**-bits if bits else bound, ring, masks)
 
     def __len__(self) -> int:
@@ -172,7 +183,7 @@ class Columns:
         """
         engine, matrix, width, form = self.engine, self.matrices[party], self.layout.widths[party], sums(self.ring)
 
-        async def times(matrix: Matrix, left: Array) -> Array:
+        async def times(matrix: Readable, left: Array) -> Array:
             product = Product(add_premultiplied, left.reshape(-1, len(self)), (len(left) * width, width))
             return (await matrix.compute(product, self.rows)).reshape(-1, width, width)
 
@@ -281,7 +292,7 @@ def _encoded(values: Floats | Mask, bits: int, bound: float, ring: Ring, party: 
     return encode(values, bits, ring)
 
 
-def _allocate(engine: Engine, shape: tuple[int, int], ring: Ring, *, on_disk: bool) -> Matrix:
+def allocate(engine: Engine, shape: tuple[int, int], ring: Ring, *, on_disk: bool) -> Matrix:
     if engine.cluster:
         return engine.cluster.matrix(shape[0])
     return LocalMatrix.on_disk(shape, ring, engine.scratch) if on_disk else LocalMatrix(np.empty(shape, ring))

@@ -7,10 +7,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from colonnade_common.shares import ranking
 from colonnade_common.shares.comparisons import cut, rounded, shortened
 from colonnade_common.shares.polynomials import FINE, Function, Precision, evaluate, fit, locate, piecewise
 from colonnade_common.shares.products import masked, multiply, square
-from colonnade_common.shares.ranking import arg_max
 from colonnade_common.shares.ring import ROOM, WIDE, ceil_log2, size_of
 from colonnade_common.shares.values import Shared, stack
 
@@ -71,7 +71,7 @@ async def exp(x: Shared, bits: int, precision: Precision = FINE) -> Shared:
 
 async def softmax(x: Shared, bits: int, precision: Precision = FINE) -> tuple[Shared, Shared]:
     """Return the softmax along the last axis, and the log of the sum of eˣ, which keeps that axis."""
-    largest = (await arg_max(x, wanted=False))[1][..., None]
+    largest = (await ranking.largest(x))[..., None]
     powers = await exp(x - largest, bits, precision)
     scaled = await normalise(powers.sum(-1, keepdims=True), least=0.25)
     inverse, logarithm = await scaled.apply([_reciprocal, Decimal.ln], bits + 6, FINE)

@@ -107,6 +107,22 @@ def _add_inner_products(left: Array, right: Array, product: Array) -> None:
             product[row, column] = total
 
 
+def add_by_bin(sums: Array, bins: Array, starts: Array, values: Array) -> None:
+    """Add each row of `values` to the rows of `sums` that its `bins` name. A column's bins count from its start."""
+    if len(bins) != len(values) or sums.shape[1] != values.shape[1] or (starts + bins.max(0) >= len(sums)).any():
+        raise ValueError("These bins do not fit their sums.")
+    _add_by_bin(_aligned(bins), starts.astype(np.int64), _aligned(values), sums)
+
+
+@_compiled((_in(types.uint8, 2), _in(types.int64, 1), _in(types.uint32, 2), _out(types.uint32, 2)))
+def _add_by_bin(bins: Array, starts: Array, values: Array, sums: Array) -> None:
+    for row in range(len(bins)):
+        for column in range(len(starts)):
+            place = np.uint64(starts[column] + bins[row, column])
+            for k in range(np.uint64(values.shape[1])):
+                sums[place, k] += values[row, k]
+
+
 def bit_matmul(bits: Array, packed: Array) -> Array:
     """Return `bits @ packed` modulo 2, where each word of `packed` holds 64 columns."""
     _check_inner_sizes(bits, packed)

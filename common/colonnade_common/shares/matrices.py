@@ -39,27 +39,29 @@ class Product:
     def of(self, pieces: Iterable[Piece]) -> Array:
         result = np.zeros(self.shape, self.operand.dtype)
         for array, rows, place in pieces:
-            self.kernel(result, place, array[rows].astype(result.dtype, copy=False), self.operand)
+            self.kernel(result, place, array[rows], self.operand)
         return result
 
 
 def add_times(result: Array, place: slice, block: Array, operand: Array) -> None:
-    result[place] = kernels.matmul(block, operand)
+    result[place] = kernels.matmul(block.astype(operand.dtype, copy=False), operand)
 
 
 def add_premultiplied(result: Array, place: slice, block: Array, operand: Array) -> None:
-    result += kernels.matmul(operand[:, place], block)
+    result += kernels.matmul(operand[:, place], block.astype(operand.dtype, copy=False))
 
 
 def add_weighted(result: Array, place: slice, block: Array, operand: Array) -> None:
     np.multiply(operand[:, None, place], block.T, out=result[..., place])
 
 
-class Matrix(Protocol):
+class Readable(Protocol):
+    async def compute(self, product: Product, rows: range) -> Array: ...
+
+
+class Matrix(Readable, Protocol):
     async def write(self, rows: slice, block: Array) -> None:
         """Rows come in order."""
-
-    async def compute(self, product: Product, rows: range) -> Array: ...
 
 
 class Cluster(Protocol):

@@ -20,10 +20,12 @@ from colonnade_common.models.plan import Plan
 from colonnade_common.models.program import Context, Shares
 from colonnade_common.models.spec import STOP
 from colonnade_common.models.trees.growth import LEAF_REACH, Block, Grower, Trees, leaf_values
+from colonnade_common.models.trees.histograms import BinnedMatrix
 from colonnade_common.models.trees.settings import TreesSettings
 from colonnade_common.seeds import derive, shuffled
 from colonnade_common.shares.columns import BitColumns, Columns
 from colonnade_common.shares.comparisons import clamp, rounded
+from colonnade_common.shares.matrices import Readable
 from colonnade_common.shares.polynomials import COARSE
 from colonnade_common.shares.products import masked, multiply, where
 from colonnade_common.shares.ring import NARROW, WIDE, Ring, ceil_log2
@@ -101,7 +103,12 @@ async def _share_blocks(context: Context) -> list[Block]:
         left: Mask = context.own[party].input_map.goes_left(context.fitted_rows(party, rows))
         return left
 
-    numbers = await Columns.share(engine, layout, goes_left, rows=plan.train, bits=0, bound=1, ring=NARROW)
+    async def binned(party: str) -> Readable:
+        return await BinnedMatrix.of(engine, context.own[party].inputs.train, context.own[party].input_map)
+
+    numbers = await Columns.share(
+        engine, layout, goes_left, rows=plan.train, bits=0, bound=1, ring=NARROW, compact=binned
+    )
     validation = (
         slice(plan.train + rows.start, plan.train + rows.stop) for rows in blocks(plan.validation, BLOCK_ROWS)
     )

@@ -14,11 +14,11 @@ from colonnade_common.models.trees.settings import TreesSettings
 from colonnade_common.shares.binary import binary, xor_of_marked
 from colonnade_common.shares.borrows import all_of
 from colonnade_common.shares.columns import BitColumns, Columns
-from colonnade_common.shares.comparisons import below, clamp, negative, rounded, shortened, truncate
+from colonnade_common.shares.comparisons import below, clamp, cut, half_step, negative, shortened, truncate
 from colonnade_common.shares.functions import inverse_root
 from colonnade_common.shares.polynomials import Precision
 from colonnade_common.shares.products import Masked, both, masked, multiply, square, switch, where
-from colonnade_common.shares.ranking import arg_max
+from colonnade_common.shares.ranking import place_of_largest
 from colonnade_common.shares.ring import NARROW, ROOM, WIDE, Ring, ceil_log2
 from colonnade_common.shares.values import Bits, Joinable, Shared, concatenate, stack
 
@@ -129,23 +129,26 @@ class Grower:
         difference = difference.within(self.gradient_sum * heaviest)
         bound = 1.02 * self.gradient_sum * math.sqrt(heaviest / least)
 
-        async def size() -> Shared:
+        async def usable() -> Bits:
             heavy = ~(await below(weights, [least]))[0]
-            usable = await all_of(stack([heavy[0], heavy[1], *([allowed] if allowed else [])], -1))
-            no_split = np.broadcast_to(np.arange(usable.shape[1]) == 0, usable.shape)
-            return await where((usable & ~no_split) ^ engine.constant_bits(no_split), await absolute())
+            found = await all_of(stack([heavy[0], heavy[1], *([allowed] if allowed else [])], -1))
+            no_split = np.broadcast_to(np.arange(found.shape[1]) == 0, found.shape)
+            return (found & ~no_split) ^ engine.constant_bits(no_split)
 
         async def absolute() -> Shared:
             root_bits = 13 + max(ceil_log2(product.bound) // 2, 0)
-            coarse = await masked(
-                await rounded(difference, min(difference.bits, ROOM - 3 - root_bits - ceil_log2(bound)))
-            )
-            return (coarse.value - (await where(await negative(coarse), coarse)) * 2).within(coarse.value.bound)
+            bits = min(difference.bits, ROOM - 3 - root_bits - ceil_log2(bound))
+            nudge = half_step(difference, bits)
+            [coarse], sign = await cut(difference, [bits], WIDE, ranges=[(-math.inf, 0)], nudge=nudge)
+            return (coarse - (await sign[0].times(coarse)) * 2).within(coarse.bound)
+
+        async def size() -> Shared:
+            return await where(*await engine.together(usable(), absolute()))
 
         roots, sizes = await engine.together(
             inverse_root(product, least=least * least / 4, bits=13, precision=_ROOTS), size()
         )
-        return (await arg_max((await multiply(sizes, roots)).within(bound)))[0]
+        return await place_of_largest((await multiply(sizes, roots)).within(bound))
 
     async def _leaves_and_gains(self, totals: Shared) -> tuple[Bits, Shared]:
         engine, settings, inner = totals.engine, self.settings, (1 << self.settings.depth) - 1

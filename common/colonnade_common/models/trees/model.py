@@ -55,7 +55,8 @@ def _sizes(plan: Plan) -> dict[str, int]:
     per_tree = (plan.train + plan.validation) * (
         _LEAF_BYTES * leaves + _ROW_BYTES
     ) + _CANDIDATE_BYTES * leaves * candidates
-    return {"bins_bytes": matrix, "disk_bytes": matrix if matrix > MEMORY_BYTES else 0, "tree_bytes": per_tree}
+    kept = matrix - 4 * plan.train * min(plan.widths.values())  # no party stores its own part
+    return {"bins_bytes": matrix, "disk_bytes": kept if kept > MEMORY_BYTES else 0, "tree_bytes": per_tree}
 
 
 def forecast(plan: Plan) -> Forecast:
@@ -68,7 +69,7 @@ def forecast(plan: Plan) -> Forecast:
     leaves, trees = 1 << settings.depth, settings.rounds * plan.outputs
     growing = max(TREE_CELLS, leaves * max(min(rows, BLOCK_ROWS), 8 * candidates))
     memory = 40 * growing + 3e3 * max(CANDIDATE_CELLS, candidates) + rows * (3 * leaves + 100 * plan.outputs)
-    memory += 3 * trees * leaves * candidates + rows * candidates / 8 + sizes["bins_bytes"] - sizes["disk_bytes"]
+    memory += 3 * trees * leaves * candidates + rows * candidates / 8 + min(sizes["bins_bytes"], MEMORY_BYTES)
     return Forecast(memory, sizes["bins_bytes"] + trees * sizes["tree_bytes"], sizes["disk_bytes"])
 
 
