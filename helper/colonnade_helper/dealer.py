@@ -38,6 +38,7 @@ async def deal(server: Link, streams: Mapping[str, Masks], directory: Directory 
         except RingOverflowError:
             # The dealer runs ahead. With what it has dealt, the data parties reach the fault and report it as theirs.
             await engine.finish()
+            await server.drain()
             raise
         except programs.NONSENSE:
             raise server.violation("a plan that cannot be carried out") from None

@@ -1,5 +1,6 @@
 import asyncio
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,10 +16,33 @@ from colonnade_common.link.link import FRAME_BYTES, MESSAGE_BYTES, gather
 from colonnade_common.link.tensors import pack, unpack
 from colonnade_common.link.transcript import replay
 from colonnade_common.wire.link_pb2 import Abort, Frame, Hello, Tensor, Welcome
+from colonnade_common.wire.shares_pb2 import Dealt
 
 
 def frame(**fields):
     return Frame(**fields).SerializeToString()
+
+
+async def test_no_block_follows_one_that_failed_to_leave(wire, monkeypatch):
+    await wire.listen()
+    lab, helper = await wire.pair()
+    write = lab._stream.write
+
+    async def lose_the_second(data):
+        if data.endswith(b"second"):
+            raise asyncio.InvalidStateError
+        await write(data)
+
+    monkeypatch.setattr(lab, "_stream", SimpleNamespace(write=lose_the_second))
+    await lab.send_block(Dealt, b"first")
+    await lab.drain()
+    await lab.send_block(Dealt, b"second")
+    with pytest.raises(LinkLostError):
+        await lab.send_block(Dealt, b"third")
+    await lab.close()
+    assert await helper.receive_block(Dealt) == b"first"
+    with pytest.raises(LinkLostError):
+        await helper.receive_block(Dealt)
 
 
 async def test_messages_arrive_whole_and_in_order_whatever_their_size(wire):

@@ -83,9 +83,16 @@ class Link:
         if self.failure:
             raise self.failure
         self.on_message(len(body))
+        await self._in_time(self._write(kind, body))
+
+    async def drain(self) -> None:
+        """Wait until the last block has left. `close` allows it only a moment."""
+        await self._in_time(self._flush())
+
+    async def _in_time(self, writing: Awaitable[None]) -> None:
         try:
             async with asyncio.timeout(self.network.reply_seconds):
-                await self._write(kind, body)
+                await writing
         except TimeoutError:
             raise self._too_slow() from None
         except _STREAM_ERRORS:
@@ -193,8 +200,12 @@ class Link:
         return self._frame_in_flight
 
     async def _flush(self) -> None:
-        if self._frame_in_flight and not self._frame_in_flight.done():
-            await asyncio.wait([self._frame_in_flight])
+        """No frame may follow one that failed: blocks have no numbers, so the gap would not show."""
+        if write := self._frame_in_flight:
+            if not write.done():
+                await asyncio.wait([write])
+            if not write.cancelled():
+                write.result()
 
     async def _read_ahead(self) -> None:
         try:
