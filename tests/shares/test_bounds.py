@@ -40,8 +40,20 @@ class Idle(Dealer):
 @pytest.mark.parametrize(("task", "outputs"), [("binary", 1), ("multiclass", 3), ("multilabel", 2), ("regression", 1)])
 @pytest.mark.parametrize("model", SHORT)
 def test_a_fit_and_its_evaluation_stay_within_the_ring(model, task, outputs, rows, weight_bound):
+    assert_stays_within_the_ring(model, task, outputs, rows, weight_bound)
+
+
+@pytest.mark.parametrize("value", [0, 100, 1e5, 1e6])
+@pytest.mark.parametrize("setting", ["l2", "min_child_weight"])
+@pytest.mark.parametrize("rows", [1, 200, 30_000])
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_trees_take_penalties_far_beyond_their_rows(task, rows, setting, value):
+    assert_stays_within_the_ring("trees", task, 1, rows, None, **{setting: value})
+
+
+def assert_stays_within_the_ring(model, task, outputs, rows, weight_bound, **changes):
     spec, widths = SPECS[model], {"server": 3, "client": 3}
-    settings = spec.settings(**SHORT[model])
+    settings = spec.settings(**SHORT[model] | changes)
     plan = Plan(
         program="fit",
         model=model,
@@ -55,7 +67,7 @@ def test_a_fit_and_its_evaluation_stay_within_the_ring(model, task, outputs, row
         weight_bound=weight_bound,
         train=rows,
         validation=rows // 24,
-        test=rows // 4,
+        test=rows // 4 + 1,
     )
     plan = plan.model_copy(update={"settings": spec.load().complete(settings, plan).public()})
     masks = {party: Masks(secrets.token_bytes(32)) for party in widths}

@@ -96,6 +96,10 @@ def test_rounding_goes_to_the_nearest(parties):
     assert (computed(lambda e: rounded(scattered(e, x, bits=12), 2), parties) == (x + 512) >> 10).all()
 
 
+def test_a_value_far_below_the_step_rounds_to_zero(parties):
+    assert not computed(lambda e: rounded(scattered(e, edgy(40), bits=80), 2), parties).any()
+
+
 def test_a_sum_makes_room_for_itself(parties):
     x = np.full(1000, 2**61)
 
@@ -133,6 +137,15 @@ def test_one_opening_gives_floors_and_ranges(parties, width, drops, premasked):
     floors = [[value + 1 >> drop for value in x.tolist()] for drop in drops]
     inside = [[int(low <= value + 1 < high) for value in x.tolist()] for low, high in ranges]
     assert computed(program, parties).tolist() == floors + inside
+
+
+@pytest.mark.parametrize("bits", [[], [0]])
+def test_ranges_beyond_the_bound_need_no_comparison(parties, bits):
+    async def program(engine):
+        ranges = [(64, np.inf), (-np.inf, -64), (-64, 64)]
+        return (await cut(scattered(engine, np.arange(-3, 4)), bits, WIDE, ranges=ranges))[1].number()
+
+    assert computed(program, parties).tolist() == [[0] * 7, [0] * 7, [1] * 7]
 
 
 def test_every_width_is_compared_and_truncated_exactly(parties):

@@ -38,6 +38,7 @@ def splits_of(tree):
         ("multiclass", (0, 1), THREE_CLIENTS, {"l2": 3.0}),
         ("multilabel", (0, 1), {"lab": (2, 3, 4, 5)}, {"depth": 1}),
         ("regression", (0, 1), THREE_CLIENTS, {"l2": 0.0, "min_child_weight": 8}),
+        ("regression", (0, 1), {"lab": (2, 3, 4, 5)}, {"l2": 3000.0}),
     ],
 )
 def test_the_trees_are_those_of_a_pooled_table(study, task, server, clients, changes):

@@ -160,6 +160,7 @@ class Columns:
         """Return v's rows × columns × columns: MᵀM, with each row of M counted by its weight.
 
         The weighted columns are opened under a mask, to be multiplied again; those of the widest group need not be.
+        Its members' parts simply add up, since they share no row.
         """
         engine, layout, form, count = self.engine, self.layout, self._form(v), len(v)
         widest = max(layout.groups, key=lambda group: layout.widths[group[0]])

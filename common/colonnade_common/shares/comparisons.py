@@ -92,7 +92,9 @@ async def _cut(
     if not spans and not any(drops):
         on = Switch(engine, np.zeros((len(drops), len(words)), BYTE), np.zeros((len(drops), len(words)), ring))
     else:
-        found = await borrows(engine, words, tests)
+        found = np.zeros((len(drops), len(words)), BYTE)
+        if limits or any(drops):
+            found = await borrows(engine, words, tests)
         if spans:
             under = dict(zip(limits, found[len(drops) :], strict=True))
             found = np.vstack([found[: len(drops)], _in_spans(engine, under, spans, len(words))])
@@ -138,6 +140,8 @@ async def truncate(x: Shared, bits: int, ring: Ring | None = None, *, nudge: flo
 
 async def rounded(x: Shared, bits: int, ring: Ring | None = None) -> Shared:
     """Return x to the nearest multiple of 2^−`bits`."""
+    if x.bound < half_step(x, bits):  # the half itself might not fit beside so many fractional bits
+        return Shared(x.engine, np.zeros(x.shape, ring or x.ring), bits, math.ldexp(1, -bits))
     result = await truncate(x, bits, ring, nudge=half_step(x, bits))
     return result.within(math.ldexp(math.ceil(math.ldexp(x.bound, bits)), -bits))
 

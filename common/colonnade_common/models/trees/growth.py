@@ -56,6 +56,11 @@ class Grower:
     hessian_sum: float
     leaf_bits: int
 
+    @property
+    def _least_weight(self) -> float:
+        """Limits beyond the weight of all rows are alike, and would only take up bits."""
+        return min(max(self.settings.min_child_weight, _LEAST_WEIGHT), 2 * self.hessian_sum + 1)
+
     async def grow(self, derivatives: Sequence[Shared], allowed: Bits | None) -> tuple[Trees, list[Bits]]:
         """Return the trees, and for each block the rows of each inner node's left child.
 
@@ -73,7 +78,8 @@ class Grower:
             if level:
                 found = await self._histograms(factors, [left[-1] for left in lefts])
                 sums = _siblings(found, sums - found).within(found.bound)
-            coarse = await shortened(sums, _SUM_WIDTH)
+            penalty_bits = ceil_log2(sums.bound + 2 * self.settings.l2) - ceil_log2(sums.bound)
+            coarse = await shortened(sums, _SUM_WIDTH - penalty_bits)
             hot = await self._choose(coarse, allowed)
             for index, block in enumerate(self.blocks):
                 goes = await block.bits.chosen(hot.reshape(-1, hot.shape[-1]))
@@ -115,7 +121,7 @@ class Grower:
         one root for each, and nothing cancels.
         """
         engine, l2 = sums.engine, self.settings.l2
-        least = max(self.settings.min_child_weight, _LEAST_WEIGHT) + l2
+        least = self._least_weight + l2
         gradient, hessian = sums[:, 0].within(self.gradient_sum), sums[:, 1].within(self.hessian_sum)
         heaviest = self.hessian_sum + l2 + 1
         left, a, both_sides = await engine.together(
@@ -153,7 +159,7 @@ class Grower:
     async def _leaves_and_gains(self, totals: Shared) -> tuple[Bits, Shared]:
         engine, settings, inner = totals.engine, self.settings, (1 << self.settings.depth) - 1
         gradient, hessian = totals[..., 0].within(self.gradient_sum), totals[..., 1].within(self.hessian_sum)
-        weight = max(settings.min_child_weight, _LEAST_WEIGHT)
+        weight = self._least_weight
         roots, heavy = await engine.together(
             inverse_root(hessian + settings.l2, least=weight + settings.l2, bits=20), negative(hessian - weight)
         )
