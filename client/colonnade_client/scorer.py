@@ -120,4 +120,4 @@ class Scorer:
             raise link.violation("a plan that differs from its offer")
         texts = [1 + self._texts.index(text) if text else 0 for text in self._published]
         own = Variants(variants, texts, np.isin(np.arange(fold.sizes.test), fold.places.test))
-        await programs.run(self.attempt, plan, Holding.to_explain(own, inputs), words=self.state["model"]["shares"])
+        await programs.run(self.attempt, plan, Holding.without_rows(inputs, own), words=self.state["model"]["shares"])

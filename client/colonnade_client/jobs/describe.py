@@ -3,14 +3,11 @@
 import math
 from functools import partial
 
-import numpy as np
-
 from colonnade_client.attempt import Attempt
 from colonnade_client.site import policy
 from colonnade_client.stages import programs
 from colonnade_common.config.published import Published
 from colonnade_common.config.request import Request
-from colonnade_common.data.partition import Partition
 from colonnade_common.data.table_one import TableOne, without_rare_names
 from colonnade_common.models.plan import MAX_OUTPUTS
 from colonnade_common.models.program import Holding
@@ -41,7 +38,7 @@ async def describe(attempt: Attempt, request: Request) -> None:
     plan = await programs.receive_plan(attempt, width=width, expected={"program": "describe", "train": len(shared)})
     if plan.columns[name] != statistics or (plan.shown and plan.outputs != len(classes.names)):
         raise link.violation("a plan that differs from its offer")
-    found = await programs.run(attempt, plan, Holding(Partition(*[np.empty((0, 0))] * 3), own.statistics))
+    found = await programs.run(attempt, plan, Holding.without_rows(own.statistics))
     sizes = [size or None for size in classes.sizes]
     lines = own.lines(found.get(name), sizes)
 

@@ -55,7 +55,7 @@ class Holding:
         return cls(Partition(inputs[:0], inputs[:0], inputs), input_map)
 
     @classmethod
-    def to_explain(cls, variants: Variants, input_map: object) -> "Holding":
+    def without_rows(cls, input_map: object, variants: Variants | None = None) -> "Holding":
         return cls(Partition(*[np.empty((0, 0))] * 3), input_map, variants=variants)
 
 

@@ -103,8 +103,8 @@ async def _describe(
         train=rows,
         shown=[party for party in widths if party not in hidden and any(sizes)],
     )
-    nothing, classes = Partition(*[np.empty((0, 0))] * 3), Partition(marks, marks[:0], marks[:0])
-    holding = {SERVER: Holding(nothing, own.statistics)}
+    classes = Partition(marks, marks[:0], marks[:0])
+    holding = {SERVER: Holding.without_rows(own.statistics)}
     found = await programs.run(attempt, plan, holding, labels=Labels(classes, classes), scratch=folder)
     await attempt.dismiss_helper()
 

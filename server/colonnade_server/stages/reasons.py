@@ -76,7 +76,7 @@ async def explain(
     found: Reasons = await programs.run(
         scoring.attempt,
         plan,
-        {SERVER: Holding.to_explain(own, inputs)},
+        {SERVER: Holding.without_rows(inputs, own)},
         labels=Labels(weights, weights),
         words=state["model"]["shares"],
         scratch=scoring.scratch,

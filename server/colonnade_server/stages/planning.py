@@ -1,0 +1,110 @@
+"""The public plan of a fit, and who is shown their own statistics."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from colonnade_common.arrays import Floats, Mask
+from colonnade_common.config.encoders import MlpSettings
+from colonnade_common.config.network import SERVER
+from colonnade_common.errors import ConfigError, PeerError
+from colonnade_common.models.plan import MAX_WEIGHT, Plan
+from colonnade_common.models.program import Holding, Labels
+from colonnade_common.seeds import derive
+from colonnade_common.shares.ring import ceil_log2
+from colonnade_common.wire.job_pb2 import Width
+from colonnade_server.labels.exposure import is_server_too_wide, too_wide
+from colonnade_server.labels.targets import outputs_of
+from colonnade_server.labels.weights import effective_rows, heaviest
+from colonnade_server.training import Training
+
+log = logging.getLogger(__name__)
+
+
+def plan_fit(training: Training, own: Holding, clients: Mapping[str, Width], labels: Labels) -> tuple[Plan, list[str]]:
+    config, fold, settings = training.config, training.fold, training.config.model_settings
+    columns = {name: width.columns for name, width in clients.items()}
+    hidden, notes = _hidden(training, columns)
+    layers = {name: list(width.layers) for name, width in clients.items() if width.layers}
+    encoder = config.server.encoder
+    if config.spec.uses_encoders and isinstance(encoder, MlpSettings) and encoder.layers and own.input_map.width:
+        layers[SERVER] = encoder.layers
+    train, validation, test = map(len, fold.labels)
+    fields: dict[str, Any] = {
+        "program": "fit",
+        "model": config.job.model,
+        "settings": settings.public(),
+        "task": fold.task,
+        "outputs": outputs_of(fold.task, fold.labels.train).shape[1],
+        "groups": [[SERVER], *training.groups],
+        "columns": {SERVER: training.features.width, **columns},
+        "widths": {SERVER: own.input_map.width, **{name: width.width for name, width in clients.items()}},
+        "layers": layers,
+        "train": train,
+        "validation": validation,
+        "test": test,
+        "patience": config.job.patience,
+        "label_epsilon": config.privacy.label_epsilon,
+        "weight_bound": _weight_bound(labels),
+        # Two digits, since the clients need it only for min_rows.
+        "effective_rows": training.weights and int(float(f"{effective_rows(training.weights.train):.2g}")),
+        "shown": [party for party in (SERVER, *clients) if party not in hidden],
+        "withhold_scores": training.withhold_scores or training.rehearsal,
+        "rehearsal": training.rehearsal,
+        "seed": derive(training.seed, "order"),
+    }
+    try:
+        plan = Plan.model_validate(fields)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise PeerError(f"the parties' inputs make no job: {fault['loc']} {fault['msg']}.") from None
+    return plan.model_copy(update={"settings": config.spec.load().complete(settings, plan).public()}), notes
+
+
+def _weight_bound(labels: Labels) -> int | None:
+    if labels.weights is None:
+        return None
+    if (largest := float(labels.weights.train.max())) > MAX_WEIGHT:
+        raise ConfigError(
+            f"a row's weight is {largest:,.0f} times the mean, and on shares the limit is {MAX_WEIGHT}. "
+            "Name smaller weights in class_weight, or cap those in the column `weight`."
+        )
+    return 1 << max(ceil_log2(largest), 0)
+
+
+def _hidden(training: Training, columns: Mapping[str, int]) -> tuple[list[str], list[str]]:
+    """Return the parties that are not shown their own statistics, and notes that say why."""
+    config, own = training.config, training.features.width
+    labels = outputs_of(training.fold.task, training.taught.train)
+    if training.rehearsal:
+        return [SERVER, *columns], []
+    if not columns or config.exposes_labels or all(opening.to != "owner" for opening in config.spec.opens):
+        return [], []
+    hidden, notes = list[str](), []
+
+    def counted(rows: Mask | slice) -> Floats:
+        held: Floats = labels[rows]
+        if not training.weights:
+            return held
+        # The many combinations of several labels would each count in full.
+        return held[heaviest(training.weights.train[rows], held * (training.fold.task in ("binary", "multiclass")))]
+
+    # An optional client's statistics are about its own rows alone.
+    supplied = (training.fold.order.supplied[name].train for name in config.optional_clients)
+    for held in (whole := counted(slice(None))), *map(counted, supplied):
+        wide, reason = too_wide(training.fold.task, held, columns, varies=np.ptp(labels, axis=0) > 0)
+        if len(wide) > len(hidden):
+            hidden = wide
+            notes = [f"Not every client is shown its own statistics, which could give the labels away: {reason}."]
+    if is_server_too_wide(own, rows := len(whole)):
+        hidden.append(SERVER)
+        notes.append(
+            f"The server is not shown its own statistics, which could give the training rows' scores away: its {own:,} "
+            f"columns are more than a tenth of the {rows:,} training rows."
+        )
+    for note in notes:
+        log.warning("%s", note)
+    return hidden, notes
