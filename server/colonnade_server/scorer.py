@@ -121,9 +121,9 @@ class Scorer:
         """Return every row of `table`, in order. Those that are not `scored` fall back, or else have no score."""
         sources = np.full(len(table), -1)
         taken = np.concatenate([np.empty(0, np.int64), *(frame[ROW].to_numpy() for frame in scored)])
-        frames = [self._frame(taken[:0], pl.Series("status", [], pl.String), np.empty((0, self._outputs))), *scored]
-        if len(rest := np.setdiff1d(np.arange(len(table)), taken)):
-            frames.append(await self._without_partners(table, rest, limited))
+        frames = [self._no_rows, *scored]
+        if len(taken) < len(table):
+            frames.append(await self._without_partners(table, np.setdiff1d(np.arange(len(table)), taken), limited))
         whole = pl.concat(frames, how="diagonal")
         sources[whole[ROW].to_numpy()] = np.arange(len(table))
         columns = [*predictions.id_columns(table.id_columns), *whole.drop(ROW)[sources]]
@@ -178,9 +178,11 @@ class Scorer:
         ]
         return pl.DataFrame({column.name: column for column in columns})
 
-    @property
-    def _outputs(self) -> int:
-        return len(self.part.state["classes"]) if self.part.state["task"] in ("multiclass", "multilabel") else 1
+    @cached_property
+    def _no_rows(self) -> pl.DataFrame:
+        """Every column of the results, whichever rows are scored."""
+        outputs = len(self.part.state["classes"]) if self.part.state["task"] in ("multiclass", "multilabel") else 1
+        return self._frame(np.empty(0, np.int64), pl.Series("status", [], pl.String), np.empty((0, outputs)))
 
     def _load_pipeline(self, state: State) -> Pipeline:
         return Pipeline.from_state(state, raw=self.request.spec.raw_columns, device=self._config.server.device)

@@ -56,6 +56,8 @@ def find_placeholders(values: Floats, known: Sequence[float] = ()) -> tuple[list
 def new_placeholders(values: Floats, span: Sequence[float]) -> list[float]:
     """In scoring, return the clear ones. Each is judged against training's `span` alone, not against other rows."""
     outside = values[(values < span[0]) | (values > span[1])]
+    if not len(outside):
+        return []
     suspects = [outside[np.abs(outside) >= HUGE], *np.unique(outside[cells_of(outside, _CODES)])[:, None]]
     return [code for cells in suspects for code in find_placeholders(cells, span)[0]]
 
