@@ -23,7 +23,7 @@ from colonnade_common.data.scoring import read_to_score
 from colonnade_common.data.signals import SignalProfile, Signals, open_signals
 from colonnade_common.data.tables import Table, read_table
 from colonnade_common.errors import ConfigError, DataError, LinkLostError, PeerError
-from colonnade_common.interruption import in_thread
+from colonnade_common.interruption import FEW_ROWS, in_thread
 from colonnade_common.link.link import Link
 from colonnade_common.link.peers import dialler
 from colonnade_common.link.transcript import witness
@@ -86,9 +86,9 @@ class Attempt:
             open_signals, site.signal, references, scratch=self.folder, trained=known, accept_drift=site.accept_drift
         )
 
-    async def compute(self, work: Callable[[], T]) -> T:
-        """Do long local work, which ends if the server leaves."""
-        return await while_linked(in_thread(work), [self.link])
+    async def compute(self, work: Callable[[], T], *, rows: float = math.inf) -> T:
+        """Do long local work, which ends if the server leaves. Give `rows` if it grows with them alone."""
+        return work() if rows <= FEW_ROWS else await while_linked(in_thread(work), [self.link])
 
     async def accept(
         self,

@@ -74,7 +74,9 @@ class Scorer:
 
     async def _features(self, rows: Indices) -> Rows:
         if self.pipeline:
-            return await self.attempt.compute(partial(self.pipeline.transform, self.table.features, rows))
+            return await self.attempt.compute(
+                partial(self.pipeline.transform, self.table.features, rows), rows=len(rows)
+            )
         if not len(rows):
             return np.empty((0, len(self._coder.names) if self._coder else 0))
         signals = await self.attempt.signals(

@@ -9,6 +9,8 @@ from typing import ParamSpec, TypeVar
 P = ParamSpec("P")
 T = TypeVar("T")
 
+FEW_ROWS = 64  # a fitted map takes less time on these than waking a thread does, which shows in an online request
+
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
@@ -23,6 +25,11 @@ async def in_thread(work: Callable[P, T], /, *arguments: P.args, **options: P.kw
     finally:
         abandoned.set()
         _abandoned.reset(token)
+
+
+async def on_rows(rows: int, work: Callable[P, T], /, *arguments: P.args, **options: P.kwargs) -> T:
+    """As `in_thread`, for work that grows with its rows."""
+    return work(*arguments, **options) if rows <= FEW_ROWS else await in_thread(work, *arguments, **options)
 
 
 def stop_if_abandoned() -> None:

@@ -15,7 +15,7 @@ from colonnade_common.config.request import Request
 from colonnade_common.data.scoring import Pipeline
 from colonnade_common.data.tables import Profile, Table
 from colonnade_common.errors import ConfigError
-from colonnade_common.interruption import in_thread
+from colonnade_common.interruption import on_rows
 from colonnade_common.models import SPECS
 from colonnade_common.models.spec import MAX_REASONS
 from colonnade_common.storage.models import ModelPart
@@ -107,7 +107,7 @@ class Scorer:
         """Score `rows`, which the clients expect in this order."""
         scoring = Scoring(
             self._config,
-            await in_thread(self._pipeline.transform, table.features, rows),
+            await on_rows(len(rows), self._pipeline.transform, table.features, rows),
             attempt,
             supplied,
             self._scratch,
@@ -137,7 +137,7 @@ class Scorer:
         if not (pipeline := self._fallback_pipeline):
             return self._frame(rows, status, np.tile(self._fallback["average"], (len(rows), 1)))
         scoring = Scoring(
-            self._config, await in_thread(pipeline.transform, table.features, rows), None, {}, self._scratch
+            self._config, await on_rows(len(rows), pipeline.transform, table.features, rows), None, {}, self._scratch
         )
         return await self._scored(
             {**self.part.state, "groups": [], **self._fallback}, pipeline, scoring, table, rows, status, {}

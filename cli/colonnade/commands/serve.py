@@ -1,5 +1,6 @@
 """`colonnade serve`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +33,8 @@ def serve(
     ] = False,
 ) -> None:
     """Score rows over HTTP until stopped. It follows DIR to a new model, and shares its port with other jobs."""
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")  # requests are small, and waking a pool would cost more
+
     from colonnade.parties import credentials_of, load_server_config, play, prepare_process
     from colonnade_common.config.loading import load_config, parse_assignments
 

@@ -120,7 +120,7 @@ async def _applied(
     attempt: Attempt, request: Request, inputs: InputMap, rows: Partition[Array], fold: Fold
 ) -> Partition[Array]:
     _check_room(attempt, fold, inputs.width)
-    return await attempt.compute(partial(job_inputs, request, inputs, rows, fold))
+    return await attempt.compute(partial(job_inputs, request, inputs, rows, fold), rows=sum(fold.sizes))
 
 
 def _check_room(attempt: Attempt, fold: Fold, width: int) -> None:

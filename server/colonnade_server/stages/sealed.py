@@ -10,7 +10,7 @@ from colonnade_common.arrays import Floats
 from colonnade_common.config.network import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.natural_units import contrasts_of
-from colonnade_common.interruption import in_thread
+from colonnade_common.interruption import in_thread, on_rows
 from colonnade_common.link.link import gather
 from colonnade_common.models import SPECS, evaluation
 from colonnade_common.models.plan import Plan, size_in_words
@@ -97,7 +97,7 @@ async def score_with(state: State, rows: Scoring, sent: Mapping[str, Holding]) -
     model = state["model"]
     plan = Plan.model_validate(model["plan"]).for_scoring(len(rows.features))
     inputs = SPECS[plan.model].load().load_inputs(state["inputs"])
-    own = {SERVER: Holding.to_score(await in_thread(inputs.apply, rows.features, ()), inputs), **sent}
+    own = {SERVER: Holding.to_score(await on_rows(plan.test, inputs.apply, rows.features, ()), inputs), **sent}
     margins: Floats = await programs.run(rows.attempt, plan, own, words=model["shares"], scratch=rows.scratch)
     unscaled: Floats = margins * model["unit"] + model["centre"]
     return unscaled
