@@ -68,7 +68,7 @@ def forecast(plan: Plan) -> Forecast:
     on_disk = matrix > MEMORY_BYTES
     return Forecast(
         memory=working + 200 * rows * plan.outputs + (0 if on_disk else 2 * matrix),
-        traffic=2 * matrix + _TYPICAL_ITERATIONS * rows * (1e3 * plan.outputs + curvature),
+        traffic=2 * matrix + _TYPICAL_ITERATIONS * rows * (500 * plan.outputs + curvature),
         disk=(1 + dense) * matrix if on_disk else 0,
     )
 

@@ -28,8 +28,8 @@ __all__ = ["upgrade"]
 
 REMEDY = "Lower depth, bins or rounds under [trees], or add [select]."
 _SCORED_CELLS = 1 << 22  # rows × inner nodes
-# Bytes on a link, as measured: for each row and leaf, for each candidate at each inner node, and for each row.
-_LEAF_BYTES, _CANDIDATE_BYTES, _ROW_BYTES = 13, 1100, 550
+# Bytes on the busiest link, as measured: for each row and leaf, for each candidate at each inner node, and for each row.
+_LEAF_BYTES, _CANDIDATE_BYTES, _ROW_BYTES = 9, 800, 300
 
 
 def complete(settings: TreesSettings, plan: Plan) -> TreesSettings:
