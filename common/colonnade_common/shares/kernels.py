@@ -69,32 +69,23 @@ def matmul(left: Array, right: Array) -> Array:
 
 @_compiled(*_PRODUCTS)
 def _add_scaled_rows(left: Array, right: Array, product: Array) -> None:
-    rows, inner = left.shape
-    for start in range(0, right.shape[1], _STRETCH):
-        stop = start + _STRETCH
-        for k in range(0, inner - 3, 4):
-            r0, r1 = right[k, start:stop], right[k + 1, start:stop]
-            r2, r3 = right[k + 2, start:stop], right[k + 3, start:stop]
-            # Two rows at a time halve the loads.
-            for row in range(0, rows - 1, 2):
-                a0, a1, a2, a3 = left[row, k], left[row, k + 1], left[row, k + 2], left[row, k + 3]
-                b0, b1, b2, b3 = left[row + 1, k], left[row + 1, k + 1], left[row + 1, k + 2], left[row + 1, k + 3]
-                upper, lower = product[row, start:stop], product[row + 1, start:stop]
-                for column in range(len(upper)):
-                    x0, x1, x2, x3 = r0[column], r1[column], r2[column], r3[column]
-                    upper[column] += a0 * x0 + a1 * x1 + a2 * x2 + a3 * x3
-                    lower[column] += b0 * x0 + b1 * x1 + b2 * x2 + b3 * x3
-            for row in range(rows - rows % 2, rows):
-                a0, a1, a2, a3 = left[row, k], left[row, k + 1], left[row, k + 2], left[row, k + 3]
-                sums = product[row, start:stop]
-                for column in range(len(sums)):
-                    sums[column] += a0 * r0[column] + a1 * r1[column] + a2 * r2[column] + a3 * r3[column]
-        for k in range(inner - inner % 4, inner):
-            r0 = right[k, start:stop]
+    """Eight rows of `right` at a time save stores. Unsigned indices save numba's test for negative ones."""
+    (rows, inner), columns = left.shape, right.shape[1]
+    for first in range(0, columns, _STRETCH):
+        start, stop = np.uint64(first), np.uint64(min(first + _STRETCH, columns))
+        for k in range(0, inner - 7, 8):
+            r = right[k : k + 8]
             for row in range(rows):
-                l0, sums = left[row, k], product[row, start:stop]
-                for column in range(len(sums)):
-                    sums[column] += l0 * r0[column]
+                a, sums = left[row, k : k + 8], product[row]
+                a0, a1, a2, a3, a4, a5, a6, a7 = a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]
+                for c in range(start, stop):
+                    low = a0 * r[0, c] + a1 * r[1, c] + a2 * r[2, c] + a3 * r[3, c]
+                    sums[c] += low + a4 * r[4, c] + a5 * r[5, c] + a6 * r[6, c] + a7 * r[7, c]
+        for k in range(inner - inner % 8, inner):
+            for row in range(rows):
+                factor, sums, last = left[row, k], product[row], right[k]
+                for c in range(start, stop):
+                    sums[c] += factor * last[c]
 
 
 @_compiled(*_PRODUCTS)
