@@ -137,6 +137,7 @@ def test_a_file_does_not_take_the_mode_of_a_partial_one_that_a_crash_left(tmp_pa
     assert contents(tmp_path) == {path: b"{}"} and stat.S_IMODE(path.stat().st_mode) == 0o600
 
 
+@pytest.mark.slow
 def test_a_job_forecasts_the_rest_from_its_second_step(running, tmp_path):
     few = running.train(tmp_path / "few", {"job.model": "trees", "trees.rounds": 2})["wire"]
     server = running.start_server(tmp_path / "many", {"job.model": "trees", "trees.rounds": 6})

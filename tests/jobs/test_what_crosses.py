@@ -130,6 +130,7 @@ class CountingRelay:
             sink.shutdown(socket.SHUT_WR)
 
 
+@pytest.mark.slow
 def test_reported_socket_bytes_agree_with_a_relay_between_the_parties(tmp_path):
     config, sites = federation(synthetic_tables(rows=3000), tmp_path), tmp_path / "sites"
     with ExitStack() as stack:

@@ -53,6 +53,7 @@ def test_a_build_that_opens_too_much_is_caught(federation, tmp_path, monkeypatch
     assert any("a fault in Colonnade" in line for line in result["advice"])
 
 
+@pytest.mark.slow
 def test_the_command_shows_what_scores_reveal_and_keeps_no_transcript(federation, tmp_path):
     config = federation()
     for name, party in (("server", config["server"]), ("lab", config["clients"]["lab"])):

@@ -108,6 +108,7 @@ def test_the_page_counts_columns_and_holds_no_clients_column_name_id_seed_or_pat
     assert not re.search(r"secret_(?!server)|patient\d|918273645|\.csv|\.parquet", page.source)
 
 
+@pytest.mark.slow
 def test_what_a_party_learns_follows_the_job(runs, trial, federation, tmp_path):
     settings = {**open_job("idle", "strong"), "job.baseline": False, "splitnn.epochs": 1}
     trained = Page(trial.run(federation("binary"), out=tmp_path / "open", settings=settings)).text

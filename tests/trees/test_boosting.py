@@ -154,6 +154,7 @@ def test_patience_keeps_the_round_of_least_validation_loss(study):
     assert study.scores(run.predictions) == pytest.approx(expected, abs=3e-3)
 
 
+@pytest.mark.slow
 def test_each_tree_samples_its_share_of_rows_and_columns_from_the_seed(study):
     config = study.config(rounds=12, subsample=0.5, colsample_bytree=0.34)
     first, again, other = study.run(config), study.run(config), study.run(config, {"job.seed": 2})
