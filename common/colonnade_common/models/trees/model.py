@@ -28,7 +28,7 @@ __all__ = ["upgrade"]
 
 REMEDY = "Lower depth, bins or rounds under [trees], or add [select]."
 _SCORED_CELLS = 1 << 22  # rows × inner nodes
-# Bytes on the busiest link, as measured: for each row and leaf, for each candidate at each inner node, and for each row.
+# Bytes on the busiest link, as measured: for each row and leaf, each candidate at each inner node, and each row.
 _LEAF_BYTES, _CANDIDATE_BYTES, _ROW_BYTES = 9, 800, 300
 
 
