@@ -93,6 +93,11 @@ def test_a_depth_that_could_not_finish_is_refused_before_it_starts(study):
         study.run(study.config("multiclass", depth=12, rounds=100_000))
 
 
+def test_a_child_weight_beyond_all_rows_leaves_the_prior(study):
+    scores = study.scores(study.run(study.config(rounds=1, min_child_weight=1e6)).predictions)
+    assert scores == pytest.approx(study.rows("train")[1].mean(), abs=1e-3)
+
+
 def test_scoring_takes_no_more_rounds_with_more_trees(study):
     runs = [study.run(study.config(rounds=rounds, depth=2)) for rounds in (1, 12)]
     sent = [

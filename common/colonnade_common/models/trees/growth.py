@@ -28,7 +28,7 @@ _HIGHEST_LEAF = LEAF_REACH - 2.0**-8
 CANDIDATE_CELLS = 1 << 15  # nodes × candidates that are ranked at once
 _LEAST_WEIGHT = 2.0**-7  # of a child, whatever min_child_weight says
 _ROOTS = Precision(NARROW, pieces=16, degree=2, bits=7)
-_SUM_WIDTH = 30
+_SUM_WIDTH, _LEAST_SUM_WIDTH = 30, 6  # an l2 that leaves the sums less is refused as too large
 _GAIN_WIDTH = 40
 
 
@@ -79,7 +79,7 @@ class Grower:
                 found = await self._histograms(factors, [left[-1] for left in lefts])
                 sums = _siblings(found, sums - found).within(found.bound)
             penalty_bits = ceil_log2(sums.bound + 2 * self.settings.l2) - ceil_log2(sums.bound)
-            coarse = await shortened(sums, _SUM_WIDTH - penalty_bits)
+            coarse = await shortened(sums, max(_SUM_WIDTH - penalty_bits, _LEAST_SUM_WIDTH))
             hot = await self._choose(coarse, allowed)
             for index, block in enumerate(self.blocks):
                 goes = await block.bits.chosen(hot.reshape(-1, hot.shape[-1]))
