@@ -58,7 +58,8 @@ def test_a_large_test_fraction_gets_around_neither_limit_on_rows(running, tmp_pa
 
 @pytest.mark.parametrize("job", [{}, {**OPEN, "splitnn.pipeline": 64, "splitnn.batch_size": 8}])
 def test_the_default_policy_refuses_an_encoder_that_would_take_gigabytes(running, tmp_path, job):
-    job = {**job, "clients.lab.encoder": {"kind": "mlp", "layers": [2048] * 7 + [8]}}
+    # In a sealed job the bank would refuse too, and either refusal could come first.
+    job = {**job, "clients.bank": None, "clients.lab.encoder": {"kind": "mlp", "layers": [2048] * 7 + [8]}}
     with pytest.raises(PolicyError, match=r"^lab: .* max_memory_gb"):
         running.allow_open().train(tmp_path, job)
 
