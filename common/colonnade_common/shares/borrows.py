@@ -51,6 +51,8 @@ class _Circuit:
 
 async def borrows(engine: Engine, words: Array, tests: Sequence[Test]) -> Array:
     """Return XOR shares of tests × cells. `words` are flat and wide: c at a data party, and r at the dealer."""
+    if not any(test.bits for test in tests):
+        return np.zeros((len(tests), len(words)), BYTE)
     circuit = _circuit(tuple(tests))
     digits, form = circuit.digits, circuit.form
     dealt = await engine.deal(lambda: kernels.digit_words(words, digits, form.ring), (len(digits), len(words)), form)

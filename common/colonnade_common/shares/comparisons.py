@@ -92,9 +92,7 @@ async def _cut(
     if not spans and not any(drops):
         on = Switch(engine, np.zeros((len(drops), len(words)), BYTE), np.zeros((len(drops), len(words)), ring))
     else:
-        found = np.zeros((len(drops), len(words)), BYTE)
-        if limits or any(drops):
-            found = await borrows(engine, words, tests)
+        found = await borrows(engine, words, tests)
         if spans:
             under = dict(zip(limits, found[len(drops) :], strict=True))
             found = np.vstack([found[: len(drops)], _in_spans(engine, under, spans, len(words))])
