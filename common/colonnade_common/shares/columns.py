@@ -112,9 +112,7 @@ class Columns:
             if compact and engine.holds(party):
                 matrices[party] = await compact(party)
             else:
-                # An owner keeps zeros and ones in a byte each.
-                kept = BYTE if engine.holds(party) and bound == 1 and not bits else ring
-                matrices[party] = matrix = allocate(engine, (rows, width), kept, on_disk=is_large)
+                matrices[party] = matrix = allocate(engine, (rows, width), ring, on_disk=is_large)
             for block in row_blocks(rows, width, ring) if matrix or mask else ():
                 shape = block.stop - block.start, width
                 if engine.holds(party):
@@ -126,7 +124,7 @@ class Columns:
                 else:
                     words = cast(Array, await engine.broadcast(party, None, shape, sums(ring)))
                 if matrix:
-                    await matrix.write(block, words.astype(kept, copy=False))
+                    await matrix.write(block, words.astype(ring, copy=False))
         return cls(engine, layout, matrices, range(rows), bits, bound + 2.0**-bits if bits else bound, ring, masks)
 
     def __len__(self) -> int:

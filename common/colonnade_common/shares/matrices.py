@@ -44,11 +44,11 @@ class Product:
 
 
 def add_times(result: Array, place: slice, block: Array, operand: Array) -> None:
-    result[place] = kernels.matmul(block.astype(operand.dtype, copy=False), operand)
+    result[place] = kernels.matmul(block, operand)
 
 
 def add_premultiplied(result: Array, place: slice, block: Array, operand: Array) -> None:
-    result += kernels.matmul(operand[:, place], block.astype(operand.dtype, copy=False))
+    result += kernels.matmul(operand[:, place], block)
 
 
 def add_weighted(result: Array, place: slice, block: Array, operand: Array) -> None:
