@@ -1,0 +1,129 @@
+"""The split network on shares."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn.datasets import load_wine, make_friedman1
+from sklearn.metrics import log_loss
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+
+from colonnade_common.models.network import defaults
+from colonnade_common.models.network.descent import Trainer
+from colonnade_common.models.network.settings import SplitnnSettings
+from colonnade_common.shares.ring import decode
+from common.programs.problems import problem
+from common.programs.replaying import assert_equals_the_plain_program, parts_of
+from common.programs.selection.pooled import federation, standardised
+from common.shares.harness import plain
+
+TASKS = ["binary", "multiclass", "multilabel", "regression"]
+
+
+def example(task, rows=400):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(rows, 9))
+    signal = x @ random.normal(size=(9, 3)) / 2 + x[:, :3] * x[:, 6:] + random.normal(size=(rows, 3)) / 2
+    labels = {"binary": signal[:, 0] > 1, "multiclass": signal.argmax(axis=1), "multilabel": signal > 1}
+    return x, signal[:, 0] if task == "regression" else labels[task].astype(int)
+
+
+def network(x, y, **settings):
+    config = federation(x, y, (3, 3, 3), train=settings.pop("train", 320), validation=settings.pop("validation", 0))
+    return config | {"job": config["job"] | {"model": "splitnn"}, "splitnn": settings}
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_networked_weights_equal_the_plain_programs_bit_for_bit(trial, tmp_path, task):
+    config = network(*example(task), epochs=2, batch_size=128, head=[6, 5], learning_rate=0.05)
+    config["server"]["encoder"], config["clients"]["b"]["encoder"] = {"layers": [2]}, {"layers": [7, 4]}
+    run = trial.run(config, out=tmp_path, report=False)
+
+    assert_equals_the_plain_program(run, config)
+    assert run.summary["splitnn"] == {"epochs": 2, "best_epoch": None, "steps": 6, "widths": {"a": 3, "b": 4}}
+    outputs = 1 if task in ("binary", "regression") else 3
+    layers = [(3, 2), (3, 7), (7, 4), (3 + 2 + 4, 6), (6, 5), (5, outputs)]
+    assert len(parts_of(run)["a"]["model"]["shares"]["weights"]) == sum((ins + 1) * outs for ins, outs in layers)
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize(("layers", "head"), [({}, [8]), ({}, []), ({"server": [3], "c2": [6, 2]}, [16, 8, 4])])
+def test_the_gradients_are_those_of_autograd(task, layers, head):
+    x, y = example(task)
+    settings = {"head": head, "weight_decay": 0.01}
+    job = problem("splitnn", task, x, y, (3, 3, 3), train=100, settings=settings, layers=layers)
+    training = defaults.training(SplitnnSettings(**settings), rows=100, columns=9, outputs=1, protection="sealed")
+
+    async def program(engine):
+        trainer = await Trainer.start(job.context(engine), training)
+        weights = trainer.first_state().weights
+        pieces, losses = await trainer.gradient(weights, slice(0, 100))
+        numbers = [decode(value.share, value.bits) for value in (weights, trainer.prior, losses, *pieces)]
+        return trainer.network.layers, *numbers[:3], np.concatenate(numbers[3:])
+
+    dense, weights, prior, losses, found = plain(program, job.plan.parties)
+    weights, dense, penalty = torch.tensor(weights, requires_grad=True), iter(dense), []
+
+    def through(values, count, rectify_last):
+        for number in range(count):
+            layer = next(dense)
+            matrix = weights[layer.start : layer.biases.start].view(layer.inputs, layer.outputs)
+            values = values @ matrix + weights[layer.biases]
+            values = values.relu() if rectify_last or number < count - 1 else values
+            penalty.append(0.01 * 100 / 2 * matrix.square().sum())
+        return values
+
+    own = {party: torch.tensor(holding.inputs.train, dtype=torch.float64) for party, holding in job.own.items()}
+    cuts = [through(own[party], len(sizes), len(sizes) == 1) for party, sizes in layers.items()]
+    direct = [inputs for party, inputs in own.items() if party not in layers]
+    margins = through(torch.cat([*direct, *cuts], 1), len(head) + 1, False) + torch.tensor(prior)
+    criterion = {"multiclass": "cross_entropy", "regression": "mse_loss"}.get(task, "binary_cross_entropy_with_logits")
+    loss = getattr(torch.nn.functional, criterion)(margins, torch.tensor(job.labels.taught.train), reduction="sum")
+    [expected] = torch.autograd.grad(loss / (2 if task == "regression" else 1) + sum(penalty), weights)
+
+    assert losses.sum() == pytest.approx(loss.item(), rel=2e-3)
+    # A unit that rounding moves across zero changes one row's part of a few gradients.
+    assert np.linalg.norm(found - expected.numpy()) < 0.01 * np.linalg.norm(expected)
+
+
+def test_patience_keeps_the_epoch_of_least_validation_loss(trial, tmp_path):
+    x, y = example("binary", rows=300)
+    config = network(x, y, train=60, validation=200, epochs=60, learning_rate=0.1, weight_decay=0, head=[16])
+    run = trial.run(config, out=tmp_path, settings={"job.patience": 3}, report=False)
+    losses, found = [entry["validation_loss"] for entry in run.summary["curve"]], run.summary["splitnn"]
+    assert found["best_epoch"] == np.argmin(losses) + 1 == found["epochs"] - 3
+    for party in (config["server"], *config["clients"].values()):
+        party["predict_data"] = party["data"].sort("id")[60:260]
+    assert log_loss(y[60:260], trial.predict(config, model=run)["score"]) == pytest.approx(min(losses), abs=1e-3)
+
+
+def test_a_rows_score_does_not_depend_on_the_rest_of_its_table(trial, tmp_path):
+    config = network(*example("multiclass"), epochs=1, head=[40, 40])
+    run = trial.run(config, out=tmp_path, report=False)
+    for party in (config["server"], *config["clients"].values()):
+        party["predict_data"] = party["data"].sort("id")[-1:]
+    assert trial.predict(config, model=run)["score_1"].item() == run.predictions["score_1"][-1]
+
+
+def test_long_training_at_a_high_rate_stays_within_its_bounds():
+    x, y = example("regression")
+    settings = {"head": [4, 4, 4], "epochs": 60, "learning_rate": 1, "schedule": "constant", "weight_decay": 0}
+    fit, _, margins = problem("splitnn", "regression", 50 * x, y, (4, 5), train=100, settings=settings).plain()
+    assert np.abs(decode(fit.shares["weights"].share, 16)).max() <= 17
+    assert np.isfinite(margins).all()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("task", ["multiclass", "regression"])
+def test_the_defaults_do_as_well_as_scikit_learns(task):
+    x, y = load_wine(return_X_y=True) if task == "multiclass" else make_friedman1(900, random_state=0)
+    gaps, train = [], len(x) * 4 // 5
+    for seed in range(3):
+        order = np.random.default_rng(seed).permutation(len(x))
+        table, labels = standardised(x[order], train), y[order]
+        margins = problem("splitnn", task, table, labels, (5, x.shape[1] - 5), train=train).plain()[2]
+        reference = (MLPRegressor if task == "regression" else MLPClassifier)(random_state=0)
+        expected = reference.fit(table[:train], labels[:train]).score(table[train:], labels[train:])
+        errors = margins[:, 0] - labels[train:]
+        found = np.mean(margins.argmax(axis=1) == labels[train:])
+        gaps.append((1 - np.mean(errors**2) / labels[train:].var() if task == "regression" else found) - expected)
+    assert np.mean(gaps) > -0.02

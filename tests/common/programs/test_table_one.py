@@ -1,0 +1,134 @@
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import public_tables as tables
+from colonnade import PolicyError
+from colonnade_common.models.spec import TABLE_ONE
+from public_tables import assert_opens_only, dealt
+from support import COLONNADE, federation, synthetic_tables
+
+
+def publishing(config, *names, **policy):
+    for name in names:
+        config["clients"][name]["policy"] = {"publish": True, **policy}
+    return config
+
+
+def cells(folder):
+    table = pd.read_csv(folder / "table1.csv", dtype={"level": str}).fillna({"level": ""})
+    return table[1:].set_index(["column", "level", "statistic"]).drop(columns="party").sort_index()
+
+
+def by_pandas(table, column, level, statistic):
+    def figure(rows):
+        if statistic == "count":
+            return (rows[column].astype(str).str.removesuffix(".0") == level).sum()
+        return {"mean": rows[column].mean, "deviation": rows[column].std, "missing": rows[column].isna().sum}[
+            statistic
+        ]()
+
+    return [figure(table), *(figure(rows) for _, rows in table.groupby("y"))]
+
+
+@pytest.mark.parametrize("name", ["gbsg2", "glioma", "lung"])
+def test_table_one_equals_pandas_on_the_pooled_table(trial, shared_data, tmp_path, name):
+    table = getattr(tables, name)(shared_data)
+    run = trial.describe(publishing(dealt(table), "a", "b"), out=tmp_path)
+    found = cells(tmp_path / "server")
+    assert set(found.index.get_level_values(0)) == set(table) - {"y", "time"}
+    assert found.notna().to_numpy().mean() > 0.5
+    for key, values in found.iterrows():
+        shown, expected = values.notna().to_numpy(), np.array(by_pandas(table, *key))
+        error = 5e-4 * table[key[0]].std() if key[2] in ("mean", "deviation") else 0
+        assert values.to_numpy()[shown] == pytest.approx(expected[shown], abs=error), key
+        assert key[2] in ("mean", "deviation") or (expected[shown] >= 10).all()
+    assert_opens_only(run.summary, [TABLE_ONE])
+
+
+def wards():
+    """Ward `north` has three cases. So `west` must go too, or the rest would give those three."""
+    sizes = {"north": (40, 3), "west": (45, 30), "east": (60, 50), "south": (70, 60)}
+    rows = [(ward, y) for ward, counts in sizes.items() for y, count in enumerate(counts) for _ in range(count)]
+    table = pd.DataFrame(rows, columns=["ward", "y"])
+    return table.assign(age=np.arange(len(table)) % 50, dose=np.arange(len(table)) % 13)[["age", "ward", "dose", "y"]]
+
+
+def test_a_small_cell_and_one_that_would_give_it_away_are_never_opened(trial, tmp_path):
+    transcripts = {"network.transcripts": tmp_path / ".transcripts"}
+    run = trial.describe(dealt(wards()), out=tmp_path, settings=transcripts)
+    own = cells(tmp_path / "a").loc["ward"].droplevel(1)
+    assert own.loc[["east", "south"]].to_numpy().tolist() == [[110, 60, 50], [130, 70, 60]]
+    assert own.loc[["north", "west"], ["class_0", "class_1"]].isna().all(axis=None)
+    values, _ = (np.frombuffer(message.values) for message in run.received("a", "_engine"))
+    assert np.count_nonzero(values) == 4
+
+
+def test_a_clients_rows_stay_at_its_site_unless_it_publishes(trial, tmp_path):
+    transcripts = {"network.transcripts": tmp_path / ".transcripts"}
+    run = trial.describe(publishing(dealt(wards()), "b"), out=tmp_path, settings=transcripts)
+    assert set(cells(tmp_path / "server").index.get_level_values(0)) == {"age", "dose"}
+    assert not any(b"ward" in message.SerializeToString() for message in run.received("server", "a"))
+    assert "The rows of a stay there" in (tmp_path / "server" / "table1.html").read_text()
+    assert "south" in (tmp_path / "a" / "report.html").read_text()
+
+
+def test_max_disclosure_bounds_what_a_site_publishes_over_jobs(trial, tmp_path):
+    config = publishing(dealt(wards()), "a", max_disclosure=0.05)
+    for job in range(2):
+        trial.describe(config, out=tmp_path / str(job), ledgers=tmp_path / "ledgers")
+    with pytest.raises(PolicyError, match=r"would be 6\.7% of its rows"):
+        trial.describe(config, out=tmp_path / "third", ledgers=tmp_path / "ledgers")
+
+
+def test_the_command_writes_a_page_and_a_sheet_in_which_text_stays_text(tmp_path):
+    parts = synthetic_tables()
+    parts["server"] = parts["server"].rename({"x0": "=1+1", "x1": "<script>"})
+    subprocess.run([*COLONNADE, "describe", federation(parts, tmp_path), "--out", tmp_path / "out"], check=True)
+    assert "&lt;script&gt;" in (tmp_path / "out" / "server" / "table1.html").read_text()
+    assert "'=1+1" in (tmp_path / "out" / "server" / "table1.csv").read_text()
+
+
+def test_no_figure_by_class_is_about_one_person(trial, tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.random((1000, 15)), columns=[f"x{n}" for n in range(15)])
+    table["y"] = random.integers(2, size=1000)
+    # Client `a` holds columns 1, 4, 7, 10 and 13.
+    table["x1"] = table["x4"] = random.integers(2, size=1000)
+    table.loc[0, ["x4", "x7", "x10"]] = 1 - table["x1"][0], 50_000, np.nan
+    table["x13"] = ["Huntington", *["flu"] * 500, *["cold"] * 300, *["gout"] * 199]
+    run = trial.describe(publishing(dealt(table), "a"), out=tmp_path)
+    shown = cells(tmp_path / "a")["class_0"].notna().groupby("column").any()
+    assert not (shown["x1"] and shown["x4"]) and not shown["x7"] and not shown["x10"] and shown["x13"]
+    assert cells(tmp_path / "a")["overall"]["x10", "", "mean"] == pytest.approx(table["x10"].mean(), abs=1e-4)
+    assert "Huntington" not in str(run.summary) and "Huntington" in str(run.parties["a"])
+    assert "(suppressed)" in run.report.read_text()
+
+
+def test_a_deviation_that_rounding_would_spoil_is_left_out(trial, tmp_path):
+    table = wards().assign(
+        age=lambda rows: np.where(rows["y"] & (rows.index % 5 == 0), 50_000 + rows.index, rows["age"] / 50)
+    )
+    trial.describe(dealt(table), out=tmp_path)
+    deviations = cells(tmp_path / "server").loc["age", "", "deviation"]
+    assert np.isnan(deviations["class_0"])
+    assert deviations["class_1"] == pytest.approx(table["age"][table["y"] == 1].std(), rel=1e-3)
+
+
+def test_a_site_that_requires_noise_refuses(trial, tmp_path):
+    with pytest.raises(PolicyError, match="requires noise"):
+        trial.describe(publishing(dealt(wards()), "a", max_bin_epsilon=1), out=tmp_path)
+
+
+def test_neither_missing_cells_nor_a_rare_grade_follow_from_the_moments(trial, tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.random((600, 9)), columns=[f"x{n}" for n in range(9)]).assign(y=np.arange(600) % 2)
+    table.loc[:99, "x1"] = table.loc[:100, "x4"] = np.nan
+    table["x7"] = [3.5] * 3 + [1.5] * 300 + [2.5] * 297
+    table["x8"] = ["long " * 300] * 300 + ["short"] * 300
+    trial.describe(dealt(table), out=tmp_path)
+    found = cells(tmp_path / "a").droplevel("level")
+    assert np.isnan([found["class_0"][name, "mean"] for name in ("x1", "x4")]).any()
+    assert found.loc["x7", "deviation"].isna().all() and found.loc["x7", "mean"].notna().all()

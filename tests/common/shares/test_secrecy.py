@@ -1,0 +1,98 @@
+"""What the parties of real jobs receive."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy.stats import chisquare
+
+from colonnade_common.models import SPECS
+from colonnade_common.models.plan import Plan
+from colonnade_common.models.selection.spec import OPENS
+from colonnade_common.shares.masks import Masks
+from colonnade_common.shares.ring import WIDE
+from colonnade_common.storage.models import load_part
+from common.programs.selection.pooled import correlated, federation
+
+QUICK = {"trees.rounds": 2, "trees.depth": 2, "splitnn.epochs": 3, "splitnn.head": [4]}
+LINKS = [("server", "a"), ("server", "b"), ("a", "server"), ("b", "server"), ("server", "helper")]
+
+
+def config():
+    generator, x = correlated(0, 400, 6)
+    return federation(x, (x[:, 2] / x[:, 2].std() + generator.normal(size=400) > 0).astype(int), (2, 2, 2), train=320)
+
+
+def masked_bytes(run, receiver, sender):
+    return b"".join(m.data for m in run.received(receiver, sender) if m.DESCRIPTOR.name in ("Masked", "Dealt"))
+
+
+@pytest.fixture(scope="module", params=[*SPECS, "select"])
+def twice(request, trial, tmp_path_factory):
+    job = {"job.model": "linear", "select.alpha": 1} if request.param == "select" else {"job.model": request.param}
+    folder = tmp_path_factory.mktemp(request.param)
+    return [trial.run(config(), out=folder / name, settings=QUICK | job, record=True, report=False) for name in "xy"]
+
+
+def test_one_seed_gives_the_same_scores_under_fresh_and_uniform_masks(twice):
+    assert twice[0].predictions.equals(twice[1].predictions)
+    for link in LINKS:
+        first, second = (np.frombuffer(masked_bytes(run, *link), np.uint8) for run in twice)
+        assert len(first) == len(second) > 100_000
+        assert np.mean(first == second) == pytest.approx(1 / 256, rel=0.25)
+        # Packed bits end in up to seven zeros, and so favour a few values slightly.
+        assert chisquare(np.bincount(first, minlength=256)[1::2]).pvalue > 1e-9
+
+
+def test_the_helper_receives_only_shapes_settings_and_decisions(twice):
+    run = twice[0]
+    assert {m.DESCRIPTOR.name for client in "ab" for m in run.received("helper", client)} <= {"Hello", "Tags"}
+    kinds = {"OpenSession", "Tags", "Program", "Decision", "CloseSession"}
+    for message in run.received("helper", "server"):
+        assert message.DESCRIPTOR.name in kinds
+        if message.DESCRIPTOR.name == "Program":
+            assert json.loads(message.plan).keys() == Plan.model_fields.keys()
+        if message.DESCRIPTOR.name == "Decision":
+            assert set(message.numbers) <= {0, 1, 2}  # bits, and counts of a party's two columns
+
+
+def test_only_what_the_spec_declares_is_opened(twice):
+    summary = twice[0].summary
+    declared = {o.what: o for o in (*SPECS[summary["model"]].opens, *(OPENS if "selection" in summary else ()))}
+    assert all(declared[entry["what"]].reaches(entry["to"]) for entry in summary["opened"])
+    for party in "server", "a", "b":
+        witnessed = twice[0].received(party, "_engine") if party == "server" or len(declared) > 4 else []
+        counted = [entry["values"] for entry in summary["opened"] if entry["to"] in (party, "everyone")]
+        assert sum(len(message.values) // 8 for message in witnessed) == sum(counted)
+    # Nothing is as long as the training rows.
+    assert max(entry["values"] for entry in summary["opened"] if entry["what"] != "metric counts") == 80
+
+
+def test_all_other_data_parties_together_cannot_unmask_the_last_ones_columns(trial, tmp_path):
+    job = config()
+    run = trial.run(job, out=tmp_path, record=True, report=False)
+    seeds = {party: next(m.seed for m in run.received(party, "helper") if hasattr(m, "seed")) for party in run.parties}
+    places = next(m for m in run.received("b", "server") if m.DESCRIPTOR.name == "Split").places.data
+    own = (
+        job["clients"]["b"]["data"].sort("id").drop("id").to_numpy()[np.argsort(np.frombuffer(places, np.int32))][:320]
+    )
+    assert load_part(tmp_path / "b", party="b").state["inputs"]["basis"].shape == (2, 2)
+    # The first thing that b sends is its matrix.
+    sent = np.frombuffer(masked_bytes(run, "server", "b")[: 320 * 2 * 8], WIDE).reshape(320, 2)
+
+    def explained(masks):
+        guess = np.c_[(sent - masks).view(np.int64) / 2**22, np.ones(320)]
+        residuals = own - guess @ np.linalg.lstsq(guess, own)[0]
+        return 1 - (residuals.var(axis=0) / own.var(axis=0)).min()
+
+    plan = next(m.plan for m in run.received("b", "server") if m.DESCRIPTOR.name == "Program")
+
+    def matrix_masks(seed, skipped=0):
+        stream = Masks(seed, offset=32 * skipped).bound_to(plan)
+        return Masks(stream.seed()).words((320, 2), WIDE)
+
+    # With b's own seed, which only it and the helper have, the attack works.
+    assert explained(matrix_masks(seeds["b"])) > 0.9999
+    guesses = [matrix_masks(seeds[party], skipped) for party in ("server", "a") for skipped in range(4)]
+    guesses += [Masks(seeds[party]).words((320, 2), WIDE) for party in ("server", "a")]
+    assert max(map(explained, [0, *guesses, *(first + second for first in guesses for second in guesses)])) < 0.15
