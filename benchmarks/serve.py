@@ -21,7 +21,7 @@ import psutil
 from benchmarks.federations import print_heading, print_row, read_pair
 from colonnade import Server
 from colonnade.trial.provision import provision_folders
-from colonnade_common.config.loading import validate
+from colonnade_common.federation.loading import validate
 
 CLIENT_ROWS, TRAINING_ROWS, CALLERS, ALONE = 1_000_000, 5_000, 32, 500
 

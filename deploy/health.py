@@ -8,9 +8,9 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.loading import load_config
 from colonnade_common.config.network import SERVER
 from colonnade_common.errors import ColonnadeError
+from colonnade_common.federation.loading import load_config
 from colonnade_common.link.transport import open_channel
 
 

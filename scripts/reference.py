@@ -12,12 +12,12 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.loading import models_in
-from colonnade_common.config.parties import DataParty
+from colonnade_common.federation.loading import models_in
+from colonnade_common.federation.parties import DataParty
+from colonnade_common.federation.schema import Federation
 from colonnade_common.models import SPECS
-from colonnade_common.models.selection import spec as selection
 from colonnade_common.models.spec import REASONS, TABLE_ONE
+from colonnade_common.programs.select import spec as selection
 from colonnade_common.shares.disclosure import Opening
 
 _DOCS = Path(__file__).parents[1] / "docs"

@@ -16,11 +16,11 @@ from colonnade.report import wording
 from colonnade.report.judgement import Judgement, judgements
 from colonnade.report.records import Record, read_record
 from colonnade.runs import server_folder
-from colonnade_common.config.effects import why_idle
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.loading import override, read_document
-from colonnade_common.config.parties import Encoding
+from colonnade_common.config.encoding import Encoding
 from colonnade_common.errors import DataError
+from colonnade_common.federation.idle import why_idle
+from colonnade_common.federation.loading import override, read_document
+from colonnade_common.federation.schema import Federation
 from colonnade_common.storage.folders import CONFIG
 
 # These say where a job ran, and differ between any two trials.

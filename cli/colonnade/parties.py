@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.effects import describe_idle
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.loading import load_config
 from colonnade_common.errors import ColonnadeError, explained
+from colonnade_common.federation.idle import describe_idle
+from colonnade_common.federation.loading import load_config
+from colonnade_common.federation.schema import Federation
 
 log = logging.getLogger("colonnade_common")
 

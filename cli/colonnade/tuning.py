@@ -13,8 +13,8 @@ from colonnade.comparison import print_comparison
 from colonnade.report import wording
 from colonnade.report.judgement import judgements
 from colonnade.runs import load_run
-from colonnade_common.config.loading import load_config, parse_assignments
 from colonnade_common.errors import ConfigError, DataError
+from colonnade_common.federation.loading import load_config, parse_assignments
 from colonnade_common.storage import folders
 
 MAX_CANDIDATES = 64

@@ -15,22 +15,22 @@ from colonnade_client.stages.align import align, send_tags
 from colonnade_common.alignment.ids import nothing_shared, report_shared
 from colonnade_common.alignment.key_check import answer_key_check
 from colonnade_common.arrays import Indices
-from colonnade_common.config.federation import Federation, require
 from colonnade_common.config.network import HELPER
-from colonnade_common.config.published import Published
-from colonnade_common.config.request import Request
 from colonnade_common.data.scoring import read_to_score
 from colonnade_common.data.signals import SignalProfile, Signals, open_signals
 from colonnade_common.data.tables import Table, read_table
 from colonnade_common.errors import ConfigError, DataError, LinkLostError, PeerError
+from colonnade_common.federation.peers import dialler
+from colonnade_common.federation.schema import Federation, require
 from colonnade_common.interruption import FEW_ROWS, in_thread
+from colonnade_common.jobs.request import Request
 from colonnade_common.link.link import Link
-from colonnade_common.link.peers import dialler
-from colonnade_common.link.transcript import witness
 from colonnade_common.link.watching import while_linked
-from colonnade_common.privacy.warning import open_job_warning
+from colonnade_common.open.warning import open_job_warning
+from colonnade_common.programs.published import Published
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.masks import SEED_BYTES, Masks
+from colonnade_common.shares.witness import witness
 from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_json
 from colonnade_common.storage.state import State

@@ -12,15 +12,15 @@ from colonnade_client.stages import programs, sealed
 from colonnade_client.stages.fold import Fold
 from colonnade_client.training import method_for
 from colonnade_common.arrays import Array, Floats, Indices
-from colonnade_common.config.request import Request
 from colonnade_common.data.codes import Coder
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.scoring import Pipeline
 from colonnade_common.data.signals import Rows, SignalProfile
 from colonnade_common.data.tables import Table
 from colonnade_common.errors import ConfigError, PolicyError
+from colonnade_common.jobs.request import Request
+from colonnade_common.models.parts import load_part
 from colonnade_common.models.program import Holding, Variants
-from colonnade_common.storage.models import load_part
 from colonnade_common.storage.state import State
 
 

@@ -20,11 +20,11 @@ from colonnade_client.site.entry import JobEntry
 from colonnade_client.site.site import Site
 from colonnade_client.site.watch import until_expiry
 from colonnade_common.config.network import SERVER
-from colonnade_common.config.request import Request
 from colonnade_common.errors import ColonnadeError, LinkLostError, explained
+from colonnade_common.federation.peers import dialler
+from colonnade_common.jobs.request import Request
 from colonnade_common.link.dialler import Dialler, keep_dialling
 from colonnade_common.link.link import Link
-from colonnade_common.link.peers import dialler
 from colonnade_common.wire.job_pb2 import Offer
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ from colonnade_client.attempt import Attempt
 from colonnade_client.checkpoints import Checkpoints
 from colonnade_client.relay import Relay
 from colonnade_client.stages.fold import Fold
-from colonnade_common.config.request import Request
 from colonnade_common.data.features import Features
 from colonnade_common.data.signals import Rows, SignalProfile
+from colonnade_common.jobs.request import Request
 from colonnade_common.storage.state import State
 
 

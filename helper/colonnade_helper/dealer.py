@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 
 from colonnade_common.link.link import Link
-from colonnade_common.models import programs
 from colonnade_common.models.program import Context
 from colonnade_common.models.stored import restore
+from colonnade_common.programs import registry as programs
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.masks import Masks
 from colonnade_common.shares.ring import RingOverflowError

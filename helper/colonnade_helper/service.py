@@ -4,9 +4,9 @@ import asyncio
 import logging
 
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.federation import Federation, require
 from colonnade_common.config.network import HELPER, SERVER
 from colonnade_common.errors import LinkLostError, PeerError
+from colonnade_common.federation.schema import Federation, require
 from colonnade_common.link.listener import Caller, listen
 from colonnade_common.wire.session_pb2 import OpenSession
 from colonnade_helper.session import Session

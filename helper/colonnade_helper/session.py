@@ -5,8 +5,7 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import asdict
 
-from colonnade_common.config.federation import MAX_CLIENTS
-from colonnade_common.config.network import HELPER, SERVER, is_party_name
+from colonnade_common.config.network import HELPER, MAX_CLIENTS, SERVER, is_party_name
 from colonnade_common.errors import LinkLostError, PeerError
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.listener import Caller

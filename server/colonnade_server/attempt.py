@@ -8,16 +8,16 @@ from typing import Any
 
 from colonnade_common.alignment.key_check import KeyCheck
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.federation import Federation
 from colonnade_common.config.network import HELPER, SERVER
-from colonnade_common.config.request import Request
+from colonnade_common.federation.peers import dialler
+from colonnade_common.federation.schema import Federation
+from colonnade_common.jobs.request import Request
 from colonnade_common.link.link import Link, gather
-from colonnade_common.link.peers import dialler
 from colonnade_common.link.traffic import Flow, summarise
-from colonnade_common.link.transcript import witness
 from colonnade_common.link.watching import while_linked
 from colonnade_common.shares.disclosure import Disclosures, Opening
 from colonnade_common.shares.masks import SEED_BYTES, Masks
+from colonnade_common.shares.witness import witness
 from colonnade_common.wire.job_pb2 import Accept, Offer, Phase
 from colonnade_common.wire.session_pb2 import CloseSession, MaskSeed, OpenSession, SessionOpened, TrafficReport
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from colonnade_common.arrays import Array, Floats, Mask
-from colonnade_common.config.job import Rule, Sensitivity
+from colonnade_common.jobs.settings import Rule, Sensitivity
 from colonnade_server.losses import probabilities
 
 if TYPE_CHECKING:
-    from colonnade_common.models.evaluation import Counts
+    from colonnade_common.programs.evaluate import Counts
 
 _CALIBRATION_BINS, _OPERATING_POINTS = 10, 101
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from colonnade_common.arrays import Floats
-from colonnade_common.config.job import Task
+from colonnade_common.jobs.settings import Task
 from colonnade_server.labels.targets import outputs_of
 from colonnade_server.metrics import HALF, Cut, measure
 

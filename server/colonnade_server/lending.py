@@ -7,9 +7,9 @@ import socket
 from contextlib import suppress
 
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.federation import Federation
 from colonnade_common.config.network import SERVER, host_and_port
 from colonnade_common.errors import LinkLostError, PeerError
+from colonnade_common.federation.schema import Federation
 from colonnade_common.link.dialler import Dialler
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.watching import while_linked

@@ -3,7 +3,7 @@
 import numpy as np
 
 from colonnade_common.arrays import Floats
-from colonnade_common.config.job import Task
+from colonnade_common.jobs.settings import Task
 
 
 def probabilities(task: Task, margins: Floats) -> Floats:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from colonnade_common.arrays import Floats, Mask
-from colonnade_common.config.job import Task
+from colonnade_common.jobs.settings import Task
 from colonnade_server.histogram import Histogram
 
 if TYPE_CHECKING:
-    from colonnade_common.models.evaluation import Counts
+    from colonnade_common.programs.evaluate import Counts
 
 # None where the rows leave a metric undefined, such as the AUC of one class.
 Metrics = dict[str, float | None]

@@ -9,16 +9,16 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Floats, Indices, Mask
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.job import Protection
-from colonnade_common.config.request import Request
 from colonnade_common.data.scoring import Pipeline
 from colonnade_common.data.tables import Profile, Table
 from colonnade_common.errors import ConfigError
+from colonnade_common.federation.schema import Federation
 from colonnade_common.interruption import on_rows
+from colonnade_common.jobs.request import Request
+from colonnade_common.jobs.settings import Protection
 from colonnade_common.models import SPECS
+from colonnade_common.models.parts import ModelPart
 from colonnade_common.models.spec import MAX_REASONS
-from colonnade_common.storage.models import ModelPart
 from colonnade_common.storage.state import State
 from colonnade_server.attempt import Attempt
 from colonnade_server.jobs import predictions

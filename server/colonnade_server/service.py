@@ -10,9 +10,9 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.federation import Federation, require
 from colonnade_common.config.network import SERVER
 from colonnade_common.errors import AbsentError, ConfigError, PeerError
+from colonnade_common.federation.schema import Federation, require
 from colonnade_common.link.dialler import Dialler
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.listener import Caller, listen

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 import numpy as np
 
 from colonnade_common.arrays import Floats, Mask
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.job import Protection, Rule
 from colonnade_common.data.features import Features
 from colonnade_common.data.partition import Partition
+from colonnade_common.federation.schema import Federation
+from colonnade_common.jobs.settings import Protection, Rule
 from colonnade_common.link.link import Link
 from colonnade_common.models.spec import Spec
 from colonnade_common.storage.state import State
@@ -22,7 +22,7 @@ from colonnade_server.metrics import Cut, Metrics
 from colonnade_server.stages.fold import Fold
 
 if TYPE_CHECKING:
-    from colonnade_common.models.evaluation import Counts
+    from colonnade_common.programs.evaluate import Counts
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from colonnade import load_run
-from colonnade_common.config.loading import load_config
+from colonnade_common.federation.loading import load_config
 from support import COLONNADE, federation, synthetic_tables
 
 

@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from colonnade import Trial
-from colonnade_common.config.loading import override, write_document
-from colonnade_common.storage.models import FORMAT
+from colonnade_common.federation.loading import override, write_document
+from colonnade_common.models.parts import FORMAT
 
 ROWS, SCORED = 400, 16
 CONVOLUTIONAL = {"kind": "ddsae", "layers": [4, 4], "code": 2, "cut": 4, "epochs": 5}

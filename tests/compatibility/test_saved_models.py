@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from colonnade_common.errors import DataError
-from colonnade_common.storage.models import FORMAT
+from colonnade_common.models.parts import FORMAT
 
 HERE = Path(__file__).parent
 CONFIGS = sorted(HERE.glob("format*/*.toml"))

@@ -4,8 +4,8 @@ import pytest
 from typer.testing import CliRunner
 
 from colonnade.main import app
-from colonnade_common.config.loading import read_document
 from colonnade_common.errors import ColonnadeError
+from colonnade_common.federation.loading import read_document
 from deployment.sites import CLIENTS, Sites
 
 

@@ -15,7 +15,7 @@ import polars as pl
 
 from colonnade.trial.provision import provision_folders
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.loading import load_config, override, read_document, validate, write_document
+from colonnade_common.federation.loading import load_config, override, read_document, validate, write_document
 from colonnade_common.link.transcript import replay
 from colonnade_server.jobs.score import predict
 from colonnade_server.jobs.train import train

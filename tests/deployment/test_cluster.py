@@ -8,7 +8,7 @@ from distributed import Client
 
 from colonnade import ConfigError
 from colonnade_common.certificates import Authority
-from colonnade_common.config.loading import validate
+from colonnade_common.federation.loading import validate
 from deployment.sites import assert_same_scores, summary, wait_until
 
 TABLES = {"server": "server", "lab": "clients.lab", "helper": "helper"}

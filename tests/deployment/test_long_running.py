@@ -5,8 +5,8 @@ import numpy as np
 import psutil
 import pytest
 
-from colonnade_common.config.loading import override
 from colonnade_common.errors import LinkLostError, PeerError
+from colonnade_common.federation.loading import override
 from colonnade_common.link.link import Link
 from colonnade_common.link.tensors import pack
 from colonnade_common.wire.job_pb2 import Offer

@@ -4,8 +4,8 @@ import psutil
 import pytest
 
 from colonnade_client.site.policy import check_forecast
-from colonnade_common.config.policy import Policy
 from colonnade_common.errors import ConfigError, PolicyError
+from colonnade_common.federation.policy import Policy
 from colonnade_common.models import SPECS
 from colonnade_common.models.plan import Forecast
 from colonnade_common.storage.checkpoints import CheckpointStore

@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from colonnade_common.errors import ConfigError, DataError, LinkLostError, PeerError
+from colonnade_common.federation.peers import dialler
 from colonnade_common.link.link import Link
-from colonnade_common.link.peers import dialler
 from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.wire.job_pb2 import Done, Saved
 from colonnade_server.attempt import Attempt

@@ -5,8 +5,8 @@ import pytest
 
 from colonnade_common.certificates import Authority, fingerprint_of
 from colonnade_common.errors import PeerError
+from colonnade_common.federation.peers import dialler
 from colonnade_common.link.listener import listen
-from colonnade_common.link.peers import dialler
 from deployment.sites import summary
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from colonnade import load_run
-from colonnade_common.config.loading import validate
+from colonnade_common.federation.loading import validate
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")])

@@ -3,7 +3,7 @@
 import pytest
 
 from colonnade_common.models import SPECS
-from colonnade_common.models.selection import spec as selection
+from colonnade_common.programs.select import spec as selection
 from scripts import reference
 
 

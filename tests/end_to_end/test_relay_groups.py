@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from colonnade_common.errors import DataError, PolicyError
-from colonnade_common.storage.models import load_part
+from colonnade_common.models.parts import load_part
 from colonnade_common.storage.state import separate, to_bytes
 from colonnade_common.wire.relay_pb2 import Parcel
 

@@ -11,8 +11,8 @@ import pytest
 import wfdb
 from sklearn.metrics import roc_auc_score
 
-from colonnade_common.config.loading import override
 from colonnade_common.errors import DataError
+from colonnade_common.federation.loading import override
 from support import QUICK, open_job
 
 pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")  # wfdb's use of pandas

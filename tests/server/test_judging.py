@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 import public_tables as tables
 from colonnade import ConfigError, PolicyError, load_run
-from colonnade_common.config.job import JobSettings
+from colonnade_common.jobs.settings import JobSettings
 from colonnade_common.models import SPECS
 from colonnade_server.labels.splits import fold_rows
 from colonnade_server.labels.targets import Targets

@@ -9,9 +9,9 @@ from colonnade.checks.network import check_peers, check_port
 from colonnade.checks.settings import check_required
 from colonnade.checks.software import check_software
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.federation import Federation
 from colonnade_common.config.network import HELPER, SERVER
 from colonnade_common.errors import ConfigError
+from colonnade_common.federation.schema import Federation
 
 
 def check_party(config: Federation, party: str, *, trial: bool, insecure: bool) -> Iterator[Finding]:

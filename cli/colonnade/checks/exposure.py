@@ -6,17 +6,17 @@ from contextlib import suppress
 
 from colonnade.checks.findings import Finding
 from colonnade_client.site.policy import agree_to_train
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.job import Protection
 from colonnade_common.config.network import SERVER
-from colonnade_common.config.parties import ClientSettings
 from colonnade_common.config.privacy import MAX_EPSILON, ColumnPrivacy
-from colonnade_common.config.request import PINNABLE, Request
 from colonnade_common.data.tables.cells import quote_some
 from colonnade_common.errors import PolicyError
+from colonnade_common.federation.parties import ClientSettings
+from colonnade_common.federation.schema import Federation
+from colonnade_common.jobs.request import PINNABLE, Request
+from colonnade_common.jobs.settings import Protection
 from colonnade_common.models import SPECS
-from colonnade_common.models.selection import spec as selection
 from colonnade_common.models.spec import RARE_ROWS, TABLE_ONE, OpenProtocol, Spec
+from colonnade_common.programs.select import spec as selection
 from colonnade_common.shares.disclosure import Opening, in_words
 
 _HELPER = "The helper learns counts of rows and columns, settings, and each decision to stop or go on."

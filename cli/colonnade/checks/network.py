@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from colonnade.checks.credentials import check_validity
 from colonnade.checks.findings import Finding
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.federation import Federation
 from colonnade_common.config.network import HELPER, SERVER, host_and_port, is_loopback
 from colonnade_common.errors import ColonnadeError
+from colonnade_common.federation.peers import dialler
+from colonnade_common.federation.schema import Federation
 from colonnade_common.link.diagnosis import NotListeningError
 from colonnade_common.link.link import gather
-from colonnade_common.link.peers import dialler
 from colonnade_common.link.proxies import proxy_for
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from colonnade.checks.findings import Finding
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.parties import Encoding
-from colonnade_common.data.needs import needed_extras
+from colonnade_common.config.encoding import Encoding
 from colonnade_common.errors import ConfigError
 from colonnade_common.extras import require_extra
+from colonnade_common.federation.schema import Federation
+from colonnade_common.jobs.needs import needed_extras
 from colonnade_common.models import SPECS
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from colonnade.checks.findings import Finding
-from colonnade_common.config.federation import Federation
 from colonnade_common.config.network import SERVER
 from colonnade_common.config.table import Location
 from colonnade_common.data.signals import SignalProfile, open_signals
@@ -14,6 +13,7 @@ from colonnade_common.data.tables.cells import count, quote_some
 from colonnade_common.data.tables.formats import open_source
 from colonnade_common.data.tables.header import Header
 from colonnade_common.errors import ColonnadeError
+from colonnade_common.federation.schema import Federation
 from colonnade_server.labels.table import LabelledTable
 
 _MOST_NAMES = 200

@@ -26,10 +26,10 @@ def check(
     """Find every fault in settings, data, certificates and reachability, and say what others can learn."""
     from colonnade.checks import check_party, exposure
     from colonnade.checks.settings import parties_of, salvage
-    from colonnade_common.config.effects import describe_idle
-    from colonnade_common.config.loading import override, parse_assignments, read_document
     from colonnade_common.config.network import HELPER, SERVER
     from colonnade_common.errors import ConfigError
+    from colonnade_common.federation.idle import describe_idle
+    from colonnade_common.federation.loading import override, parse_assignments, read_document
 
     logging.getLogger("colonnade_server").setLevel(logging.ERROR)  # its notes come back as findings
     config, faults = salvage(override(read_document(file), settings := parse_assignments(assignments or [])), file)

@@ -21,8 +21,8 @@ def client(
 ) -> None:
     """Run a client until stopped, serving job after job."""
     from colonnade.parties import credentials_of, play, prepare_process
-    from colonnade_common.config.loading import load_config
     from colonnade_common.errors import ConfigError
+    from colonnade_common.federation.loading import load_config
 
     names = list(load_config(file).clients)
     name = names[0] if name is None and len(names) == 1 else name

@@ -19,7 +19,7 @@ def describe(
 ) -> None:
     """Write Table 1 of the shared cohort, overall and by class. A file without addresses runs as with --local."""
     from colonnade.runs import server_folder
-    from colonnade_common.config.loading import load_config, parse_assignments
+    from colonnade_common.federation.loading import load_config, parse_assignments
     from colonnade_common.storage.folders import TABLE_ONE, TABLE_ONE_CSV
 
     settings = parse_assignments(assignments or [])

@@ -19,7 +19,7 @@ def leakage(
     from colonnade.leakage import RESULT, measure
     from colonnade.leakage.display import print_leakage
     from colonnade.trial import Trial
-    from colonnade_common.config.loading import parse_assignments
+    from colonnade_common.federation.loading import parse_assignments
 
     console = Console()
     with Trial(verbose=True) as trial:

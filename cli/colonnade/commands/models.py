@@ -22,7 +22,7 @@ def models(
 
     from colonnade_client.site.ledger import LEDGER, Ledger
     from colonnade_common.errors import ConfigError
-    from colonnade_common.storage import models as storage
+    from colonnade_common.models import parts as storage
 
     if not (parts := list(storage.find_parts(folder))):
         raise ConfigError(f"there is no model under {folder}. Name the --out folder of a client, or of a training job.")

@@ -26,7 +26,7 @@ def predict(
     insecure: Insecure = False,
 ) -> None:
     """Score the rows of `predict_data` with a trained model."""
-    from colonnade_common.config.loading import parse_assignments
+    from colonnade_common.federation.loading import parse_assignments
 
     settings = parse_assignments(assignments or [])
     if local:

@@ -15,7 +15,7 @@ def provision(
 ) -> None:
     """Make a folder for each party of a trial, with its keys, its tables and its own federation.toml."""
     from colonnade.trial.provision import provision_folders
-    from colonnade_common.config.loading import load_config, parse_assignments
+    from colonnade_common.federation.loading import load_config, parse_assignments
 
     commands = provision_folders(load_config(file, parse_assignments(assignments or [])), out)
     print("Give each party its folder, and start them in any order:\n")

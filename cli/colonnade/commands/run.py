@@ -25,7 +25,7 @@ def run(
     from colonnade import tuning
     from colonnade.outcome import print_outcome
     from colonnade.trial import Trial
-    from colonnade_common.config.loading import parse_assignments
+    from colonnade_common.federation.loading import parse_assignments
 
     settings = parse_assignments(assignments or [])
     options = tuning.candidates(file, settings, tries or [], out)

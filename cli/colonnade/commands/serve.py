@@ -36,7 +36,7 @@ def serve(
     os.environ.setdefault("POLARS_MAX_THREADS", "1")  # requests are small, and waking a pool would cost more
 
     from colonnade.parties import credentials_of, load_server_config, play, prepare_process
-    from colonnade_common.config.loading import load_config, parse_assignments
+    from colonnade_common.federation.loading import load_config, parse_assignments
 
     settings = parse_assignments(assignments or [])
     # Plain HTTP behind a proxy is no reason to give up TLS among the parties.

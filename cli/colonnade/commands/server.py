@@ -29,7 +29,7 @@ def server(
     from colonnade.outcome import print_outcome
     from colonnade.report import write_report
     from colonnade.runs import load_run
-    from colonnade_common.config.loading import load_config, parse_assignments
+    from colonnade_common.federation.loading import load_config, parse_assignments
     from colonnade_common.storage.folders import is_finished
     from colonnade_server.jobs.train import train
     from colonnade_server.service import open_service

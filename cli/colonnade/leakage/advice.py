@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from colonnade.leakage.attacks.columns import KNOWN_SHARE
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.job import Task
 from colonnade_common.data.tables.cells import quote
+from colonnade_common.federation.schema import Federation
+from colonnade_common.jobs.settings import Task
 
 MARGIN = 0.05  # an attack that beats its baseline by no more than this counts as finding nothing
 _FEW_KNOWN_ROWS = 100

@@ -13,10 +13,10 @@ from colonnade_common.arrays import Floats
 from colonnade_common.config.network import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.partition import Partition
-from colonnade_common.models import evaluation
 from colonnade_common.models.plan import Plan
 from colonnade_common.models.program import Context, Holding, Labels
 from colonnade_common.models.stored import outlines
+from colonnade_common.programs import evaluate as evaluation
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.roles import Plain

@@ -11,19 +11,19 @@ from colonnade.runs import Run
 from colonnade_common.alignment.ids import order_by_id
 from colonnade_common.alignment.matching import assign
 from colonnade_common.arrays import Floats, Indices, Mask
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.job import Task
-from colonnade_common.config.loading import read_document
 from colonnade_common.config.network import SERVER
-from colonnade_common.config.parties import ClientSettings
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.codes import Coder
 from colonnade_common.data.preparation import Preparation
 from colonnade_common.data.signals import Rows, batches, open_signals
 from colonnade_common.data.tables import Cleaner, Table, read_table
 from colonnade_common.errors import DataError
+from colonnade_common.federation.loading import read_document
+from colonnade_common.federation.parties import ClientSettings
+from colonnade_common.federation.schema import Federation
+from colonnade_common.jobs.settings import Task
+from colonnade_common.models.parts import load_part
 from colonnade_common.storage import folders
-from colonnade_common.storage.models import load_part
 from colonnade_common.storage.state import State
 from colonnade_server.labels.table import LabelledTable
 from colonnade_server.stages.align import Cohort

@@ -7,8 +7,8 @@ from typing import Any
 from colonnade.report.records import Record
 from colonnade_common.config.network import HELPER, SERVER
 from colonnade_common.models import SPECS
-from colonnade_common.models.selection import spec as selection
 from colonnade_common.models.spec import STOP
+from colonnade_common.programs.select import spec as selection
 from colonnade_common.shares.disclosure import EVERYONE, Opening, in_words
 
 

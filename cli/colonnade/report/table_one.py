@@ -10,7 +10,7 @@ import polars as pl
 
 from colonnade.report import wording
 from colonnade.report.rendering import fill
-from colonnade_common.config.published import Line
+from colonnade_common.programs.published import Line
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import polars as pl
 
 from colonnade.splitting.dealing import Party
 from colonnade.splitting.labels import Target
-from colonnade_common.config.loading import Document
 from colonnade_common.config.table import TableSettings
 from colonnade_common.data.tables.cleaner import type_of
+from colonnade_common.federation.loading import Document
 
 
 def federation_document(

@@ -15,13 +15,13 @@ from colonnade.splitting.dealing import Method, Party, deal_columns, row_groups
 from colonnade.splitting.document import federation_document
 from colonnade.splitting.identifiers import shuffled_ids, unused_id_name
 from colonnade.splitting.labels import describe_survival, describe_target
-from colonnade_common.config.job import Task
 from colonnade_common.config.table import TableSettings
 from colonnade_common.data.tables import read_whole, write_csv
 from colonnade_common.data.tables.cells import quote
 from colonnade_common.data.tables.formats import open_source
 from colonnade_common.data.tables.header import Header
 from colonnade_common.errors import ConfigError
+from colonnade_common.jobs.settings import Task
 from colonnade_common.seeds import derive
 from colonnade_common.storage.files import write_atomically
 from colonnade_server.labels.classes import LabelSettings

@@ -1,8 +1,8 @@
 """Dividing one config among the parties, so that each holds only the settings that it owns."""
 
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.loading import Document
 from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.federation.loading import Document
+from colonnade_common.federation.schema import Federation
 from colonnade_common.seeds import derive
 
 _ASKED_BY_SERVER = ("prepare", "encoder", "optional")

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.loading import Document, override, read_document, validate
 from colonnade_common.data.tables.formats.typed import cell_text, column_of
 from colonnade_common.errors import DataError
+from colonnade_common.federation.loading import Document, override, read_document, validate
+from colonnade_common.federation.schema import Federation
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
 

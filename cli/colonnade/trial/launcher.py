@@ -17,11 +17,11 @@ from colonnade.trial.documents import party_documents
 from colonnade.trial.inputs import Config, resolve
 from colonnade.trial.pool import Pool
 from colonnade_common.certificates import Authority
-from colonnade_common.config.effects import describe_idle
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.loading import override
 from colonnade_common.config.network import HELPER, SERVER
 from colonnade_common.errors import ConfigError
+from colonnade_common.federation.idle import describe_idle
+from colonnade_common.federation.loading import override
+from colonnade_common.federation.schema import Federation
 from colonnade_common.progress import NOTICE
 from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_atomically
@@ -134,7 +134,7 @@ class Trial:
         reasons: int = 0,
     ) -> pl.DataFrame:
         """Score, as `colonnade.predict` does. Nothing is written to the model's folder."""
-        from colonnade_common.storage.models import load_part
+        from colonnade_common.models.parts import load_part
 
         folder = (model.folder if isinstance(model, Run) else Path(model)).absolute()
         folder = folder.parent if folder.name == SERVER and not (folder / SERVER).exists() else folder

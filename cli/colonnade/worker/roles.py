@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.loading import validate
-from colonnade_common.config.request import Request
+from colonnade_common.federation.loading import validate
+from colonnade_common.federation.schema import Federation
+from colonnade_common.jobs.request import Request
 
 Order = dict[str, Any]
 

@@ -6,11 +6,11 @@ from functools import partial
 from colonnade_client.attempt import Attempt
 from colonnade_client.site import policy
 from colonnade_client.stages import programs
-from colonnade_common.config.published import Published
-from colonnade_common.config.request import Request
-from colonnade_common.data.table_one import TableOne, without_rare_names
+from colonnade_common.jobs.request import Request
 from colonnade_common.models.plan import MAX_OUTPUTS
 from colonnade_common.models.program import Holding
+from colonnade_common.programs.describe.table import TableOne, without_rare_names
+from colonnade_common.programs.published import Published
 from colonnade_common.storage import folders
 from colonnade_common.wire.job_pb2 import Classes, Width
 

@@ -7,7 +7,7 @@ from colonnade_client.scorer import Scorer
 from colonnade_client.site import policy
 from colonnade_client.stages.fold import Fold
 from colonnade_common.alignment.ids import nothing_shared
-from colonnade_common.config.request import Request
+from colonnade_common.jobs.request import Request
 from colonnade_common.storage import folders
 
 log = logging.getLogger(__name__)

@@ -13,11 +13,11 @@ from colonnade_client.site.allowance import Allowance
 from colonnade_client.stages.fold import Fold
 from colonnade_common.alignment.matching import marks
 from colonnade_common.alignment.notes import MAX_BATCH_ROWS, Notes
-from colonnade_common.config.request import Request
 from colonnade_common.errors import ConfigError, PolicyError
+from colonnade_common.jobs.request import Request
 from colonnade_common.link.tensors import pack
+from colonnade_common.models.parts import is_retired
 from colonnade_common.storage.files import make_folder, stamp
-from colonnade_common.storage.models import is_retired
 from colonnade_common.wire.job_pb2 import Done
 from colonnade_common.wire.online_pb2 import Answer, Ask, Batch
 

@@ -15,15 +15,15 @@ from colonnade_client.stages.fold import Fold
 from colonnade_client.stages.prepare import encode, prepare
 from colonnade_client.training import Trained, Training, method_for
 from colonnade_common.arrays import Indices
-from colonnade_common.config.loading import write_document
-from colonnade_common.config.published import MAX_NAME, Published
-from colonnade_common.config.request import PINNABLE, Request
 from colonnade_common.data.features import Features
 from colonnade_common.data.tables import Profile, Table
 from colonnade_common.errors import DataError
+from colonnade_common.federation.loading import write_document
+from colonnade_common.jobs.request import PINNABLE, Request
+from colonnade_common.models.parts import ModelPart, save_part
+from colonnade_common.programs.published import MAX_NAME, Published
 from colonnade_common.storage import folders
 from colonnade_common.storage.checkpoints import CheckpointStore
-from colonnade_common.storage.models import ModelPart, save_part
 from colonnade_common.wire.job_pb2 import Resume, Saved
 
 log = logging.getLogger(__name__)

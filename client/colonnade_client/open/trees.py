@@ -10,9 +10,9 @@ from colonnade_client.stages.fold import Fold
 from colonnade_client.stages.sealed import own_holding
 from colonnade_client.training import Trained, Training
 from colonnade_common.config.network import SERVER
-from colonnade_common.config.request import Request
 from colonnade_common.data.signals import Rows
 from colonnade_common.errors import PolicyError
+from colonnade_common.jobs.request import Request
 from colonnade_common.link.tensors import pack
 from colonnade_common.models.trees.bins import sent_blocks
 from colonnade_common.models.trees.inputs import Candidates

@@ -10,8 +10,8 @@ import numpy as np
 
 from colonnade_client.site.ledger import Ledger
 from colonnade_common.arrays import Mask
-from colonnade_common.config.policy import Policy
 from colonnade_common.errors import ConfigError
+from colonnade_common.federation.policy import Policy
 from colonnade_common.storage.files import FILE_MODE, make_folder
 
 FILE = "online.sqlite"

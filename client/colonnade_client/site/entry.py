@@ -5,8 +5,8 @@ from typing import Any
 
 from colonnade_client.site.ledger import Ledger
 from colonnade_common.config.network import HELPER, SERVER
-from colonnade_common.config.request import Request
 from colonnade_common.errors import ColonnadeError, LinkLostError, PolicyError, explained
+from colonnade_common.jobs.request import Request
 from colonnade_common.link.link import Link
 from colonnade_common.link.traffic import summarise
 from colonnade_common.shares.disclosure import Disclosures, in_words

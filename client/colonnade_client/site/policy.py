@@ -3,14 +3,14 @@
 import datetime
 
 from colonnade_client.site.ledger import Ledger
-from colonnade_common.config.parties import ClientSettings
-from colonnade_common.config.policy import Policy
-from colonnade_common.config.request import PINNABLE, Request
-from colonnade_common.data.needs import needed_extras
 from colonnade_common.errors import ConfigError, PolicyError
 from colonnade_common.extras import require_extra
+from colonnade_common.federation.parties import ClientSettings
+from colonnade_common.federation.policy import Policy
+from colonnade_common.federation.requirements import check_defences
+from colonnade_common.jobs.needs import needed_extras
+from colonnade_common.jobs.request import PINNABLE, Request
 from colonnade_common.models.plan import Forecast, size_in_words
-from colonnade_common.privacy.requirements import check_defences
 
 
 def agree_to_train(site: ClientSettings, request: Request) -> Request:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from colonnade_client.site.ledger import Ledger
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.federation import Federation
+from colonnade_common.federation.schema import Federation
 from colonnade_common.privacy.keys import stored_key
 
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from colonnade_client.site import policy
 from colonnade_client.site.site import Site
-from colonnade_common.config.policy import Policy
 from colonnade_common.errors import ConfigError
+from colonnade_common.federation.policy import Policy
 
 _LOOK_SECONDS = 1.0
 

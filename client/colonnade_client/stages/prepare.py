@@ -14,7 +14,6 @@ from colonnade_common.alignment.ids import digest
 from colonnade_common.arrays import Indices
 from colonnade_common.config.encoders import DdsaeSettings
 from colonnade_common.config.network import default_certificate_name
-from colonnade_common.config.request import Request
 from colonnade_common.data.codes import Coder, coder_for
 from colonnade_common.data.features import Features, cells_digest
 from colonnade_common.data.preparation import Preparation
@@ -22,8 +21,9 @@ from colonnade_common.data.signals import SignalProfile, Signals
 from colonnade_common.data.tables import Cleaner, Table
 from colonnade_common.data.tables.cells import quote_some
 from colonnade_common.errors import ConfigError, DataError
-from colonnade_common.models.network.open.forecast import ddsae_size
+from colonnade_common.jobs.request import Request
 from colonnade_common.models.plan import Forecast
+from colonnade_common.open.network.forecast import ddsae_size
 from colonnade_common.seeds import derive, fresh_seed
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Prepared

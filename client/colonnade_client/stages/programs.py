@@ -5,10 +5,10 @@ from typing import Any
 
 from colonnade_client.attempt import Attempt
 from colonnade_client.site import policy
-from colonnade_common.models import programs
 from colonnade_common.models.plan import Plan
 from colonnade_common.models.program import Context, Holding, Progress
 from colonnade_common.models.stored import restore
+from colonnade_common.programs import registry as programs
 from colonnade_common.shares.roles import Client
 from colonnade_common.storage.state import State
 from colonnade_common.wire.shares_pb2 import Program

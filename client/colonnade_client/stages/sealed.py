@@ -15,10 +15,10 @@ from colonnade_client.stages.fold import Fold
 from colonnade_client.training import Trained, Training
 from colonnade_common.arrays import Array
 from colonnade_common.config.encoders import MlpSettings
-from colonnade_common.config.request import Request
 from colonnade_common.data.natural_units import contrasts_of
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.signals import Rows
+from colonnade_common.jobs.request import Request
 from colonnade_common.models.plan import Forecast, Plan
 from colonnade_common.models.program import Fit, Holding, InputMap, Progress, Shares
 from colonnade_common.models.stored import outlines, state_of, words_of

@@ -10,9 +10,9 @@ from colonnade_client.training import Training
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.tables.cells import count, quote_some
 from colonnade_common.models.program import Holding
-from colonnade_common.models.selection.inputs import CandidateColumns
-from colonnade_common.models.selection.program import Selection
 from colonnade_common.models.spec import RARE_ROWS
+from colonnade_common.programs.select.inputs import CandidateColumns
+from colonnade_common.programs.select.program import Selection
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Width
 

@@ -1,1 +1,1 @@
-"""The schema of federation.toml. Nothing here imports a numerical library."""
+"""Tables of settings that lower floors read. Nothing here imports a numerical library."""

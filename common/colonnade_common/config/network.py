@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field
 from colonnade_common.config.base import FilePath, Settings
 
 SERVER, HELPER = "server", "helper"
+MAX_CLIENTS = 64
 
 
 def is_party_name(name: str) -> bool:

@@ -14,12 +14,9 @@ from google.protobuf import proto
 from google.protobuf.message import DecodeError, Message
 
 from colonnade_common import wire
-from colonnade_common.arrays import Array
 from colonnade_common.errors import DataError
-from colonnade_common.shares.disclosure import Opening, Witness
 from colonnade_common.storage.files import make_folder
 from colonnade_common.wire.link_pb2 import Frame
-from colonnade_common.wire.shares_pb2 import Opened
 
 ENGINE = "_engine"  # no party can have this name
 BULK = ("Masked", "Dealt")
@@ -39,20 +36,6 @@ def record(path: Path, kind: str, body: bytes) -> None:
     with open(os.open(part, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as file:
         proto.serialize_length_prefixed(Frame(kind=kind, body=body), file)  # type: ignore[arg-type]
     _own_parts[path] = part
-
-
-def witness(folder: Path | None, party: str) -> Witness | None:
-    """Return what records the values that are opened to `party`, as messages from `ENGINE`."""
-    if folder is None:
-        return None
-
-    def note(opening: Opening, values: Array) -> None:
-        message = Opened(what=opening.what, shape=values.shape, values=values.astype("<f8").tobytes())
-        record(
-            transcript_path(folder, receiver=party, sender=ENGINE), Opened.DESCRIPTOR.name, message.SerializeToString()
-        )
-
-    return note
 
 
 def replay(folder: Path, *, receiver: str, sender: str) -> Iterator[Message]:

@@ -6,14 +6,14 @@ from typing import Self
 import numpy as np
 
 from colonnade_common.arrays import Floats
-from colonnade_common.config.job import Task
 from colonnade_common.config.network import SERVER
+from colonnade_common.jobs.settings import Task
 from colonnade_common.models.program import Context
 from colonnade_common.models.spec import LOSS
-from colonnade_common.shares.comparisons import rounded, shortened, total
-from colonnade_common.shares.functions import sigmoid_and_softplus, softmax
-from colonnade_common.shares.polynomials import Precision
-from colonnade_common.shares.products import Masked, masked, multiply, square
+from colonnade_common.numeric.comparisons import rounded, shortened, total
+from colonnade_common.numeric.functions import sigmoid_and_softplus, softmax
+from colonnade_common.numeric.polynomials import Precision
+from colonnade_common.numeric.products import Masked, masked, multiply, square
 from colonnade_common.shares.ring import ROOM, SPARE_BITS, WIDE, Ring, ceil_log2, size_of
 from colonnade_common.shares.values import Shared, concatenate
 

@@ -11,13 +11,12 @@ from pydantic import Field, model_validator
 
 from colonnade_common.config.base import Settings
 from colonnade_common.config.encoders import Layers
-from colonnade_common.config.federation import MAX_CLIENTS
-from colonnade_common.config.job import Task
-from colonnade_common.config.network import SERVER, is_party_name
+from colonnade_common.config.network import MAX_CLIENTS, SERVER, is_party_name
 from colonnade_common.errors import ConfigError
+from colonnade_common.jobs.settings import Task
 from colonnade_common.models import SPECS, ModelName
-from colonnade_common.models.selection.settings import SelectSettings
 from colonnade_common.models.spec import MAX_REASONS
+from colonnade_common.programs.select.settings import SelectSettings
 
 MAX_WEIGHT = 256
 MAX_EXPLAINED = 500  # columns in all: each takes one more score of every row

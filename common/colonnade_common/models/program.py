@@ -13,7 +13,7 @@ from colonnade_common.data.contrast import Contrast
 from colonnade_common.data.partition import Partition
 from colonnade_common.models.plan import Forecast, Plan
 from colonnade_common.models.spec import STOP
-from colonnade_common.shares.columns import Layout
+from colonnade_common.numeric.columns import Layout
 from colonnade_common.shares.engine import Engine
 from colonnade_common.shares.values import Bits, Shared
 from colonnade_common.storage.state import State

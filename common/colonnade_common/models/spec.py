@@ -24,7 +24,7 @@ REASONS = Opening(
     "server",
     "which columns moved a scored row's score most, and which way; a client's only as its published text or its name",
 )
-MAX_REASONS = 10
+MAX_REASONS, MAX_REASON_TEXTS, MAX_REASON_CHARACTERS = 10, 1000, 200
 TABLE_ONE = Opening(
     "Table 1", "owner", "the counts, means and deviations of its own columns in each class, but no small cell"
 )

@@ -4,6 +4,5 @@ It assumes that every party follows the protocol, and that the helper colludes w
 may pool what they see.
 
 From the bottom up: `ring`, `masks` and `kernels` are plain array code. `engine` and `roles` move bytes. `values` has
-the types. `products`, `columns`, `borrows`, `comparisons`, `binary` and `lookups` are the protocols. `polynomials`,
-`functions`, `ranking` and `solving` are composed of those, and touch no mask.
+the types.
 """

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from colonnade_common.alignment.ids import nothing_shared
-from colonnade_common.config.federation import require
 from colonnade_common.config.network import SERVER
-from colonnade_common.config.policy import Policy
-from colonnade_common.config.request import Request
 from colonnade_common.data.partition import Partition
-from colonnade_common.data.table_one import TableOne
 from colonnade_common.errors import ConfigError
+from colonnade_common.federation.policy import Policy
+from colonnade_common.federation.schema import require
 from colonnade_common.interruption import in_thread
+from colonnade_common.jobs.request import Request
 from colonnade_common.link.link import gather
 from colonnade_common.models import ModelName
 from colonnade_common.models.plan import Plan
 from colonnade_common.models.program import Holding, Labels
+from colonnade_common.programs.describe.table import TableOne
 from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_json
 from colonnade_common.storage.locks import locked_folder

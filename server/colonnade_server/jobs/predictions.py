@@ -3,7 +3,7 @@
 import polars as pl
 
 from colonnade_common.arrays import Floats, Mask
-from colonnade_common.config.job import Task
+from colonnade_common.jobs.settings import Task
 from colonnade_server.metrics import Cut, decide
 
 _OUTPUTS = ("label", "status", "prediction", "score")

@@ -3,14 +3,14 @@
 import hashlib
 import json
 
-from colonnade_common.config.federation import Federation, require
 from colonnade_common.config.network import SERVER
-from colonnade_common.config.request import PINNABLE, Request
-from colonnade_common.data.needs import needed_extras
 from colonnade_common.errors import ConfigError
 from colonnade_common.extras import require_extra
+from colonnade_common.federation.requirements import OPEN_REMEDY
+from colonnade_common.federation.schema import Federation, require
+from colonnade_common.jobs.needs import needed_extras
+from colonnade_common.jobs.request import PINNABLE, Request
 from colonnade_common.models import SPECS
-from colonnade_common.privacy.requirements import OPEN_REMEDY
 from colonnade_common.shares.disclosure import in_words
 from colonnade_server.labels.privacy import check_label_defences
 from colonnade_server.training import group_name

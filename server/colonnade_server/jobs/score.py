@@ -8,18 +8,18 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.alignment.ids import nothing_shared
-from colonnade_common.config.federation import require
 from colonnade_common.config.network import SERVER
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.scoring import read_to_score
 from colonnade_common.data.tables import Table, write_csv
 from colonnade_common.errors import AbsentError, ConfigError
+from colonnade_common.federation.schema import require
 from colonnade_common.interruption import in_thread
-from colonnade_common.privacy.warning import open_job_warning
+from colonnade_common.models.parts import load_part
+from colonnade_common.open.warning import open_job_warning
 from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_json
 from colonnade_common.storage.locks import locked_file
-from colonnade_common.storage.models import load_part
 from colonnade_server.attempt import Attempt, Tally
 from colonnade_server.jobs.retry import WAIT_SECONDS, retry
 from colonnade_server.scorer import Scorer

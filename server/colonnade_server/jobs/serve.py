@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from colonnade_common.config.federation import Federation, require
 from colonnade_common.config.network import SERVER
-from colonnade_common.storage.models import load_part
+from colonnade_common.federation.schema import Federation, require
+from colonnade_common.models.parts import load_part
 from colonnade_server.online.batches import Batcher
 from colonnade_server.online.endpoint import Endpoint, bearer_token
 from colonnade_server.online.http import application

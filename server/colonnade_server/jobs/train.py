@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from colonnade_common.alignment.ids import nothing_shared
-from colonnade_common.config.federation import Federation
 from colonnade_common.data.tables import write_csv
 from colonnade_common.errors import ConfigError
+from colonnade_common.federation.schema import Federation
 from colonnade_common.interruption import in_thread
-from colonnade_common.privacy.warning import open_job_warning
+from colonnade_common.open.warning import open_job_warning
 from colonnade_common.progress import NOTICE
 from colonnade_common.seeds import fresh_seed
 from colonnade_common.storage import folders

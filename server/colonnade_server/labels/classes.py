@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from colonnade_common.config.job import Task
 from colonnade_common.config.table import FormatSettings
 from colonnade_common.data.tables.cells import (
     blank,
@@ -20,6 +19,7 @@ from colonnade_common.data.tables.cells import (
     respellings,
 )
 from colonnade_common.errors import DataError
+from colonnade_common.jobs.settings import Task
 
 MAX_CLASSES = 100
 MAX_CLASS_CODES = 10  # more whole numbers than this can be a quantity

@@ -9,7 +9,7 @@ from itertools import accumulate
 import numpy as np
 
 from colonnade_common.arrays import Floats, Mask
-from colonnade_common.config.job import Task
+from colonnade_common.jobs.settings import Task
 from colonnade_common.models.spec import RARE_ROWS, ROWS_PER_COLUMN
 
 _DOMINANT_SHARE = 0.95  # of a quantity's variance

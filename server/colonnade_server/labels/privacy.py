@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Floats, Indices
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.job import Task
 from colonnade_common.data.partition import Partition
 from colonnade_common.errors import ConfigError
+from colonnade_common.federation.schema import Federation
+from colonnade_common.jobs.settings import Task
 from colonnade_common.privacy.keys import stored_key
 from colonnade_common.privacy.randomness import uniform_from
 from colonnade_common.privacy.response import debias, respond

@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 from colonnade_common.arrays import Floats
-from colonnade_common.config.federation import Federation
 from colonnade_common.errors import ConfigError
+from colonnade_common.federation.schema import Federation
 from colonnade_common.seeds import derive, fresh_seed
 from colonnade_common.storage.files import write_atomically
 

@@ -8,10 +8,10 @@ import polars as pl
 
 from colonnade_common.alignment.ids import keyed_tags
 from colonnade_common.arrays import Indices, Mask
-from colonnade_common.config.job import JobSettings
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.tables.cells import count, quote, quote_some
 from colonnade_common.errors import DataError
+from colonnade_common.jobs.settings import JobSettings
 from colonnade_common.seeds import derive
 from colonnade_server.labels.exposure import most_columns
 from colonnade_server.labels.targets import Targets, outputs_of

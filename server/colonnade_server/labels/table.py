@@ -11,13 +11,13 @@ import polars as pl
 
 from colonnade_common.alignment.ids import digest
 from colonnade_common.arrays import Floats, Indices, Mask
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.job import Task
 from colonnade_common.config.network import SERVER
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.tables import Table, read_table
 from colonnade_common.data.tables.cells import count, quote
 from colonnade_common.errors import ConfigError, DataError
+from colonnade_common.federation.schema import Federation
+from colonnade_common.jobs.settings import Task
 from colonnade_server.labels.classes import LabelSettings
 from colonnade_server.labels.splits import check_split_column, fold_rows, split_rows
 from colonnade_server.labels.targets import Labels, Targets

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Floats, Indices
-from colonnade_common.config.job import Task
 from colonnade_common.data.tables import Table
 from colonnade_common.data.tables.cells import count, fold, quote, quote_some
 from colonnade_common.errors import ConfigError, DataError
+from colonnade_common.jobs.settings import Task
 from colonnade_server.labels.classes import MAX_CLASS_CODES, MAX_CLASSES, SELF_EVIDENT, LabelSettings, plain, settle
 
 _MAX_DOUBTFUL_CODES = 50  # more whole numbers than this are a quantity

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from colonnade_common.config.federation import Federation
 from colonnade_common.data.tables import Table
 from colonnade_common.errors import AbsentError, ColonnadeError, ConfigError, LinkLostError, PeerError
+from colonnade_common.federation.schema import Federation
 from colonnade_common.interruption import in_thread
+from colonnade_common.models.parts import is_retired, manifest_of
 from colonnade_common.storage.files import stamp
-from colonnade_common.storage.models import is_retired, manifest_of
 from colonnade_server.online.session import Session
 from colonnade_server.scorer import Scorer
 from colonnade_server.service import Service

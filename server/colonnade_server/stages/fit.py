@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.job import Rule
 from colonnade_common.config.network import SERVER
 from colonnade_common.data.features import Features
 from colonnade_common.errors import DataError
+from colonnade_common.federation.schema import Federation
 from colonnade_common.interruption import in_thread
+from colonnade_common.jobs.settings import Rule
 from colonnade_common.models.spec import RARE_ROWS
 from colonnade_server.attempt import Attempt
 from colonnade_server.checkpoints import Checkpoints

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Floats, Indices, Mask
-from colonnade_common.config.job import Task
 from colonnade_common.data.partition import Partition
+from colonnade_common.jobs.settings import Task
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.tensors import pack
 from colonnade_common.seeds import derive

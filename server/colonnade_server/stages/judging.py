@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from colonnade_common.arrays import Floats
-from colonnade_common.models import evaluation
 from colonnade_common.models.program import Labels
+from colonnade_common.programs import evaluate as evaluation
 from colonnade_server.histogram import Histogram
 from colonnade_server.losses import probabilities
 from colonnade_server.metrics import HALF, Cut, Metrics, measure, measure_counts

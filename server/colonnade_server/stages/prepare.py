@@ -6,12 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from colonnade_common.config.federation import Federation
 from colonnade_common.data.codes import Coder, coder_for
 from colonnade_common.data.features import Features, cells_digest
 from colonnade_common.data.preparation import Preparation
 from colonnade_common.data.tables import Table
 from colonnade_common.errors import DataError
+from colonnade_common.federation.schema import Federation
 from colonnade_common.interruption import in_thread
 from colonnade_common.seeds import derive
 from colonnade_common.wire.job_pb2 import Prepared

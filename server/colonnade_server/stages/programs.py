@@ -6,10 +6,10 @@ from typing import Any
 
 from colonnade_common.config.network import SERVER
 from colonnade_common.link.link import Link, gather
-from colonnade_common.models import programs
 from colonnade_common.models.plan import MAX_WIDTH, Plan
 from colonnade_common.models.program import Context, Holding, Labels, Progress
 from colonnade_common.models.stored import restore
+from colonnade_common.programs import registry as programs
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.engine import Engine
 from colonnade_common.shares.roles import Plain, Server

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from pydantic import ValidationError
 
-from colonnade_common.config.published import Published
 from colonnade_common.link.link import Link, gather
+from colonnade_common.programs.published import Published
 from colonnade_common.wire.job_pb2 import Saved
 
 

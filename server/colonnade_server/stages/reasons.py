@@ -8,17 +8,17 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Array, Floats, Indices
-from colonnade_common.config.job import Task
 from colonnade_common.config.network import SERVER
-from colonnade_common.config.policy import MAX_REASON_CHARACTERS, MAX_REASON_TEXTS
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.scoring import Pipeline
 from colonnade_common.errors import ConfigError, PeerError
+from colonnade_common.jobs.settings import Task
 from colonnade_common.link.link import Link
 from colonnade_common.models import SPECS
 from colonnade_common.models.plan import MAX_EXPLAINED, Plan
 from colonnade_common.models.program import Holding, Labels, Variants
-from colonnade_common.models.reasons import Reasons
+from colonnade_common.models.spec import MAX_REASON_CHARACTERS, MAX_REASON_TEXTS
+from colonnade_common.programs.explain import Reasons
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Accept
 from colonnade_server.stages import programs

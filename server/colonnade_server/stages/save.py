@@ -3,12 +3,12 @@
 import numpy as np
 import polars as pl
 
-from colonnade_common.config.loading import write_document
 from colonnade_common.config.network import SERVER
-from colonnade_common.config.request import PINNABLE
 from colonnade_common.data.tables import Profile, write_csv
+from colonnade_common.federation.loading import write_document
+from colonnade_common.jobs.request import PINNABLE
+from colonnade_common.models.parts import ModelPart, save_part
 from colonnade_common.storage import folders
-from colonnade_common.storage.models import ModelPart, save_part
 from colonnade_common.storage.state import State
 from colonnade_server.jobs import predictions
 from colonnade_server.labels.table import LabelledTable

@@ -12,11 +12,12 @@ from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.natural_units import contrasts_of
 from colonnade_common.interruption import in_thread, on_rows
 from colonnade_common.link.link import gather
-from colonnade_common.models import SPECS, evaluation
+from colonnade_common.models import SPECS
 from colonnade_common.models.plan import Plan, size_in_words
 from colonnade_common.models.program import Curve, Fit, Holding, Labels, Progress, Shares
-from colonnade_common.models.programs import forecast
 from colonnade_common.models.stored import outlines, state_of, words_of
+from colonnade_common.programs import evaluate as evaluation
+from colonnade_common.programs.registry import forecast
 from colonnade_common.progress import Report, progress
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.storage.state import State

@@ -13,10 +13,10 @@ from colonnade_common.errors import DataError, PolicyError
 from colonnade_common.interruption import in_thread
 from colonnade_common.models.plan import Plan
 from colonnade_common.models.program import Holding, Labels
-from colonnade_common.models.selection.inputs import CandidateColumns, orthonormal_targets, without_rare_classes
-from colonnade_common.models.selection.program import Selection, elimination_room
-from colonnade_common.models.selection.settings import SelectSettings
 from colonnade_common.models.spec import RARE_ROWS
+from colonnade_common.programs.select.inputs import CandidateColumns, orthonormal_targets, without_rare_classes
+from colonnade_common.programs.select.program import Selection, elimination_room
+from colonnade_common.programs.select.settings import SelectSettings
 from colonnade_server.labels.exposure import is_server_too_wide, too_wide
 from colonnade_server.stages import programs
 from colonnade_server.training import Training

@@ -9,9 +9,9 @@ import typer
 from typer.testing import CliRunner
 
 from colonnade.commands.split import split as command
-from colonnade_common.config.loading import load_config
 from colonnade_common.data.tables import read_table
 from colonnade_common.errors import ColonnadeError
+from colonnade_common.federation.loading import load_config
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import re
 import pytest
 
 from colonnade_client.site.policy import agree_to_train
-from colonnade_common.config.loading import load_config, parse_assignments, validate
 from colonnade_common.errors import ConfigError, PolicyError
+from colonnade_common.federation.loading import load_config, parse_assignments, validate
 from colonnade_server.jobs.requests import training_request
 from scripts import reference
 

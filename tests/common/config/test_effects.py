@@ -1,7 +1,7 @@
 import pytest
 
-from colonnade_common.config.effects import describe_idle
-from colonnade_common.config.loading import override, validate
+from colonnade_common.federation.idle import describe_idle
+from colonnade_common.federation.loading import override, validate
 
 FILE = {"server": {"data": "server.csv"}, "clients": {"lab": {"data": "lab.csv"}, "bank": {"data": "bank.csv"}}}
 LINEAR, TREES, OPEN = {"job.model": "linear"}, {"job.model": "trees"}, {"job.protection": "open"}

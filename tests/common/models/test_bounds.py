@@ -6,10 +6,11 @@ import secrets
 import numpy as np
 import pytest
 
-from colonnade_common.models import SPECS, programs
+from colonnade_common.models import SPECS
 from colonnade_common.models.plan import Plan
 from colonnade_common.models.program import Context
 from colonnade_common.models.stored import outlines
+from colonnade_common.programs import registry as programs
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.masks import Masks
 from colonnade_common.shares.roles import Dealer

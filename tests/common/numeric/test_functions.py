@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import special
 
-from colonnade_common.shares import functions
-from colonnade_common.shares.comparisons import rounded
-from colonnade_common.shares.polynomials import COARSE, FINE
-from colonnade_common.shares.products import matmul, multiply
-from colonnade_common.shares.solving import conjugate_residuals, inverse
+from colonnade_common.numeric import functions
+from colonnade_common.numeric.comparisons import rounded
+from colonnade_common.numeric.polynomials import COARSE, FINE
+from colonnade_common.numeric.products import matmul, multiply
+from colonnade_common.numeric.solving import conjugate_residuals, inverse
 from colonnade_common.shares.values import concatenate, stack
 from common.shares.harness import ANYTHING, computed, plain, real, whole
 

@@ -3,14 +3,15 @@
 import numpy as np
 import pytest
 
-from colonnade_common.shares import columns, matrices
-from colonnade_common.shares.binary import binary, xor_of_marked
-from colonnade_common.shares.borrows import all_of
-from colonnade_common.shares.columns import BitColumns, Columns, Layout
-from colonnade_common.shares.comparisons import below, clamp, cut, rounded, total, truncate
-from colonnade_common.shares.lookups import look_up, one_hot
-from colonnade_common.shares.products import both, dot, masked, matmul, multiply, number, powers, where
-from colonnade_common.shares.ranking import arg_max, top
+from colonnade_common.numeric import columns
+from colonnade_common.numeric.binary import binary, xor_of_marked
+from colonnade_common.numeric.borrows import all_of
+from colonnade_common.numeric.columns import BitColumns, Columns, Layout
+from colonnade_common.numeric.comparisons import below, clamp, cut, rounded, total, truncate
+from colonnade_common.numeric.lookups import look_up, one_hot
+from colonnade_common.numeric.products import both, dot, masked, matmul, multiply, number, powers, where
+from colonnade_common.numeric.ranking import arg_max, top
+from colonnade_common.shares import matrices
 from colonnade_common.shares.ring import NARROW, WIDE
 from colonnade_common.shares.values import Shared, concatenate, stack
 from common.shares.harness import computed, names, scattered, scattered_bits

@@ -11,10 +11,10 @@ import torch
 from scipy import stats
 from scipy.spatial.distance import pdist, squareform
 
+from colonnade_common.open.decorrelation import distance_correlation, penalty_gradient
+from colonnade_common.open.gradients import GradientNoise
 from colonnade_common.privacy import keep_probability, randomised_response
 from colonnade_common.privacy.codes import CodeNoise
-from colonnade_common.privacy.decorrelation import distance_correlation, penalty_gradient
-from colonnade_common.privacy.gradients import GradientNoise
 from colonnade_common.privacy.keys import stored_key
 from colonnade_common.privacy.response import debias
 

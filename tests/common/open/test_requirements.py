@@ -1,9 +1,9 @@
 import pytest
 
-from colonnade_common.config.policy import Policy
-from colonnade_common.config.request import Request
 from colonnade_common.errors import PolicyError
-from colonnade_common.privacy.requirements import check_defences
+from colonnade_common.federation.policy import Policy
+from colonnade_common.federation.requirements import check_defences
+from colonnade_common.jobs.request import Request
 
 FROZEN, TRAINED = {"model": "splitnn", "frozen": True}, {"model": "splitnn", "protection": "open"}
 TREES, LINEAR = {"model": "trees"}, {"model": "linear"}

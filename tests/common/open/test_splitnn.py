@@ -6,9 +6,9 @@ import pytest
 from colonnade_common.config.encoders import MlpSettings
 from colonnade_common.data.encoders import build_encoder, mlp, weights_of
 from colonnade_common.link.tensors import unpack
-from colonnade_common.models.network.open.codec import decode, encode
-from colonnade_common.models.network.open.learners import Learner, learner_for
-from colonnade_common.models.network.open.settings import SharedTraining
+from colonnade_common.open.network.codec import decode, encode
+from colonnade_common.open.network.learners import Learner, learner_for
+from colonnade_common.open.network.settings import SharedTraining
 
 STEPS = {"float16": 2**10, "int8": 255, "int4": 15}
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.partition import Partition
-from colonnade_common.models import SPECS, evaluation
+from colonnade_common.models import SPECS
 from colonnade_common.models.plan import Plan
 from colonnade_common.models.program import Context, Holding, Labels, Progress
 from colonnade_common.models.stored import outlines
+from colonnade_common.programs import evaluate as evaluation
 from colonnade_common.shares.ring import ceil_log2
 from common.shares.harness import names, plain, run
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from colonnade.leakage.truth import read_truth
 from colonnade.trial.inputs import resolve
-from colonnade_common.config.loading import read_document
 from colonnade_common.data.partition import Partition
+from colonnade_common.federation.loading import read_document
+from colonnade_common.models.parts import load_part
 from colonnade_common.models.plan import Plan
 from colonnade_common.models.program import Context, Holding, Labels
 from colonnade_common.models.stored import words_of
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.roles import Plain
-from colonnade_common.storage.models import load_part
 
 
 def parts_of(run):

@@ -9,12 +9,12 @@ from scipy.stats import chisquare
 from colonnade_common.config.network import NetworkSettings
 from colonnade_common.errors import PeerError
 from colonnade_common.link.transcript import replay
+from colonnade_common.numeric.comparisons import negative, rounded, truncate
+from colonnade_common.numeric.functions import sigmoid_and_softplus
+from colonnade_common.numeric.products import masked, multiply
 from colonnade_common.shares import roles, transfer
-from colonnade_common.shares.comparisons import negative, rounded, truncate
 from colonnade_common.shares.disclosure import Disclosures, Opening, UndeclaredOpeningError
-from colonnade_common.shares.functions import sigmoid_and_softplus
 from colonnade_common.shares.masks import Masks
-from colonnade_common.shares.products import masked, multiply
 from colonnade_common.shares.ring import WIDE, RingOverflowError
 from colonnade_common.shares.roles import Dealer, Server
 from colonnade_common.wire.shares_pb2 import Dealt, Decision, Masked

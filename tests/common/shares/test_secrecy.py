@@ -7,11 +7,11 @@ import pytest
 from scipy.stats import chisquare
 
 from colonnade_common.models import SPECS
+from colonnade_common.models.parts import load_part
 from colonnade_common.models.plan import Plan
-from colonnade_common.models.selection.spec import OPENS
+from colonnade_common.programs.select.spec import OPENS
 from colonnade_common.shares.masks import Masks
 from colonnade_common.shares.ring import WIDE
-from colonnade_common.storage.models import load_part
 from common.programs.selection.pooled import correlated, federation
 
 QUICK = {"trees.rounds": 2, "trees.depth": 2, "splitnn.epochs": 3, "splitnn.head": [4]}

@@ -9,8 +9,8 @@ import xlsxwriter
 
 from colonnade import DataError, Trial
 from colonnade.splitting import split_table
-from colonnade_common.config.loading import load_config
 from colonnade_common.config.table import TableSettings
+from colonnade_common.federation.loading import load_config
 from end_to_end.files.study import IDS, KIND, LABELS, NOISE, ROWS, SIGNAL, assert_as_pooled, lab
 
 INDICATORS = list(np.eye(3)[KIND].T)

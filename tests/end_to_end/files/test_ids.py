@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from colonnade import ConfigError, DataError, load_run
-from colonnade_common.config.loading import write_document
+from colonnade_common.federation.loading import write_document
 from end_to_end.files.study import IDS, LABELS, ROWS, SIGNAL, assert_as_pooled
 from support import COLONNADE, open_job
 

@@ -6,7 +6,7 @@ import pytest
 import wfdb
 
 from colonnade import DataError
-from colonnade_common.config.loading import override
+from colonnade_common.federation.loading import override
 from end_to_end.files.study import IDS, ROWS
 
 pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")  # wfdb's use of pandas

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from colonnade import ConfigError
-from colonnade_common.storage.models import load_part
+from colonnade_common.models.parts import load_part
 from common.programs.selection.pooled import federation, standardised
 from support import QUICK
 

@@ -9,8 +9,8 @@ from colonnade.runs import TRANSCRIPTS
 from colonnade_common.errors import PolicyError
 from colonnade_common.link.tensors import unpack
 from colonnade_common.link.transcript import replay
+from colonnade_common.models.parts import load_part
 from colonnade_common.privacy.codes import CodeNoise
-from colonnade_common.storage.models import load_part
 from colonnade_common.wire.job_pb2 import Split
 from colonnade_common.wire.splitnn_pb2 import Embedding, Gradient
 from colonnade_common.wire.trees_pb2 import RandomisedBins, Sides

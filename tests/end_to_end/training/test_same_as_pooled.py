@@ -12,10 +12,10 @@ from torch import nn
 
 from colonnade_common.data.encoders import mlp
 from colonnade_common.link.tensors import unpack
-from colonnade_common.models.network.open.schedule import batches
-from colonnade_common.models.network.open.settings import SharedTraining
+from colonnade_common.models.parts import load_part
+from colonnade_common.open.network.schedule import batches
+from colonnade_common.open.network.settings import SharedTraining
 from colonnade_common.seeds import derive
-from colonnade_common.storage.models import load_part
 from colonnade_common.wire.job_pb2 import Split
 from support import federation, open_job, synthetic_tables
 

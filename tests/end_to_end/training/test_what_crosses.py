@@ -12,7 +12,7 @@ import pytest
 from sklearn.preprocessing import StandardScaler
 
 from colonnade import load_run
-from colonnade_common.config.loading import override, read_document, write_document
+from colonnade_common.federation.loading import override, read_document, write_document
 from colonnade_common.link.transcript import ENGINE
 from colonnade_common.wire.shares_pb2 import Masked
 from support import COLONNADE, QUICK, federation, open_job, synthetic_tables

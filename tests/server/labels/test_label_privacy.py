@@ -6,9 +6,9 @@ import pytest
 import torch
 from scipy import stats
 
-from colonnade_common.config.federation import Federation
 from colonnade_common.data.partition import Partition
 from colonnade_common.errors import ConfigError, DataError
+from colonnade_common.federation.schema import Federation
 from colonnade_server.labels.privacy import KEY_FILE, protect
 from colonnade_server.open.network.objective import ResponseObjective
 

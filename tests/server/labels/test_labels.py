@@ -3,9 +3,9 @@ import polars as pl
 import pytest
 from sklearn import metrics
 
-from colonnade_common.config.federation import Federation
-from colonnade_common.config.job import JobSettings
 from colonnade_common.errors import ConfigError, DataError
+from colonnade_common.federation.schema import Federation
+from colonnade_common.jobs.settings import JobSettings
 from colonnade_server.jobs.predictions import label_columns
 from colonnade_server.labels.split_seeds import split_seed
 from colonnade_server.labels.splits import split_rows

@@ -16,10 +16,10 @@ from colonnade_common.config.network import SERVER
 from colonnade_common.errors import PeerError
 from colonnade_common.link.link import Link
 from colonnade_common.link.tensors import unpack
-from colonnade_common.models.network.open import schedule
-from colonnade_common.models.network.open.codec import decode
-from colonnade_common.models.network.open.learners import BLOCK_ROWS
-from colonnade_common.models.network.open.settings import SharedTraining
+from colonnade_common.open.network import schedule
+from colonnade_common.open.network.codec import decode
+from colonnade_common.open.network.learners import BLOCK_ROWS
+from colonnade_common.open.network.settings import SharedTraining
 from colonnade_common.wire.link_pb2 import Tensor
 from colonnade_common.wire.splitnn_pb2 import Embed, Embedding, Gradient, TrainingPlan, Turn
 

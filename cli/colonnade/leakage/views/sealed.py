@@ -17,8 +17,8 @@ from colonnade.leakage.views import Received, View
 from colonnade_common.arrays import Floats
 from colonnade_common.config.network import SERVER
 from colonnade_common.link.transcript import ENGINE
-from colonnade_common.models.selection import spec as selection
 from colonnade_common.models.spec import SCORES
+from colonnade_common.programs.select import spec as selection
 from colonnade_common.wire.shares_pb2 import Masked, Opened
 
 _MOST_ARRAYS, _MOST_COLUMNS = 50, 256

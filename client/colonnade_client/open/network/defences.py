@@ -9,8 +9,8 @@ from colonnade_common.arrays import Floats
 from colonnade_common.data.encoders import seed_generators
 from colonnade_common.data.signals import Rows
 from colonnade_common.interruption import stop_if_abandoned
-from colonnade_common.models.network.open.learners import Learner, check_finite
-from colonnade_common.privacy.decorrelation import penalty_gradient
+from colonnade_common.open.decorrelation import penalty_gradient
+from colonnade_common.open.network.learners import Learner, check_finite
 
 _WARM_UP_STEPS = 500
 

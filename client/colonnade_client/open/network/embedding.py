@@ -9,19 +9,20 @@ from colonnade_client.attempt import Attempt
 from colonnade_client.stages.fold import Fold
 from colonnade_client.training import Training
 from colonnade_common.arrays import Floats
+from colonnade_common.config.encoding import Encoding
 from colonnade_common.config.network import SERVER
-from colonnade_common.config.parties import ClientSettings, Encoding
-from colonnade_common.config.request import Request
 from colonnade_common.data.encoders import EncoderNetwork, build_encoder, load_weights
 from colonnade_common.data.signals import Rows
 from colonnade_common.data.steps.projections import Projection
 from colonnade_common.errors import DataError, PolicyError
+from colonnade_common.federation.parties import ClientSettings
+from colonnade_common.jobs.request import Request
 from colonnade_common.link.link import Link
-from colonnade_common.models.network.open.codec import encode
-from colonnade_common.models.network.open.learners import BLOCK_ROWS, check_finite, outputs
-from colonnade_common.models.network.open.settings import SharedTraining
 from colonnade_common.models.network.settings import Codec
 from colonnade_common.models.network.spec import CODES, EMBEDDINGS
+from colonnade_common.open.network.codec import encode
+from colonnade_common.open.network.learners import BLOCK_ROWS, check_finite, outputs
+from colonnade_common.open.network.settings import SharedTraining
 from colonnade_common.privacy.codes import CodeNoise
 from colonnade_common.seeds import derive
 from colonnade_common.storage.state import State

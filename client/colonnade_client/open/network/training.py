@@ -18,12 +18,12 @@ from colonnade_client.stages.sealed import own_inputs
 from colonnade_client.training import Trained, Training
 from colonnade_common.data.encoders import load_weights, seed_generators, weights_of
 from colonnade_common.errors import DataError
-from colonnade_common.models.network.open import schedule
-from colonnade_common.models.network.open.codec import decode, encode
-from colonnade_common.models.network.open.forecast import forecast
-from colonnade_common.models.network.open.learners import check_finite, learner_for
-from colonnade_common.models.network.open.opened import record_opened
-from colonnade_common.models.network.open.settings import SharedTraining
+from colonnade_common.open.network import schedule
+from colonnade_common.open.network.codec import decode, encode
+from colonnade_common.open.network.forecast import forecast
+from colonnade_common.open.network.learners import check_finite, learner_for
+from colonnade_common.open.network.opened import record_opened
+from colonnade_common.open.network.settings import SharedTraining
 from colonnade_common.privacy.codes import CodeNoise
 from colonnade_common.progress import progress
 from colonnade_common.seeds import derive

@@ -29,12 +29,12 @@ from colonnade_common.models.linear.objective import (
 from colonnade_common.models.plan import Forecast, Plan
 from colonnade_common.models.program import Context
 from colonnade_common.models.spec import STOP
-from colonnade_common.shares.borrows import all_of
-from colonnade_common.shares.columns import MEMORY_BYTES, Columns, Layout
-from colonnade_common.shares.comparisons import below, clamp, negative, rounded, total
-from colonnade_common.shares.functions import exp, normalise
-from colonnade_common.shares.polynomials import FINE
-from colonnade_common.shares.products import Masked, Switch, dot, masked, matmul, multiply, number, switch
+from colonnade_common.numeric.borrows import all_of
+from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout
+from colonnade_common.numeric.comparisons import below, clamp, negative, rounded, total
+from colonnade_common.numeric.functions import exp, normalise
+from colonnade_common.numeric.polynomials import FINE
+from colonnade_common.numeric.products import Masked, Switch, dot, masked, matmul, multiply, number, switch
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Shared, concatenate
 

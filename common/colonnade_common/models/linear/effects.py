@@ -15,8 +15,8 @@ from colonnade_common.models.linear.inputs import Whitening
 from colonnade_common.models.linear.newton import Solution
 from colonnade_common.models.linear.spec import ERRORS
 from colonnade_common.models.program import Context, Holding
-from colonnade_common.shares.comparisons import clamp, negative, rounded
-from colonnade_common.shares.products import dot, masked, matmul, multiply, where
+from colonnade_common.numeric.comparisons import clamp, negative, rounded
+from colonnade_common.numeric.products import dot, masked, matmul, multiply, where
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Shared
 

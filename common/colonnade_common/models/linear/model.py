@@ -19,7 +19,7 @@ from colonnade_common.models.linear.spec import COEFFICIENTS, LINEAR
 from colonnade_common.models.owners import label_unit as open_label_unit
 from colonnade_common.models.plan import Forecast, Plan
 from colonnade_common.models.program import Context, Fit
-from colonnade_common.shares.columns import MEMORY_BYTES, Columns, Layout
+from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout
 from colonnade_common.shares.ring import ROOM, ceil_log2
 from colonnade_common.shares.values import Shared
 from colonnade_common.storage.state import State

@@ -11,9 +11,9 @@ from colonnade_common.models.linear.settings import LinearSettings
 from colonnade_common.models.losses import prior_margins, record_losses
 from colonnade_common.models.program import Context
 from colonnade_common.models.spec import STOP
-from colonnade_common.shares.comparisons import clamp, negative, rounded, shortened, total
-from colonnade_common.shares.products import both, matmul, multiply
-from colonnade_common.shares.solving import conjugate_residuals, inverse
+from colonnade_common.numeric.comparisons import clamp, negative, rounded, shortened, total
+from colonnade_common.numeric.products import both, matmul, multiply
+from colonnade_common.numeric.solving import conjugate_residuals, inverse
 from colonnade_common.shares.values import Shared, concatenate
 
 INNER_STEPS = 200

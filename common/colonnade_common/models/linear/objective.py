@@ -11,10 +11,10 @@ from colonnade_common.arrays import Floats, blocks
 from colonnade_common.models.linear.inputs import pulled_in, training_reach
 from colonnade_common.models.losses import RowWeights, judge, label_bits, summed, taught_labels
 from colonnade_common.models.program import Context
-from colonnade_common.shares.columns import Columns
-from colonnade_common.shares.comparisons import clamp, rounded, shortened, total
-from colonnade_common.shares.polynomials import FINE
-from colonnade_common.shares.products import Masked, dot, masked, multiply
+from colonnade_common.numeric.columns import Columns
+from colonnade_common.numeric.comparisons import clamp, rounded, shortened, total
+from colonnade_common.numeric.polynomials import FINE
+from colonnade_common.numeric.products import Masked, dot, masked, multiply
 from colonnade_common.shares.ring import ROOM, ceil_log2
 from colonnade_common.shares.values import Shared, concatenate, stack
 

@@ -16,11 +16,11 @@ from colonnade_common.models.network.defaults import Training
 from colonnade_common.models.network.inputs import REACH
 from colonnade_common.models.network.layers import Network
 from colonnade_common.models.program import Context
+from colonnade_common.numeric.columns import Columns
+from colonnade_common.numeric.comparisons import clamp, negative, rounded, shortened
+from colonnade_common.numeric.polynomials import COARSE
+from colonnade_common.numeric.products import multiply, number, where
 from colonnade_common.seeds import derive, shuffled
-from colonnade_common.shares.columns import Columns
-from colonnade_common.shares.comparisons import clamp, negative, rounded, shortened
-from colonnade_common.shares.polynomials import COARSE
-from colonnade_common.shares.products import multiply, number, where
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Shared, concatenate, stack
 

@@ -15,9 +15,9 @@ import numpy as np
 from colonnade_common.arrays import Floats
 from colonnade_common.models.network.defaults import Training
 from colonnade_common.models.plan import Plan
-from colonnade_common.shares.columns import Columns
-from colonnade_common.shares.comparisons import clamp, negative, rounded, shortened
-from colonnade_common.shares.products import Masked, Switch, masked, matmul, switch
+from colonnade_common.numeric.columns import Columns
+from colonnade_common.numeric.comparisons import clamp, negative, rounded, shortened
+from colonnade_common.numeric.products import Masked, Switch, masked, matmul, switch
 from colonnade_common.shares.ring import ROOM
 from colonnade_common.shares.values import Shared, concatenate
 

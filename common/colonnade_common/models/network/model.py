@@ -14,7 +14,7 @@ from colonnade_common.models.network.layers import Network
 from colonnade_common.models.network.settings import SplitnnSettings
 from colonnade_common.models.plan import Forecast, Plan
 from colonnade_common.models.program import Context, Fit
-from colonnade_common.shares.columns import MEMORY_BYTES, Columns, Layout
+from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout
 from colonnade_common.shares.values import Shared
 from colonnade_common.storage.state import State
 

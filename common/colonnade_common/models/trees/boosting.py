@@ -22,12 +22,12 @@ from colonnade_common.models.spec import STOP
 from colonnade_common.models.trees.growth import LEAF_REACH, Block, Grower, Trees, leaf_values
 from colonnade_common.models.trees.histograms import BinnedMatrix
 from colonnade_common.models.trees.settings import TreesSettings
+from colonnade_common.numeric.columns import BitColumns, Columns
+from colonnade_common.numeric.comparisons import clamp, rounded
+from colonnade_common.numeric.polynomials import COARSE
+from colonnade_common.numeric.products import masked, multiply, where
 from colonnade_common.seeds import derive, shuffled
-from colonnade_common.shares.columns import BitColumns, Columns
-from colonnade_common.shares.comparisons import clamp, rounded
 from colonnade_common.shares.matrices import Readable
-from colonnade_common.shares.polynomials import COARSE
-from colonnade_common.shares.products import masked, multiply, where
 from colonnade_common.shares.ring import NARROW, WIDE, Ring, ceil_log2
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 

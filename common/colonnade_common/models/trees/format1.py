@@ -11,7 +11,7 @@ from colonnade_common.config.network import SERVER
 from colonnade_common.models.plan import Outline, Plan
 from colonnade_common.models.trees.growth import LEAF_REACH, WHOLE_DIGITS
 from colonnade_common.models.trees.inputs import NO_SPLIT
-from colonnade_common.shares.binary import digits_of
+from colonnade_common.numeric.binary import digits_of
 from colonnade_common.shares.ring import ceil_log2, encode
 from colonnade_common.storage.state import State
 

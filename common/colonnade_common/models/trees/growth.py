@@ -11,14 +11,14 @@ import numpy as np
 
 from colonnade_common.arrays import blocks
 from colonnade_common.models.trees.settings import TreesSettings
-from colonnade_common.shares.binary import binary, xor_of_marked
-from colonnade_common.shares.borrows import all_of
-from colonnade_common.shares.columns import BitColumns, Columns
-from colonnade_common.shares.comparisons import below, clamp, cut, half_step, negative, shortened, truncate
-from colonnade_common.shares.functions import inverse_root
-from colonnade_common.shares.polynomials import Precision
-from colonnade_common.shares.products import Masked, both, masked, multiply, square, switch, where
-from colonnade_common.shares.ranking import place_of_largest
+from colonnade_common.numeric.binary import binary, xor_of_marked
+from colonnade_common.numeric.borrows import all_of
+from colonnade_common.numeric.columns import BitColumns, Columns
+from colonnade_common.numeric.comparisons import below, clamp, cut, half_step, negative, shortened, truncate
+from colonnade_common.numeric.functions import inverse_root
+from colonnade_common.numeric.polynomials import Precision
+from colonnade_common.numeric.products import Masked, both, masked, multiply, square, switch, where
+from colonnade_common.numeric.ranking import place_of_largest
 from colonnade_common.shares.ring import NARROW, ROOM, WIDE, Ring, ceil_log2
 from colonnade_common.shares.values import Bits, Joinable, Shared, concatenate, stack
 

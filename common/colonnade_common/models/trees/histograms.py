@@ -8,8 +8,8 @@ import numpy as np
 from colonnade_common.arrays import Array, Indices
 from colonnade_common.models.trees.bins import Binned
 from colonnade_common.models.trees.inputs import NO_SPLIT, Candidates
+from colonnade_common.numeric.columns import allocate
 from colonnade_common.shares import kernels
-from colonnade_common.shares.columns import allocate
 from colonnade_common.shares.engine import Engine
 from colonnade_common.shares.matrices import Matrix, Product, Readable, add_premultiplied
 from colonnade_common.shares.ring import BYTE

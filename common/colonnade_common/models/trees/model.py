@@ -17,9 +17,9 @@ from colonnade_common.models.trees.growth import CANDIDATE_CELLS, Trees, leaf_va
 from colonnade_common.models.trees.inputs import Candidates
 from colonnade_common.models.trees.settings import TreesSettings
 from colonnade_common.models.trees.spec import COLUMN_GAINS, PARTY_GAINS, TREES
-from colonnade_common.shares.columns import MEMORY_BYTES, BitColumns, Columns, Layout
-from colonnade_common.shares.comparisons import shortened
-from colonnade_common.shares.products import both, where
+from colonnade_common.numeric.columns import MEMORY_BYTES, BitColumns, Columns, Layout
+from colonnade_common.numeric.comparisons import shortened
+from colonnade_common.numeric.products import both, where
 from colonnade_common.shares.ring import ROOM
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 from colonnade_common.storage.state import State

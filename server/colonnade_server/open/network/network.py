@@ -7,9 +7,9 @@ import numpy as np
 from torch import nn
 
 from colonnade_common.arrays import Floats
-from colonnade_common.config.parties import Encoding
+from colonnade_common.config.encoding import Encoding
 from colonnade_common.data.encoders import EncoderNetwork, build_encoder, load_weights, mlp, weights_of
-from colonnade_common.models.network.open.learners import outputs
+from colonnade_common.open.network.learners import outputs
 from colonnade_common.seeds import derive
 from colonnade_common.storage.state import State
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from colonnade_common.arrays import Floats, Indices
-from colonnade_common.config.job import Task
+from colonnade_common.jobs.settings import Task
 from colonnade_server.labels.weights import row_weights
 from colonnade_server.losses import mean_loss, probabilities
 from colonnade_server.training import Training

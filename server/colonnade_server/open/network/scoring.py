@@ -6,7 +6,7 @@ import numpy as np
 
 from colonnade_common.arrays import Floats, Mask
 from colonnade_common.link.link import Link, gather
-from colonnade_common.models.network.open.learners import check_finite
+from colonnade_common.open.network.learners import check_finite
 from colonnade_common.storage.state import State
 from colonnade_server.losses import probabilities
 from colonnade_server.metrics import HALF, Metrics, measure

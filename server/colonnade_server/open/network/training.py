@@ -14,12 +14,12 @@ from colonnade_common.interruption import in_thread
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.tensors import pack
 from colonnade_common.models.network import defaults
-from colonnade_common.models.network.open import schedule
-from colonnade_common.models.network.open.codec import decode, encode
-from colonnade_common.models.network.open.learners import check_finite, learner_for
-from colonnade_common.models.network.open.opened import record_opened
-from colonnade_common.models.network.open.settings import SharedTraining
-from colonnade_common.privacy.gradients import GradientNoise
+from colonnade_common.open.gradients import GradientNoise
+from colonnade_common.open.network import schedule
+from colonnade_common.open.network.codec import decode, encode
+from colonnade_common.open.network.learners import check_finite, learner_for
+from colonnade_common.open.network.opened import record_opened
+from colonnade_common.open.network.settings import SharedTraining
 from colonnade_common.progress import progress
 from colonnade_common.seeds import derive
 from colonnade_common.storage.state import State

@@ -14,9 +14,9 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from colonnade_common.config.loading import validate
 from colonnade_common.config.table import QuerySettings
 from colonnade_common.errors import ConfigError, DataError
+from colonnade_common.federation.loading import validate
 
 PASSWORD = "hunter2"
 TABLE = """

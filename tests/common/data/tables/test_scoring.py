@@ -8,9 +8,9 @@ import pytest
 
 from benchmarks.drift import drawn, is_refused
 from colonnade.checks.tables import check_tables
-from colonnade_common.config.federation import Federation
 from colonnade_common.data.tables import Cleaner, Profile, check_drift
 from colonnade_common.errors import DataError
+from colonnade_common.federation.schema import Federation
 from colonnade_common.storage.state import from_bytes, to_bytes
 
 

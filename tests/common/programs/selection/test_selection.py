@@ -9,9 +9,9 @@ from colonnade_common.data.partition import Partition
 from colonnade_common.errors import DataError, PolicyError
 from colonnade_common.models.plan import Plan
 from colonnade_common.models.program import Context, Holding, Labels
-from colonnade_common.models.selection.inputs import CandidateColumns, orthonormal_targets
-from colonnade_common.models.selection.program import select
-from colonnade_common.models.selection.spec import OPENS
+from colonnade_common.programs.select.inputs import CandidateColumns, orthonormal_targets
+from colonnade_common.programs.select.program import select
+from colonnade_common.programs.select.spec import OPENS
 from common.programs.selection.pooled import backward_elimination, correlated, federation, kept, standardised
 from common.shares.harness import names, plain
 

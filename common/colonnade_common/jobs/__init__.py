@@ -1,0 +1,1 @@
+"""What is asked, with no path, key or address."""

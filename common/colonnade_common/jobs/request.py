@@ -1,0 +1,71 @@
+"""What the server asks of one client. It travels as JSON, and the client checks it like a config file."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from colonnade_common.config.encoding import Encoding
+from colonnade_common.config.network import MAX_CLIENTS
+from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.jobs.settings import MAX_FOLDS, MAX_REPEATS, Protection
+from colonnade_common.models import SPECS, ModelName
+from colonnade_common.models.spec import MAX_REASONS, REASONS, TABLE_ONE, ModelSettings, Spec
+from colonnade_common.programs.select import spec as selection
+from colonnade_common.shares.disclosure import Opening
+
+# The server owns these, but a site that writes one in its own file pins it.
+PINNABLE = ("prepare", "encoder", "privacy")
+
+
+class Request(Encoding):
+    kind: Literal["train", "predict", "serve", "describe"]
+    model: ModelName
+    protection: Protection = "sealed"
+    settings: dict[str, Any] = Field({})  # the model's, in training
+    purpose: str = Field("", max_length=500)
+    select: bool = False
+    frozen: bool = False
+    relay: str | None = Field(None, max_length=100)
+    optional: bool = False
+    rehearsals: int = Field(0, ge=0, le=MAX_FOLDS * MAX_REPEATS + MAX_CLIENTS)  # fits that open no row's score
+    repeats: int = Field(1, ge=1, le=MAX_REPEATS)  # of the folds
+    exposes_labels: bool = False
+    reasons: int = Field(0, ge=0, le=MAX_REASONS)
+    privacy: ColumnPrivacy = ColumnPrivacy()
+    # The pinnable settings that the server's file leaves at their defaults. For these a site's pin simply applies.
+    unset: list[Literal["prepare", "encoder", "privacy"]] = Field([], max_length=3)
+
+    @model_validator(mode="after")
+    def _suits_its_model(self) -> Self:
+        self.spec.settings.model_validate(self.settings)
+        if self.kind == "train" and self.protection == "open" and not self.spec.open_protocol(frozen=self.frozen):
+            raise ValueError("this model has no such open protocol")
+        if self.protection == "open" and (
+            self.optional or self.reasons or self.rehearsals or self.kind in ("serve", "describe")
+        ):
+            raise ValueError("only a sealed job can do that")
+        if self.optional and (self.select or self.relay is not None):
+            raise ValueError("an optional client takes part in neither selection nor a relay group")
+        return self
+
+    @property
+    def spec(self) -> Spec:
+        return SPECS[self.model]
+
+    @property
+    def holds_all_rows(self) -> bool:
+        return self.relay is None and not self.optional
+
+    @property
+    def model_settings(self) -> ModelSettings:
+        return self.spec.settings.model_validate(self.settings)
+
+    @property
+    def openings(self) -> tuple[Opening, ...]:
+        """All that the job may open."""
+        own = self.spec.openings(self.protection, frozen=self.frozen)
+        if self.kind == "describe":
+            return (TABLE_ONE,)
+        if self.kind != "train":
+            own = (*(opening for opening in own if opening.in_scoring), *[REASONS] * bool(self.reasons))
+        return tuple(dict.fromkeys((*own, *(selection.OPENS if self.select else ()))))

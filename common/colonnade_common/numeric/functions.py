@@ -1,0 +1,160 @@
+"""Sigmoid, softmax, exp, log, 1/x and 1/√x: bracket or normalise by comparisons, then evaluate a polynomial."""
+
+import math
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from itertools import pairwise
+
+import numpy as np
+
+from colonnade_common.numeric import ranking
+from colonnade_common.numeric.comparisons import cut, rounded, shortened
+from colonnade_common.numeric.polynomials import FINE, Function, Precision, evaluate, fit, locate, piecewise
+from colonnade_common.numeric.products import masked, multiply, square
+from colonnade_common.shares.ring import ROOM, WIDE, ceil_log2, size_of
+from colonnade_common.shares.values import Shared, stack
+
+_FADED = 16  # a piece short of this logit, a probability is within 4e-7 of 0 or 1
+_LOG_4 = 1.3862943611198906
+_ROOT_BITS = 29
+
+
+def _logistic(x: Decimal) -> Decimal:
+    return 1 / (1 + (-x).exp())
+
+
+def _softplus(x: Decimal) -> Decimal:
+    return (1 + x.exp()).ln()
+
+
+def _reciprocal(x: Decimal) -> Decimal:
+    return 1 / x
+
+
+def _inverse_root(x: Decimal) -> Decimal:
+    return 1 / x.sqrt()
+
+
+async def sigmoid_and_softplus(
+    x: Shared, bits: int, precision: Precision = FINE, labels: Shared | None = None
+) -> tuple[Shared, Shared]:
+    """Also return log(1 + eˣ), less `labels` × x if they are given, which makes it the cross-entropy.
+
+    Both follow from their values at −|x|, so the tables need only half of the pieces.
+    """
+    engine, half = x.engine, replace(precision, pieces=precision.pieces // 2)
+    step, ring = _FADED / half.pieces, max(x.ring, precision.ring, key=size_of)
+    at, on = await locate(x, step, half, ring, [(0, math.inf), (-_FADED, 0), (0, _FADED)])
+    positive = on[0].number()
+    slope = positive if labels is None else positive.narrowed(labels.ring) - labels
+    # Beyond both ranges, the place is that of the first piece.
+    places, turn, straight = await engine.together(
+        on[1:].times(stack([at.place + half.pieces, half.pieces - 1 - at.place])),
+        on[0].times(1 - at.fraction * 2),
+        multiply(slope.narrowed(x.ring), at.point.narrowed(x.ring)),
+    )
+    tables = [fit(function, -_FADED, _FADED, half, fading=True) for function in (_logistic, _softplus)]
+    lesser, curved = await evaluate(tables, places.sum(0), at.fraction + turn)
+    away = (lesser - (await on[0].times(lesser)) * 2).within(lesser.bound)
+    tails = await rounded(stack([away, curved]), bits, x.ring)
+    return (tails[0] + positive.narrowed(x.ring)).within(1), tails[1] + straight
+
+
+async def exp(x: Shared, bits: int, precision: Precision = FINE) -> Shared:
+    """Return eˣ for x ≤ 0. A larger x counts as 0."""
+    ring = max(x.ring, precision.ring, key=size_of)
+    at, on = await locate(x, _FADED / precision.pieces, precision, ring, [(0, math.inf), (-_FADED, 0)])
+    table = fit(Decimal.exp, -_FADED, _FADED, precision, fading=True)
+    [power] = await evaluate([table], await on[1].times(at.place + precision.pieces), at.fraction)
+    return (await rounded(power, bits, x.ring) + on[0].number().narrowed(x.ring)).within(1)
+
+
+async def softmax(x: Shared, bits: int, precision: Precision = FINE) -> tuple[Shared, Shared]:
+    """Return the softmax along the last axis, and the log of the sum of eˣ, which keeps that axis."""
+    largest = (await ranking.largest(x))[..., None]
+    powers = await exp(x - largest, bits, precision)
+    scaled = await normalise(powers.sum(-1, keepdims=True), least=0.25)
+    inverse, logarithm = await scaled.apply([_reciprocal, Decimal.ln], bits + 6, FINE)
+    inverse = await rounded(await multiply(inverse, scaled.power(-2)), bits + 6)
+    chances, log_sum, largest = await x.engine.together(
+        rounded(await multiply(powers, inverse.within(1.01)), bits),
+        rounded(logarithm + scaled.log(bits), kept := min(bits, x.bits)),
+        rounded(largest, kept),
+    )
+    return chances.within(1.01), largest + log_sum.within(x.shape[-1])
+
+
+@dataclass(frozen=True)
+class Normalised:
+    """x = mantissa × 4^k, with a mantissa from 1 to 4. Where x is too small, the mantissa and all powers are 0."""
+
+    mantissa: Shared
+    hot: Shared  # for each k, whether it is this one
+    exponents: range
+
+    def power(self, factor: int) -> Shared:
+        """Return 2^(`factor` × k)."""
+        return _pick(self.hot, [2.0 ** (factor * k) for k in self.exponents], -min(factor * k for k in self.exponents))
+
+    def log(self, bits: int) -> Shared:
+        """Return the logarithm of 4^k."""
+        return _pick(self.hot, [k * _LOG_4 for k in self.exponents], bits)
+
+    async def apply(self, functions: list[Function], bits: int, precision: Precision) -> list[Shared]:
+        values = await piecewise(self.mantissa, functions, 0.5, 4, precision)
+        return await self.hot.engine.each(rounded(value, bits, WIDE) for value in values)
+
+    async def reciprocal(self, bits: int, precision: Precision = FINE) -> Shared:
+        """Return 1 / mantissa."""
+        [inverse] = await self.apply([_reciprocal], bits, precision)
+        return inverse.within(1.01)
+
+    async def inverse_root(self, bits: int, precision: Precision = FINE) -> Shared:
+        """Return mantissa^−½."""
+        [root] = await self.apply([_inverse_root], bits, precision)
+        return root.within(1.01)
+
+    async def refined_inverse_root(self) -> Shared:
+        """Return mantissa^−½ within 2^−27, by a step of Newton's method."""
+        guess, mantissa = await self.hot.engine.together(self.inverse_root(19), rounded(self.mantissa, 31))
+        root = await masked(guess)
+        # The product is near 1, or else 0.
+        excess = (await multiply(mantissa, await rounded(await square(root), 30)) - 1).within(1)
+        return (await rounded(await multiply(root, 2 - await rounded(excess, 38)), _ROOT_BITS - 1)).scaled(-1)
+
+
+def _pick(hot: Shared, values: list[float], bits: int) -> Shared:
+    weighted = hot.times(np.reshape(values, (-1, *[1] * (len(hot.shape) - 1))), bits)
+    return weighted.sum(0).reshape(*hot.shape[1:]).within(weighted.bound)
+
+
+async def normalise(x: Shared, *, least: float) -> Normalised:
+    """Normalise the values from `least` up. Those from the power of 4 below it count too."""
+    x = await shortened(x, ROOM - 2)
+    first = -ceil_log2(1 / least) // 2
+    exponents = range(first, max(first + 1, math.ceil((x.width - x.bits) / 2)))
+    factor = await masked(x)
+    _, on = await cut(factor, [], WIDE, ranges=list(pairwise([*(4.0**k for k in exponents), math.inf])))
+    hot = on.number()
+    scale = _pick(hot, [4.0**-k for k in exponents], 2 * exponents[-1])
+    return Normalised((await multiply(factor, scale)).within(4), hot, exponents)
+
+
+async def inverse_root(x: Shared, *, least: float, bits: int, precision: Precision = FINE) -> Shared:
+    """Return 1/√x to `bits` significant bits, or 0 where x is too small (see `normalise`)."""
+    scaled = await normalise(x, least=least)
+    root, power = await x.engine.together(scaled.inverse_root(bits, precision), masked(scaled.power(-1)))
+    return await multiply(root, power)
+
+
+async def reciprocal(x: Shared, *, least: float, bits: int, precision: Precision = FINE) -> Shared:
+    """Return 1/x to about `bits` significant bits, or 0 where x is too small."""
+    scaled = await normalise(x, least=least)
+    return await multiply(await scaled.reciprocal(bits, precision), scaled.power(-2))
+
+
+async def log(x: Shared, *, least: float, bits: int, precision: Precision = FINE) -> Shared:
+    """Return log x for x ≥ `least`."""
+    scaled = await normalise(x, least=least)
+    [logarithm] = await scaled.apply([Decimal.ln], bits, precision)
+    return logarithm + scaled.log(bits)

@@ -1,0 +1,120 @@
+"""Linear systems with a symmetric matrix that is positive semi-definite."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from colonnade_common.numeric.comparisons import clamp, cut, half_step, negative, rounded, shortened
+from colonnade_common.numeric.functions import normalise
+from colonnade_common.numeric.products import Masked, dot, masked, matmul, multiply, square
+from colonnade_common.shares.disclosure import Opening
+from colonnade_common.shares.ring import ROOM, ceil_log2
+from colonnade_common.shares.values import Shared, concatenate
+
+_PRECISE_BITS, _FACTOR_BITS = 40, 20
+_FOLD = 1.07  # the top of the spectrum lands on a fifth of it at the least, and not on zero
+_UNIT_BITS = 28  # of vectors about as long as 1
+_REACH = 16  # how far a direction may grow beyond the residual
+
+
+async def inverse(matrix: Shared, *, least: float, most: float, error: float) -> Shared:
+    """Invert a matrix whose eigenvalues are at most `most`, by Goldschmidt's iteration.
+
+    Multiply both A and B = I by M = a − A again and again, which drives A to a multiple of I, and so B to one of the
+    inverse. That holds for any M, so M can be coarse. Each step narrows the spectrum by a factor of about 3.6, and
+    the interval that holds it is known in advance. Eigenvalues from `least` up are inverted within a relative `error`.
+    Those below are multiplied by less than they should be.
+    """
+    engine, size, scale = matrix.engine, len(matrix), -ceil_log2(most)
+    low, high = least * 2.0**scale, most * 2.0**scale
+    a, b = matrix.scaled(scale).within(1.001), engine.constant(np.eye(size)).scaled(scale)
+    while high - low > error * (high + low):
+        shift = max(low + high, _FOLD * high)
+        coarse = half_step(a, _FACTOR_BITS)
+        ((factor, a), _), b = await engine.together(
+            cut(a, [_FACTOR_BITS, _PRECISE_BITS], a.ring, nudge=coarse + half_step(a, _PRECISE_BITS)),
+            rounded(b, _PRECISE_BITS - ceil_log2(b.bound)),
+        )
+        factor, a = -factor, a - coarse
+        # The two halves have different fractional bits, so they are multiplied as bare words.
+        words = await matmul(factor + shift * np.eye(size), concatenate([a.scaled(a.bits), b.scaled(b.bits)], 1))
+        scale = -ceil_log2(shift * shift / 4)
+        low, high = (2.0**scale * edge for edge in (min(low * (shift - low), high * (shift - high)), shift * shift / 4))
+        # No entry exceeds the spectral norm, and M's is at most `shift`.
+        a = words[:, :size].scaled(scale - a.bits).within(1.001)
+        b = words[:, size:].scaled(scale - b.bits).within(1.001 * b.bound * shift * 2.0**scale)
+    return (await shortened(b, _PRECISE_BITS)).times(2 / (low + high), _FACTOR_BITS)
+
+
+async def conjugate_residuals(
+    product: Callable[[Shared], Awaitable[Shared]],
+    target: Shared,
+    *,
+    least: float,
+    most: float,
+    error: float,
+    limit: int,
+    what: Opening,
+) -> Shared:
+    """Solve Ax = `target`, until the residual is `error` times as long as that, or for `limit` steps.
+
+    `product` multiplies by A, whose eigenvalues lie from `least` to `most`. Unlike conjugate gradients, this method
+    never lengthens the residual, which bounds every vector that enters an inner product. It opens a bit at each step.
+    """
+    engine, size = target.engine, target.share.size
+    coarse = await shortened(target, (ROOM - 4 - size.bit_length()) // 2)
+    # With this floor, what rounding took from `coarse` cannot make the scaled target much longer than 2.
+    floor = size * 4.0**-coarse.bits
+    length = await normalise((await square(coarse)).sum() + floor, least=floor)
+    residual = await masked(await rounded((await multiply(target, length.power(-1))).within(3), _UNIT_BITS))
+    goal = (await shortened((await dot(residual, residual, 0)).within(9), 40)).times(error * error, 16)
+    image_bits = _UNIT_BITS - max(ceil_log2(most), 0)
+    solution, direction, image = engine.zeros((size,)), residual, None  # x, p and Ap
+    for _ in range(limit):
+        fresh = await masked(await rounded((await product(residual.value)).within(3.1 * most), image_bits))
+        if image:
+            overlap = await image.coefficient(fresh, 3.1 * most, limit=_REACH, bits=22)
+            old_p, old_q = await engine.together(multiply(overlap, direction), multiply(overlap, image.vector))
+            p, q = await engine.together(
+                _bounded(residual.value - old_p, _REACH), rounded((fresh.value - old_q).within(3.2 * most), image_bits)
+            )
+            direction, fresh = await engine.together(masked(p), masked(q))
+        image = await _Axis.along(fresh, least=least / 16, most=3.2 * most)
+        step = await image.coefficient(residual, 3.1, limit=1 / least, bits=29 + ceil_log2(least))
+        gained, lost = await engine.together(multiply(step, direction), multiply(step, image.vector))
+        solution, shorter = await engine.together(
+            _bounded(solution + gained, 4 / least), rounded((residual.value - lost).within(3.05), _UNIT_BITS)
+        )
+        residual = await masked(shorter)
+        if (await engine.publish(await negative((await dot(residual, residual, 0)).within(10) - goal), what=what))[0]:
+            break
+    return await multiply(solution, length.power(1))
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """A vector q, with q / (q · q) as `dual` × `power`. Both are zero if q is too short."""
+
+    vector: Masked
+    dual: Masked
+    power: Masked
+
+    @classmethod
+    async def along(cls, q: Masked, *, least: float, most: float) -> "_Axis":
+        engine = q.value.engine
+        norm = await normalise((await dot(q, q, 0)).within(most * most), least=least * least)
+        power = await masked(norm.power(-1))
+        unit, inverse = await engine.together(
+            rounded((await multiply(q, power)).within(2.01), _UNIT_BITS), norm.reciprocal(22)
+        )
+        return cls(q, await masked(await rounded((await multiply(unit, inverse)).within(1.01), _UNIT_BITS)), power)
+
+    async def coefficient(self, v: Masked, length: float, *, limit: float, bits: int) -> Masked:
+        """Return the multiple of q that is nearest to v. Less of it, as `limit` may give, still leaves v no longer."""
+        along = await shortened((await dot(v, self.dual, 0)).within(1.02 * length), ROOM - 1 - self.power.value.width)
+        return await masked(await clamp(await multiply(along, self.power), -limit, limit, bits=bits))
+
+
+async def _bounded(x: Shared, reach: float) -> Shared:
+    return await clamp(x, -reach, reach, bits=30 - ceil_log2(reach))

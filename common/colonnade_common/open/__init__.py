@@ -1,0 +1,1 @@
+"""The papers' protocols, which train without shares, with their settings and defences."""

@@ -1,0 +1,115 @@
+"""Statistics of each party's columns in each class, with small cells suppressed before anything is opened.
+
+Every statistic is a sum over a class's rows, or a ratio of two. Its owner
+says which counts *guard* it: if any of those is small in any class, the statistic is opened as 0.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from colonnade_common.arrays import Floats, Indices, Mask, blocks
+from colonnade_common.config.network import SERVER
+from colonnade_common.models.plan import MAX_ROWS, Forecast, Plan
+from colonnade_common.models.program import Context
+from colonnade_common.models.spec import RARE_ROWS, TABLE_ONE
+from colonnade_common.numeric.borrows import all_of
+from colonnade_common.numeric.columns import Columns, Layout
+from colonnade_common.numeric.comparisons import negative, rounded
+from colonnade_common.numeric.functions import normalise
+from colonnade_common.numeric.products import both, masked, multiply, number, where
+from colonnade_common.shares.ring import ceil_log2
+from colonnade_common.shares.values import Shared
+
+REMEDY = "Leave some columns out with `exclude`."
+MAX_TERMS = 4096  # at one party
+_BITS = 16
+_BLOCK_CELLS = 1 << 18
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """One party's own. No column of `terms` has absolute values that add up to more than the rows."""
+
+    terms: Floats  # rows × terms
+    numerators: Indices  # among the terms, one for each statistic
+    denominators: Indices  # term 0 is 1 in every row, and over it the sum itself is opened
+    guards: Mask  # statistics × terms
+    rare_rows: int
+
+
+@dataclass(frozen=True)
+class ByClass:
+    values: Floats  # statistics × classes
+    shown: Mask  # by statistic
+
+
+def forecast(plan: Plan) -> Forecast:
+    width = max(plan.widths.values())
+    if width > MAX_TERMS:
+        return Forecast(math.inf, math.inf)
+    matrix = 8 * plan.train * width
+    return Forecast(
+        2 * min(matrix, 1e9) + 80 * width * width + 3e3 * width * plan.outputs,
+        len(plan.shown) * (matrix + 24 * width * width),
+        matrix,
+    )
+
+
+async def describe(context: Context) -> dict[str, ByClass]:
+    """Return the statistics of each party here. `columns` counts them, and `widths` their terms."""
+    engine, plan, found = context.engine, context.plan, {}
+    classes = engine.input(
+        SERVER, lambda: context.server_labels.true.train.T, (plan.outputs, plan.train), bits=0, bound=1
+    )
+    for party in (party for party in plan.shown if plan.columns[party]):
+        if own := await _by_class(context, party, classes):
+            found[party] = own
+    return found
+
+
+async def _by_class(context: Context, party: str, classes: Shared) -> ByClass | None:
+    engine, plan, layout = context.engine, context.plan, Layout([[party]], context.plan.widths)
+    own: Statistics = context.own[party].input_map if party in context.own else None  # type: ignore[assignment]
+    terms = await Columns.share(
+        engine, layout, lambda _, rows: own.terms[rows], rows=plan.train, bits=_BITS, bound=plan.train
+    )
+    parts = [
+        await terms[rows].premultiplied(classes[:, rows]) for rows in blocks(plan.train, _BLOCK_CELLS // plan.outputs)
+    ]
+    sums = sum(parts[1:], parts[0]).within(1.01 * plan.train + 1).T
+
+    async def picked(marks: Callable[[slice], Mask], values: Shared) -> Shared:
+        matrix = await Columns.share(
+            engine, layout, lambda _, rows: marks(rows), rows=plan.columns[party], bits=0, bound=1
+        )
+        return await matrix.times(values)
+
+    def one_hot(places: Indices) -> Mask:
+        marks: Mask = places[:, None] == np.arange(plan.widths[party])
+        return marks
+
+    above = (await picked(lambda rows: one_hot(own.numerators[rows]), sums)).within(sums.bound)
+    below = (await picked(lambda rows: one_hot(own.denominators[rows]), sums)).within(sums.bound)
+    # A site may ask for larger cells than the labels need, but not for smaller.
+    more = engine.input(party, lambda: np.clip(own.rare_rows - RARE_ROWS, 0, MAX_ROWS), (1,), bits=0, bound=MAX_ROWS)
+    small = await number(~await all_of(~await negative(sums - more - RARE_ROWS)))
+    alarms = await picked(lambda rows: own.guards[rows], small[:, None])
+    shown = await both(await negative(alarms - 1), (await all_of(~await negative(below - more - RARE_ROWS)))[:, None])
+
+    scaled = await normalise(below, least=1)
+    # A ratio is at most the rows, and the mantissa below 4.
+    bits = 36 - ceil_log2(plan.train)
+    share = await rounded(
+        (await multiply(await rounded(above, 12), await masked(scaled.power(-2)))).within(1.02 * plan.train + 2),
+        min(bits, 20),
+    )
+    ratios = await rounded(await multiply(share, await scaled.reciprocal(22)), min(bits, 20))
+    summed = engine.input_bits(party, lambda: own.denominators[:, None] == 0, (plan.columns[party], 1))
+    figures = (ratios + await where(summed, above - ratios)).within(max(above.bound, ratios.bound))
+    values, marks = await engine.together(
+        engine.open(await where(shown, figures), to=party, what=TABLE_ONE), engine.open(shown, to=party, what=TABLE_ONE)
+    )
+    return None if values is None or marks is None else ByClass(values, marks[:, 0] > 0)

@@ -1,0 +1,148 @@
+"""Selection on shares: a screen of each column by itself, and then the joint elimination."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from colonnade_common.arrays import Floats, Indices, blocks
+from colonnade_common.config.network import SERVER
+from colonnade_common.models.plan import Forecast, Plan
+from colonnade_common.models.program import Context
+from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout
+from colonnade_common.numeric.comparisons import rounded
+from colonnade_common.numeric.products import dot, masked, number
+from colonnade_common.numeric.ranking import top
+from colonnade_common.programs.select.elimination import eliminate, fit_all, ratios
+from colonnade_common.programs.select.settings import MAX_SURVIVORS, SelectSettings
+from colonnade_common.programs.select.spec import COLUMN_COUNTS, F_STATISTICS, KEPT
+from colonnade_common.shares.values import Bits, Shared, concatenate
+
+REMEDY = "Lower keep under [select], or set eliminate = false there."
+_BITS = 30  # columns of length 1 then cannot overflow, at any number of rows
+_TIE_BITS = 26  # copies of a column differ by rounding alone, and stay in order
+_BLOCK_CELLS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Selection:
+    counts: dict[str, dict[str, int]]  # by stage and party
+    eliminated: bool
+    # For each party here: the places of its candidates that stay, and the F of each survivor before the first drop.
+    kept: dict[str, Indices]
+    survivors: dict[str, Indices]
+    f_statistics: dict[str, list[float | None]]
+
+
+def survivors_of(plan: Plan) -> int:
+    return min(SelectSettings.model_validate(plan.settings).keep or 1, sum(plan.widths.values()))
+
+
+def elimination_room(plan: Plan) -> int:
+    """Return the most survivors that the elimination takes."""
+    return max(min(plan.train - plan.outputs - 1, MAX_SURVIVORS), 0)
+
+
+def forecast(plan: Plan) -> Forecast:
+    width, joint = sum(plan.widths.values()), min(survivors_of(plan), elimination_room(plan)) + plan.outputs
+    matrix = 8 * plan.train * (width + joint)
+    disk = matrix if matrix > MEMORY_BYTES else 0
+    memory = 1e8 + matrix - disk + 200 * joint * joint + 300 * width * plan.outputs
+    return Forecast(memory, 3 * matrix + 4e3 * width + joint * joint * (2e3 + 300 * plan.outputs), disk)
+
+
+async def select(context: Context) -> Selection:
+    """Each holding's `input_map` is its `CandidateColumns`. The server's labels are its orthonormal targets."""
+    engine, plan, settings = context.engine, context.plan, SelectSettings.model_validate(context.plan.settings)
+    survivors: dict[str, Indices] = {party: np.arange(plan.widths[party]) for party in context.own}
+    counts = {"candidates": dict(plan.widths), "screened": dict(plan.widths)}
+    if (keep := survivors_of(plan)) < sum(plan.widths.values()):
+        counts["screened"], survivors = await _tell_owners(
+            context, context.layout, await _screen(context, survivors, keep)
+        )
+    if not settings.eliminate or keep > elimination_room(plan):
+        return Selection({**counts, "kept": counts["screened"]}, False, survivors, survivors, {})
+
+    layout = Layout(plan.groups, counts["screened"])
+    fitted = await fit_all(await _gram(context, layout, survivors), plan.outputs)
+    counts["independent"], independent = await _tell_owners(context, layout, fitted.alive)
+    count, first = sum(counts["independent"].values()), await ratios(fitted)
+
+    def freedom(columns: int) -> float:
+        return (plan.train - columns - plan.outputs) / plan.outputs
+
+    def threshold(columns: int) -> Shared:
+        def ratio() -> float:
+            from scipy.special import fdtri  # a fifth of a second that only the server pays
+
+            return min(
+                fdtri(plan.outputs, plan.train - columns - plan.outputs, 1 - settings.alpha) / freedom(columns), 1e6
+            )
+
+        return engine.input(SERVER, ratio, (1,), bits=first.bits, bound=1e6)
+
+    statistics: dict[str, list[float | None]] = {}
+    for party in plan.shown:
+        if (own := await engine.open(first[layout.spans[party]], to=party, what=F_STATISTICS)) is not None:
+            values = (own.clip(0) * freedom(count)).tolist()
+            statistics[party] = [value if place in independent[party] else None for place, value in enumerate(values)]
+    counts["kept"], kept = await _tell_owners(context, layout, await eliminate(fitted, first, count, threshold))
+    return Selection(counts, True, {party: survivors[party][kept[party]] for party in kept}, survivors, statistics)
+
+
+async def _share(context: Context, layout: Layout, chosen: Mapping[str, Indices]) -> Columns:
+    def values(party: str, rows: slice) -> Floats:
+        own: Floats = context.own[party].input_map.values(rows, chosen[party])
+        return own
+
+    return await Columns.share(context.engine, layout, values, rows=context.plan.train, bits=_BITS, bound=1)
+
+
+def _targets(context: Context, rows: slice) -> Shared:
+    shape = context.plan.outputs, rows.stop - rows.start
+    return context.engine.input(SERVER, lambda: context.server_labels.taught.train[rows].T, shape, bits=_BITS, bound=1)
+
+
+async def _screen(context: Context, candidates: Mapping[str, Indices], keep: int) -> Bits:
+    """A column's own F (one-way ANOVA, for classes) grows with the length of its correlations with the targets."""
+    plan, columns = context.plan, await _share(context, context.layout, candidates)
+    parts = [
+        await columns[rows].premultiplied(_targets(context, rows))
+        for rows in blocks(plan.train, _BLOCK_CELLS // plan.outputs)
+    ]
+    correlations = await masked(await rounded(sum(parts[1:], parts[0]).within(1.01), 28))
+    scores = await rounded((await dot(correlations, correlations, 0)).within(1.03), _TIE_BITS)
+    keys = scores.scaled(_TIE_BITS + len(scores).bit_length()).padded(0) + np.arange(len(scores))[::-1]
+    return await top(keys, keep)
+
+
+async def _gram(context: Context, layout: Layout, survivors: Mapping[str, Indices]) -> Shared:
+    """Return the inner products among all parties' survivors, and then the targets."""
+    engine, plan = context.engine, context.plan
+    columns, size = await _share(context, layout, survivors), layout.width
+    products = engine.zeros((size + plan.outputs, size))
+    for rows in blocks(plan.train, _BLOCK_CELLS // (size + plan.outputs)):
+        own = [
+            engine.input(
+                party,
+                lambda party=party, rows=rows: context.own[party].input_map.values(rows, survivors[party]).T,  # type: ignore[misc]
+                (layout.widths[party], rows.stop - rows.start),
+                bits=_BITS,
+                bound=1,
+            )
+            for party in plan.parties
+        ]
+        products += await columns[rows].premultiplied(concatenate([*own, _targets(context, rows)]))
+    among_targets = engine.constant(np.eye(plan.outputs))
+    return concatenate([products, concatenate([products[size:].T, among_targets])], 1).within(1.001)
+
+
+async def _tell_owners(context: Context, layout: Layout, marked: Bits) -> tuple[dict[str, int], dict[str, Indices]]:
+    """Open each party's marks to it, and their counts to everyone."""
+    engine, spans, numbers = context.engine, layout.spans, await number(marked)
+    opened = await engine.each(engine.open(marked[span], to=party, what=KEPT) for party, span in spans.items())
+    counts = await engine.publish(concatenate([numbers[span].sum() for span in spans.values()]), what=COLUMN_COUNTS)
+    own: dict[str, Indices] = {
+        party: np.flatnonzero(marks) for party, marks in zip(spans, opened, strict=True) if marks is not None
+    }
+    return dict(zip(spans, counts, strict=True)), own
