@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from colonnade_common.certificates import Authority, Credentials, names_in
-from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.errors import ColonnadeError
 from colonnade_common.federation.loading import load_config
 from colonnade_common.storage.files import write_atomically

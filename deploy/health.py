@@ -8,10 +8,10 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.errors import ColonnadeError
 from colonnade_common.federation.loading import load_config
-from colonnade_common.link.transport import open_channel
+from colonnade_common.link.transport import make_channel
 
 
 async def ask(path: Path, party: str) -> None:
@@ -19,7 +19,9 @@ async def ask(path: Path, party: str) -> None:
     credentials = Credentials.load(config.tls)
     if address := config.server.address if party == SERVER else config.helper_address:
         name = config.certificate_name(party)
-        async with open_channel(address, certificate_name=name, credentials=credentials, network=config.network) as to:
+        async with make_channel(
+            address, certificate_name=name, credentials=credentials, link_settings=config.network
+        ) as to:
             await health_pb2_grpc.HealthStub(to).Check(health_pb2.HealthCheckRequest(), timeout=10)
 
 

@@ -22,7 +22,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
-from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.link.transcript import replay
 from colonnade_common.storage import folders
 from colonnade_common.wire.job_pb2 import Offer, Phase

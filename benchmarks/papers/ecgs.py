@@ -10,7 +10,7 @@ import polars as pl
 
 from colonnade_common.arrays import Floats
 from colonnade_common.config.signal import SignalSettings
-from colonnade_common.data.signals import open_signals
+from colonnade_common.data.signals import read_signals
 from examples.ptbxl import LEADS, read_table, write_federation
 
 Config = dict[str, Any]
@@ -36,7 +36,7 @@ class Ecgs:
         self.training = np.array([int(row["strat_fold"]) < 9 for row in rows])
         self.test = np.array([int(row["strat_fold"]) == 10 for row in rows])
         settings = SignalSettings(column="filename_lr", folder=records, leads=[*LEADS["limb"], *LEADS["chest"]])
-        signals = open_signals(settings, [row["filename_lr"] for row in rows], scratch=scratch)[:]
+        signals = read_signals(settings, [row["filename_lr"] for row in rows], scratch=scratch)[:]
         self.signals: dict[str, Floats] = {"limb": signals[:, :6], "chest": signals[:, 6:]}
 
     def federation(self, method: str, *, samples: int = SAMPLES) -> Config:

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import NameOID
 
 from colonnade_common.certificates import USABLE_KEYS, Authority, certificate_pem, is_usable, key_pem, new_key
-from colonnade_common.config.network import default_certificate_name, is_party_name
+from colonnade_common.config.links import default_certificate_name, is_party_name
 from colonnade_common.errors import ConfigError
 from colonnade_common.storage.files import write_atomically
 

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 from google.protobuf.message import Message
 
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.data.tables.cells import trim
 from colonnade_common.errors import DataError
 from colonnade_common.link.transcript import replay

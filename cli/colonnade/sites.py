@@ -16,7 +16,7 @@ from colonnade.runs import Run, read_predictions, server_folder
 from colonnade_common.errors import explained
 from colonnade_server.jobs import score, train
 from colonnade_server.jobs.retry import WAIT_SECONDS
-from colonnade_server.service import Service, open_service
+from colonnade_server.service import Service, start_service
 
 _PathLike = str | os.PathLike[str]
 
@@ -70,7 +70,7 @@ class Server:
         config = load_server_config(self._file, settings or {}, scoring=scoring)
 
         async def role() -> None:
-            async with open_service(config, credentials_of(config, insecure=self._insecure)) as service:
+            async with start_service(config, credentials_of(config, insecure=self._insecure)) as service:
                 await job(service)
 
         # A notebook's thread has an event loop already.

@@ -15,9 +15,9 @@ from colonnade_client.stages.align import align, send_tags
 from colonnade_common.alignment.ids import nothing_shared, report_shared
 from colonnade_common.alignment.key_check import answer_key_check
 from colonnade_common.arrays import Indices
-from colonnade_common.config.network import HELPER
+from colonnade_common.config.links import HELPER
 from colonnade_common.data.scoring import read_to_score
-from colonnade_common.data.signals import SignalProfile, Signals, open_signals
+from colonnade_common.data.signals import SignalProfile, Signals, read_signals
 from colonnade_common.data.tables import Table, read_table
 from colonnade_common.errors import ConfigError, DataError, LinkLostError, PeerError
 from colonnade_common.federation.peers import dialler
@@ -83,7 +83,7 @@ class Attempt:
         assert site.signal is not None
         references = table.text[site.signal.column].gather(rows).to_list()
         return await in_thread(
-            open_signals, site.signal, references, scratch=self.folder, trained=known, accept_drift=site.accept_drift
+            read_signals, site.signal, references, scratch=self.folder, trained=known, accept_drift=site.accept_drift
         )
 
     async def compute(self, work: Callable[[], T], *, rows: float = math.inf) -> T:

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from safetensors import SafetensorError
 
 from colonnade_common.certificates import USABLE_KEYS, Credentials, is_usable
-from colonnade_common.config.network import is_party_name
+from colonnade_common.config.links import is_party_name
 from colonnade_common.errors import PeerError, PolicyError
 from colonnade_common.link.link import Link
 from colonnade_common.storage.state import State, from_bytes, to_bytes
@@ -91,7 +91,7 @@ class Relay:
         signature = _sign(self._signer, address + hashlib.sha256(ciphertext).digest())
         return Parcel(sender=self._name, serial=self._serial, ciphertext=ciphertext, signature=signature)
 
-    def open(self, parcel: Parcel) -> State:
+    def unseal(self, parcel: Parcel) -> State:
         """Return the state that another member sealed for this one."""
         sender = self._others.get(parcel.sender)
         if sender is None:
@@ -115,7 +115,7 @@ class Relay:
     async def from_first(self, state: State) -> State:
         """Return the first member's `state`, which it hands to each of the others."""
         if not self.is_first:
-            return self.open(await self._link.receive(Parcel))
+            return self.unseal(await self._link.receive(Parcel))
         for _ in self.members[1:]:
             await self._link.send(self.seal((await self._link.receive(HandOver)).recipient, state))
         return state

@@ -9,7 +9,7 @@ import numpy as np
 from colonnade_client.attempt import Attempt
 from colonnade_client.site import policy
 from colonnade_client.stages import programs, sealed
-from colonnade_client.stages.fold import Fold
+from colonnade_client.stages.division import Division
 from colonnade_client.training import method_for
 from colonnade_common.arrays import Array, Floats, Indices
 from colonnade_common.data.codes import Coder
@@ -66,11 +66,11 @@ class Scorer:
             return await self.attempt.accept(self.request)
         return await self.attempt.accept(self.request, explained=len(self._published), texts=self._texts)
 
-    async def score(self, fold: Fold) -> None:
-        features = await self._features(fold.rows.test)
-        await method_for(self.request).score(self.attempt, self.request, self.state, fold, features)
+    async def score(self, division: Division) -> None:
+        features = await self._features(division.rows.test)
+        await method_for(self.request).score(self.attempt, self.request, self.state, division, features)
         if self.request.reasons:
-            await self._explain(fold, np.asarray(features))
+            await self._explain(division, np.asarray(features))
 
     async def _features(self, rows: Indices) -> Rows:
         if self.pipeline:
@@ -101,25 +101,25 @@ class Scorer:
     def _texts(self) -> list[str]:
         return sorted(set(filter(None, self._published)))
 
-    async def _explain(self, fold: Fold, features: Floats) -> None:
+    async def _explain(self, division: Division, features: Floats) -> None:
         request, link = self.request, self.attempt.link
         inputs = request.spec.load().load_inputs(self.state["inputs"])
 
         def variants(block: slice) -> list[Array]:
-            own = slice(*np.searchsorted(fold.places.test, [block.start, block.stop]))
-            places, rows = fold.places.test[own] - block.start, fold.rows.test[own]
-            part = Fold.to_score(block.stop - block.start, places, rows, self.table.ids)
+            own = slice(*np.searchsorted(division.places.test, [block.start, block.stop]))
+            places, rows = division.places.test[own] - block.start, division.rows.test[own]
+            part = Division.to_score(block.stop - block.start, places, rows, self.table.ids)
             blank = np.full_like(features[own], np.nan if request.spec.raw_columns else 0)
             found = self.pipeline.variants(self.table.features, rows) if self.pipeline else [features[own], blank]
             return [
                 sealed.job_inputs(request, inputs, Partition(each[:0], each[:0], each), part).test for each in found
             ]
 
-        expected = sealed.scoring_plan(request, self.state, fold) | {"program": "explain"}
+        expected = sealed.scoring_plan(request, self.state, division) | {"program": "explain"}
         expected = {key: value for key, value in expected.items() if key not in ("reasons", "explained")}
         plan = await programs.receive_plan(self.attempt, width=inputs.width, expected=expected)
         if plan.reasons > request.reasons or plan.explained[self.attempt.site.name] != len(self._published):
             raise link.violation("a plan that differs from its offer")
         texts = [1 + self._texts.index(text) if text else 0 for text in self._published]
-        own = Variants(variants, texts, np.isin(np.arange(fold.sizes.test), fold.places.test))
+        own = Variants(variants, texts, np.isin(np.arange(division.sizes.test), division.places.test))
         await programs.run(self.attempt, plan, Holding.without_rows(inputs, own), words=self.state["model"]["shares"])

@@ -19,7 +19,7 @@ from colonnade_client.jobs.train import train
 from colonnade_client.site.entry import JobEntry
 from colonnade_client.site.site import Site
 from colonnade_client.site.watch import until_expiry
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.errors import ColonnadeError, LinkLostError, explained
 from colonnade_common.federation.peers import dialler
 from colonnade_common.jobs.request import Request
@@ -109,7 +109,7 @@ async def wait_for_offer(site: Site, *, seconds: float | None) -> tuple[str, Lin
             return f"{who} at {server.address}", link, offer
         except LinkLostError:
             await link.close()
-            await asyncio.sleep(min(0.1, server.network.redial_seconds))
+            await asyncio.sleep(min(0.1, server.link_settings.redial_seconds))
         except BaseException as error:
             await link.close(error)
             raise

@@ -7,7 +7,7 @@ from typing import Any, Protocol, cast
 from colonnade_client.attempt import Attempt
 from colonnade_client.checkpoints import Checkpoints
 from colonnade_client.relay import Relay
-from colonnade_client.stages.fold import Fold
+from colonnade_client.stages.division import Division
 from colonnade_common.data.features import Features
 from colonnade_common.data.signals import Rows, SignalProfile
 from colonnade_common.jobs.request import Request
@@ -19,7 +19,7 @@ class Training:
     attempt: Attempt
     request: Request
     seed: int
-    fold: Fold
+    division: Division
     features: Features
     signal_profile: SignalProfile | None
     relay: Relay | None
@@ -43,7 +43,9 @@ class Method(Protocol):
     async def train(self, training: Training) -> Trained:
         """Take part in the phases "train" and "evaluate"."""
 
-    async def score(self, attempt: Attempt, request: Request, state: State, fold: Fold, features: Rows) -> None: ...
+    async def score(
+        self, attempt: Attempt, request: Request, state: State, division: Division, features: Rows
+    ) -> None: ...
 
 
 def method_for(request: Request) -> Method:

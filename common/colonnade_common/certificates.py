@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes, PublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from colonnade_common.config.network import TlsSettings
+from colonnade_common.config.links import TlsSettings
 from colonnade_common.errors import ConfigError
 
 USABLE_KEYS = "P-256, P-384, or RSA of 2,048 bits or more"

@@ -4,11 +4,11 @@ import asyncio
 import logging
 
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.errors import LinkLostError, PeerError
 from colonnade_common.federation.schema import Federation, require
 from colonnade_common.link.listener import Caller, listen
-from colonnade_common.wire.session_pb2 import OpenSession
+from colonnade_common.wire.session_pb2 import StartSession
 from colonnade_helper.session import Session
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ async def serve(config: Federation, credentials: Credentials | None) -> None:
     async def host(caller: Caller) -> None:
         certificate_name = config.certificate_name(SERVER)
         server = await caller.welcome(certificate_name)
-        session = Session(server, await server.receive(OpenSession), server_certificate_name=certificate_name)
+        session = Session(server, await server.receive(StartSession), server_certificate_name=certificate_name)
         if len(sessions) >= MAX_SESSIONS:
             raise PeerError(f"is serving its limit of {MAX_SESSIONS} jobs at once. Try again later.")
         sessions[session.id] = session
@@ -46,6 +46,6 @@ async def serve(config: Federation, credentials: Credentials | None) -> None:
         else:
             raise LinkLostError("does not know this job. Check that every party dials the same helper.")
 
-    async with listen(address, name=HELPER, credentials=credentials, network=config.network, admit=admit):
+    async with listen(address, name=HELPER, credentials=credentials, link_settings=config.network, admit=admit):
         log.info("Listening on %s.", address)
         await asyncio.Future()

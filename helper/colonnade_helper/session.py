@@ -5,19 +5,19 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import asdict
 
-from colonnade_common.config.network import HELPER, MAX_CLIENTS, SERVER, is_party_name
+from colonnade_common.config.links import HELPER, MAX_CLIENTS, SERVER, is_party_name
 from colonnade_common.errors import LinkLostError, PeerError
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.listener import Caller
 from colonnade_common.link.watching import while_linked
 from colonnade_common.shares.masks import SEED_BYTES, Masks
-from colonnade_common.wire.session_pb2 import MaskSeed, OpenSession, SessionOpened, TrafficReport
+from colonnade_common.wire.session_pb2 import MaskSeed, SessionStarted, StartSession, TrafficReport
 from colonnade_helper.alignment import Directory, align
 from colonnade_helper.dealer import deal
 
 
 class Session:
-    def __init__(self, server: Link, opening: OpenSession, *, server_certificate_name: str) -> None:
+    def __init__(self, server: Link, opening: StartSession, *, server_certificate_name: str) -> None:
         self.id = secrets.token_hex(16)
         self._server, self._online = server, opening.online
         self._members = {member.name: member for member in opening.members}
@@ -48,7 +48,7 @@ class Session:
 
     async def run(self, *, cluster: str | None) -> None:
         try:
-            await self._server.send(SessionOpened(session=self.id))
+            await self._server.send(SessionStarted(session=self.id))
             streams, directory = await while_linked(self._meet(), [self._server])
         except BaseException as error:
             await gather(link.close(error) for link in self._joined.values())

@@ -8,7 +8,7 @@ from typing import Any
 
 from colonnade_common.alignment.key_check import KeyCheck
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.federation.peers import dialler
 from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.request import Request
@@ -19,7 +19,7 @@ from colonnade_common.shares.disclosure import Disclosures, Opening
 from colonnade_common.shares.masks import SEED_BYTES, Masks
 from colonnade_common.shares.witness import witness
 from colonnade_common.wire.job_pb2 import Accept, Offer, Phase
-from colonnade_common.wire.session_pb2 import CloseSession, MaskSeed, OpenSession, SessionOpened, TrafficReport
+from colonnade_common.wire.session_pb2 import CloseSession, MaskSeed, SessionStarted, StartSession, TrafficReport
 
 
 class Tally:
@@ -72,7 +72,7 @@ class Attempt:
         self._counted.append(self.helper)
         numbers = {name: number for number, group in enumerate(self.groups) for name in group}
         members = [
-            OpenSession.Member(
+            StartSession.Member(
                 name=name,
                 certificate_name=self.config.certificate_name(name),
                 group=numbers[name],
@@ -80,8 +80,8 @@ class Attempt:
             )
             for name in self.links
         ]
-        await self.helper.send(OpenSession(members=members, online=online))
-        self._session = (await self.helper.receive(SessionOpened)).session
+        await self.helper.send(StartSession(members=members, online=online))
+        self._session = (await self.helper.receive(SessionStarted)).session
 
     async def offer(self, job: str, requests: Mapping[str, Request], *, model_job: str = "") -> list[Accept]:
         """Return once every client has accepted, and makes its IDs as the server does."""

@@ -7,7 +7,7 @@ import numpy as np
 from colonnade_common.arrays import Floats
 from colonnade_common.jobs.settings import Task
 from colonnade_server.labels.targets import outputs_of
-from colonnade_server.metrics import HALF, Cut, measure
+from colonnade_server.metrics import HALF, Threshold, measure
 
 Interval = tuple[float, float]
 
@@ -17,7 +17,9 @@ _RESAMPLES = (30, 200)
 _RESAMPLED_CELLS = 500_000
 
 
-def confidence_intervals(task: Task, labels: Floats, scores: Floats, threshold: Cut = HALF) -> dict[str, Interval]:
+def confidence_intervals(
+    task: Task, labels: Floats, scores: Floats, threshold: Threshold = HALF
+) -> dict[str, Interval]:
     """Return each metric's 95% interval, from its bootstrap standard error."""
     if not len(labels):
         return {}

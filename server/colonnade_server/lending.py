@@ -7,7 +7,7 @@ import socket
 from contextlib import suppress
 
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.network import SERVER, host_and_port
+from colonnade_common.config.links import SERVER, host_and_port
 from colonnade_common.errors import LinkLostError, PeerError
 from colonnade_common.federation.schema import Federation
 from colonnade_common.link.dialler import Dialler
@@ -30,7 +30,7 @@ async def find_lender(config: Federation, credentials: Credentials | None, addre
         address=f"{_LOOPBACK[host]}:{port}" if host in _LOOPBACK else address,
         certificate_name=config.certificate_name(SERVER),
         credentials=credentials,
-        network=config.network,
+        link_settings=config.network,
     )
     with suppress(PeerError, TimeoutError):
         await (await asyncio.wait_for(lender.dial(), _ANSWER_SECONDS)).close()

@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 
 # None where the rows leave a metric undefined, such as the AUC of one class.
 Metrics = dict[str, float | None]
-Cut = float | list[float]  # one threshold, or under class weights one for each output
+Threshold = float | list[float]  # one threshold, or under class weights one for each output
 HALF = 0.5
 
 
-def measure(task: Task, labels: Floats, scores: Floats, threshold: Cut = HALF) -> Metrics:
+def measure(task: Task, labels: Floats, scores: Floats, threshold: Threshold = HALF) -> Metrics:
     """F1 and AUC are macro averages over the outputs. Multilabel accuracy is the mean over the labels."""
     if task == "regression":
         return _of_errors(labels, float(np.mean((scores - labels) ** 2)))
@@ -32,7 +32,7 @@ def measure(task: Task, labels: Floats, scores: Floats, threshold: Cut = HALF) -
     return _of_decisions(task, truth, decided.sum(axis=0), (truth & decided).sum(axis=0), areas, histogram)
 
 
-def decide(task: Task, scores: Floats, threshold: Cut = HALF) -> Mask:
+def decide(task: Task, scores: Floats, threshold: Threshold = HALF) -> Mask:
     """Return which outputs are predicted: the class that is likeliest for its threshold, or else each one above it."""
     if task == "multiclass":
         likeliest: Mask = np.arange(scores.shape[1]) == (scores / threshold).argmax(axis=1)[:, None]
@@ -49,7 +49,7 @@ def auc(truth: Mask, scores: Floats) -> float | None:
     return float(below.mean() / 2 / len(negatives))
 
 
-def measure_counts(task: Task, labels: Floats, counts: "Counts", threshold: Cut | None = None) -> Metrics:
+def measure_counts(task: Task, labels: Floats, counts: "Counts", threshold: Threshold | None = None) -> Metrics:
     """As `measure`, from counts. Rows in one bin count as tied. A `threshold` is one chosen after they were counted."""
     if task == "survival" and counts.ordered is not None:
         comparable = _concordant(labels, np.zeros(len(labels)))[1]

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.errors import AbsentError, ConfigError, PeerError
 from colonnade_common.federation.schema import Federation, require
 from colonnade_common.link.dialler import Dialler
@@ -41,7 +41,7 @@ class Service:
         if not server.listen:
             require(self.config, "server.address")
         address = server.listen or server.address or ""
-        listener = listen(address, name=SERVER, credentials=self.credentials, network=network, admit=self._admit)
+        listener = listen(address, name=SERVER, credentials=self.credentials, link_settings=network, admit=self._admit)
         try:
             await self._stack.enter_async_context(listener)
         except ConfigError:
@@ -97,7 +97,7 @@ class Service:
 
 
 @asynccontextmanager
-async def open_service(
+async def start_service(
     config: Federation, credentials: Credentials | None, *, lends: bool = False
 ) -> AsyncIterator[Service]:
     async with AsyncExitStack() as stack:

@@ -18,8 +18,8 @@ from colonnade_common.models.spec import Spec
 from colonnade_common.storage.state import State
 from colonnade_server.attempt import Attempt
 from colonnade_server.checkpoints import Checkpoints
-from colonnade_server.metrics import Cut, Metrics
-from colonnade_server.stages.fold import Fold
+from colonnade_server.metrics import Metrics, Threshold
+from colonnade_server.stages.division import Division
 
 if TYPE_CHECKING:
     from colonnade_common.programs.evaluate import Counts
@@ -27,12 +27,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Training:
-    """One fold, ready to be fitted. With no `attempt`, it is the baseline: the server's model alone."""
+    """One division of the rows, ready to be fitted. With no `attempt`, it is the baseline: the server's model alone."""
 
     config: Federation
     seed: int
     folder: Path
-    fold: Fold
+    division: Division
     taught: Partition[Floats]  # the labels, after any randomised response
     features: Features  # the server's own columns, possibly none
     attempt: Attempt | None = None
@@ -41,7 +41,7 @@ class Training:
     withhold_scores: bool = False
     weights: Partition[Floats] | None = None  # from the column `job.weight`
     rehearsal: bool = False  # it is judged by counts alone, and not kept
-    threshold: Cut | None = None  # by default where the weighted loss would put it
+    threshold: Threshold | None = None  # by default where the weighted loss would put it
     rule: Rule | None = None  # by which the validation rows choose another threshold
 
     @property
@@ -55,7 +55,7 @@ class Training:
     @property
     def partial(self) -> Mask:
         """The test rows that an optional client lacks."""
-        order = self.fold.order
+        order = self.division.order
         return lacking([order.supplied[name].test for name in self.config.optional_clients], len(order.rows.test))
 
     def group_name(self, group: Sequence[str]) -> str:
@@ -78,7 +78,7 @@ class Evaluation:
     test: Metrics | None
     validation: Metrics | None
     without: dict[str, Metrics]
-    threshold: Cut
+    threshold: Threshold
     counts: "Counts | None" = None  # of the test rows, if their scores are withheld
 
 

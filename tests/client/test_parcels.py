@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa, x25519
 
 from colonnade_client.relay import Relay
 from colonnade_common.certificates import Authority, Credentials, certificate_pem, key_pem
-from colonnade_common.config.network import NetworkSettings
+from colonnade_common.config.links import LinkSettings
 from colonnade_common.errors import PeerError, PolicyError
 from colonnade_common.link.dialler import Dialler
 from colonnade_common.link.listener import listen
@@ -26,7 +26,7 @@ STATE = {"weights": np.random.default_rng(0).normal(size=(40, 5)).astype(np.floa
 
 def group(*, credentials=None, jobs=None, allowed=NAMES, edit=lambda keys: keys):
     """Return what joining gave each of a, b and c: a Relay or an error. `edit` changes the keys in transit."""
-    network = NetworkSettings(reply_seconds=20)
+    network = LinkSettings(reply_seconds=20)
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -39,12 +39,17 @@ def group(*, credentials=None, jobs=None, allowed=NAMES, edit=lambda keys: keys)
 
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(
-                listen(address, name="server", credentials=None, network=network, admit=admit)
+                listen(address, name="server", credentials=None, link_settings=network, admit=admit)
             )
             links, joining = [], []
             for name, own in (CREDENTIALS | (credentials or {})).items():
                 link = await Dialler(
-                    name=name, peer="server", address=address, certificate_name="", credentials=None, network=network
+                    name=name,
+                    peer="server",
+                    address=address,
+                    certificate_name="",
+                    credentials=None,
+                    link_settings=network,
                 ).dial()
                 links.append(await accepted.get())
                 stack.push_async_callback(link.close)
@@ -73,7 +78,7 @@ def test_state_goes_round_members_with_elliptic_curve_and_rsa_keys():
     assert a.members == b.members == c.members == ["c", "b", "a"]
     state = STATE
     for _ in range(2):
-        state = a.open(c.seal("a", c.open(b.seal("c", b.open(a.seal("b", state))))))
+        state = a.unseal(c.seal("a", c.unseal(b.seal("c", b.unseal(a.seal("b", state))))))
     np.testing.assert_equal(state, STATE)
 
 
@@ -101,11 +106,11 @@ def test_a_parcel_opens_once_unchanged_and_for_its_recipient_alone():
         (b, Parcel()),
     ]:
         with pytest.raises(PeerError, match="server broke the protocol: it sent a parcel"):
-            member.open(bad)
-    np.testing.assert_equal(b.open(parcel), STATE)
+            member.unseal(bad)
+    np.testing.assert_equal(b.unseal(parcel), STATE)
     for replayed in (parcel, older):
         with pytest.raises(PeerError, match="a second time, or out of order"):
-            b.open(replayed)
+            b.unseal(replayed)
 
 
 @pytest.mark.parametrize("recipient", ["server", "a"])
@@ -148,7 +153,7 @@ def test_a_key_counts_only_under_its_members_certificate_and_for_this_job(fault,
 def test_a_group_accepts_the_certificates_that_tls_accepts(tmp_path, form):
     office = Institution(tmp_path, **FORMS[form])
     a, b, _ = group(credentials={member: office.issue(name) for member, name in NAMES.items()})
-    np.testing.assert_equal(b.open(a.seal("b", STATE)), STATE)
+    np.testing.assert_equal(b.unseal(a.seal("b", STATE)), STATE)
 
 
 @pytest.mark.parametrize(

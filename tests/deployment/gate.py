@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import Future
 from contextlib import suppress
 
-from colonnade_common.config.network import host_and_port
+from colonnade_common.config.links import host_and_port
 
 
 class Gate:

@@ -19,7 +19,7 @@ from colonnade_common.federation.loading import load_config, override, read_docu
 from colonnade_common.link.transcript import replay
 from colonnade_server.jobs.score import predict
 from colonnade_server.jobs.train import train
-from colonnade_server.service import open_service
+from colonnade_server.service import start_service
 
 CLIENTS = ("lab", "bank")
 ROWS, UNSHARED = 600, 20
@@ -178,7 +178,7 @@ class Sites(ExitStack):
 
     def _play(self, settings, job, *arguments, **options):
         async def role():
-            async with open_service(self.config("server", settings), self.keys("server")) as service:
+            async with start_service(self.config("server", settings), self.keys("server")) as service:
                 await job(service, *arguments, wait=PATIENCE_SECONDS, **options)
 
         asyncio.run(asyncio.wait_for(role(), 2 * PATIENCE_SECONDS))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from colonnade_common.config.network import host_and_port
+from colonnade_common.config.links import host_and_port
 from deployment.sites import CLIENTS, PATIENCE_SECONDS, summary, wait_until
 
 EXAMPLE = Path(__file__).parents[2] / "deploy" / "nginx.conf"

@@ -8,7 +8,7 @@ import stat
 
 import pytest
 
-from colonnade_common.config.network import host_and_port
+from colonnade_common.config.links import host_and_port
 from colonnade_common.errors import ConfigError
 from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.storage.files import write_atomically

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from colonnade.checks.credentials import check_credentials
 from colonnade.checks.exposure import check_policy
 from colonnade.checks.findings import Finding
-from colonnade.checks.network import check_peers, check_port
+from colonnade.checks.links import check_peers, check_port
 from colonnade.checks.settings import check_required
 from colonnade.checks.software import check_software
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.errors import ConfigError
 from colonnade_common.federation.schema import Federation
 

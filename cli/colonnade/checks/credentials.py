@@ -10,7 +10,7 @@ from cryptography.exceptions import InvalidSignature
 
 from colonnade.checks.findings import Finding
 from colonnade_common.certificates import Credentials, Purpose, allows, fingerprint_of, names_in
-from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.federation.schema import Federation
 
 WARNING_DAYS = 30

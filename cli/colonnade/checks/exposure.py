@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from colonnade.checks.findings import Finding
 from colonnade_client.site.policy import agree_to_train
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import MAX_EPSILON, ColumnPrivacy
 from colonnade_common.data.tables.cells import quote_some
 from colonnade_common.errors import PolicyError

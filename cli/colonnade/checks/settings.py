@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from colonnade.checks.findings import Finding
-from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.errors import ConfigError
 from colonnade_common.federation.loading import Document, validate
 from colonnade_common.federation.schema import Federation, require

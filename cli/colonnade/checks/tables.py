@@ -5,9 +5,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from colonnade.checks.findings import Finding
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.config.table import Location
-from colonnade_common.data.signals import SignalProfile, open_signals
+from colonnade_common.data.signals import SignalProfile, read_signals
 from colonnade_common.data.tables import Profile, Table, check_drift, describe_ids, read_table
 from colonnade_common.data.tables.cells import count, quote_some
 from colonnade_common.data.tables.formats import open_source
@@ -89,7 +89,7 @@ class _TableCheck:
         references = table.text[self._signal.column].filter(table.ids.is_not_null()).to_list()
         trained, accept = self._signal_profile, self.settings.accept_drift
         with TemporaryDirectory() as scratch:
-            signals = open_signals(
+            signals = read_signals(
                 self._signal, references, scratch=Path(scratch), trained=trained, accept_drift=accept
             )
         (records, leads, samples), profile = signals.shape, signals.profile

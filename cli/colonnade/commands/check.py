@@ -26,7 +26,7 @@ def check(
     """Find every fault in settings, data, certificates and reachability, and say what others can learn."""
     from colonnade.checks import check_party, exposure
     from colonnade.checks.settings import parties_of, salvage
-    from colonnade_common.config.network import HELPER, SERVER
+    from colonnade_common.config.links import HELPER, SERVER
     from colonnade_common.errors import ConfigError
     from colonnade_common.federation.idle import describe_idle
     from colonnade_common.federation.loading import override, parse_assignments, read_document

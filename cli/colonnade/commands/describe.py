@@ -36,11 +36,11 @@ def describe(
 
         from colonnade.report import write_report
         from colonnade_server.jobs import describe as job
-        from colonnade_server.service import open_service
+        from colonnade_server.service import start_service
 
         async def role() -> None:
             config = load_server_config(file, settings, scoring=False)
-            async with open_service(config, credentials_of(config, insecure=insecure)) as service:
+            async with start_service(config, credentials_of(config, insecure=insecure)) as service:
                 await job.describe(service, out, wait=wait)
             write_report(out)
 

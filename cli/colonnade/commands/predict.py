@@ -41,11 +41,11 @@ def predict(
 
         from colonnade.runs import server_folder
         from colonnade_server.jobs import score
-        from colonnade_server.service import open_service
+        from colonnade_server.service import start_service
 
         async def role() -> None:
             config = load_server_config(file, settings, scoring=True)
-            async with open_service(config, credentials_of(config, insecure=insecure)) as service:
+            async with start_service(config, credentials_of(config, insecure=insecure)) as service:
                 await score.predict(service, server_folder(model), out, wait=wait, fallback=fallback, reasons=reasons)
 
         play("server", role(), when_stopped=STOPPED)

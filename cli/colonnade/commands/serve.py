@@ -46,11 +46,11 @@ def serve(
     from colonnade.runs import server_folder
     from colonnade_server.jobs import serve as job
     from colonnade_server.online.endpoint import Endpoint
-    from colonnade_server.service import open_service
+    from colonnade_server.service import start_service
 
     async def role() -> None:
         config = load_server_config(file, settings, scoring=True)
-        async with open_service(config, credentials_of(config, insecure=keyless), lends=True) as service:
+        async with start_service(config, credentials_of(config, insecure=keyless), lends=True) as service:
             await job.serve(
                 service,
                 Endpoint(listen, tls_certificate, tls_key, insecure),

@@ -32,12 +32,12 @@ def server(
     from colonnade_common.federation.loading import load_config, parse_assignments
     from colonnade_common.storage.folders import is_finished
     from colonnade_server.jobs.train import train
-    from colonnade_server.service import open_service
+    from colonnade_server.service import start_service
 
     async def role() -> None:
         config = load_server_config(file, settings := parse_assignments(assignments or []), scoring=False)
         options = tuning.candidates(file, settings, tries or [], out)
-        async with open_service(config, credentials_of(config, insecure=insecure)) as service:
+        async with start_service(config, credentials_of(config, insecure=insecure)) as service:
 
             async def job(folder: Path, given: Mapping[str, object]) -> None:
                 await train(

@@ -23,7 +23,7 @@ from colonnade.runs import Run
 from colonnade.trial import Config, Trial
 from colonnade.trial.inputs import resolve
 from colonnade_common.arrays import Floats
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.errors import ConfigError
 from colonnade_common.link.transcript import replay
 from colonnade_common.storage import folders

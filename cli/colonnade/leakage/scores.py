@@ -10,7 +10,7 @@ import numpy as np
 
 from colonnade.leakage.truth import Truth
 from colonnade_common.arrays import Floats
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.partition import Partition
 from colonnade_common.models.plan import Plan

@@ -11,11 +11,11 @@ from colonnade.runs import Run
 from colonnade_common.alignment.ids import order_by_id
 from colonnade_common.alignment.matching import assign
 from colonnade_common.arrays import Floats, Indices, Mask
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.codes import Coder
 from colonnade_common.data.preparation import Preparation
-from colonnade_common.data.signals import Rows, batches, open_signals
+from colonnade_common.data.signals import Rows, batches, read_signals
 from colonnade_common.data.tables import Cleaner, Table, read_table
 from colonnade_common.errors import DataError
 from colonnade_common.federation.loading import read_document
@@ -27,7 +27,7 @@ from colonnade_common.storage import folders
 from colonnade_common.storage.state import State
 from colonnade_server.labels.table import LabelledTable
 from colonnade_server.stages.align import Cohort
-from colonnade_server.stages.fold import Fold
+from colonnade_server.stages.division import Division
 
 SIGNAL = "(signal)"
 MAX_COLUMNS = 100  # of a wider table, an even sample is attacked, and every excluded column
@@ -95,16 +95,16 @@ def read_truth(config: Federation, run: Run, *, scratch: Path) -> tuple[Truth, T
     shared = shared[order_by_id(server.ids, shared)]
     job = read_document(run.folder / SERVER / folders.CONFIG)["job"]
     cohort = Cohort(shared, {name: mask[shared] for name, mask in supplied.items()})
-    fold = Fold.of(
+    division = Division.of(
         cohort, server.sample(shared, split_seed=job["split_seed"]), seed=job["seed"], split_seed=job["split_seed"]
     )
-    if (len(shared), len(fold.ids.train)) != (run.summary["rows"]["aligned"], run.summary["rows"]["train"]):
+    if (len(shared), len(division.ids.train)) != (run.summary["rows"]["aligned"], run.summary["rows"]["train"]):
         raise DataError("a table changed while the trial ran. Run it again.")
     state, raw = load_part(run.folder / SERVER, party=SERVER).state, config.spec.raw_columns
 
     def client(name: str, part: str) -> ClientTruth:
-        site, table, held = config.clients[name], tables[name], fold.order.supplied[name]
-        rows = positions[name][getattr(fold.order.rows, part)[getattr(held, part)]]
+        site, table, held = config.clients[name], tables[name], division.order.supplied[name]
+        rows = positions[name][getattr(division.order.rows, part)[getattr(held, part)]]
         saved = load_part(run.folder / name, party=name).state
         features, prepared, columns = _inputs(site, table, rows, saved, keep_missing=raw, scratch=scratch)
         left_out = list(_left_out(name, site, table, rows))
@@ -123,17 +123,17 @@ def read_truth(config: Federation, run: Run, *, scratch: Path) -> tuple[Truth, T
         )
 
     def truth(part: str) -> Truth:
-        rows, preparation = getattr(fold.order.rows, part), Preparation.from_state(state["preparation"])
+        rows, preparation = getattr(division.order.rows, part), Preparation.from_state(state["preparation"])
         return Truth(
             config=config,
-            task=fold.task,
-            labels=getattr(fold.labels, part),
-            validation_rows=len(fold.labels.validation),
+            task=division.task,
+            labels=getattr(division.labels, part),
+            validation_rows=len(division.labels.validation),
             own=_standardised(server.table, rows),
             features=np.asarray(_coded(preparation.transform(server.table.features, rows, keep_missing=raw), state)),
             part=state,
             clients=[client(name, part) for group in state["groups"] for name in group],
-            by_id=np.argsort(getattr(fold.order.places, part)),
+            by_id=np.argsort(getattr(division.order.places, part)),
         )
 
     return truth("train"), truth("test")
@@ -165,7 +165,7 @@ def _inputs(
 ) -> tuple[Rows, list[Floats], list[Column]]:
     """Return a client's input to the model, its columns before and after its own steps, and the columns to attack."""
     if site.signal:
-        signals = open_signals(site.signal, table.text[site.signal.column].gather(rows).to_list(), scratch=scratch)
+        signals = read_signals(site.signal, table.text[site.signal.column].gather(rows).to_list(), scratch=scratch)
         chosen = _evenly(signals.shape[1] * signals.shape[2], _SIGNAL_SAMPLES)
         samples = np.vstack([batch.reshape(len(batch), -1)[:, chosen] for batch in batches(signals)])
         return signals, [], [Column(SIGNAL, False, (samples - samples.mean(axis=0)) / (samples.std(axis=0) + 1e-12))]

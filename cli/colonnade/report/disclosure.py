@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from colonnade.report.records import Record
-from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.models import SPECS
 from colonnade_common.models.spec import STOP
 from colonnade_common.programs.select import spec as selection

@@ -10,7 +10,7 @@ from colonnade.report.drivers import drivers
 from colonnade.report.judgement import Judgement, judgements
 from colonnade.report.records import Predictions, Record
 from colonnade.report.rendering import fill
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.models import SPECS
 from colonnade_server.intervals import confidence_intervals
 

@@ -11,7 +11,7 @@ ORDINARY, QUASI_IDENTIFIER, SENSITIVE = range(3)
 
 
 class Shards:
-    """Shards being filled. Following `open_to` always ends with every column placed and no shard empty.
+    """Shards being filled. Following `accepting` always ends with every column placed and no shard empty.
 
     The first shards form the side that may hold quasi-identifiers and the rest the side that may hold sensitive
     columns. Each side has a fixed number of columns, and the sizes of its shards differ by one at most.
@@ -31,7 +31,7 @@ class Shards:
         self._least, self._extra = np.divmod(totals, np.maximum([first_shards, count - first_shards], 1))
         self._ordinary_room = totals - [quasi, sensitive]
 
-    def open_to(self) -> Mask:
+    def accepting(self) -> Mask:
         """Return kinds × shards: where a column of each kind may go now."""
         room = self.sizes < (self._least + (self._extra > 0))[self._side]
         if not self._apart:
@@ -64,7 +64,7 @@ def deal_in_order(order: Iterable[int], kinds: Indices, count: int) -> list[list
     """Give each column in turn to the first shard that may take it."""
     shards = Shards(kinds, count)
     for column in order:
-        shards.place(column, int(shards.open_to()[kinds[column]].argmax()))
+        shards.place(column, int(shards.accepting()[kinds[column]].argmax()))
     return shards.members
 
 
@@ -83,7 +83,7 @@ def deal_by_score(columns: Indices, target: Indices, kinds: Indices, count: int)
     relevance = information.shared_with(target, free)
     redundancy = np.zeros((len(columns), count))
     while len(free):
-        allowed = shards.open_to()[kinds[free]]
+        allowed = shards.accepting()[kinds[free]]
         if shards.sizes.all():
             scores = (1 - shards.sizes / shards.sizes.sum()) * (relevance[free, None] - redundancy[free] / shards.sizes)
         else:

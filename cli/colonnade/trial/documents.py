@@ -1,6 +1,6 @@
 """Dividing one config among the parties, so that each holds only the settings that it owns."""
 
-from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.federation.loading import Document
 from colonnade_common.federation.schema import Federation
 from colonnade_common.seeds import derive

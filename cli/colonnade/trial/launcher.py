@@ -17,7 +17,7 @@ from colonnade.trial.documents import party_documents
 from colonnade.trial.inputs import Config, resolve
 from colonnade.trial.pool import Pool
 from colonnade_common.certificates import Authority
-from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.errors import ConfigError
 from colonnade_common.federation.idle import describe_idle
 from colonnade_common.federation.loading import override

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from colonnade_common import errors
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.errors import ColonnadeError, PeerError
 
 _GRACE_SECONDS = 10.0  # after one party fails, for the others to notice and say what they saw

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from colonnade.trial.documents import party_documents
 from colonnade_common.certificates import Authority
-from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.errors import ConfigError
 from colonnade_common.federation.loading import Document, write_document
 from colonnade_common.federation.schema import Federation

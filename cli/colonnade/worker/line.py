@@ -3,13 +3,13 @@
 import asyncio
 from contextlib import suppress
 
-from colonnade_common.config.network import host_and_port
+from colonnade_common.config.links import host_and_port
 
 _CHUNK_BYTES = 1 << 16
 _CHUNKS_IN_FLIGHT = 1024
 
 
-async def open_line(listen: str, target: str, *, latency: float, bandwidth: float | None) -> asyncio.Server:
+async def start_line(listen: str, target: str, *, latency: float, bandwidth: float | None) -> asyncio.Server:
     """`latency` is the round trip in milliseconds. `bandwidth` is Mbit/s, for each connection and direction."""
 
     async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

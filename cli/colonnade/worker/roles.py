@@ -17,9 +17,9 @@ async def server(order: Order, dismissed: asyncio.Event) -> None:
     config, credentials = _settings(order)
     from colonnade_server.jobs.score import predict
     from colonnade_server.jobs.train import train
-    from colonnade_server.service import open_service
+    from colonnade_server.service import start_service
 
-    async with open_service(config, credentials) as service:
+    async with start_service(config, credentials) as service:
         if "model" in order:
             await predict(service, Path(order["model"]), Path(order["out"]), **order["options"])
         elif order["kind"] == "describe":
@@ -58,12 +58,12 @@ async def helper(order: Order, dismissed: asyncio.Event) -> None:
 
 
 async def line(order: Order, dismissed: asyncio.Event) -> None:
-    from colonnade.worker.line import open_line
+    from colonnade.worker.line import start_line
 
     async with AsyncExitStack() as stack:
         for listen, target in order["routes"].items():
             stack.callback(
-                (await open_line(listen, target, latency=order["latency"], bandwidth=order["bandwidth"])).close
+                (await start_line(listen, target, latency=order["latency"], bandwidth=order["bandwidth"])).close
             )
         await dismissed.wait()
 

@@ -5,7 +5,7 @@ import logging
 from colonnade_client.attempt import Attempt
 from colonnade_client.scorer import Scorer
 from colonnade_client.site import policy
-from colonnade_client.stages.fold import Fold
+from colonnade_client.stages.division import Division
 from colonnade_common.alignment.ids import nothing_shared
 from colonnade_common.jobs.request import Request
 from colonnade_common.storage import folders
@@ -23,11 +23,11 @@ async def predict(attempt: Attempt, request: Request) -> None:
     attempt.entry.scored_rows = len(shared)
 
     await attempt.enter("evaluate")
-    fold = await Fold.receive(link, shared, table.ids, holds_all=request.holds_all_rows)
-    if fold.sizes.train or fold.sizes.validation:
+    division = await Division.receive(link, shared, table.ids, holds_all=request.holds_all_rows)
+    if division.sizes.train or division.sizes.validation:
         raise link.violation("training rows in a scoring job")
-    if fold.sizes.test:
-        await scorer.score(fold)
+    if division.sizes.test:
+        await scorer.score(division)
     else:
         notes.append(f"Nothing was scored: {nothing_shared(table.ids)}")
         log.warning("%s", notes[-1])

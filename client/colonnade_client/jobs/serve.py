@@ -10,7 +10,7 @@ import numpy as np
 from colonnade_client.attempt import Attempt
 from colonnade_client.scorer import Scorer
 from colonnade_client.site.allowance import Allowance
-from colonnade_client.stages.fold import Fold
+from colonnade_client.stages.division import Division
 from colonnade_common.alignment.matching import marks
 from colonnade_common.alignment.notes import MAX_BATCH_ROWS, Notes
 from colonnade_common.errors import ConfigError, PolicyError
@@ -40,7 +40,7 @@ async def serve(attempt: Attempt, request: Request) -> None:
         assert attempt.masks is not None
         notes = Notes(attempt.masks)
         while isinstance(ask := await link.receive_any(Ask, Done, seconds=math.inf), Ask):
-            positions = notes.open(ask.note) if ask.note else rows[:0]
+            positions = notes.unseal(ask.note) if ask.note else rows[:0]
             if positions is None or len(positions) > MAX_BATCH_ROWS or (positions >= len(rows)).any():
                 raise link.violation("a batch that the helper did not look up")
             attempt.limit_traffic()
@@ -55,7 +55,7 @@ async def serve(attempt: Attempt, request: Request) -> None:
                 if scorer.request.holds_all_rows and len(places) < kept.sum():
                     raise link.violation("a batch with rows that this client does not supply")
                 if kept.any():
-                    await scorer.score(Fold.to_score(int(kept.sum()), kept.cumsum()[places] - 1, own, ids))
+                    await scorer.score(Division.to_score(int(kept.sum()), kept.cumsum()[places] - 1, own, ids))
             if time.monotonic() > settled + _LEDGER_SECONDS:
                 allowance.settle()
                 settled = time.monotonic()

@@ -11,7 +11,7 @@ import numpy as np
 from colonnade_client.attempt import Attempt
 from colonnade_client.checkpoints import Checkpoints
 from colonnade_client.site import policy
-from colonnade_client.stages.fold import Fold
+from colonnade_client.stages.division import Division
 from colonnade_client.stages.prepare import encode, prepare
 from colonnade_client.training import Trained, Training, method_for
 from colonnade_common.arrays import Indices
@@ -50,7 +50,7 @@ async def train(attempt: Attempt, request: Request) -> None:
         await _fit(await _prepare(attempt, request, table, shared, Checkpoints(None, link, {})), table)
     training = await _prepare(attempt, request, table, shared, checkpoints)
     summary: dict[str, Any] = {
-        "rows": {"aligned": len(shared), **vars(training.fold.ids.map(len)), "table": len(table)},
+        "rows": {"aligned": len(shared), **vars(training.division.ids.map(len)), "table": len(table)},
         "columns": {"table": table.features.width, "prepared": training.features.width},
         "readings": table.describe_columns(),
         "notes": [*table.notes, *unmatched],
@@ -79,7 +79,7 @@ def _published(training: Training, results: dict[str, Any], notes: list[str]) ->
     if not (rules.publish and own):
         return Saved()
     outputs = max((np.size(figure) for figure in own.get("coefficients", {}).values()), default=1)
-    share = outputs / len(training.fold.ids.train)
+    share = outputs / len(training.division.ids.train)
     if training.request.exposes_labels:
         reason = "with accept_label_exposure, they could be a few people's cells"
     elif policy.disclosed(attempt.site.ledger) + share > rules.max_disclosure:
@@ -95,14 +95,14 @@ async def _prepare(
     attempt: Attempt, request: Request, table: Table, shared: Indices, checkpoints: Checkpoints
 ) -> Training:
     await attempt.enter("prepare")
-    fold = await Fold.receive(attempt.link, shared, table.ids, holds_all=request.holds_all_rows)
-    policy.check_training_rows(attempt.settings.policy, len(fold.ids.train))
-    attempt.entry.train_rows = len(fold.ids.train)
+    division = await Division.receive(attempt.link, shared, table.ids, holds_all=request.holds_all_rows)
+    policy.check_training_rows(attempt.settings.policy, len(division.ids.train))
+    attempt.entry.train_rows = len(division.ids.train)
     if request.protection == "open":
         # An open job cannot judge the test rows without seeing them.
-        policy.check_scored_rows(attempt.settings.policy, len(fold.ids.test))
-        attempt.entry.scored_rows = len(fold.ids.test)
-    return await prepare(attempt, request, table, shared, fold, checkpoints)
+        policy.check_scored_rows(attempt.settings.policy, len(division.ids.test))
+        attempt.entry.scored_rows = len(division.ids.test)
+    return await prepare(attempt, request, table, shared, division, checkpoints)
 
 
 async def _fit(training: Training, table: Table) -> tuple[Training, Trained | None, dict[str, Any]]:
@@ -128,7 +128,7 @@ async def _narrowed(training: Training, table: Table) -> tuple[Training, dict[st
     assert training.features.preparation is not None
     selected = await select(training)
     preparation, raw = training.features.preparation.select(selected["kept"]), training.request.spec.raw_columns
-    features = await training.attempt.compute(partial(Features.of, preparation, table, training.fold.rows, raw=raw))
+    features = await training.attempt.compute(partial(Features.of, preparation, table, training.division.rows, raw=raw))
     statistics = selected["f_statistics"] and dict(selected["f_statistics"])
     return replace(training, features=features), {"kept": features.names, "f_statistics": statistics}
 

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from colonnade_client.attempt import Attempt
-from colonnade_client.stages.fold import Fold
+from colonnade_client.stages.division import Division
 from colonnade_client.stages.sealed import own_holding
 from colonnade_client.training import Trained, Training
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.data.signals import Rows
 from colonnade_common.errors import PolicyError
 from colonnade_common.jobs.request import Request
@@ -39,9 +39,9 @@ async def train(training: Training) -> Trained:
     return Trained(state, client_summary(inputs, {"column_gain": gains}))
 
 
-async def score(attempt: Attempt, request: Request, state: State, fold: Fold, features: Rows) -> None:
+async def score(attempt: Attempt, request: Request, state: State, division: Division, features: Rows) -> None:
     inputs = _randomising(Candidates.from_state(state["inputs"]))
-    binned = await attempt.compute(partial(inputs.apply, np.asarray(features), fold.ids.test))
+    binned = await attempt.compute(partial(inputs.apply, np.asarray(features), division.ids.test))
     attempt.entry.disclosures.record(BINS, to=SERVER, values=binned.size)
     for rows in sent_blocks(len(binned), inputs.width):
         await attempt.link.send(Sides(left=pack(inputs.goes_left(binned[rows]))))

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from colonnade_client.site.ledger import Ledger
-from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.errors import ColonnadeError, LinkLostError, PolicyError, explained
 from colonnade_common.jobs.request import Request
 from colonnade_common.link.link import Link

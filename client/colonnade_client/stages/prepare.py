@@ -8,12 +8,12 @@ from colonnade_client.attempt import Attempt
 from colonnade_client.checkpoints import Checkpoints
 from colonnade_client.relay import Relay
 from colonnade_client.site import policy
-from colonnade_client.stages.fold import Fold
+from colonnade_client.stages.division import Division
 from colonnade_client.training import Training
 from colonnade_common.alignment.ids import digest
 from colonnade_common.arrays import Indices
 from colonnade_common.config.encoders import DdsaeSettings
-from colonnade_common.config.network import default_certificate_name
+from colonnade_common.config.links import default_certificate_name
 from colonnade_common.data.codes import Coder, coder_for
 from colonnade_common.data.features import Features, cells_digest
 from colonnade_common.data.preparation import Preparation
@@ -31,7 +31,7 @@ from colonnade_common.wire.relay_pb2 import HandOver, Parcel
 
 
 async def prepare(
-    attempt: Attempt, request: Request, table: Table, shared: Indices, fold: Fold, checkpoints: Checkpoints
+    attempt: Attempt, request: Request, table: Table, shared: Indices, division: Division, checkpoints: Checkpoints
 ) -> Training:
     site = attempt.settings
     relay = await _join_relay(attempt) if request.relay is not None else None
@@ -40,9 +40,9 @@ async def prepare(
         signals = await _signals(attempt, table, shared, fitted) if site.signal else None
     else:
         seed = fresh_seed() if site.seed is None else site.seed
-        fitted, signals = await _fit(attempt, request, table, shared, fold, relay, seed)
+        fitted, signals = await _fit(attempt, request, table, shared, division, relay, seed)
     identity = {
-        "ids": list(map(digest, fold.ids)),
+        "ids": list(map(digest, division.ids)),
         "cells": await attempt.compute(partial(cells_digest, table, shared, signals)),
         "request": request.model_dump(mode="json", exclude_defaults=True, exclude={"purpose", "unset"}),
     }
@@ -55,21 +55,23 @@ async def prepare(
 
     preparation = Preparation.from_state(fitted["preparation"]) if fitted["preparation"] else None
     if preparation:
-        _check_columns(preparation.cleaner, table, fold.rows.train)
+        _check_columns(preparation.cleaner, table, division.rows.train)
         if not preparation.names:
             message = "has no column left after its `prepare` steps. Loosen them."
             raise DataError(f"this client {message}", public=message)
         raw = request.spec.raw_columns and not request.select
-        features = await attempt.compute(partial(Features.of, preparation, table, fold.rows, raw=raw))
+        features = await attempt.compute(partial(Features.of, preparation, table, division.rows, raw=raw))
     else:
         assert signals is not None
-        features = Features(fold.positions.map(signals.take), None)
+        features = Features(division.positions.map(signals.take), None)
     await attempt.link.send(
         Prepared(table_columns=table.features.width or features.width, prepared_columns=features.width)
     )
     if not restored:
         await checkpoints.save("prepare", lambda: {"identity": identity, "seed": seed, "fitted": fitted})
-    return Training(attempt, request, seed, fold, features, signals.profile if signals else None, relay, checkpoints)
+    return Training(
+        attempt, request, seed, division, features, signals.profile if signals else None, relay, checkpoints
+    )
 
 
 async def encode(training: Training) -> tuple[Features, dict[str, float]]:
@@ -93,7 +95,7 @@ async def _fit_coder(training: Training) -> State:
     )
     coder, figures = None, dict[str, float]()
     if relay and not relay.is_first:
-        coder = relay.open(await link.receive(Parcel))["coder"]
+        coder = relay.unseal(await link.receive(Parcel))["coder"]
     if isinstance(request.encoder, DdsaeSettings):
         weights, activations = ddsae_size(request.encoder, rows.train.shape[1:])
         memory = 4 * (8 * weights + 3 * activations * min(request.encoder.batch_size, len(rows.train)))
@@ -107,7 +109,7 @@ async def _fit_coder(training: Training) -> State:
         is_last = attempt.site.name == members[-1]
         for _ in members[:-1] if is_last else members[:1]:
             await link.send(relay.seal((await link.receive(HandOver)).recipient, {"coder": coder}))
-        coder = coder if is_last else relay.open(await link.receive(Parcel))["coder"]
+        coder = coder if is_last else relay.unseal(await link.receive(Parcel))["coder"]
     return {"coder": coder, "figures": figures}
 
 
@@ -126,7 +128,13 @@ async def _join_relay(attempt: Attempt) -> Relay:
 
 
 async def _fit(
-    attempt: Attempt, request: Request, table: Table, shared: Indices, fold: Fold, relay: Relay | None, seed: int
+    attempt: Attempt,
+    request: Request,
+    table: Table,
+    shared: Indices,
+    division: Division,
+    relay: Relay | None,
+    seed: int,
 ) -> tuple[State, Signals | None]:
     """Fit the column steps, or open the signals. In a relay group, the first member decides how for all."""
     fitted: State = {"preparation": None, "signals": None}
@@ -141,7 +149,7 @@ async def _fit(
         signals = await attempt.signals(table, shared, None)
         fitted["signals"] = signals.profile.for_another_site().state()
     else:
-        train = shared[np.sort(fold.positions.train)]
+        train = shared[np.sort(division.positions.train)]
         fit = partial(Preparation.fit, table.features, train, request.prepare, seed=derive(seed, "prepare"))
         fitted["preparation"] = (await attempt.compute(fit)).state()
     return await relay.from_first(fitted) if relay else fitted, signals

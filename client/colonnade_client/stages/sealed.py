@@ -11,7 +11,7 @@ from colonnade_client.attempt import Attempt
 from colonnade_client.relay import Relay
 from colonnade_client.site import policy
 from colonnade_client.stages import programs
-from colonnade_client.stages.fold import Fold
+from colonnade_client.stages.division import Division
 from colonnade_client.training import Trained, Training
 from colonnade_common.arrays import Array
 from colonnade_common.config.encoders import MlpSettings
@@ -38,7 +38,7 @@ async def train(training: Training) -> Trained:
     await attempt.link.send(Width(columns=columns, width=width, layers=layers))
 
     saved = training.checkpoints.restored("train") or {"step": 0, "outlines": {}, "words": None}
-    sizes = vars(training.fold.sizes)
+    sizes = vars(training.division.sizes)
     expected = {"program": "fit", "model": request.model, "step": saved["step"], "shares": saved["outlines"], **sizes}
     expected["rehearsal"] = training.rehearsal
     plan = await programs.receive_plan(attempt, width=width, expected=expected)
@@ -51,7 +51,7 @@ async def train(training: Training) -> Trained:
     if plan.effective_rows is not None:
         policy.check_effective_rows(attempt.settings.policy, plan.effective_rows)
     if not plan.withhold_scores:
-        policy.check_scored_rows(attempt.settings.policy, scored := len(training.fold.ids.test))
+        policy.check_scored_rows(attempt.settings.policy, scored := len(training.division.ids.test))
         attempt.entry.scored_rows = scored
     fit: Fit = await programs.run(attempt, plan, own, words=saved["words"], progress=_Steps(training))
 
@@ -66,7 +66,7 @@ async def train(training: Training) -> Trained:
 
 async def own_holding(training: Training, relay: Relay | None = None) -> Holding:
     inputs, rows = await own_inputs(training, relay), training.features.rows.map(np.asarray)
-    applied = await _applied(training.attempt, training.request, inputs, rows, training.fold)
+    applied = await _applied(training.attempt, training.request, inputs, rows, training.division)
     marks = [ABSENT] * training.request.optional
     contrasts = contrasts_of(training.features, training.attempt.settings.reference, marks)
     return Holding(applied, inputs, [*training.features.names, *marks], contrasts=contrasts)
@@ -77,8 +77,8 @@ async def own_inputs(training: Training, relay: Relay | None = None) -> Any:
     request, model = training.request, training.request.spec.load()
     if restored := training.checkpoints.restored("inputs"):
         return model.load_inputs(restored)
-    _check_room(training.attempt, training.fold, training.features.width)
-    train = _columns(request, training.features.rows.map(np.asarray), training.fold)[0].train
+    _check_room(training.attempt, training.division, training.features.width)
+    train = _columns(request, training.features.rows.map(np.asarray), training.division)[0].train
     inputs = await training.attempt.compute(
         partial(model.fit_inputs, request.model_settings, train, at_server=False, privacy=request.privacy)
     )
@@ -91,41 +91,43 @@ async def own_inputs(training: Training, relay: Relay | None = None) -> Any:
     return inputs
 
 
-async def score(attempt: Attempt, request: Request, state: State, fold: Fold, features: Rows) -> None:
+async def score(attempt: Attempt, request: Request, state: State, division: Division, features: Rows) -> None:
     inputs, rows = request.spec.load().load_inputs(state["inputs"]), np.asarray(features)
-    own = await _applied(attempt, request, inputs, Partition(rows[:0], rows[:0], rows), fold)
-    plan = await programs.receive_plan(attempt, width=inputs.width, expected=scoring_plan(request, state, fold))
+    own = await _applied(attempt, request, inputs, Partition(rows[:0], rows[:0], rows), division)
+    plan = await programs.receive_plan(attempt, width=inputs.width, expected=scoring_plan(request, state, division))
     await programs.run(attempt, plan, Holding(own, inputs), words=state["model"]["shares"])
 
 
-def scoring_plan(request: Request, state: State, fold: Fold) -> dict[str, Any]:
+def scoring_plan(request: Request, state: State, division: Division) -> dict[str, Any]:
     """Return what this client expects of the plan. Of a model of format 1, only the server has the outline."""
     if saved := state["model"]["plan"]:
-        return Plan.model_validate(saved).for_scoring(fold.sizes.test).model_dump()
-    return {"program": "score", "model": request.model, "validation": 0, "test": fold.sizes.test}
+        return Plan.model_validate(saved).for_scoring(division.sizes.test).model_dump()
+    return {"program": "score", "model": request.model, "validation": 0, "test": division.sizes.test}
 
 
-def job_inputs(request: Request, inputs: InputMap, rows: Partition[Array], fold: Fold) -> Partition[Array]:
+def job_inputs(request: Request, inputs: InputMap, rows: Partition[Array], division: Division) -> Partition[Array]:
     """Return this client's inputs for each of the job's rows, from its columns for those that it holds."""
-    return fold.spread(Partition(*map(inputs.apply, *_columns(request, rows, fold))))
+    return division.spread(Partition(*map(inputs.apply, *_columns(request, rows, division))))
 
 
-def _columns(request: Request, rows: Partition[Array], fold: Fold) -> tuple[Partition[Array], Partition[pl.Series]]:
+def _columns(
+    request: Request, rows: Partition[Array], division: Division
+) -> tuple[Partition[Array], Partition[pl.Series]]:
     if not request.optional:
-        return rows, fold.ids
-    return fold.with_absences(rows, blank=np.nan if request.spec.raw_columns else 0)
+        return rows, division.ids
+    return division.with_absences(rows, blank=np.nan if request.spec.raw_columns else 0)
 
 
 async def _applied(
-    attempt: Attempt, request: Request, inputs: InputMap, rows: Partition[Array], fold: Fold
+    attempt: Attempt, request: Request, inputs: InputMap, rows: Partition[Array], division: Division
 ) -> Partition[Array]:
-    _check_room(attempt, fold, inputs.width)
-    return await attempt.compute(partial(job_inputs, request, inputs, rows, fold), rows=sum(fold.sizes))
+    _check_room(attempt, division, inputs.width)
+    return await attempt.compute(partial(job_inputs, request, inputs, rows, division), rows=sum(division.sizes))
 
 
-def _check_room(attempt: Attempt, fold: Fold, width: int) -> None:
+def _check_room(attempt: Attempt, division: Division, width: int) -> None:
     """The server says how many rows this client lacks, and each takes memory here."""
-    others = sum(fold.sizes) - sum(map(len, fold.places))
+    others = sum(division.sizes) - sum(map(len, division.places))
     policy.check_forecast(attempt.settings.policy, Forecast(8 * others * width, 0))
 
 

@@ -38,7 +38,7 @@ async def _select(training: Training) -> State:
             quote_some([names[column] for column in own.withheld], 4),
         )
     await attempt.link.send(Width(columns=len(names), width=len(own.positions)))
-    expected = {"program": "select", "train": training.fold.sizes.train, "shares": {}}
+    expected = {"program": "select", "train": training.division.sizes.train, "shares": {}}
     plan = await programs.receive_plan(attempt, width=len(own.positions), expected=expected)
     empty = np.empty((0, 0))
     found: Selection = await programs.run(attempt, plan, Holding(Partition(empty, empty, empty), own))

@@ -39,10 +39,10 @@ def assign(
     usable: Mask = np.all(covered, axis=0)
     supplied = {}
     for group in groups:
-        open_rows = usable
+        unclaimed = usable
         for name in group:
-            supplied[name] = open_rows & held[name]
-            open_rows = open_rows & ~held[name]
+            supplied[name] = unclaimed & held[name]
+            unclaimed = unclaimed & ~held[name]
     return usable, supplied
 
 

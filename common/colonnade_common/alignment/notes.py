@@ -22,7 +22,7 @@ class Notes:
     def seal(self, positions: Indices) -> bytes:
         return self._cipher.encrypt(next(self._nonces), positions.astype("<i4").tobytes(), None)
 
-    def open(self, note: bytes) -> Indices | None:
+    def unseal(self, note: bytes) -> Indices | None:
         try:
             return np.frombuffer(self._cipher.decrypt(next(self._nonces), note, None), "<i4")
         except (InvalidTag, ValueError):

@@ -72,7 +72,7 @@ class Signals:
         return len(self._records)
 
     def __getitem__(self, indices: Indices | slice, /) -> Floats:
-        with np.errstate(over="ignore"):  # `open_signals` refuses what does not fit
+        with np.errstate(over="ignore"):  # `read_signals` refuses what does not fit
             return np.ascontiguousarray(self._mapped[self._records[indices][..., None], self._leads], np.float32)
 
     def take(self, indices: Indices) -> Self:
@@ -103,7 +103,7 @@ def lead_moments(blocks: Iterable[Array]) -> tuple[Floats, Floats]:
     return origin + sums / count, np.maximum(0, squares / count - (sums / count) ** 2)
 
 
-def open_signals(
+def read_signals(
     settings: SignalSettings,
     references: Sequence[str | None],
     *,

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.federation.loading import Document
 from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.request import PINNABLE

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from colonnade_common.config.base import Settings
 from colonnade_common.config.encoding import Encoding
-from colonnade_common.config.network import Address, ClusterAddress, Fingerprint
+from colonnade_common.config.links import Address, ClusterAddress, Fingerprint
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.config.signal import SignalSettings
 from colonnade_common.config.table import TableSettings

@@ -1,7 +1,7 @@
 """Diallers for the two parties that listen."""
 
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.errors import ConfigError
 from colonnade_common.federation.schema import Federation
 from colonnade_common.link.dialler import Dialler
@@ -20,6 +20,6 @@ def dialler(config: Federation, credentials: Credentials | None, *, name: str, p
         address=address,
         certificate_name=config.certificate_name(peer),
         credentials=credentials,
-        network=config.network,
+        link_settings=config.network,
         fingerprint=config.helper.fingerprint if peer == HELPER else None,
     )

@@ -5,11 +5,11 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 
 from colonnade_common.config.base import Settings
-from colonnade_common.config.network import (
+from colonnade_common.config.links import (
     HELPER,
     MAX_CLIENTS,
     SERVER,
-    NetworkSettings,
+    LinkSettings,
     TlsSettings,
     default_certificate_name,
     is_party_name,
@@ -39,7 +39,7 @@ class Federation(Settings):
         {}, max_length=MAX_CLIENTS, description="One table for each client. At the server, this is the roster."
     )
     tls: TlsSettings = Field({}, validate_default=True, description="This party's certificates.")
-    network: NetworkSettings = Field(NetworkSettings(), description="This party's timeouts.")
+    network: LinkSettings = Field(LinkSettings(), description="This party's timeouts.")
 
     @field_validator("clients")
     @classmethod

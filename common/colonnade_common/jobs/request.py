@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from colonnade_common.config.encoding import Encoding
-from colonnade_common.config.network import MAX_CLIENTS
+from colonnade_common.config.links import MAX_CLIENTS
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.jobs.settings import MAX_FOLDS, MAX_REPEATS, Protection
 from colonnade_common.models import SPECS, ModelName

@@ -11,14 +11,14 @@ import grpc
 from cryptography import x509
 
 from colonnade_common.certificates import Credentials, certificate_pem, fingerprint_of
-from colonnade_common.config.network import NetworkSettings, host_and_port, plain_fingerprint
+from colonnade_common.config.links import LinkSettings, host_and_port, plain_fingerprint
 from colonnade_common.errors import AbsentError, ConfigError, LinkLostError, PeerError
 from colonnade_common.link import sockets
 from colonnade_common.link.diagnosis import failed_dial
 from colonnade_common.link.link import PROTOCOL_VERSION, Link
 from colonnade_common.link.proxies import first_hop
 from colonnade_common.link.traffic import Meter
-from colonnade_common.link.transport import IDENTIFY, METHOD, SERVICE, open_channel
+from colonnade_common.link.transport import IDENTIFY, METHOD, SERVICE, make_channel
 from colonnade_common.trust import UntrustedError, certified
 from colonnade_common.wire.link_pb2 import Hello, Identity, Inquiry, Welcome
 
@@ -43,14 +43,14 @@ class Dialler:
         address: str,
         certificate_name: str,
         credentials: Credentials | None,
-        network: NetworkSettings,
+        link_settings: LinkSettings,
         fingerprint: str | None = None,
     ) -> None:
         if fingerprint and credentials is None:
             raise ConfigError(f"the fingerprint of {peer} cannot be checked without TLS. Leave out --insecure.")
         self.fingerprint = fingerprint and plain_fingerprint(fingerprint)
         self.name, self.peer, self.address = name, peer, address
-        self.certificate_name, self.credentials, self.network = certificate_name, credentials, network
+        self.certificate_name, self.credentials, self.link_settings = certificate_name, credentials, link_settings
 
     async def keep_dialling(self, *, seconds: float | None, session: str = "") -> Link:
         """Dial with backoff until the peer answers, for `seconds` or for ever."""
@@ -83,7 +83,9 @@ class Dialler:
                 raise self._unreachable(error, "the pinned one" if self.fingerprint else "the one it named") from None
             raise
         meter = Meter(sockets.dialled_to(host_and_port(first_hop(self.address))[1], older=older))
-        link = Link(call, local=self.name, peer=self.peer, meter=meter, network=self.network, hang_up=hang_up)
+        link = Link(
+            call, local=self.name, peer=self.peer, meter=meter, link_settings=self.link_settings, hang_up=hang_up
+        )
         try:
             await link.send(Hello(protocol_version=PROTOCOL_VERSION, name=self.name, session=session))
             await link.receive(Welcome)
@@ -97,7 +99,7 @@ class Dialler:
         async with self._channel(self.credentials) as channel:
             ask = channel.unary_unary(f"/{SERVICE}/{IDENTIFY}", Inquiry.SerializeToString, Identity.FromString)
             try:
-                identity = await ask(Inquiry(), timeout=2 * self.network.silence_seconds)
+                identity = await ask(Inquiry(), timeout=2 * self.link_settings.silence_seconds)
             except grpc.aio.AioRpcError as error:
                 raise self._unreachable(error, "from the authority under [tls]") from None
         if self.credentials is None:
@@ -117,8 +119,11 @@ class Dialler:
         return certificate
 
     def _channel(self, credentials: Credentials | None) -> grpc.aio.Channel:
-        return open_channel(
-            self.address, certificate_name=self.certificate_name, credentials=credentials, network=self.network
+        return make_channel(
+            self.address,
+            certificate_name=self.certificate_name,
+            credentials=credentials,
+            link_settings=self.link_settings,
         )
 
     def _unreachable(self, error: grpc.aio.AioRpcError, trusted: str) -> LinkLostError:
@@ -144,5 +149,5 @@ async def keep_dialling(make_dialler: Callable[[], Dialler], *, seconds: float |
                 raise AbsentError(f"{error} Gave up after {seconds:g} s.") from None
             if waited > _QUIET_SECONDS and str(error) != reported:
                 log.info("%s Still trying.", reported := str(error))
-        await asyncio.sleep(min(pause, dialler.network.redial_seconds))
-        pause = min(pause * 1.3, dialler.network.redial_seconds)
+        await asyncio.sleep(min(pause, dialler.link_settings.redial_seconds))
+        pause = min(pause * 1.3, dialler.link_settings.redial_seconds)

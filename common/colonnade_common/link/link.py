@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError, Message
 from numpy.typing import DTypeLike
 
 from colonnade_common.arrays import Array
-from colonnade_common.config.network import NetworkSettings
+from colonnade_common.config.links import LinkSettings
 from colonnade_common.errors import AbsentError, ColonnadeError, LinkLostError, PeerError, PolicyError
 from colonnade_common.link import transcript
 from colonnade_common.link.tensors import unpack
@@ -52,11 +52,11 @@ class Link:
         local: str,
         peer: str,
         meter: Meter,
-        network: NetworkSettings,
+        link_settings: LinkSettings,
         hang_up: Callable[[], Awaitable[None]],
     ) -> None:
         self.local, self.peer, self.meter = local, peer, meter
-        self.network = network
+        self.link_settings = link_settings
         self.failure: ColonnadeError | None = None
         # Hears the size of each message before it is sent or used, and may raise to forbid that.
         self.on_message: Callable[[int], None] = lambda size: None
@@ -91,7 +91,7 @@ class Link:
 
     async def _in_time(self, writing: Awaitable[None]) -> None:
         try:
-            async with asyncio.timeout(self.network.reply_seconds):
+            async with asyncio.timeout(self.link_settings.reply_seconds):
                 await writing
         except TimeoutError:
             raise self._too_slow() from None
@@ -115,7 +115,7 @@ class Link:
         if not self._inbox and not self.failure:
             self._arrival.clear()
             try:
-                async with asyncio.timeout(seconds or self.network.reply_seconds):
+                async with asyncio.timeout(seconds or self.link_settings.reply_seconds):
                     await self._arrival.wait()
             except TimeoutError:
                 raise self._too_slow(seconds) from None
@@ -265,9 +265,9 @@ class Link:
         self.meter.received(len(body))
         if kind in transcript.BULK:
             self._bulk_bytes += len(body)
-            if self._bulk_bytes > 1e6 * (self.network.transcript_megabytes or math.inf):
+            if self._bulk_bytes > 1e6 * (self.link_settings.transcript_megabytes or math.inf):
                 return
-        if folder := self.network.transcripts:
+        if folder := self.link_settings.transcripts:
             transcript.record(transcript.transcript_path(folder, receiver=self.local, sender=self.peer), kind, body)
 
     async def _wait_for_end(self) -> None:
@@ -286,7 +286,7 @@ class Link:
         if seconds:
             return AbsentError(f"{self.peer} did not answer within {seconds:g} s.")
         return AbsentError(
-            f"{self.peer} did not answer within {self.network.reply_seconds:g} s. "
+            f"{self.peer} did not answer within {self.link_settings.reply_seconds:g} s. "
             "If it needs longer, raise reply_seconds under [network]."
         )
 

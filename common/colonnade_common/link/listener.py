@@ -11,7 +11,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from colonnade_common.certificates import Credentials, names_in
-from colonnade_common.config.network import NetworkSettings, is_party_name
+from colonnade_common.config.links import LinkSettings, is_party_name
 from colonnade_common.errors import ColonnadeError, PeerError
 from colonnade_common.link import sockets
 from colonnade_common.link.link import PROTOCOL_VERSION, Link
@@ -49,7 +49,7 @@ async def listen(
     *,
     name: str,
     credentials: Credentials | None,
-    network: NetworkSettings,
+    link_settings: LinkSettings,
     admit: Callable[[Caller], Awaitable[None]],
 ) -> AsyncIterator[None]:
     """Serve links and the standard health service. `admit` takes over a caller's link, or raises to refuse it."""
@@ -62,11 +62,11 @@ async def listen(
             finished.set()
 
         meter = Meter(sockets.accepted_from(context.peer()))
-        unrecorded = network.model_copy(update={"transcripts": None})
-        link = Link(context, local=name, peer="a caller", meter=meter, network=unrecorded, hang_up=hang_up)
+        unrecorded = link_settings.model_copy(update={"transcripts": None})
+        link = Link(context, local=name, peer="a caller", meter=meter, link_settings=unrecorded, hang_up=hang_up)
         try:
             hello = await _hello(link)
-            link.peer, link.network = hello.name, network
+            link.peer, link.link_settings = hello.name, link_settings
             names = names_in(next(iter(context.auth_context()["x509_pem_cert"]))) if credentials else None
             await admit(Caller(link, hello, names))
             await finished.wait()
@@ -83,7 +83,7 @@ async def listen(
     async def identify(_inquiry: Inquiry, _context: object) -> Identity:
         return Identity(certificate=credentials.public_chain if credentials else b"")
 
-    server = bind_server(address, credentials=credentials, network=network)
+    server = bind_server(address, credentials=credentials, link_settings=link_settings)
     handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
         METHOD: grpc.stream_stream_rpc_method_handler(answer),
         IDENTIFY: grpc.unary_unary_rpc_method_handler(identify, Inquiry.FromString, Identity.SerializeToString),

@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from colonnade_common.config.network import host_and_port, is_loopback
+from colonnade_common.config.links import host_and_port, is_loopback
 from colonnade_common.errors import ConfigError
 
 

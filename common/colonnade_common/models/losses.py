@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from colonnade_common.arrays import Floats
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.jobs.settings import Task
 from colonnade_common.models.program import Context
 from colonnade_common.models.spec import LOSS

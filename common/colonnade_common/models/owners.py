@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from colonnade_common.arrays import Floats, Mask, blocks
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.models.program import Context
 from colonnade_common.models.spec import RARE_ROWS, ROWS_PER_COLUMN, UNIT
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import safetensors.numpy
 
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.errors import DataError
 from colonnade_common.models import SPECS, ModelName
 from colonnade_common.storage.files import write_atomically, write_json

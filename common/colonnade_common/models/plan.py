@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from colonnade_common.config.base import Settings
 from colonnade_common.config.encoders import Layers
-from colonnade_common.config.network import MAX_CLIENTS, SERVER, is_party_name
+from colonnade_common.config.links import MAX_CLIENTS, SERVER, is_party_name
 from colonnade_common.errors import ConfigError
 from colonnade_common.jobs.settings import Task
 from colonnade_common.models import SPECS, ModelName

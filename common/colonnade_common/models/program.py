@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from colonnade_common.arrays import Array, Floats, Mask
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.contrast import Contrast
 from colonnade_common.data.partition import Partition
@@ -70,7 +70,7 @@ class Labels:
     weights: Partition[Floats] | None = None  # in the loss, with a mean of 1
     seed: int = 0  # the server's own
     # In a binary task, the margin above which a row counts as positive, given the validation rows' counts, if any yet.
-    cut: Callable[[Any], float] = lambda _: 0
+    boundary: Callable[[Any], float] = lambda _: 0
     shift: Floats | float = 0  # takes back what class weights add to each margin, so that scores stay calibrated
 
     @property

@@ -49,7 +49,7 @@ async def negative(x: Factor) -> Bits:
     return (await below(x, [0])).reshape(*x.shape)
 
 
-async def cut(
+async def floors_of(
     x: Factor, bits: Sequence[int], ring: Ring, *, ranges: Sequence[Range] = (), nudge: float = 0
 ) -> tuple[list[Shared], Switch]:
     """Return x + `nudge` rounded down to each number of fractional `bits`, and whether it lies in each of `ranges`.
@@ -69,7 +69,7 @@ async def cut(
         within = np.array([(low <= words) & (words < high) for low, high in spans], BYTE)
         on = await switch(Bits(engine, within), ring)
     else:
-        floors, on = await _cut(x, added, nudged.width, drops, spans, ring)
+        floors, on = await _floors_of(x, added, nudged.width, drops, spans, ring)
     results = []
     for floor, wanted in zip(floors, bits, strict=True):
         kept = min(wanted, value.bits)
@@ -78,7 +78,7 @@ async def cut(
     return results, on.reshape(len(spans), *x.shape)
 
 
-async def _cut(
+async def _floors_of(
     x: Factor, added: int, width: int, drops: list[int], spans: list[tuple[int, int]], ring: Ring
 ) -> tuple[list[Array], Switch]:
     """Add an offset, so that 0 < y < 2^(w − 1), and open c = y + r modulo 2^w. The sum wrapped around just when r's top
@@ -133,7 +133,7 @@ async def truncate(x: Shared, bits: int, ring: Ring | None = None, *, nudge: flo
     ring = ring or x.ring
     if bits >= x.bits and ring.itemsize <= x.ring.itemsize:
         return x.narrowed(ring).padded(bits)
-    return (await cut(x, [bits], ring, nudge=nudge))[0][0]
+    return (await floors_of(x, [bits], ring, nudge=nudge))[0][0]
 
 
 async def rounded(x: Shared, bits: int, ring: Ring | None = None) -> Shared:
@@ -165,9 +165,9 @@ async def clamp(x: Factor, low: float, high: float, *, bits: int | None = None) 
     low, high = (math.ldexp(round(math.ldexp(edge, kept)), -kept) for edge in (low, high))
     ranges = (low, high), (high, math.inf)
     if kept < value.bits:
-        [x], on = await cut(x, [kept], value.ring, ranges=ranges, nudge=half_step(value, kept))
+        [x], on = await floors_of(x, [kept], value.ring, ranges=ranges, nudge=half_step(value, kept))
     else:
-        _, on = await cut(x := await masked(x), [], value.ring, ranges=ranges)
+        _, on = await floors_of(x := await masked(x), [], value.ring, ranges=ranges)
     inside, over = on[0].number(), on[1].number()
     edges = over.times(high, kept) + (1 - inside - over).times(low, kept)
     return (await on[0].times(x) + edges).within(max(abs(low), abs(high))).padded(bits)

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from colonnade_common.numeric import ranking
-from colonnade_common.numeric.comparisons import cut, rounded, shortened
+from colonnade_common.numeric.comparisons import floors_of, rounded, shortened
 from colonnade_common.numeric.polynomials import FINE, Function, Precision, evaluate, fit, locate, piecewise
 from colonnade_common.numeric.products import masked, multiply, square
 from colonnade_common.shares.ring import ROOM, WIDE, ceil_log2, size_of
@@ -134,7 +134,7 @@ async def normalise(x: Shared, *, least: float) -> Normalised:
     first = -ceil_log2(1 / least) // 2
     exponents = range(first, max(first + 1, math.ceil((x.width - x.bits) / 2)))
     factor = await masked(x)
-    _, on = await cut(factor, [], WIDE, ranges=list(pairwise([*(4.0**k for k in exponents), math.inf])))
+    _, on = await floors_of(factor, [], WIDE, ranges=list(pairwise([*(4.0**k for k in exponents), math.inf])))
     hot = on.number()
     scale = _pick(hot, [4.0**-k for k in exponents], 2 * exponents[-1])
     return Normalised((await multiply(factor, scale)).within(4), hot, exponents)

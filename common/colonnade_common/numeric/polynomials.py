@@ -14,7 +14,7 @@ from functools import cache
 import numpy as np
 
 from colonnade_common.arrays import Array
-from colonnade_common.numeric.comparisons import Range, cut, half_step
+from colonnade_common.numeric.comparisons import Range, floors_of, half_step
 from colonnade_common.numeric.lookups import look_up
 from colonnade_common.numeric.products import Switch, dot, masked, powers
 from colonnade_common.shares.ring import BYTE, NARROW, SPARE_BITS, WIDE, Ring, ceil_log2, size_of
@@ -58,7 +58,7 @@ async def locate(
 ) -> tuple[Location, Switch]:
     """Pieces are `step` long, a power of two. Also return whether the point lies in each range."""
     coarse, fine = -ceil_log2(step), precision.bits - ceil_log2(step)
-    (point, start), on = await cut(x, [fine, coarse], ring, ranges=ranges, nudge=half_step(x, fine))
+    (point, start), on = await floors_of(x, [fine, coarse], ring, ranges=ranges, nudge=half_step(x, fine))
     fraction = (point - start).narrowed(precision.ring).scaled(coarse).within(1)
     return Location(point, start.scaled(coarse).narrowed(BYTE), fraction), on
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from colonnade_common.numeric.comparisons import clamp, cut, half_step, negative, rounded, shortened
+from colonnade_common.numeric.comparisons import clamp, floors_of, half_step, negative, rounded, shortened
 from colonnade_common.numeric.functions import normalise
 from colonnade_common.numeric.products import Masked, dot, masked, matmul, multiply, square
 from colonnade_common.shares.disclosure import Opening
@@ -13,7 +13,7 @@ from colonnade_common.shares.ring import ROOM, ceil_log2
 from colonnade_common.shares.values import Shared, concatenate
 
 _PRECISE_BITS, _FACTOR_BITS = 40, 20
-_FOLD = 1.07  # the top of the spectrum lands on a fifth of it at the least, and not on zero
+_REFLECTION = 1.07  # the top of the spectrum lands on a fifth of it at the least, and not on zero
 _UNIT_BITS = 28  # of vectors about as long as 1
 _REACH = 16  # how far a direction may grow beyond the residual
 
@@ -30,10 +30,10 @@ async def inverse(matrix: Shared, *, least: float, most: float, error: float) ->
     low, high = least * 2.0**scale, most * 2.0**scale
     a, b = matrix.scaled(scale).within(1.001), engine.constant(np.eye(size)).scaled(scale)
     while high - low > error * (high + low):
-        shift = max(low + high, _FOLD * high)
+        shift = max(low + high, _REFLECTION * high)
         coarse = half_step(a, _FACTOR_BITS)
         ((factor, a), _), b = await engine.together(
-            cut(a, [_FACTOR_BITS, _PRECISE_BITS], a.ring, nudge=coarse + half_step(a, _PRECISE_BITS)),
+            floors_of(a, [_FACTOR_BITS, _PRECISE_BITS], a.ring, nudge=coarse + half_step(a, _PRECISE_BITS)),
             rounded(b, _PRECISE_BITS - ceil_log2(b.bound)),
         )
         factor, a = -factor, a - coarse

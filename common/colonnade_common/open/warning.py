@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.shares.disclosure import Opening
 
 

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from colonnade_common.arrays import Floats, Mask, blocks
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.models import SPECS
 from colonnade_common.models.program import Context
 from colonnade_common.models.spec import COUNTS, RARE_ROWS, SCORES
-from colonnade_common.numeric.comparisons import clamp, cut, negative, rounded, shortened, total, truncate
+from colonnade_common.numeric.comparisons import clamp, floors_of, negative, rounded, shortened, total, truncate
 from colonnade_common.numeric.functions import softmax
 from colonnade_common.numeric.lookups import one_hot
 from colonnade_common.numeric.polynomials import COARSE
@@ -38,13 +38,13 @@ class Counts:
     # In survival, `ordered` is the concordant pairs less the discordant.
     decided: Floats | None = None  # outputs × (rows given that output, those given it rightly)
     squared_error: float = 0  # regression, in the label's unit
-    cut: float = 0  # in a binary task, the prediction's margin at the middle threshold
+    boundary: float = 0  # in a binary task, the prediction's margin at the middle threshold
 
     @property
     def edges(self) -> Floats:
         """The highest margin in each of `by_threshold`'s bins."""
         assert self.by_threshold is not None
-        edges: Floats = self.cut + np.linspace(-_REACH, _REACH, self.by_threshold.shape[-1] + 1)[1:]
+        edges: Floats = self.boundary + np.linspace(-_REACH, _REACH, self.by_threshold.shape[-1] + 1)[1:]
         return edges
 
 
@@ -108,7 +108,7 @@ class _Tally:
         self._half_bits = _FINE_BITS if context.plan.task == "binary" and not rough else _COARSE_BITS
         self._context, self._part = context, part
         self._shift = float(np.sum(context.labels.shift)) if context.labels else 0
-        self._cut = float(np.clip(context.labels.cut(validated), -_REACH, _REACH)) if context.labels else 0
+        self._boundary = float(np.clip(context.labels.boundary(validated), -_REACH, _REACH)) if context.labels else 0
         self._sums: dict[str, list[Shared]] = {}
 
     async def add(self, margins: Shared, rows: slice) -> None:
@@ -133,7 +133,9 @@ class _Tally:
             return
         labels = engine.input(SERVER, true, margins.shape, bits=0, bound=1, ring=NARROW)
         if task == "binary":
-            margins -= engine.input(SERVER, lambda: self._cut, (1,), bits=margins.bits, bound=_REACH, ring=margins.ring)
+            margins -= engine.input(
+                SERVER, lambda: self._boundary, (1,), bits=margins.bits, bound=_REACH, ring=margins.ring
+            )
         if task == "multiclass":
             margins = await shortened(await rounded(margins, margins.bits, WIDE), ROOM - 3)
             hot, (chances, normaliser) = await engine.together(place_of_largest(margins), softmax(margins, 15, COARSE))
@@ -168,7 +170,11 @@ class _Tally:
         )
         values = shown, pairs.within(rows * rows).scaled(-1), decided
         opened = await engine.each(engine.open(value, to=SERVER, what=COUNTS) for value in values)
-        return Counts(opened[0], opened[1], opened[2], cut=self._cut + self._shift) if engine.holds(SERVER) else None
+        return (
+            Counts(opened[0], opened[1], opened[2], boundary=self._boundary + self._shift)
+            if engine.holds(SERVER)
+            else None
+        )
 
     def _common(self) -> Bits:
         def common() -> Mask:
@@ -205,7 +211,7 @@ async def _histogram(margins: Shared, labels: Shared, half_bits: int) -> Shared:
     inside = await clamp(margins, step - _REACH, _REACH - step)
     # A margin of 0 is no positive decision, so a bin holds its upper edge.
     shifted = inside + (_REACH - 2.0**-inside.bits)
-    (lower, upper), _ = await cut(shifted, [step_bits, step_bits - half_bits], NARROW)
+    (lower, upper), _ = await floors_of(shifted, [step_bits, step_bits - half_bits], NARROW)
     coarse, fine = await engine.together(
         one_hot(upper.scaled(upper.bits) + labels.narrowed() * half, 2 * half, NARROW), one_hot(lower, half, NARROW)
     )

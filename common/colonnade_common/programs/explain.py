@@ -10,7 +10,7 @@ from functools import cache, partial
 import numpy as np
 
 from colonnade_common.arrays import Array, Indices, blocks
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.models import SPECS
 from colonnade_common.models.plan import Plan
 from colonnade_common.models.program import Context, Variants

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from colonnade_common.arrays import Array, blocks
-from colonnade_common.config.network import is_private_cluster
+from colonnade_common.config.links import is_private_cluster
 from colonnade_common.errors import ConfigError, LinkLostError
 from colonnade_common.extras import require_extra
 from colonnade_common.shares.matrices import Matrix, Product, add_times, added

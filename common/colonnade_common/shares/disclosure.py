@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from colonnade_common.arrays import Array
-from colonnade_common.config.network import HELPER, SERVER
+from colonnade_common.config.links import HELPER, SERVER
 
 EVERYONE = "everyone"
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from colonnade_common.arrays import Array, Indices
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.link.link import Link
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.engine import Engine, Exchange, Form, Shape, draw

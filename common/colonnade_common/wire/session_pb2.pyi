@@ -6,7 +6,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
-class OpenSession(_message.Message):
+class StartSession(_message.Message):
     __slots__ = ("members", "online")
     class Member(_message.Message):
         __slots__ = ("name", "certificate_name", "group", "optional")
@@ -21,11 +21,11 @@ class OpenSession(_message.Message):
         def __init__(self, name: _Optional[str] = ..., certificate_name: _Optional[str] = ..., group: _Optional[int] = ..., optional: _Optional[bool] = ...) -> None: ...
     MEMBERS_FIELD_NUMBER: _ClassVar[int]
     ONLINE_FIELD_NUMBER: _ClassVar[int]
-    members: _containers.RepeatedCompositeFieldContainer[OpenSession.Member]
+    members: _containers.RepeatedCompositeFieldContainer[StartSession.Member]
     online: bool
-    def __init__(self, members: _Optional[_Iterable[_Union[OpenSession.Member, _Mapping]]] = ..., online: _Optional[bool] = ...) -> None: ...
+    def __init__(self, members: _Optional[_Iterable[_Union[StartSession.Member, _Mapping]]] = ..., online: _Optional[bool] = ...) -> None: ...
 
-class SessionOpened(_message.Message):
+class SessionStarted(_message.Message):
     __slots__ = ("session",)
     SESSION_FIELD_NUMBER: _ClassVar[int]
     session: str

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from colonnade_common.alignment.ids import nothing_shared
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.data.partition import Partition
 from colonnade_common.errors import ConfigError
 from colonnade_common.federation.policy import Policy

@@ -4,7 +4,7 @@ import polars as pl
 
 from colonnade_common.arrays import Floats, Mask
 from colonnade_common.jobs.settings import Task
-from colonnade_server.metrics import Cut, decide
+from colonnade_server.metrics import Threshold, decide
 
 _OUTPUTS = ("label", "status", "prediction", "score")
 
@@ -31,7 +31,7 @@ def label_columns(task: Task, written: pl.DataFrame, values: Floats) -> list[pl.
     return [pl.Series(f"label_{name}", values[:, index].astype(int)) for index, name in enumerate(written.columns)]
 
 
-def prediction_columns(task: Task, classes: list[str], scores: Floats, threshold: Cut) -> list[pl.Series]:
+def prediction_columns(task: Task, classes: list[str], scores: Floats, threshold: Threshold) -> list[pl.Series]:
     if task in ("regression", "survival"):
         return [pl.Series("prediction", scores[:, 0])]
     decided = decide(task, scores, threshold)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.errors import ConfigError
 from colonnade_common.extras import require_extra
 from colonnade_common.federation.requirements import OPEN_REMEDY

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.alignment.ids import nothing_shared
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.scoring import read_to_score
 from colonnade_common.data.tables import Table, write_csv
@@ -25,7 +25,7 @@ from colonnade_server.jobs.retry import WAIT_SECONDS, retry
 from colonnade_server.scorer import Scorer
 from colonnade_server.service import Service
 from colonnade_server.stages.align import align
-from colonnade_server.stages.fold import Order
+from colonnade_server.stages.division import Order
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.federation.schema import Federation, require
 from colonnade_common.models.parts import load_part
 from colonnade_server.online.batches import Batcher

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.storage import folders
 from colonnade_server.attempt import Tally
 from colonnade_server.histogram import Histogram
@@ -60,16 +60,16 @@ def summarise(
 
 def _uncertainty(fitted: Fitted) -> dict[str, Any]:
     """Return the test metrics' intervals, and in a binary task the threshold and the calibration."""
-    fold, found = fitted.training.fold, fitted.trained.evaluation
-    labels, scores = fold.labels.test, found.scores
-    if fold.task == "binary" and found.counts and (counted := Histogram.of_counts(found.counts)):
+    division, found = fitted.training.division, fitted.trained.evaluation
+    labels, scores = division.labels.test, found.scores
+    if division.task == "binary" and found.counts and (counted := Histogram.of_counts(found.counts)):
         labels, scores = counted.rows()
     entries: dict[str, Any] = {
-        "intervals": {} if scores is None else confidence_intervals(fold.task, labels, scores, found.threshold)
+        "intervals": {} if scores is None else confidence_intervals(division.task, labels, scores, found.threshold)
     }
     if isinstance(found.threshold, list):
         entries["threshold"] = found.threshold
-    if fold.task == "binary":
+    if division.task == "binary":
         entries |= {"threshold": found.threshold, "calibration": None, "operating_points": None}
         entries |= {} if scores is None else Histogram.of_rows(labels[:, 0] > 0.5, scores[:, 0]).curves()
     return entries

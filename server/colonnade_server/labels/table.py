@@ -11,7 +11,7 @@ import polars as pl
 
 from colonnade_common.alignment.ids import digest
 from colonnade_common.arrays import Floats, Indices, Mask
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.tables import Table, read_table
 from colonnade_common.data.tables.cells import count, quote
@@ -42,11 +42,11 @@ class Sample:
         return Targets(self.task, self.classes, np.concatenate(list(self.labels)))
 
     def without_test(self) -> "Sample":
-        def cut(parts: Partition[Any]) -> Partition[Any]:
+        def untested(parts: Partition[Any]) -> Partition[Any]:
             return Partition(parts.train, parts.validation, parts.test[:0])
 
         parts = Partition(self.parts.train, self.parts.validation, np.zeros_like(self.parts.test))
-        return Sample(self.task, self.classes, parts, cut(self.rows), cut(self.ids), cut(self.labels))
+        return Sample(self.task, self.classes, parts, untested(self.rows), untested(self.ids), untested(self.labels))
 
     def fingerprint(self) -> list[str]:
         return [*map(digest, self.ids), *(hashlib.sha256(labels.tobytes()).hexdigest() for labels in self.labels)]

@@ -12,7 +12,7 @@ from colonnade_server.training import Training
 
 def row_weights(training: Training) -> Partition[Floats] | None:
     """Return rows × outputs (one, in multiclass), with a mean of 1 over the training rows."""
-    task, labels, own, by_class = training.fold.task, training.taught, training.weights, _class_weights(training)
+    task, labels, own, by_class = training.division.task, training.taught, training.weights, _class_weights(training)
     if by_class is None and own is None:
         return None
     absent, present = by_class or (np.ones(labels.train.shape[1]),) * 2
@@ -48,13 +48,13 @@ def calibrating_shift(training: Training) -> Floats | float:
     if (by_class := _class_weights(training)) is None:
         return 0
     absent, present = by_class
-    shift: Floats = -np.log(present if training.fold.task == "multiclass" else present / absent)
+    shift: Floats = -np.log(present if training.division.task == "multiclass" else present / absent)
     return shift
 
 
 def _class_weights(training: Training) -> tuple[Floats, Floats] | None:
     """Return the weights of a row without each output, and with it."""
-    config, task, classes = training.config, training.fold.task, training.fold.classes
+    config, task, classes = training.config, training.division.task, training.division.classes
     setting, table = config.model_settings.class_weight, f"[{config.job.model}]"
     if setting is None:
         return None

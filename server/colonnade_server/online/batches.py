@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from colonnade_common.alignment.notes import MAX_BATCH_ROWS
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.config.table import TableSettings
 from colonnade_common.data.tables import Table, check_drift
 from colonnade_common.data.tables.drift import FEWEST_CELLS

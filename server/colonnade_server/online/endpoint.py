@@ -14,7 +14,7 @@ import uvicorn
 from fastapi import FastAPI
 from pydantic import TypeAdapter
 
-from colonnade_common.config.network import Address, host_and_port, is_loopback
+from colonnade_common.config.links import Address, host_and_port, is_loopback
 from colonnade_common.errors import ConfigError
 from colonnade_common.storage.files import write_atomically
 

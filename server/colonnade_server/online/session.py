@@ -49,7 +49,7 @@ class Session:
             await session.close(error)
             raise
         for link in session._links:
-            link.network = link.network.model_copy(update={"reply_seconds": deadline})
+            link.link_settings = link.link_settings.model_copy(update={"reply_seconds": deadline})
         return session
 
     async def _begin(self, service: Service) -> None:

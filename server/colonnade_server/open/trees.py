@@ -4,7 +4,7 @@ import numpy as np
 
 from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.encoders import MAX_WIDTH
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.data.partition import Partition
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.tensors import pack
@@ -40,7 +40,7 @@ async def _receive_bins(training: Training, link: Link) -> Holding:
     widest = max(training.columns[link.peer], MAX_WIDTH)  # the codes of a short signal can outnumber its samples
     if not 0 < len(counts) <= widest or ((counts < 1 + missing) | (counts > most + missing)).any():
         raise link.violation("impossible counts of bins")
-    sizes = [len(part) for part in training.fold.labels]
+    sizes = [len(part) for part in training.division.labels]
     binned = np.empty((sum(sizes), len(counts)), np.uint8)
     for rows in sent_blocks(*binned.shape):
         binned[rows] = link.array((await link.receive(RandomisedBins)).bins, np.uint8, binned[rows].shape)

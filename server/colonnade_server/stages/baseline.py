@@ -7,26 +7,28 @@ import numpy as np
 from colonnade_common.config.privacy import LabelPrivacy
 from colonnade_common.data.features import Features
 from colonnade_common.storage.state import State
-from colonnade_server.metrics import Cut, Metrics, measure
+from colonnade_server.metrics import Metrics, Threshold, measure
 from colonnade_server.stages.prepare import encode
 from colonnade_server.training import Training, method_for
 
 
-async def baseline(training: Training, features: Features, threshold: Cut) -> tuple[Metrics | None, State]:
+async def baseline(training: Training, features: Features, threshold: Threshold) -> tuple[Metrics | None, State]:
     """Return the test metrics and the state of the same model on `features` alone, or without any, of the average."""
-    config, fold = training.config, training.fold
+    config, division = training.config, training.division
     if not features.width:
-        average = np.zeros(1) if fold.task == "survival" else fold.labels.train.mean(axis=0)
-        scores = np.tile(average, (len(fold.labels.test), 1))
-        return measure(fold.task, fold.labels.test, scores, threshold) if len(scores) else None, {"average": average}
+        average = np.zeros(1) if division.task == "survival" else division.labels.train.mean(axis=0)
+        scores = np.tile(average, (len(division.labels.test), 1))
+        return measure(division.task, division.labels.test, scores, threshold) if len(scores) else None, {
+            "average": average
+        }
     # Alone, the server has nobody to hide its labels from.
     undefended = config.model_copy(update={"privacy": LabelPrivacy()})
     alone = Training(
         undefended,
         training.seed,
         training.folder,
-        fold,
-        fold.labels,
+        division,
+        division.labels,
         features,
         weights=training.weights,
         threshold=threshold,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.data.features import Features
 from colonnade_common.errors import DataError
 from colonnade_common.federation.schema import Federation
@@ -17,7 +17,7 @@ from colonnade_server.checkpoints import Checkpoints
 from colonnade_server.labels.privacy import protect
 from colonnade_server.labels.table import LabelledTable, Sample
 from colonnade_server.stages.align import Cohort
-from colonnade_server.stages.fold import Fold
+from colonnade_server.stages.division import Division
 from colonnade_server.stages.prepare import Counts, encode, prepare
 from colonnade_server.training import Trained, Training, method_for
 
@@ -60,30 +60,39 @@ class Fitter:
                 f"fewer than {RARE_ROWS} validation rows have one of the classes, too few to choose a threshold. "
                 "Raise validation_fraction under [job], or set folds."
             )
-        fold = Fold.of(self.cohort, sample, seed=self.seed, split_seed=config.job.split_seed or 0)
+        division = Division.of(self.cohort, sample, seed=self.seed, split_seed=config.job.split_seed or 0)
         preparation, counts = await prepare(
-            attempt, self.cohort, sample, fold, table, config=config, seed=self.seed, checkpoints=checkpoints
+            attempt, self.cohort, sample, division, table, config=config, seed=self.seed, checkpoints=checkpoints
         )
-        all_columns = await in_thread(Features.of, preparation, table, fold.order.rows, raw=raw)
+        all_columns = await in_thread(Features.of, preparation, table, division.order.rows, raw=raw)
         training = Training(
             config,
             self.seed,
             self.folder,
-            fold,
-            protect(config, task=fold.task, classes=fold.classes, ids=fold.ids, labels=fold.labels, home=self.home),
+            division,
+            protect(
+                config,
+                task=division.task,
+                classes=division.classes,
+                ids=division.ids,
+                labels=division.labels,
+                home=self.home,
+            ),
             all_columns,
             attempt,
             {name: counts[name].prepared for name in attempt.links},
             checkpoints,
-            withhold_scores=any(fold.order.supplied[name].test.sum() > most for name, most in self.most_scores.items()),
-            weights=fold.order.rows.map(self.labelled.weights) if config.job.weight else None,
+            withhold_scores=any(
+                division.order.supplied[name].test.sum() > most for name, most in self.most_scores.items()
+            ),
+            weights=division.order.rows.map(self.labelled.weights) if config.job.weight else None,
             rehearsal=rehearsal,
             threshold=threshold,
             rule=rule,
         )
         selection: dict[str, Any] = {}
         if config.select:
-            standardised = await in_thread(Features.of, preparation, table, fold.order.rows) if raw else all_columns
+            standardised = await in_thread(Features.of, preparation, table, division.order.rows) if raw else all_columns
             training, selection = await self._narrowed(replace(training, features=standardised))
         if config.protection == "open":
             await attempt.dismiss_helper()
@@ -100,7 +109,7 @@ class Fitter:
 
         assert self.config.select and training.features.preparation
         selected = await select(training, self.config.select)
-        preparation, rows = training.features.preparation.select(selected.own), training.fold.order.rows
+        preparation, rows = training.features.preparation.select(selected.own), training.division.order.rows
         features = await in_thread(
             Features.of, preparation, self.labelled.table, rows, raw=self.config.spec.raw_columns
         )

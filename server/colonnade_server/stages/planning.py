@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.encoders import MlpSettings
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.errors import ConfigError, PeerError
 from colonnade_common.models.plan import MAX_WEIGHT, Plan
 from colonnade_common.models.program import Holding, Labels
@@ -25,20 +25,20 @@ log = logging.getLogger(__name__)
 
 
 def plan_fit(training: Training, own: Holding, clients: Mapping[str, Width], labels: Labels) -> tuple[Plan, list[str]]:
-    config, fold, settings = training.config, training.fold, training.config.model_settings
+    config, division, settings = training.config, training.division, training.config.model_settings
     columns = {name: width.columns for name, width in clients.items()}
     hidden, notes = _hidden(training, columns)
     layers = {name: list(width.layers) for name, width in clients.items() if width.layers}
     encoder = config.server.encoder
     if config.spec.uses_encoders and isinstance(encoder, MlpSettings) and encoder.layers and own.input_map.width:
         layers[SERVER] = encoder.layers
-    train, validation, test = map(len, fold.labels)
+    train, validation, test = map(len, division.labels)
     fields: dict[str, Any] = {
         "program": "fit",
         "model": config.job.model,
         "settings": settings.public(),
-        "task": fold.task,
-        "outputs": outputs_of(fold.task, fold.labels.train).shape[1],
+        "task": division.task,
+        "outputs": outputs_of(division.task, division.labels.train).shape[1],
         "groups": [[SERVER], *training.groups],
         "columns": {SERVER: training.features.width, **columns},
         "widths": {SERVER: own.input_map.width, **{name: width.width for name, width in clients.items()}},
@@ -78,7 +78,7 @@ def _weight_bound(labels: Labels) -> int | None:
 def _hidden(training: Training, columns: Mapping[str, int]) -> tuple[list[str], list[str]]:
     """Return the parties that are not shown their own statistics, and notes that say why."""
     config, own = training.config, training.features.width
-    labels = outputs_of(training.fold.task, training.taught.train)
+    labels = outputs_of(training.division.task, training.taught.train)
     if training.rehearsal:
         return [SERVER, *columns], []
     if not columns or config.exposes_labels or all(opening.to != "owner" for opening in config.spec.opens):
@@ -90,12 +90,12 @@ def _hidden(training: Training, columns: Mapping[str, int]) -> tuple[list[str], 
         if not training.weights:
             return held
         # The many combinations of several labels would each count in full.
-        return held[heaviest(training.weights.train[rows], held * (training.fold.task in ("binary", "multiclass")))]
+        return held[heaviest(training.weights.train[rows], held * (training.division.task in ("binary", "multiclass")))]
 
     # An optional client's statistics are about its own rows alone.
-    supplied = (training.fold.order.supplied[name].train for name in config.optional_clients)
+    supplied = (training.division.order.supplied[name].train for name in config.optional_clients)
     for held in (whole := counted(slice(None))), *map(counted, supplied):
-        wide, reason = too_wide(training.fold.task, held, columns, varies=np.ptp(labels, axis=0) > 0)
+        wide, reason = too_wide(training.division.task, held, columns, varies=np.ptp(labels, axis=0) > 0)
         if len(wide) > len(hidden):
             hidden = wide
             notes = [f"Not every client is shown its own statistics, which could give the labels away: {reason}."]

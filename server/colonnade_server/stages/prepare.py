@@ -20,7 +20,7 @@ from colonnade_server.attempt import Attempt
 from colonnade_server.checkpoints import Checkpoints
 from colonnade_server.labels.table import Sample
 from colonnade_server.stages.align import Cohort
-from colonnade_server.stages.fold import Fold
+from colonnade_server.stages.division import Division
 from colonnade_server.training import Training
 
 
@@ -34,7 +34,7 @@ async def prepare(
     attempt: Attempt,
     cohort: Cohort,
     sample: Sample,
-    fold: Fold,
+    division: Division,
     table: Table,
     *,
     config: Federation,
@@ -51,7 +51,7 @@ async def prepare(
             public="found that the shared rows have changed since this job began.",
         )
     await attempt.enter("prepare")
-    await fold.order.announce(cohort, links)
+    await division.order.announce(cohort, links)
     for first, *others in (group for group in attempt.groups if len(group) > 1):
         await relay.introduce({name: links[name] for name in (first, *others)})
         if not restored:

@@ -12,8 +12,8 @@ log = logging.getLogger(__name__)
 
 def presence(training: Training, trained: Trained) -> dict[str, Any]:
     """Return the summary's entry "optional"."""
-    fold, scores = training.fold, trained.evaluation.scores
-    held = {name: fold.order.supplied[name] for name in training.config.optional_clients}
+    division, scores = training.division, trained.evaluation.scores
+    held = {name: division.order.supplied[name] for name in training.config.optional_clients}
     for name in (name for name, rows in held.items() if (~rows.train).sum() < RARE_ROWS):
         log.warning("%s holds nearly all of the training rows, so the model cannot learn what its absence means.", name)
     return {
@@ -21,7 +21,7 @@ def presence(training: Training, trained: Trained) -> dict[str, Any]:
         **{
             status: {
                 "rows": int(rows.sum()),
-                "test": measure(fold.task, fold.labels.test[rows], scores[rows], trained.evaluation.threshold)
+                "test": measure(division.task, division.labels.test[rows], scores[rows], trained.evaluation.threshold)
                 if scores is not None and rows.any()
                 else None,
             }

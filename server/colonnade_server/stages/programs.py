@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.link.link import Link, gather
 from colonnade_common.models.plan import MAX_WIDTH, Plan
 from colonnade_common.models.program import Context, Holding, Labels, Progress

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Array, Floats, Indices
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.scoring import Pipeline
 from colonnade_common.errors import ConfigError, PeerError

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.data.tables import Profile, write_csv
 from colonnade_common.federation.loading import write_document
 from colonnade_common.jobs.request import PINNABLE
@@ -16,10 +16,10 @@ from colonnade_server.training import Trained, Training
 
 
 def save(job: str, training: Training, trained: Trained, labelled: LabelledTable, fallback: State | None) -> None:
-    config, fold = training.config, training.fold
+    config, division = training.config, training.division
     state = {
-        "task": fold.task,
-        "classes": fold.classes,
+        "task": division.task,
+        "classes": division.classes,
         "groups": training.groups,
         "threshold": trained.evaluation.threshold,
         "optional": config.optional_clients,
@@ -33,19 +33,19 @@ def save(job: str, training: Training, trained: Trained, labelled: LabelledTable
     save_part(training.folder, ModelPart(job, SERVER, config.job.model, state))
 
     # Without scores, the file has its header alone.
-    scores = fold.labels.test[:0] if trained.evaluation.scores is None else trained.evaluation.scores
-    by_id = np.argsort(fold.order.places.test)[: len(scores)]
-    test = fold.order.rows.test[by_id]
+    scores = division.labels.test[:0] if trained.evaluation.scores is None else trained.evaluation.scores
+    by_id = np.argsort(division.order.places.test)[: len(scores)]
+    test = division.order.rows.test[by_id]
     columns = [
         *predictions.id_columns(labelled.table.id_columns[test]),
         *[predictions.status_column(training.partial[by_id])] * bool(config.optional_clients),
-        *predictions.label_columns(fold.task, labelled.labels[test], fold.labels.test[by_id]),
-        *predictions.prediction_columns(fold.task, fold.classes, scores[by_id], trained.evaluation.threshold),
+        *predictions.label_columns(division.task, labelled.labels[test], division.labels.test[by_id]),
+        *predictions.prediction_columns(division.task, division.classes, scores[by_id], trained.evaluation.threshold),
     ]
     write_csv(pl.DataFrame({column.name: column for column in columns}), training.folder / folders.PREDICTIONS)
 
     resolved = config.model_dump(mode="json", exclude_none=True)
-    resolved["job"] |= {"seed": training.seed, "task": fold.task, "protection": config.protection}
+    resolved["job"] |= {"seed": training.seed, "task": division.task, "protection": config.protection}
     resolved[config.job.model] |= trained.settings
     resolved["clients"] = {
         name: client.model_dump(

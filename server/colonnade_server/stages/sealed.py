@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from colonnade_common.arrays import Floats
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.natural_units import contrasts_of
 from colonnade_common.interruption import in_thread, on_rows
@@ -105,19 +105,22 @@ async def score_with(state: State, rows: Scoring, sent: Mapping[str, Holding]) -
 
 
 def _labels(training: Training) -> Labels:
-    fold, centre, unit = training.fold, 0.0, 1.0
-    if fold.task == "regression":
-        centre = float(fold.labels.train.mean())
-        unit = 2.0 ** ceil_log2(training.config.spec.load().label_unit(fold.labels.train - centre) or 1)
-    taught, true = (labels.map(lambda part: (part - centre) / unit) for labels in (training.taught, fold.labels))
+    division, centre, unit = training.division, 0.0, 1.0
+    if division.task == "regression":
+        centre = float(division.labels.train.mean())
+        unit = 2.0 ** ceil_log2(training.config.spec.load().label_unit(division.labels.train - centre) or 1)
+    taught, true = (labels.map(lambda part: (part - centre) / unit) for labels in (training.taught, division.labels))
     weights, shift = row_weights(training), calibrating_shift(training)
 
-    def cut(validated: evaluation.Counts | None) -> float:
-        if not isinstance(threshold := choose_threshold(training, validated, shift), float) or fold.task != "binary":
+    def boundary(validated: evaluation.Counts | None) -> float:
+        if (
+            not isinstance(threshold := choose_threshold(training, validated, shift), float)
+            or division.task != "binary"
+        ):
             return 0
         return math.log(threshold / (1 - threshold)) - float(np.sum(shift))
 
-    return Labels(taught, true, centre, unit, weights, training.seed, cut, shift)
+    return Labels(taught, true, centre, unit, weights, training.seed, boundary, shift)
 
 
 class _Steps(Progress):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from colonnade_common.arrays import Indices
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.data.partition import Partition
 from colonnade_common.errors import DataError, PolicyError
 from colonnade_common.interruption import in_thread
@@ -43,7 +43,7 @@ async def select(training: Training, settings: SelectSettings) -> Selected:
 
 
 async def _select(training: Training, settings: SelectSettings) -> Selected:
-    task, rows = training.fold.task, len(training.taught.train)
+    task, rows = training.division.task, len(training.taught.train)
     labels = without_rare_classes(training.taught.train, one_hot=task == "multiclass")
     if not (targets := orthonormal_targets(labels)).shape[1]:
         raise DataError(

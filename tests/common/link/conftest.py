@@ -5,11 +5,11 @@ from contextlib import AsyncExitStack
 import pytest
 
 from colonnade_common.certificates import Authority
-from colonnade_common.config.network import NetworkSettings, default_certificate_name
+from colonnade_common.config.links import LinkSettings, default_certificate_name
 from colonnade_common.link.dialler import Dialler
 from colonnade_common.link.link import PROTOCOL_VERSION
 from colonnade_common.link.listener import listen
-from colonnade_common.link.transport import METHOD, SERVICE, open_channel
+from colonnade_common.link.transport import METHOD, SERVICE, make_channel
 from colonnade_common.wire.link_pb2 import Frame, Hello
 
 
@@ -18,7 +18,7 @@ class Wire:
 
     def __init__(self):
         self.authority = Authority.create(days=1)
-        self.network = NetworkSettings()
+        self.link_settings = LinkSettings()
         self.stack = AsyncExitStack()
         self.admitted = asyncio.Queue()
         with socket.socket() as probe:
@@ -32,7 +32,7 @@ class Wire:
         async def admit(caller):
             self.admitted.put_nowait(await caller.welcome(default_certificate_name(caller.hello.name)))
 
-        options = {"credentials": self.keys("helper"), "network": self.network, "admit": admit} | changes
+        options = {"credentials": self.keys("helper"), "link_settings": self.link_settings, "admit": admit} | changes
         await self.stack.enter_async_context(listen(self.address, name="helper", **options))
 
     def dialler(self, **changes):
@@ -41,7 +41,7 @@ class Wire:
             "address": self.address,
             "certificate_name": "helper.colonnade",
             "credentials": self.keys("lab"),
-            "network": self.network,
+            "link_settings": self.link_settings,
         }
         return Dialler(peer="helper", **options | changes)
 
@@ -53,8 +53,11 @@ class Wire:
         return ends
 
     async def channel(self):
-        channel = open_channel(
-            self.address, certificate_name="helper.colonnade", credentials=self.keys("lab"), network=self.network
+        channel = make_channel(
+            self.address,
+            certificate_name="helper.colonnade",
+            credentials=self.keys("lab"),
+            link_settings=self.link_settings,
         )
         return await self.stack.enter_async_context(channel)
 

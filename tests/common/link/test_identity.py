@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives import hashes
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from colonnade_common.certificates import Authority, Credentials
-from colonnade_common.config.network import NetworkSettings
+from colonnade_common.config.links import LinkSettings
 from colonnade_common.errors import ConfigError, LinkLostError, PeerError
 from colonnade_common.link.transport import IDENTIFY, SERVICE
 from colonnade_common.wire.link_pb2 import Abort, Hello
@@ -86,7 +86,7 @@ async def test_a_dial_that_gets_no_answer_ends_after_the_silence_limit(wire):
     mute = await asyncio.start_server(lambda _, writer: held.append(writer), *wire.address.split(":"))
     async with mute:
         with pytest.raises(LinkLostError, match="there is no answer"):
-            await asyncio.wait_for(wire.dialler(network=NetworkSettings(silence_seconds=0.3)).dial(), 15)
+            await asyncio.wait_for(wire.dialler(link_settings=LinkSettings(silence_seconds=0.3)).dial(), 15)
         for writer in held:
             writer.close()
 

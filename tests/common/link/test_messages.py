@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from colonnade_common.config.network import NetworkSettings
+from colonnade_common.config.links import LinkSettings
 from colonnade_common.errors import DataError, LinkLostError, PeerError, PolicyError
 from colonnade_common.link import link as link_module
 from colonnade_common.link import sockets
@@ -92,7 +92,7 @@ async def test_payload_and_socket_bytes_agree_at_both_ends(wire):
 
 
 async def test_a_transcript_replays_what_was_received(wire, tmp_path):
-    await wire.listen(network=NetworkSettings(transcripts=tmp_path))
+    await wire.listen(link_settings=LinkSettings(transcripts=tmp_path))
     lab, helper = await wire.pair()
     message = pack(np.arange(300_000))
     await lab.send(message)
@@ -224,7 +224,7 @@ async def test_a_party_that_is_stopped_within_a_write_still_says_why(wire, stopp
 async def test_a_sender_gives_up_on_a_peer_that_stops_reading(wire, monkeypatch, stuck):
     monkeypatch.setattr(link_module, "_BACKLOG_BYTES", 1)
     monkeypatch.setattr(link_module, "_FAREWELL_SECONDS", 0.1)
-    wire.network = NetworkSettings(reply_seconds=1)
+    wire.link_settings = LinkSettings(reply_seconds=1)
     await wire.listen()
     lab, helper = await wire.pair()
     sender = helper if stuck == "lab" else lab
@@ -235,14 +235,14 @@ async def test_a_sender_gives_up_on_a_peer_that_stops_reading(wire, monkeypatch,
 
 
 async def test_a_connected_peer_that_never_answers_is_named(wire):
-    await wire.listen(network=NetworkSettings(reply_seconds=0.2))
+    await wire.listen(link_settings=LinkSettings(reply_seconds=0.2))
     _, helper = await wire.pair()
     with pytest.raises(PeerError, match=r"lab did not answer within 0\.2 s"):
         await helper.receive(Tensor)
 
 
 async def test_a_listener_does_not_keep_the_connection_of_a_closed_link(wire):
-    await wire.listen(network=NetworkSettings(silence_seconds=2))
+    await wire.listen(link_settings=LinkSettings(silence_seconds=2))
     before = sockets.local_ends()
     ends = await wire.pair()
     assert sockets.local_ends() - before

@@ -7,7 +7,7 @@ from colonnade_common.numeric import columns
 from colonnade_common.numeric.binary import binary, xor_of_marked
 from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.columns import BitColumns, Columns, Layout
-from colonnade_common.numeric.comparisons import below, clamp, cut, rounded, total, truncate
+from colonnade_common.numeric.comparisons import below, clamp, floors_of, rounded, total, truncate
 from colonnade_common.numeric.lookups import look_up, one_hot
 from colonnade_common.numeric.products import both, dot, masked, matmul, multiply, number, powers, where
 from colonnade_common.numeric.ranking import arg_max, top
@@ -132,7 +132,7 @@ def test_one_opening_gives_floors_and_ranges(parties, width, drops, premasked):
     async def program(engine):
         shared = scattered(engine, x)
         value = await masked(shared) if premasked else shared
-        floors, on = await cut(value, [-drop for drop in drops], WIDE, ranges=ranges, nudge=1)
+        floors, on = await floors_of(value, [-drop for drop in drops], WIDE, ranges=ranges, nudge=1)
         return concatenate([stack([floor.scaled(floor.bits) for floor in floors]), on.number()])
 
     floors = [[value + 1 >> drop for value in x.tolist()] for drop in drops]
@@ -144,7 +144,7 @@ def test_one_opening_gives_floors_and_ranges(parties, width, drops, premasked):
 def test_ranges_beyond_the_bound_need_no_comparison(parties, bits):
     async def program(engine):
         ranges = [(64, np.inf), (-np.inf, -64), (-64, 64)]
-        return (await cut(scattered(engine, np.arange(-3, 4)), bits, WIDE, ranges=ranges))[1].number()
+        return (await floors_of(scattered(engine, np.arange(-3, 4)), bits, WIDE, ranges=ranges))[1].number()
 
     assert computed(program, parties).tolist() == [[0] * 7, [0] * 7, [1] * 7]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from colonnade_common.config.network import NetworkSettings
+from colonnade_common.config.links import LinkSettings
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.traffic import Meter
 from colonnade_common.shares.disclosure import EVERYONE, Disclosures, Opening
@@ -29,14 +29,14 @@ class Pipe:
         await self.outgoing.put(message)
 
 
-def link_pair(first, second, network):
+def link_pair(first, second, link_settings):
     there, back = asyncio.Queue(4), asyncio.Queue(4)
 
     async def hang_up():
         pass
 
     return tuple(
-        Link(pipe, local=local, peer=peer, meter=Meter(None), network=network, hang_up=hang_up)
+        Link(pipe, local=local, peer=peer, meter=Meter(None), link_settings=link_settings, hang_up=hang_up)
         for pipe, local, peer in [(Pipe(back, there), first, second), (Pipe(there, back), second, first)]
     )
 
@@ -58,9 +58,9 @@ def run(program, parties, *, declared=(ANYTHING,), scratch=None, transcripts=Non
     """Run `program(engine)` at each of `parties`, and at the helper."""
 
     async def main():
-        network = NetworkSettings(reply_seconds=60, transcripts=transcripts)
+        link_settings = LinkSettings(reply_seconds=60, transcripts=transcripts)
         seeds = {party: secrets.token_bytes(32) for party in parties}
-        ends = {peer: link_pair("server", peer, network) for peer in ["helper", *parties[1:]]}
+        ends = {peer: link_pair("server", peer, link_settings) for peer in ["helper", *parties[1:]]}
         clients = {name: ends[name][0] for name in parties[1:]}
         engines = {
             "server": Server(

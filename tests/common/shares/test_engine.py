@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from colonnade_common.config.network import NetworkSettings
+from colonnade_common.config.links import LinkSettings
 from colonnade_common.errors import PeerError
 from colonnade_common.link.transcript import replay
 from colonnade_common.numeric.comparisons import negative, rounded, truncate
@@ -134,7 +134,7 @@ def against(messages, program, *, peer):
     """Run the server's side, or the helper's, against a peer that has sent `messages`."""
 
     async def main():
-        (helper, at_helper), (client, at_client) = (link_pair("server", p, NetworkSettings()) for p in ("helper", "c1"))
+        (helper, at_helper), (client, at_client) = (link_pair("server", p, LinkSettings()) for p in ("helper", "c1"))
         for message in messages:
             link = {"helper": at_helper, "c1": at_client, "server": helper}[peer]
             await (

@@ -98,7 +98,7 @@ def test_one_seed_gives_one_model_under_new_masks_and_the_helper_hears_only_plan
     )
     assert (first == second).mean() == pytest.approx(1 / 256, rel=0.25)
     heard = {party: {type(m).__name__ for m in runs[0].received("helper", party)} for party in runs[0].parties}
-    assert heard.pop("server") == {"OpenSession", "Tags", "Program", "Decision", "CloseSession"}
+    assert heard.pop("server") == {"StartSession", "Tags", "Program", "Decision", "CloseSession"}
     assert heard == {"lab": {"Tags"}, "bank": {"Tags"}}
 
 

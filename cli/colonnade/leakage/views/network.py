@@ -12,7 +12,7 @@ from colonnade.leakage.truth import ClientTruth, Truth
 from colonnade.leakage.views import Received, View
 from colonnade_client.open.network.embedding import embeddings, saved_encoder
 from colonnade_common.arrays import Array, Floats, Indices
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.errors import PeerError
 from colonnade_common.link.link import Link
 from colonnade_common.link.tensors import unpack

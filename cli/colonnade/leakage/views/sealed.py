@@ -15,7 +15,7 @@ from colonnade.leakage.attacks.labels import GradientLeak, favoured_columns, gra
 from colonnade.leakage.truth import ClientTruth, Truth
 from colonnade.leakage.views import Received, View
 from colonnade_common.arrays import Floats
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.link.transcript import ENGINE
 from colonnade_common.models.spec import SCORES
 from colonnade_common.programs.select import spec as selection

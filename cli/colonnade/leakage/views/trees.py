@@ -8,7 +8,7 @@ from colonnade.leakage.attacks.bins import bin_leak, response_attack
 from colonnade.leakage.attacks.labels import favoured_columns
 from colonnade.leakage.truth import Truth
 from colonnade.leakage.views import Received, View
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.link.tensors import unpack
 from colonnade_common.models.trees.inputs import Candidates
 from colonnade_common.wire.trees_pb2 import ColumnGains, RandomisedBins

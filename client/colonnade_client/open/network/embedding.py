@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from colonnade_client.attempt import Attempt
-from colonnade_client.stages.fold import Fold
+from colonnade_client.stages.division import Division
 from colonnade_client.training import Training
 from colonnade_common.arrays import Floats
 from colonnade_common.config.encoding import Encoding
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.data.encoders import EncoderNetwork, build_encoder, load_weights
 from colonnade_common.data.signals import Rows
 from colonnade_common.data.steps.projections import Projection
@@ -81,8 +81,8 @@ async def send_embeddings(link: Link, blocks: Iterator[Floats], codec: Codec, *,
         await link.send(Embedding(values=encode(check_finite(block), codec, random)))
 
 
-async def score(attempt: Attempt, request: Request, state: State, fold: Fold, features: Rows) -> None:
-    values = await send_held_out(state["model"], features, attempt.link, attempt.settings, fold.ids.test)
+async def score(attempt: Attempt, request: Request, state: State, division: Division, features: Rows) -> None:
+    values = await send_held_out(state["model"], features, attempt.link, attempt.settings, division.ids.test)
     attempt.entry.disclosures.record(CODES if request.frozen else EMBEDDINGS, to=SERVER, values=values)
 
 

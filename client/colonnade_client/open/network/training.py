@@ -68,7 +68,7 @@ async def train(training: Training) -> Trained:
             frozen=settings.frozen,
         )
     await attempt.enter("evaluate")
-    for held_out, ids in list(zip(rows, training.fold.ids, strict=True))[1:]:
+    for held_out, ids in list(zip(rows, training.division.ids, strict=True))[1:]:
         await send_held_out(state, held_out, link, attempt.settings, ids)
     return Trained({"inputs": None, "model": state}, summary)
 
@@ -112,14 +112,14 @@ class _Training:
                 case Embed():
                     part = "train" if order.part == Embed.PART_TRAIN else "validation"
                     blocks = embeddings(self._encoder, getattr(training.features.rows, part), self._site.device)
-                    blocks = with_noise(blocks, getattr(training.fold.ids, part), self._noise)
+                    blocks = with_noise(blocks, getattr(training.division.ids, part), self._noise)
                     await send_embeddings(link, blocks, self._settings.codec, seed=derive(training.seed, "rounding"))
                 case KeepBest() if self._encoder:
                     self._best = weights_of(self._encoder)
                 case HandOver() if training.relay:
                     await link.send(training.relay.seal(order.recipient, self._progress()))
                 case Parcel() if training.relay:
-                    self._take(training.relay.open(order))
+                    self._take(training.relay.unseal(order))
                 case _:
                     return self._finish()
 

@@ -16,7 +16,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from colonnade_common.arrays import Floats
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.errors import ConfigError
 from colonnade_common.models.linear.objective import (
     DENSE_UNKNOWNS,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.models.linear.inputs import Whitening
 from colonnade_common.models.plan import Outline, Plan
 from colonnade_common.shares.ring import WIDE, ceil_log2

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from colonnade_common.arrays import Array, Floats
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.models.linear import cox, newton
 from colonnade_common.models.linear.effects import own_effects

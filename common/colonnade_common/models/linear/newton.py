@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.models.linear.cox import Cox
 from colonnade_common.models.linear.objective import WEIGHT_BITS, WEIGHT_REACH, Objective, Point
 from colonnade_common.models.linear.settings import LinearSettings

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from colonnade_common.arrays import Floats, blocks
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.data.partition import Partition
 from colonnade_common.models.losses import judge, predict, prior_margins, record_losses, summed, taught_labels
 from colonnade_common.models.network.defaults import Training

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from colonnade_common.arrays import Array, Floats
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.models.network import defaults
 from colonnade_common.models.network.descent import CELLS, INPUT_BITS, descend

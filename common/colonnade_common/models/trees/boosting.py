@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from colonnade_common.arrays import Mask, blocks
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.models.losses import (
     RowWeights,
     judge,

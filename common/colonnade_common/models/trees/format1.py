@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.models.plan import Outline, Plan
 from colonnade_common.models.trees.growth import LEAF_REACH, WHOLE_DIGITS
 from colonnade_common.models.trees.inputs import NO_SPLIT

@@ -14,7 +14,7 @@ from colonnade_common.models.trees.settings import TreesSettings
 from colonnade_common.numeric.binary import binary, xor_of_marked
 from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.columns import BitColumns, Columns
-from colonnade_common.numeric.comparisons import below, clamp, cut, half_step, negative, shortened, truncate
+from colonnade_common.numeric.comparisons import below, clamp, floors_of, half_step, negative, shortened, truncate
 from colonnade_common.numeric.functions import inverse_root
 from colonnade_common.numeric.polynomials import Precision
 from colonnade_common.numeric.products import Masked, both, masked, multiply, square, switch, where
@@ -145,7 +145,7 @@ class Grower:
             root_bits = 13 + max(ceil_log2(product.bound) // 2, 0)
             bits = min(difference.bits, ROOM - 3 - root_bits - ceil_log2(bound))
             nudge = half_step(difference, bits)
-            [coarse], sign = await cut(difference, [bits], WIDE, ranges=[(-math.inf, 0)], nudge=nudge)
+            [coarse], sign = await floors_of(difference, [bits], WIDE, ranges=[(-math.inf, 0)], nudge=nudge)
             return (coarse - (await sign[0].times(coarse)) * 2).within(coarse.bound)
 
         async def size() -> Shared:

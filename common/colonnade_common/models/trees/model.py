@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from colonnade_common.arrays import Array, Floats, Mask, blocks
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.models.owners import label_unit as open_label_unit
 from colonnade_common.models.plan import Forecast, Plan

@@ -1,6 +1,6 @@
 """The count of what an open network has sent in the clear."""
 
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.data.partition import Partition
 from colonnade_common.models.network.spec import CODES, EMBEDDINGS, GRADIENTS
 from colonnade_common.shares.disclosure import Disclosures

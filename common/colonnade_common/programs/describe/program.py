@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from colonnade_common.arrays import Floats, Indices, Mask, blocks
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.models.plan import MAX_ROWS, Forecast, Plan
 from colonnade_common.models.program import Context
 from colonnade_common.models.spec import RARE_ROWS, TABLE_ONE

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from colonnade_common.arrays import Floats, Indices, blocks
-from colonnade_common.config.network import SERVER
+from colonnade_common.config.links import SERVER
 from colonnade_common.models.plan import Forecast, Plan
 from colonnade_common.models.program import Context
 from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout

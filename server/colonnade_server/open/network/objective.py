@@ -61,7 +61,7 @@ class ResponseObjective(Objective):
 
 def objectives(training: Training) -> tuple[Objective, Objective]:
     """Return the objective on the training rows, and on the validation rows."""
-    task, (train, validation, _) = training.fold.task, training.taught
+    task, (train, validation, _) = training.division.task, training.taught
     if (epsilon := training.config.privacy.label_epsilon) is not None:
         each = epsilon / train.shape[1] if task == "multilabel" else epsilon
         first, second = (

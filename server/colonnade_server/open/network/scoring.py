@@ -38,16 +38,16 @@ async def score(state: State, rows: Scoring) -> Floats:
 
 
 async def evaluate(training: Training, state: State) -> Evaluation:
-    fold, model = training.fold, _Model(state, training.links, training.config.server.device)
+    division, model = training.division, _Model(state, training.links, training.config.server.device)
 
     async def embeddings(part: str) -> list[Floats]:
-        return await model.embeddings({name: getattr(rows, part) for name, rows in fold.order.supplied.items()})
+        return await model.embeddings({name: getattr(rows, part) for name, rows in division.order.supplied.items()})
 
     def judged(part: str, inputs: list[Floats]) -> tuple[Floats, Metrics]:
-        scores = probabilities(fold.task, model.margins(getattr(training.features.rows, part), inputs))
-        return scores, measure(fold.task, getattr(fold.labels, part), scores, training.threshold or HALF)
+        scores = probabilities(division.task, model.margins(getattr(training.features.rows, part), inputs))
+        return scores, measure(division.task, getattr(division.labels, part), scores, training.threshold or HALF)
 
-    validation = judged("validation", await embeddings("validation"))[1] if len(fold.labels.validation) else None
+    validation = judged("validation", await embeddings("validation"))[1] if len(division.labels.validation) else None
     test, without = await embeddings("test"), {}
     for index, source in enumerate(model.sources):
         average = np.broadcast_to(test[index].mean(axis=0), test[index].shape)

@@ -36,18 +36,18 @@ MAX_CUT = 1 << 14
 
 
 async def train(training: Training) -> Trained:
-    config, fold, links = training.config, training.fold, training.links
-    rows, outputs = fold.labels.train.shape
+    config, division, links = training.config, training.division, training.links
+    rows, outputs = division.labels.train.shape
     columns = training.features.width + sum(training.columns[group[0]] for group in training.groups)
     chosen = defaults.training(config.splitnn, rows=rows, columns=columns, outputs=outputs, protection="open")
     told = {**config.splitnn.model_dump(), **asdict(chosen), "width": defaults.width(outputs)}
     settings = SharedTraining(**{key: told[key] for key in SharedTraining.model_fields})
     if settings.frozen and not training.checkpoints.restored("inputs"):
         await training.checkpoints.save("inputs", list(links.values()), {"frozen": True})  # for the keys of code noise
-    groups = [[Client(name, links[name], fold.order.supplied[name]) for name in group] for group in training.groups]
+    groups = [[Client(name, links[name], division.order.supplied[name]) for name in group] for group in training.groups]
     members, turn_of_row = turns(groups, rows)
     plan = TrainingPlan(settings=settings.model_dump_json(), order_seed=derive(training.seed, "order"))
-    inputs = await gather(_open(training, group, plan, turn_of_row if len(members) > 1 else None) for group in groups)
+    inputs = await gather(_begin(training, group, plan, turn_of_row if len(members) > 1 else None) for group in groups)
     by_turn = [(turn, np.flatnonzero(turn_of_row == index)) for index, turn in enumerate(members)]
     state, curve, summary = await _Training(training, settings, chosen.head, inputs, by_turn, plan.order_seed).run()
     if training.attempt:
@@ -58,7 +58,7 @@ async def train(training: Training) -> Trained:
     return Trained({"inputs": None, "model": state}, curve, summary, await evaluate(training, state), asdict(chosen))
 
 
-async def _open(training: Training, group: Sequence[Client], plan: TrainingPlan, turn_of_row: Indices | None) -> Input:
+async def _begin(training: Training, group: Sequence[Client], plan: TrainingPlan, turn_of_row: Indices | None) -> Input:
     """Send the plan, and learn how wide the group's cut is."""
     widths = []
     for member in group:

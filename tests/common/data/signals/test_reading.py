@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from colonnade_common.config.encoders import DdsaeSettings
 from colonnade_common.config.signal import SignalSettings
 from colonnade_common.data.encoders import build_encoder
-from colonnade_common.data.signals import SignalProfile, batches, lead_moments, open_signals
+from colonnade_common.data.signals import SignalProfile, batches, lead_moments, read_signals
 from colonnade_common.errors import DataError
 from colonnade_common.storage.state import from_bytes, to_bytes
 
@@ -28,7 +28,7 @@ def write_record(folder, name, values, leads=LEADS, hertz=100, unit="mV", gain=1
 def records(tmp_path):
     for index, values in enumerate(VALUES):
         write_record(tmp_path, f"r{index}", values)
-    return lambda references, trained=None, accept_drift=False, **options: open_signals(
+    return lambda references, trained=None, accept_drift=False, **options: read_signals(
         SignalSettings(column="ecg", folder=tmp_path, **options),
         references,
         scratch=tmp_path / "scratch",
@@ -40,7 +40,7 @@ def records(tmp_path):
 @pytest.fixture
 def array(tmp_path):
     np.save(tmp_path / "all.npy", VALUES)
-    return lambda references, trained=None, accept_drift=False, **options: open_signals(
+    return lambda references, trained=None, accept_drift=False, **options: read_signals(
         SignalSettings(column="ecg", array=tmp_path / "all.npy", **options),
         references,
         scratch=tmp_path / "scratch",

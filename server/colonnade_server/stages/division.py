@@ -44,7 +44,7 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Fold:
+class Division:
     order: Order
     task: Task
     classes: list[str]  # binary: negative, positive; multilabel: the label columns; regression: none
@@ -52,7 +52,7 @@ class Fold:
     labels: Partition[Floats]  # rows × outputs. Binary and regression have one output; multiclass is one-hot.
 
     @classmethod
-    def of(cls, cohort: Cohort, sample: Sample, *, seed: int, split_seed: int) -> "Fold":
+    def of(cls, cohort: Cohort, sample: Sample, *, seed: int, split_seed: int) -> "Division":
         # A client that lacks some rows, and guessed the seed, could tell from its places where the others' IDs lie.
         secret = [] if all(held.all() for held in cohort.supplied.values()) else [split_seed]
         order = Order.shuffled(cohort, sample.parts, np.random.default_rng(derive(seed, "rows", *secret)))

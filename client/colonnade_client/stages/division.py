@@ -13,7 +13,7 @@ from colonnade_common.wire.job_pb2 import Split
 
 
 @dataclass(frozen=True)
-class Fold:
+class Division:
     """Each part has this client's rows in the job's order. An optional or relay client lacks some rows."""
 
     sizes: Partition[int]  # the job's rows
@@ -23,7 +23,7 @@ class Fold:
     ids: Partition[pl.Series]
 
     @classmethod
-    async def receive(cls, link: Link, shared: Indices, ids: pl.Series, *, holds_all: bool) -> "Fold":
+    async def receive(cls, link: Link, shared: Indices, ids: pl.Series, *, holds_all: bool) -> "Division":
         split = await link.receive(Split)
         places, sizes = (
             link.array(split.places, np.int32, shared.shape),
@@ -40,7 +40,7 @@ class Fold:
         return cls(sizes, own, positions, rows, rows.map(ids.gather))
 
     @classmethod
-    def to_score(cls, size: int, places: Indices, rows: Indices, ids: pl.Series) -> "Fold":
+    def to_score(cls, size: int, places: Indices, rows: Indices, ids: pl.Series) -> "Division":
         """Return a job of `size` rows to score, in whose `places` stand these `rows` of the table."""
 
         def only_test(values: Indices) -> Partition[Indices]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from colonnade.checks.credentials import check_validity
 from colonnade.checks.findings import Finding
 from colonnade_common.certificates import Credentials
-from colonnade_common.config.network import HELPER, SERVER, host_and_port, is_loopback
+from colonnade_common.config.links import HELPER, SERVER, host_and_port, is_loopback
 from colonnade_common.errors import ColonnadeError
 from colonnade_common.federation.peers import dialler
 from colonnade_common.federation.schema import Federation

@@ -82,7 +82,7 @@ class TlsSettings(Settings):
     key: FilePath = Field(Path("keys/key.pem"), validate_default=True, description="This party's private key.")
 
 
-class NetworkSettings(Settings):
+class LinkSettings(Settings):
     keepalive_seconds: float = Field(10, ge=0.1, le=3600, description="How often a quiet link is pinged.")
     silence_seconds: float = Field(
         20, ge=0.1, le=3600, description="A link counts as dropped when a ping goes unanswered this long."
