@@ -85,15 +85,18 @@ class Shared(Arranged):
             )
         return self._verified()
 
-    def within(self, bound: float) -> "Shared":
-        """Claim a tighter bound, for a reason that stands beside the call. The plain role tests every claim."""
-        return Shared(self.engine, self.share, self.bits, min(bound, self.bound))._verified()
+    def within(self, bound: float, *, because: str = "") -> "Shared":
+        """Claim a tighter bound. The plain role tests every claim, and quotes the reason of a false one."""
+        return Shared(self.engine, self.share, self.bits, min(bound, self.bound))._verified(because)
 
-    def _verified(self) -> Self:
+    def _verified(self, because: str = "") -> Self:
         if self.engine.plain and self.share.size:
             words = signed(self.share)
             if max(int(words.max()), -int(words.min())) > math.ldexp(self.bound, self.bits):
-                raise RingOverflowError(f"a value passed its bound of {self.bound:g}, which is a bug in Colonnade.")
+                reason = f" ({because})" if because else ""
+                raise RingOverflowError(
+                    f"a value passed its bound of {self.bound:g}{reason}, which is a bug in Colonnade."
+                )
         return self
 
     def arranged(self, move: Callable[[Array], Array]) -> "Shared":
