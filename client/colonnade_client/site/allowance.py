@@ -16,6 +16,7 @@ from colonnade_common.storage.files import FILE_MODE, make_folder
 
 FILE = "online.sqlite"
 _EVERYONE = ""  # in place of an ID, which is never blank
+# These statements suit SQLite 3.24, since Python uses the system's, and enterprise Linux has 3.26.
 # A commit to the log outlives the process without waiting for the disk.
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -23,11 +24,11 @@ PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS scored (day TEXT, id TEXT, times INTEGER, PRIMARY KEY (day, id)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS unlogged (job TEXT PRIMARY KEY, model_job TEXT, scored INTEGER, limited INTEGER);
 """
-_COUNT = "INSERT INTO scored VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET times = times + 1"
+_COUNT = "INSERT INTO scored VALUES (?, ?, 1) ON CONFLICT (day, id) DO UPDATE SET times = times + 1"
 _TIMES = "SELECT coalesce(max(times), 0) FROM scored WHERE day = ? AND id = ?"
 _NOTE = """
 INSERT INTO unlogged VALUES (?, ?, ?, ?)
-ON CONFLICT DO UPDATE SET scored = scored + excluded.scored, limited = limited + excluded.limited
+ON CONFLICT (job) DO UPDATE SET scored = scored + excluded.scored, limited = limited + excluded.limited
 """
 
 
@@ -61,7 +62,10 @@ class Allowance:
     def settle(self) -> None:
         """Add what was served to the ledger, a killed session's too, and forget who was scored on earlier days."""
         with self._explained(), self._database as database:
-            for job, model_job, scored, limited in database.execute("DELETE FROM unlogged RETURNING *").fetchall():
+            database.execute("BEGIN IMMEDIATE")  # so that no other session counts between reading and deleting
+            unlogged = database.execute("SELECT * FROM unlogged").fetchall()
+            database.execute("DELETE FROM unlogged")
+            for job, model_job, scored, limited in unlogged:
                 self._ledger.append("served", job=job, model_job=model_job, scored_rows=scored, limited_rows=limited)
             database.execute("DELETE FROM scored WHERE day < ?", (_today(),))
 

@@ -1,0 +1,29 @@
+"""The counts of online scores."""
+
+import json
+import re
+import sqlite3
+from contextlib import closing
+
+from colonnade_client.site.allowance import Allowance
+from colonnade_client.site.ledger import Ledger
+from colonnade_common.config.policy import Policy
+
+
+def test_the_counts_reach_the_ledger_once_by_statements_that_sqlite_3_26_knows(tmp_path, monkeypatch):
+    statements, connect = [], sqlite3.connect
+
+    def traced(path):
+        (database := connect(path)).set_trace_callback(statements.append)
+        return database
+
+    monkeypatch.setattr(sqlite3, "connect", traced)
+    ledger, policy = Ledger(tmp_path / "ledger.jsonl"), Policy(max_scores_per_id=2)
+    with closing(Allowance(ledger, job="j", model_job="m")) as allowance:
+        assert allowance.take(["a", "a", "b"], policy).tolist() == [True, True, True]
+        assert allowance.take(["a", "b"], policy).tolist() == [False, True]
+        allowance.settle()
+    [served] = map(json.loads, ledger.path.read_text().splitlines())
+    assert (served["scored_rows"], served["limited_rows"]) == (4, 1)
+    # Both came with 3.35.
+    assert statements and not re.search(r"RETURNING|ON CONFLICT DO UPDATE", " ".join(statements))
