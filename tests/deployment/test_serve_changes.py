@@ -106,6 +106,28 @@ def test_it_moves_to_a_model_trained_through_its_port_without_dropping_a_request
         server.predict(model=second)
 
 
+def test_while_a_client_refuses_the_next_model_the_old_one_outlives_a_restart_but_not_its_retirement(sites, command):
+    _, rows = trained(sites, UNLIMITED)
+    second = sites.train(sites.folder / "second")["job"]
+    command("models", sites.folder / "lab" / "out", "--retire", second)
+    (current := sites.folder / "current").symlink_to("first")
+    online = Online(sites, current)
+    before = online.post(rows[:1])
+    (link := sites.folder / "next").symlink_to("second")
+    link.replace(current)
+    online.process.await_line("lab: has retired this model")
+    sites.processes["lab"].kill()
+    online.await_health("down")
+    sites.start("lab")
+    online.await_health("ok")
+    assert online.post(rows[:1]).json() == before.json()
+
+    command("models", sites.folder / "first", "--retire", before.headers["Colonnade-Model"])
+    online.await_health("down")
+    refusal = online.post(rows[:1])
+    assert refusal.status_code == 503 and f"is retired. The next model, {second[:8]}" in refusal.text
+
+
 def test_a_client_reads_its_table_again_when_it_changes_and_refuses_one_that_has_drifted(sites):
     _, rows = trained(sites, UNLIMITED)
     online, path = Online(sites, sites.folder / "first"), sites.folder / "lab" / "lab.csv"
