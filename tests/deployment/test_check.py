@@ -43,6 +43,13 @@ def test_faults_in_settings_data_certificates_and_reachability_come_at_once(site
     assert "can learn" not in said
 
 
+def test_a_label_with_an_empty_name_is_looked_for_as_in_a_job(tmp_path, command):
+    (tmp_path / "server.csv").write_text("id,ill\na,0\nb,1\n")
+    (tmp_path / "job.toml").write_text('[server]\ndata = "server.csv"\nid = "id"\nlabel = ""\n[clients.lab]\n')
+    status, said = command("check", tmp_path / "job.toml")
+    assert status == 2 and any('server.csv has no column ""' in line for line in lines(said, "fault")), said
+
+
 def test_the_servers_plan_and_labels_are_checked(sites, command):
     sites.provision({"job.model": "trees", "helper.enabled": False, "server.label": "il"})
     status, said = command("check", sites.file("server"))

@@ -40,7 +40,7 @@ def parties_of(config: Federation, name: str | None) -> list[str]:
     holders = [party for party, settings in parties.items() if settings.data or settings.predict_data]
     if holders:
         return holders
-    if config.server.label:
+    if config.server.label_names:
         return [SERVER]
     return list(config.clients) or [HELPER]
 

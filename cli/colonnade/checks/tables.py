@@ -45,7 +45,7 @@ class _TableCheck:
     def training(self, location: Location) -> Iterator[Finding]:
         site, name = self._site, location.name
         if site is None:
-            if self._config.server.label:
+            if self._config.server.label_names:
                 labelled = LabelledTable(self._config)
                 self._profile = Profile.fit(labelled.table)
                 yield from _describe(name, labelled.table, labelled.notes)

@@ -63,8 +63,11 @@ class FormatSettings(Settings):
 class QuerySettings(Settings):
     """A table that a database returns."""
 
-    query: str = Field(min_length=1, description="The SQL query.")
+    query: str = Field(min_length=1, description="One SQL SELECT.")
     url_env: str = Field(description="The environment variable that holds the database's URL, with its password.")
+    read_only_account: bool = Field(
+        False, description="Confirms that the account can only read. Needed except for SQLite and PostgreSQL."
+    )
 
     @field_validator("url_env")
     @classmethod

@@ -88,12 +88,56 @@ def test_a_query_gives_typed_cells(query, url):
         ("select nothing_such from lab", "nothing_such.*Check the query"),
         ("select * from lab where false", "no rows"),
         ("delete from lab", "failed"),
+        ("with unused as (select 1) delete from lab returning *", "failed"),
+        ("with gone as (delete from lab returning *) select * from gone", "failed"),
+        ("commit; delete from lab returning *", "failed"),
+        ("select * from lab; commit; begin read write; delete from lab; commit", "failed"),
+        ("set transaction read write; delete from lab; commit", "failed"),
+        ("drop table lab", "failed"),
     ],
 )
 def test_a_bad_query_is_named_and_changes_nothing(query, url, text, message):
     with pytest.raises(DataError, match=f"^the query on LAB_DB .*{message}"):
         query(url, text)
     assert len(query(url)) == 2
+
+
+def test_postgresql_refuses_a_function_that_writes_whichever_driver_the_url_names(query, postgresql):
+    with psycopg.connect(postgresql) as connection:
+        connection.execute("create function purge() returns int language sql as 'delete from lab returning 1'")
+    with pytest.raises(DataError, match="read-only transaction"):
+        query(postgresql.replace("postgresql:", "postgresql+psycopg2:"), "select purge() as id;")
+    assert len(query(postgresql)) == 2
+
+
+@pytest.mark.parametrize("text", ["pragma user_version = 7", "vacuum into '{}/copy.db'", "attach '{}/new.db' as new"])
+@pytest.mark.parametrize("form", ["sqlite:///{}", "sqlite:///file:{}?mode=rwc&uri=true"])
+def test_sqlite_writes_no_file_whatever_the_url_allows(query, sqlite, text, form):
+    path = Path(sqlite.removeprefix("sqlite:///"))
+    before = path.read_bytes()
+    with pytest.raises(DataError, match="Check the query"):
+        query(form.format(path), text.format(path.parent))
+    assert [file.read_bytes() for file in path.parent.iterdir()] == [before]
+    assert len(query(form.format(path))) == 2
+
+
+def test_sqlite_is_read_while_its_owner_writes_and_is_never_made(query, tmp_path):
+    path = tmp_path / "lab #1.db"
+    with pytest.raises(DataError, match="Check the URL"):
+        query(f"sqlite:///{path}")
+    assert not path.exists()
+    with closing(sqlite3.connect(path)) as owner:
+        owner.executescript(f"pragma journal_mode = wal; {TABLE}")
+        assert len(query(f"sqlite:///{path}")) == 2
+    assert len(query(f"sqlite:///{path}")) == 2
+
+
+def test_another_database_needs_an_account_that_only_reads(read, query, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pymysql", None)  # so that nothing is dialled
+    with pytest.raises(ConfigError, match="read_only_account = true"):
+        query("mysql+pymysql://127.0.0.1/lab")
+    with pytest.raises(ConfigError, match="needs the package pymysql"):
+        read(QuerySettings(query="select 1", url_env="LAB_DB", read_only_account=True))
 
 
 def test_an_id_in_a_32_bit_float_is_refused(query, postgresql):
