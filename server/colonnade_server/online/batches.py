@@ -19,6 +19,7 @@ from colonnade_common.data.tables.placeholders import HUGE
 from colonnade_common.data.tables.reader import read_records
 from colonnade_common.errors import AbsentError, ColonnadeError
 from colonnade_server.online.partners import Partners
+from colonnade_server.online.rows import rows_in
 from colonnade_server.scorer import Scorer
 
 MAX_WAITING_ROWS = 5 * MAX_BATCH_ROWS
@@ -30,10 +31,14 @@ class Scores:
     model_job: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Request:
-    rows: Sequence[Record]
+    """It waits as bytes, which are far smaller than what they parse to. Only its turn tells which keys are read."""
+
+    body: bytearray
+    size: int  # in rows
     answer: asyncio.Future[Scores]
+    rows: Sequence[Record] = ()
 
     def fail(self, error: Exception) -> None:
         if not self.answer.done():
@@ -46,10 +51,11 @@ class Batcher:
         self._waiting: deque[_Request] = deque()
         self._arrival = asyncio.Event()
 
-    async def score(self, rows: Sequence[Record]) -> Scores:
-        if sum(len(request.rows) for request in self._waiting) + len(rows) > MAX_WAITING_ROWS:
+    async def score(self, body: bytearray) -> Scores:
+        size = len(rows_in(body, ()))
+        if sum(request.size for request in self._waiting) + size > MAX_WAITING_ROWS:
             raise AbsentError(f"more than {MAX_WAITING_ROWS:,} rows are waiting.")
-        self._waiting.append(request := _Request(rows, asyncio.get_running_loop().create_future()))
+        self._waiting.append(request := _Request(body, size, asyncio.get_running_loop().create_future()))
         self._arrival.set()
         return await request.answer
 
@@ -58,7 +64,7 @@ class Batcher:
         while await self._arrival.wait():
             async with self._partners.turn:
                 batch, room = [], MAX_BATCH_ROWS
-                while self._waiting and (room := room - len(self._waiting[0].rows)) >= 0:
+                while self._waiting and (room := room - self._waiting[0].size) >= 0:
                     batch.append(self._waiting.popleft())
                 if not self._waiting:
                     self._arrival.clear()
@@ -71,7 +77,12 @@ class Batcher:
 
     async def _answer(self, batch: list[_Request]) -> None:
         scorer = self._partners.scorer
-        requests, tables = self._read(scorer, batch)
+        for request in batch:
+            try:
+                request.rows = rows_in(request.body, [*self._settings.id_names, *scorer.columns])
+            except ColonnadeError as error:
+                request.fail(error)
+        requests, tables = self._read(scorer, [request for request in batch if request.rows])
         if not requests:
             return
         rows = iter((await self._partners.score(_joined(tables))).to_dicts())

@@ -11,12 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import uvicorn
-from fastapi import FastAPI
 from pydantic import TypeAdapter
+from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from colonnade_common.config.links import Address, host_and_port, is_loopback
 from colonnade_common.errors import ConfigError
 from colonnade_common.storage.files import write_atomically
+from colonnade_server.online.connections import Connections
 
 log = logging.getLogger(__name__)
 
@@ -75,24 +77,37 @@ class Endpoint:
             raise ConfigError(f"cannot listen on {self.address}: {error.strerror}. Choose another --listen.") from None
         return listener
 
-    async def serve(self, app: FastAPI, listener: socket.socket) -> None:
-        """Serve until cancelled, and then finish the requests at hand."""
+    async def serve(self, app: ASGIApp, listener: socket.socket) -> None:
+        """Serve until cancelled, and then finish the requests at hand. A request's state has its `connection`."""
+
+        async def timed(scope: Scope, receive: Receive, send: Send) -> None:
+            await app(scope, receive, send)
+            scope["state"]["connection"].renew()
+
         config = uvicorn.Config(
-            app,
+            timed,
             lifespan="off",
-            log_level="warning",
+            ws="none",
+            log_level="error",  # anyone could fill the log with its warnings of malformed requests
             server_header=False,
             ssl_certfile=self.certificate,
             ssl_keyfile=self.key,
             timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
+        config.load()
         server = _Server(config)
-        listener.listen()  # so that a caller who comes at the next line is not refused
-        task = asyncio.create_task(server.serve([listener]))
+        connections = Connections(
+            lambda connection: H11Protocol(config, server.server_state, {"connection": connection}), config.ssl
+        )
+        listener.listen(config.backlog)  # so that a caller who comes at the next line is not refused
+        task = asyncio.create_task(server.serve([]))
         log.info("Scoring at %s://%s/score.", "https" if self.certificate else "http", self.address)
         try:
-            await asyncio.shield(task)
+            await connections.accept(listener)
         finally:
+            listener.close()
+            for stranger in list(connections.strangers):
+                stranger.end()
             server.should_exit = True
             await task
 

@@ -2,11 +2,15 @@
 
 import hmac
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, Request, Response, Security
-from fastapi.responses import JSONResponse, PlainTextResponse
+from fastapi.exception_handlers import http_exception_handler
+from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from jinja2 import Template
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
     CollectorRegistry,
@@ -16,32 +20,17 @@ from prometheus_client import (
     ProcessCollector,
     generate_latest,
 )
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from colonnade_common.errors import ColonnadeError, DataError, PeerError
+from colonnade_common.errors import AbsentError, ColonnadeError, DataError, PeerError
 from colonnade_server.online.batches import Batcher
 from colonnade_server.online.partners import Partners
+from colonnade_server.online.rows import Asked
 
-MAX_ROWS, MAX_BYTES = 1_000, 4 << 20
-_MAX_CHARACTERS = 10_000
-
-_Cell = (
-    Annotated[str, Field(max_length=_MAX_CHARACTERS)]
-    | bool
-    | Annotated[int, Field(gt=-(2**127), lt=2**127)]
-    | Annotated[float, Field(allow_inf_nan=False)]
-    | None
-)
-
-
-class Asked(BaseModel, strict=True):
-    rows: list[dict[str, _Cell]] = Field(
-        min_length=1,
-        max_length=MAX_ROWS,
-        description="Each row has the ID and the server's own columns, with null for a blank. Other keys are ignored.",
-    )
+MAX_BYTES = 4 << 20
+MAX_HELD_BYTES = 32 * MAX_BYTES  # of all the requests that are arriving or waiting
 
 
 class ScoredRow(BaseModel, extra="allow"):
@@ -66,22 +55,45 @@ _FAULTS = {
     401: "The bearer token is missing or wrong.",
     413: f"The body is larger than {MAX_BYTES >> 20} MiB.",
     422: "A row cannot be read, or the rows are plainly not what the model was trained on.",
-    503: "A partner is away and there is no fallback, or too many rows are waiting.",
+    503: "A partner is away and there is no fallback, or too many requests are waiting.",
 }
+
+_PAGE = Template(
+    """<!doctype html><html lang="en"><title>{{ info.title }}</title><h1>{{ info.title }}</h1>
+<p>{{ info.summary }} The schema is in <a href="openapi.json">openapi.json</a>.</p>
+{% for path, operations in paths.items() %}{% for method, operation in operations.items() %}
+<h2>{{ method | upper }} {{ path }}</h2><p>{{ operation.description }}</p>
+{% if operation.security %}<p>It needs the header <code>Authorization: Bearer TOKEN</code>.</p>{% endif %}
+{% if operation.requestBody %}<p>The body is <code>{"rows": [...]}</code>.
+{{ operation.requestBody.content["application/json"].schema.properties.rows.description }}</p>{% endif %}
+<ul>{% for code, response in operation.responses.items() %}<li>{{ code }}: {{ response.description }}{% endfor %}</ul>
+{% endfor %}{% endfor %}</html>""",
+    autoescape=True,
+)
 
 
 def application(batcher: Batcher, partners: Partners, *, token: str) -> FastAPI:
     app = FastAPI(
         title="Colonnade",
         summary="Scores from a model that several organisations hold in secret shares.",
+        docs_url=None,  # both pages would run a script from a CDN
         redoc_url=None,
     )
-    metrics = _Metrics(partners)
+    metrics, bodies = _Metrics(partners), _Bodies()
     bearer = HTTPBearer(auto_error=False)
 
-    async def authorised(given: Annotated[HTTPAuthorizationCredentials | None, Security(bearer)]) -> None:
+    @app.exception_handler(HTTPException)
+    async def refuse(request: Request, error: HTTPException) -> Response:
+        if error.status_code in _FAULTS:
+            metrics.refusals.labels(error.status_code).inc()
+        return await http_exception_handler(request, error)
+
+    async def authorised(
+        request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Security(bearer)]
+    ) -> None:
         if not (given and hmac.compare_digest(given.credentials.encode(), token.encode())):
             raise HTTPException(401, _FAULTS[401], {"WWW-Authenticate": "Bearer"})
+        request.state.connection.vouch()
 
     def documented(*codes: int) -> dict[int | str, dict[str, Any]]:
         return {code: {"model": Fault, "description": _FAULTS[code]} for code in codes}
@@ -100,24 +112,26 @@ def application(batcher: Batcher, partners: Partners, *, token: str) -> FastAPI:
         """Score rows, and return them in order. The header `Colonnade-Model` names the training job."""
         start = time.perf_counter()
         try:
-            scores = await batcher.score(await _rows_of(request))
+            async with bodies.of(request) as body:
+                with request.state.connection.kept_waiting():
+                    scores = await batcher.score(body)
         except PeerError as error:
-            metrics.refusals.labels(503).inc()
             raise HTTPException(503, f"No score can be given now: {error}", {"Retry-After": "1"}) from None
         except ColonnadeError as error:
-            metrics.refusals.labels(422).inc()
             raise HTTPException(422, str(error)) from None
         metrics.seconds.observe(time.perf_counter() - start)
         for row in scores.rows:
             metrics.rows.labels(row["status"]).inc()
         return JSONResponse({"rows": scores.rows}, headers={"Colonnade-Model": scores.model_job})
 
+    @app.head("/healthz", include_in_schema=False)
     @app.get("/healthz", responses={503: {"model": Health, "description": "No score can be given."}})
     async def healthz(response: Response) -> Health:
         """Whether rows are scored with the partners, by the fallback, or not at all. It needs no token."""
         response.status_code = 200 if partners.can_score else 503
         return Health(status="ok" if partners.present else "fallback" if partners.can_score else "down")
 
+    @app.head("/metrics", dependencies=[Security(authorised)], include_in_schema=False)
     @app.get(
         "/metrics",
         dependencies=[Security(authorised)],
@@ -128,26 +142,34 @@ def application(batcher: Batcher, partners: Partners, *, token: str) -> FastAPI:
         """Counts and timings, for Prometheus."""
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
+    @app.api_route("/docs", methods=["GET", "HEAD"], include_in_schema=False)
+    async def docs() -> Response:
+        """A page with no script and no form."""
+        return HTMLResponse(_PAGE.render(app.openapi()), headers={"Content-Security-Policy": "default-src 'none'"})
+
     return app
 
 
-async def _rows_of(request: Request) -> list[dict[str, _Cell]]:
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_BYTES:
-                raise HTTPException(413, _FAULTS[413], {"Connection": "close"})
-        return Asked.model_validate_json(body).rows
-    except ClientDisconnect:
-        raise DataError("the request was cut short.") from None
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"][:3])) or "the body"
-        problem = (
-            "A cell must be a short text, a finite number, true, false or null" if fault["loc"][3:] else fault["msg"]
-        )
-        raise DataError(f"the request has a fault at {place}. {problem}.") from None
+class _Bodies:
+    def __init__(self) -> None:
+        self._held = 0
+
+    @asynccontextmanager
+    async def of(self, request: Request) -> AsyncIterator[bytearray]:
+        body = bytearray()
+        try:
+            async for chunk in request.stream():
+                body += chunk
+                self._held += len(chunk)
+                if len(body) > MAX_BYTES:
+                    raise HTTPException(413, _FAULTS[413], {"Connection": "close"})
+                if self._held > MAX_HELD_BYTES:
+                    raise AbsentError(f"more than {MAX_HELD_BYTES >> 20} MiB of requests are waiting.")
+            yield body
+        except ClientDisconnect:
+            raise DataError("the request was cut short.") from None
+        finally:
+            self._held -= len(body)
 
 
 class _Metrics:
@@ -156,6 +178,8 @@ class _Metrics:
         own: dict[str, Any] = {"namespace": "colonnade", "registry": self.registry}
         self.rows = Counter("rows", "Rows answered, by status.", ["status"], **own)
         self.refusals = Counter("refusals", "Requests that got no scores, by HTTP status.", ["code"], **own)
+        for code in _FAULTS:  # so that Prometheus sees the first as an increase
+            self.refusals.labels(code)
         self.seconds = Histogram("request_seconds", "Time to answer a request with scores.", **own)
         Gauge("partners_present", "1 while every partner is online.", **own).set_function(lambda: partners.present)
         Gauge("rounds", "Exchanges with partners that batches waited for.", **own).set_function(lambda: partners.rounds)
