@@ -11,10 +11,10 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 @pytest.fixture(scope="session")
 def shared_data():
-    """The folder of public data sets that CONTRIBUTING.md describes."""
+    """The folder of the papers' data sets, which CONTRIBUTING.md describes."""
     folder = Path(os.environ.get("COLONNADE_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
-        pytest.skip("the public data sets are absent; set COLONNADE_DATA")
+        pytest.skip("the papers' data sets are absent; set COLONNADE_DATA")
     return folder
 
 

@@ -14,15 +14,15 @@ from deployment.sites import Sites
 
 pytestmark = pytest.mark.slow
 
-GUIDES = Path(__file__).parents[2] / "docs" / "guides"
+ROOT = Path(__file__).parents[2]
 
 
-def follow(guide, data, sites, monkeypatch):
+def follow(guide, sites, monkeypatch):
     """Write each config, run each command, and return what the last one printed. Ports become free ones."""
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    (sites.folder / data.name).symlink_to(data)
-    text = (GUIDES / guide).read_text(encoding="utf-8")
+    (sites.folder / "examples").symlink_to(ROOT / "examples")
+    text = (ROOT / "docs" / "guides" / guide).read_text(encoding="utf-8")
     for address in set(re.findall(r"127\.0\.0\.1:\d{4}\b", text)):
         text = re.sub(re.escape(address) + r"\b", sites.reserve_address(), text)
     for language, block in re.findall(r"^```(sh|toml)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
@@ -39,23 +39,25 @@ def follow(guide, data, sites, monkeypatch):
     return printed.stdout
 
 
-def test_the_clinical_study(shared_data, tmp_path, monkeypatch):
+def test_the_clinical_study(tmp_path, monkeypatch):
     with Sites(tmp_path) as sites:
-        follow("clinical-study.md", shared_data / "survival" / "gbsg2.csv", sites, monkeypatch)
+        follow("clinical-study.md", sites, monkeypatch)
     run = load_run(tmp_path / "runs" / "cox")
-    assert round(run.summary["linear"]["effects"]["horTh=yes"]["ratio"], 2) == 0.71
+    assert round(run.summary["linear"]["effects"]["hormone_therapy=yes"]["ratio"], 2) == 0.71
     assert run.summary["cross_validation"]["mean"]["c_index"] > 0.65
-    assert "menostat=Post" in run.report.read_text() and "pnodes" in run.report.read_text()
-    assert "lab,pnodes" in (tmp_path / "runs" / "cohort" / "server" / "table1.csv").read_text()
+    assert "menopause=post" in run.report.read_text() and "nodes" in run.report.read_text()
+    assert "lab,nodes" in (tmp_path / "runs" / "cohort" / "server" / "table1.csv").read_text()
     assert (tmp_path / "runs" / "cox" / "lab" / "report.html").is_file()
 
 
-def test_the_credit_model(shared_data, tmp_path, monkeypatch):
+def test_the_credit_model(tmp_path, monkeypatch):
     with Sites(tmp_path) as sites:
-        answer = follow("credit-model.md", shared_data / "other" / "cs-training.csv.gz", sites, monkeypatch)
+        answer = follow("credit-model.md", sites, monkeypatch)
     summary = load_run(tmp_path / "runs" / "credit").summary
-    assert summary["test"]["auc"] > 0.8 and summary["validation"]["sensitivity"] >= 0.7
-    assert "bureau" in summary["contributions"]
+    assert summary["test"]["auc"] == pytest.approx(0.81, abs=0.01)
+    assert summary["validation"]["sensitivity"] >= 0.7
+    assert summary["contributions"]["bureau"]["auc"] == pytest.approx(0.70, abs=0.01)
     assert "The rows of bureau stay there" in (tmp_path / "runs" / "cohort" / "table1.html").read_text()
     [row] = json.loads(answer)["rows"]
-    assert (row["status"], row["prediction"]) == ("ok", "1") and row["reason_2"]
+    assert (row["status"], row["prediction"]) == ("ok", "bad") and row["reason_2"]
+    assert row["reason_1"] == "Earlier entries in the credit record"

@@ -61,8 +61,8 @@ def held_out(run, table):
 
 
 @pytest.mark.slow
-def test_folds_equal_scikit_learn_on_the_pooled_table_and_open_no_score(trial, shared_data, tmp_path):
-    table = tables.glioma(shared_data)
+def test_folds_equal_scikit_learn_on_the_pooled_table_and_open_no_score(trial, tmp_path):
+    table = tables.smokers()
     run = trial.run(dealt(table, job={"folds": 3, "repeats": 2}), out=tmp_path)
     folds, found = folds_of(run, table), run.summary["cross_validation"]
     assert np.sum(folds[:3], axis=0).tolist() == np.sum(folds[3:], axis=0).tolist() == [1] * len(table)

@@ -33,9 +33,9 @@ def by_pandas(table, column, level, statistic):
     return [figure(table), *(figure(rows) for _, rows in table.groupby("y"))]
 
 
-@pytest.mark.parametrize("name", ["gbsg2", "glioma", "lung"])
-def test_table_one_equals_pandas_on_the_pooled_table(trial, shared_data, tmp_path, name):
-    table = getattr(tables, name)(shared_data)
+@pytest.mark.parametrize("name", ["gbsg2", "smokers", "lung"])
+def test_table_one_equals_pandas_on_the_pooled_table(trial, tmp_path, name):
+    table = getattr(tables, name)()
     run = trial.describe(publishing(dealt(table), "a", "b"), out=tmp_path)
     found = cells(tmp_path / "server")
     assert set(found.index.get_level_values(0)) == set(table) - {"y", "time"}

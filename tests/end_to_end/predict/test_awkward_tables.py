@@ -8,6 +8,7 @@ import pytest
 
 from colonnade.runs import TRANSCRIPTS
 from colonnade_common.errors import DataError
+from public_tables import credit, titanic, write_as_r_does
 from support import open_job
 
 
@@ -86,24 +87,20 @@ def test_quoted_headers_and_cells_train_as_plain_ones_do(train, tables, tmp_path
     assert train(lab=tmp_path / "lab.csv").predictions.equals(train().predictions)
 
 
-def test_titanics_free_text_stays_out_of_the_model(train, shared_data):
-    titanic = shared_data / "other/titanic.csv"
-    labels = pl.read_csv(titanic).select(id="PassengerId", y="Survived")
-    settings = {"clients.imaging": None, "clients.lab.id": "PassengerId", "clients.lab.exclude": ["Survived"]}
-    run = train(settings, server=labels, lab=titanic)
-    assert run.summary["rows"]["aligned"] == 891
-    assert run.summary["columns"]["lab"]["prepared"] == 9
+def test_titanics_free_text_stays_out_of_the_model(train):
+    passengers = pl.from_pandas(titanic()).with_row_index("id")
+    run = train({"clients.imaging": None}, server=passengers.select("id", "y"), lab=passengers.drop("y"))
+    assert run.summary["rows"]["aligned"] == 1312
+    assert run.summary["columns"]["lab"]["prepared"] == 5
     assert run.summary["test"]["auc"] > 0.8
 
 
-def test_an_id_column_may_have_an_empty_name(train, shared_data):
-    credit = shared_data / "other/cs-training.csv.gz"
-    label = "SeriousDlqin2yrs"
-    settings = {"clients.imaging": None, "clients.lab.id": "", "clients.lab.exclude": [label]}
-    labels = pl.read_csv(credit, infer_schema=False).select("", label)[::30]
-    run = train({**settings, "server.id": "", "server.label": label}, server=labels, lab=credit)
-    assert run.summary["rows"]["aligned"] == 5000
-    assert run.summary["columns"]["lab"]["prepared"] == 10
+def test_an_id_column_may_have_an_empty_name(train, tmp_path):
+    lab = write_as_r_does(credit(), tmp_path / "credit.csv")
+    settings = {"clients.imaging": None, "clients.lab.id": "", "clients.lab.exclude": ["y"], "server.id": ""}
+    run = train(settings, server=pl.read_csv(lab, infer_schema=False).select("", "y")[::2], lab=lab)
+    assert run.summary["rows"]["aligned"] == 2227
+    assert run.summary["columns"]["lab"]["table"] == 13
     assert cells(run.folder / "server/predictions.csv")[0] == ["", "label", "prediction", "score"]
 
 

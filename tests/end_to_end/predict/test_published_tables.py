@@ -1,8 +1,9 @@
-"""Published files, as they are, from `split` or a hand-written config to a trained split network."""
+"""Published tables, from `split` or a hand-written config to a trained split network."""
 
 import polars as pl
 import pytest
 
+import public_tables
 from colonnade.splitting import split_table
 
 pytestmark = pytest.mark.slow
@@ -24,13 +25,15 @@ def test_a_medical_table_splits_and_trains(trial, shared_data, tmp_path, file, l
     ("name", "task", "metric", "least"),
     [
         ("breast", "binary", "auc", 0.97),
-        ("vehicle_scale", "multiclass", "auc", 0.85),
-        ("student", "regression", "r2", 0),
+        ("computing_jobs", "multiclass", "auc", 0.85),
+        ("diabetes", "regression", "r2", 0),
     ],
 )
-def test_a_pair_trains_alike_with_one_side_shuffled(trial, shared_data, tmp_path, name, task, metric, least):
-    guest, host = (shared_data / f"pairs/{name}_hetero_{side}.csv" for side in ("guest", "host"))
-    pl.read_csv(host, infer_schema=False).sample(fraction=1, shuffle=True, seed=0).write_csv(tmp_path / "host.csv")
+def test_a_pair_trains_alike_with_one_side_shuffled(trial, tmp_path, name, task, metric, least):
+    whole = pl.from_pandas(getattr(public_tables, name)()).with_row_index("id")
+    own = whole.drop("id", "y").columns[::2]
+    guest, host = whole.select("id", "y", *own), whole.drop("y", *own)
+    host.sample(fraction=1, shuffle=True, seed=0).write_csv(tmp_path / "host.csv")
 
     def run(table, out):
         config = {

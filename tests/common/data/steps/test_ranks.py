@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.stats import rankdata, zscore
 from sklearn.linear_model import LogisticRegression
@@ -35,13 +34,16 @@ def test_bin_puts_each_row_in_one_of_even_bins_or_among_the_missing():
 
 
 @pytest.mark.parametrize("step", [QuantileSettings(), BinSettings()], ids=lambda step: step.step)
-def test_either_step_frees_a_linear_model_from_long_tails(shared_data, step):
-    table = pd.read_csv(shared_data / "other" / "cs-training.csv.gz", index_col=0, nrows=40_000).to_numpy()
-    (y, x), (truth, unseen) = ((part[:, 0], part[:, 1:]) for part in (table[::2], table[1::2]))
+def test_either_step_frees_a_linear_model_from_long_tails(step):
+    random = np.random.default_rng(0)
+    causes = random.normal(size=(8000, 4))
+    labels = causes.sum(axis=1) + random.logistic(size=8000) > 2
+    (x, unseen), (y, truth) = np.split(np.exp(4 * causes), 2), np.split(labels, 2)
+    best = roc_auc_score(truth, causes[4000:].sum(axis=1))
 
     def auc(transform):
         model = LogisticRegression(max_iter=1000).fit(np.nan_to_num(transform(x)), y)
         return roc_auc_score(truth, model.decision_function(np.nan_to_num(transform(unseen))))
 
-    assert auc(lambda rows: (rows - np.nanmean(x, 0)) / np.nanstd(x, 0)) < 0.72
-    assert auc(fitted(step, x).transform) > 0.81
+    assert auc(lambda rows: (rows - np.nanmean(x, 0)) / np.nanstd(x, 0)) < best - 0.08
+    assert auc(fitted(step, x).transform) > best - 0.02

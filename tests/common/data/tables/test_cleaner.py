@@ -6,6 +6,7 @@ from sklearn.preprocessing import StandardScaler
 
 from colonnade_common.data.tables import Cleaner, cleaner
 from colonnade_common.storage.state import from_bytes, to_bytes
+from public_tables import titanic, write_as_r_does
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -37,7 +38,7 @@ def test_an_unseen_category_is_missing_and_a_constant_is_zero():
     np.testing.assert_array_equal(matrix, [[-1, 0], [1, 0], [np.nan, 0], [np.nan, 0]])
 
 
-def test_titanics_free_text_does_not_become_indicator_columns(read, shared_data):
-    table = read(shared_data / "other/titanic.csv", id="PassengerId", text=["Survived"])
+def test_titanics_free_text_does_not_become_indicator_columns(read, tmp_path):
+    table = read(write_as_r_does(titanic(), tmp_path / "titanic.csv"), id="", text=["y"])
     names = Cleaner.fit(table.features, np.arange(len(table))).names
-    assert names == ["Pclass", "Sex=male", "Age", "SibSp", "Parch", "Fare", "Embarked=C", "Embarked=Q", "Embarked=S"]
+    assert names == ["PClass=1st", "PClass=2nd", "PClass=3rd", "Age", "Sex=male"]

@@ -16,6 +16,7 @@ from colonnade_common.data.tables import limits, scan
 from colonnade_common.data.tables.cells import SPACES
 from colonnade_common.data.tables.formats import delimited, open_source
 from colonnade_common.errors import DataError
+from public_tables import credit, titanic, write_as_r_does
 
 HEADER = ["id", "weight", "city", "seen"]
 ROWS = [
@@ -224,16 +225,23 @@ def test_a_large_table_is_held_as_float32(read, tmp_path, monkeypatch, suffix):
 @pytest.mark.parametrize(
     ("file", "key"),
     [
-        ("other/titanic.csv", "PassengerId"),
-        ("other/cs-training.csv.gz", ""),
         ("medical/kidney_disease.csv", "id"),
         ("medical/TCGA_GBM_LGG_Mutations_all.csv", "Case_ID"),
         ("ptbxl/ptbxl_database.csv", "ecg_id"),
     ],
 )
 def test_published_files_read_as_pandas_reads_them(read, shared_data, file, key):
-    table = read(shared_data / file, id=key)
-    expected = pd.read_csv(shared_data / file, na_values=["\t?", "--"])
+    assert_read_as_by_pandas(read, shared_data / file, key)
+
+
+@pytest.mark.parametrize("table", [titanic, credit])
+def test_files_from_r_read_as_pandas_reads_them(read, tmp_path, table):
+    assert_read_as_by_pandas(read, write_as_r_does(table(), tmp_path / "lab.csv"), "")
+
+
+def assert_read_as_by_pandas(read, path, key):
+    table = read(path, id=key)
+    expected = pd.read_csv(path, na_values=["\t?", "--"])
     assert table.id_columns.columns == [key]
     assert table.ids.to_list() == expected[key or "Unnamed: 0"].astype(str).to_list()
     for name in expected.select_dtypes("number").columns.drop([key or "Unnamed: 0", "patient_id"], errors="ignore"):

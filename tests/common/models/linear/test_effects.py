@@ -34,9 +34,9 @@ def reference(table):
     return pd.DataFrame(figures, x.columns, ["estimate", "std_error", "low", "high", "p"])
 
 
-@pytest.mark.parametrize("name", ["glioma", "student", "gbsg2", "lung"])
-def test_effects_across_three_parties_equal_statsmodels(trial, shared_data, tmp_path, name):
-    table = getattr(tables, name)(shared_data)
+@pytest.mark.parametrize("name", ["smokers", "diabetes", "gbsg2", "lung"])
+def test_effects_across_three_parties_equal_statsmodels(trial, tmp_path, name):
+    table = getattr(tables, name)()
     run = trial.run(dealt(table, **ALL_ROWS), out=tmp_path)
     expected = reference(table)
     found = pd.DataFrame(effects_of(run)).T.loc[expected.index, expected.columns].astype(float)
@@ -55,8 +55,8 @@ def test_effects_across_three_parties_equal_statsmodels(trial, shared_data, tmp_
     }
 
 
-def test_an_owner_chooses_its_reference_level_and_ratios_follow(trial, shared_data, tmp_path):
-    table = tables.gbsg2(shared_data)
+def test_an_owner_chooses_its_reference_level_and_ratios_follow(trial, tmp_path):
+    table = tables.gbsg2()
     config = dealt(table, **ALL_ROWS)
     config["clients"]["a"]["reference"] = {"tgrade": "III"}
     run = trial.run(config, out=tmp_path / "run")
@@ -75,8 +75,8 @@ def test_an_owner_chooses_its_reference_level_and_ratios_follow(trial, shared_da
     assert str(refusal.value).startswith("a: ")
 
 
-def test_a_site_that_publishes_has_its_effects_in_the_servers_report(trial, shared_data, tmp_path):
-    config = dealt(tables.gbsg2(shared_data), **ALL_ROWS)
+def test_a_site_that_publishes_has_its_effects_in_the_servers_report(trial, tmp_path):
+    config = dealt(tables.gbsg2(), **ALL_ROWS)
     config["clients"]["a"]["policy"] = {"publish": True}
     run = trial.run(config, out=tmp_path)
     assert list(run.summary["published"]) == ["a"]
@@ -86,16 +86,16 @@ def test_a_site_that_publishes_has_its_effects_in_the_servers_report(trial, shar
     assert '"event": "published"' in (tmp_path / "a" / "ledger.jsonl").read_text()
 
 
-def test_columns_that_copy_each_other_have_no_effect(trial, shared_data, tmp_path):
-    table = tables.student(shared_data)
+def test_columns_that_copy_each_other_have_no_effect(trial, tmp_path):
+    table = tables.diabetes()
     first, second = table.columns[1:3]
     table = table.assign(filler=np.random.default_rng(0).normal(size=len(table)), copy=table[first], twin=table[second])
     effects = effects_of(trial.run(dealt(table, **ALL_ROWS), out=tmp_path, report=False))
     assert {name for name, effect in effects.items() if effect is None} == {first, second, "copy", "twin"}
 
 
-def test_effects_fall_under_the_rule_for_a_clients_own_statistics(trial, shared_data, tmp_path):
-    run = trial.run(dealt(tables.student(shared_data)[:70], **ALL_ROWS), out=tmp_path, report=False)
+def test_effects_fall_under_the_rule_for_a_clients_own_statistics(trial, tmp_path):
+    run = trial.run(dealt(tables.diabetes()[:50], **ALL_ROWS), out=tmp_path, report=False)
     hidden = [name for name in "ab" if run.parties[name]["linear"]["effects"] is None]
     assert hidden and not {(name, "standard errors") for name in hidden} & opened(run.summary)
 
@@ -105,8 +105,8 @@ def concordance(times, events, risks):
     return ((risks[:, None] > risks) + (risks[:, None] == risks) / 2)[first].mean()
 
 
-def test_the_c_index_and_the_risks_are_those_of_the_pooled_cox_model(trial, shared_data, tmp_path):
-    table = tables.gbsg2(shared_data)
+def test_the_c_index_and_the_risks_are_those_of_the_pooled_cox_model(trial, tmp_path):
+    table = tables.gbsg2()
     table["part"] = np.array(["train", "train", "train", "validation", "test"])[np.arange(len(table)) % 5]
     config = dealt(table, own=["part"], job={"split_column": "part", "baseline": True}, linear={"l2": 0})
     run = trial.run(config, out=tmp_path)
@@ -125,16 +125,16 @@ def test_the_c_index_and_the_risks_are_those_of_the_pooled_cox_model(trial, shar
 
 
 @pytest.mark.parametrize("time", [-1.0, np.inf])
-def test_an_impossible_time_is_named(trial, shared_data, tmp_path, time):
-    table = tables.lung(shared_data).astype({"time": float})
+def test_an_impossible_time_is_named(trial, tmp_path, time):
+    table = tables.lung().astype({"time": float})
     table.loc[5, "time"] = time
     with pytest.raises(DataError, match='time column "time"'):
         trial.run(dealt(table), out=tmp_path)
 
 
-def test_survival_says_which_model_it_needs(trial, shared_data, tmp_path):
+def test_survival_says_which_model_it_needs(trial, tmp_path):
     with pytest.raises(ConfigError, match='survival needs model = "linear"'):
-        trial.run(dealt(tables.lung(shared_data), job={"model": "trees"}), out=tmp_path)
+        trial.run(dealt(tables.lung(), job={"model": "trees"}), out=tmp_path)
 
 
 @pytest.mark.parametrize("kind", ["strong", "long tail", "outlier"])
@@ -152,8 +152,8 @@ def test_cox_follows_hazards_that_span_many_orders(trial, tmp_path, kind):
     assert effects_of(run)["u"]["std_error"] == pytest.approx(fit.bse[0], rel=0.01)
 
 
-def test_effects_after_bin_and_quantile_have_their_references(trial, shared_data, tmp_path):
-    table = tables.gbsg2(shared_data).drop(columns="time")
+def test_effects_after_bin_and_quantile_have_their_references(trial, tmp_path):
+    table = tables.gbsg2().drop(columns="time")
     config = dealt(table, **ALL_ROWS)
     config["clients"]["a"] |= {"prepare": [{"step": "quantile"}], "reference": {"tgrade": "III"}}
     config["clients"]["b"] |= {"prepare": [{"step": "bin", "bins": 3}]}
@@ -170,8 +170,8 @@ def test_effects_after_bin_and_quantile_have_their_references(trial, shared_data
         assert found[name]["estimate"] == pytest.approx(row["estimate"], abs=0.05 * row["std_error"]), name
 
 
-def test_published_results_name_no_rare_category_and_spend_max_disclosure(trial, shared_data, tmp_path):
-    table = tables.gbsg2(shared_data).drop(columns="time")
+def test_published_results_name_no_rare_category_and_spend_max_disclosure(trial, tmp_path):
+    table = tables.gbsg2().drop(columns="time")
     table.loc[0, "tgrade"] = "Huntington"
     config = dealt(table, job={"test_fraction": 0})
     config["clients"]["a"]["policy"] = {"publish": True, "max_disclosure": 1.5 / len(table)}

@@ -6,6 +6,7 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import accuracy_score, f1_score, r2_score, roc_auc_score
 
+import public_tables as tables
 from colonnade_common.models.linear.inputs import Whitening
 from common.programs.problems import problem
 from common.programs.replaying import assert_equals_the_plain_program
@@ -35,20 +36,14 @@ def example(task, rows=400, columns=9):
     return x, signal[:, 0] if task == "regression" else labels[task].astype(int)
 
 
-def public_table(data, name):
+def public_table(request, name):
     if name == "ALLAML":
-        arrays = scipy.io.loadmat(data / "wide" / "ALLAML.mat")
+        arrays = scipy.io.loadmat(request.getfixturevalue("shared_data") / "wide" / "ALLAML.mat")
         x, y = arrays["X"], arrays["Y"].ravel() - 1
-    elif name == "cs-training":
-        table = pl.read_csv(data / "other" / "cs-training.csv.gz", null_values="NA", infer_schema_length=None)[:, 1:]
-        x, y = table[:, 1:].cast(pl.Float64).to_numpy(), table[:, 0].to_numpy()
     else:
-        guest, host = (
-            pl.read_csv(next((data / "pairs").glob(f"{name}_hetero_{side}.*")), infer_schema_length=None)
-            for side in ("guest", "host")
-        )
-        table = guest.join(host, on="id").sort("id")
-        x, y = table.drop("id", "y").to_numpy(), table["y"].to_numpy()
+        table = getattr(tables, name)()
+        x, y = table.drop(columns="y").select_dtypes("number").to_numpy(float), table["y"].to_numpy()
+        y = np.unique(y, return_inverse=True)[1] if y.dtype == object else y
     order = np.random.default_rng(0).permutation(len(x))
     return x[order], y[order]
 
@@ -62,15 +57,15 @@ def slow(*values):
     ("name", "task"),
     [
         ("breast", "binary"),
-        ("student", "regression"),
-        ("default_credit", "binary"),
-        slow("vehicle_scale", "multiclass"),
-        slow("cs-training", "binary"),
+        ("diabetes", "regression"),
+        ("voters", "binary"),
+        slow("computing_jobs", "multiclass"),
+        slow("flights", "binary"),
         slow("ALLAML", "binary"),
     ],
 )
-def test_run_and_predict_equal_pooled_scikit_learn_on_public_tables(trial, shared_data, tmp_path, name, task, clients):
-    x, y = public_table(shared_data, name)
+def test_run_and_predict_equal_pooled_scikit_learn_on_public_tables(trial, request, tmp_path, name, task, clients):
+    x, y = public_table(request, name)
     train, widths = len(x) * 4 // 5, [len(part) for part in np.array_split(x.T, clients + 1)]
     config = federation(x, y, widths, train=train, task=task)
     run = trial.run(config, out=tmp_path, report=False)

@@ -4,6 +4,7 @@ import pytest
 import xgboost
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 
+import public_tables
 from colonnade_common.errors import ConfigError
 from common.models.trees import pooled
 from common.programs.replaying import assert_equals_the_plain_program, joined_model, parts_of
@@ -218,10 +219,9 @@ def test_after_selection_the_trees_are_those_of_the_kept_columns(study):
 
 
 @pytest.mark.slow
-def test_the_credit_pair_is_as_accurate_as_xgboost(study, shared_data):
-    guest, host = (
-        pl.read_csv(shared_data / f"pairs/default_credit_hetero_{side}.csv.gz").sort("id") for side in ("guest", "host")
-    )
+def test_a_public_table_is_learnt_as_accurately_as_by_xgboost(study):
+    voters = pl.from_pandas(public_tables.voters()).with_row_index("id")
+    guest, host = voters[:, :10], voters.select("id", *voters.columns[10:])
     test = np.random.default_rng(0).random(len(guest)) < 0.2
     config = study.config(rounds=20, depth=4)
     config["server"] |= {"data": guest.with_columns(part=pl.Series(np.where(test, "test", "train"))), "label": "y"}

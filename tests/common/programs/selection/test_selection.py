@@ -4,6 +4,7 @@ import pytest
 import scipy.io
 import scipy.stats
 from sklearn.feature_selection import f_classif
+from statsmodels.datasets import longley
 
 from colonnade_common.data.partition import Partition
 from colonnade_common.errors import DataError, PolicyError
@@ -15,6 +16,16 @@ from colonnade_common.programs.select.spec import OPENS
 from common.programs.selection.pooled import backward_elimination, correlated, federation, kept, standardised
 from common.shares.harness import names, plain
 
+# The estimates and their standard errors, as NIST's Statistical Reference Datasets certify them.
+LONGLEY = [
+    (15.0618722713733, 84.9149257747669),
+    (-0.0358191792925910, 0.0334910077722432),
+    (-2.02022980381683, 0.488399681651699),
+    (-1.03322686717359, 0.214274163161675),
+    (-0.0511041056535807, 0.226073200069370),
+    (1829.15146461355, 455.478499142212),
+]
+
 
 def informative(seed, rows=400, columns=12):
     """Every third column bears on the signal."""
@@ -24,11 +35,9 @@ def informative(seed, rows=400, columns=12):
 
 @pytest.mark.parametrize("widths", [(3, 3), (2, 2, 2), (1, 2, 1, 2)])
 @pytest.mark.slow
-def test_longley_gives_the_certified_f_statistics(trial, shared_data, tmp_path, widths):
-    lines = (shared_data / "other" / "Longley.dat").read_text().splitlines()
-    certified = [line.split() for line in lines[:60] if line.split()[:1] in [[f"B{j}"] for j in range(1, 7)]]
-    certified = [(float(row[1]) / float(row[2])) ** 2 for row in certified if len(row) == 3]
-    table = np.loadtxt(lines[60:])
+def test_longley_gives_the_certified_f_statistics(trial, tmp_path, widths):
+    certified = [(estimate / error) ** 2 for estimate, error in LONGLEY]
+    table = longley.load_pandas().data.to_numpy()
     table = np.vstack([table, table[:4]])  # a job needs test rows
     config = federation(table[:, 1:], table[:, 0], widths, train=16, policy={"min_rows": 1}, task="regression")
     run = trial.run(
