@@ -12,7 +12,7 @@ from colonnade_common.models.plan import Plan
 from colonnade_common.programs.select.spec import OPENS
 from colonnade_common.shares.masks import Masks
 from colonnade_common.shares.ring import WIDE
-from common.programs.selection.pooled import correlated, federation
+from common.programs.select.pooled import correlated, federation
 
 QUICK = {"trees.rounds": 2, "trees.depth": 2, "splitnn.epochs": 3, "splitnn.head": [4]}
 LINKS = [("server", "a"), ("server", "b"), ("a", "server"), ("b", "server"), ("server", "helper")]

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from colonnade import ConfigError
 from colonnade_common.models.parts import load_part
-from common.programs.selection.pooled import federation, standardised
+from common.programs.select.pooled import federation, standardised
 from support import QUICK
 
 TRAIN = 600

@@ -9,7 +9,7 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from colonnade import PolicyError
-from common.programs.selection.pooled import federation, standardised
+from common.programs.select.pooled import federation, standardised
 
 TEXTS = {"x2": "High debt", "x3": "=Late, often", "x5": "High debt"}
 SHOWN = ["x0", "x1", "High debt", "=Late, often", "a", "High debt"]

@@ -10,7 +10,7 @@ import public_tables as tables
 from colonnade_common.models.linear.inputs import Whitening
 from common.programs.problems import problem
 from common.programs.replaying import assert_equals_the_plain_program
-from common.programs.selection.pooled import correlated, federation, standardised
+from common.programs.select.pooled import correlated, federation, standardised
 
 
 def pooled(task, x, y, train, l2=1.0):

@@ -13,7 +13,7 @@ from colonnade_common.models.network.settings import SplitnnSettings
 from colonnade_common.shares.ring import decode
 from common.programs.problems import problem
 from common.programs.replaying import assert_equals_the_plain_program, parts_of
-from common.programs.selection.pooled import federation, standardised
+from common.programs.select.pooled import federation, standardised
 from common.shares.harness import plain
 
 TASKS = ["binary", "multiclass", "multilabel", "regression"]

@@ -13,7 +13,7 @@ from colonnade_common.models.program import Context, Holding, Labels
 from colonnade_common.programs.select.inputs import CandidateColumns, orthonormal_targets
 from colonnade_common.programs.select.program import select
 from colonnade_common.programs.select.spec import OPENS
-from common.programs.selection.pooled import backward_elimination, correlated, federation, kept, standardised
+from common.programs.select.pooled import backward_elimination, correlated, federation, kept, standardised
 from common.shares.harness import names, plain
 
 # The estimates and their standard errors, as NIST's Statistical Reference Datasets certify them.
