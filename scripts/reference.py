@@ -1,4 +1,4 @@
-"""Write the manual's tables: the settings from the schema, and what is opened from the `Spec`s.
+"""Write the manual's tables: the settings from the schema, what is opened from the `Spec`s, and what combines.
 
 A test fails when they are out of date.
 """
@@ -12,16 +12,19 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from colonnade_common.config.owners import Owner, owner_of
 from colonnade_common.federation.loading import models_in
 from colonnade_common.federation.parties import DataParty
 from colonnade_common.federation.schema import Federation
+from colonnade_common.jobs.combinations import RULES
 from colonnade_common.models import SPECS
 from colonnade_common.models.spec import REASONS, TABLE_ONE
+from colonnade_common.open.registry import PROTOCOLS
 from colonnade_common.programs.select import spec as selection
 from colonnade_common.shares.disclosure import Opening
 
 _DOCS = Path(__file__).parents[1] / "docs"
-PAGE, SECURITY = _DOCS / "configuration.md", _DOCS / "security.md"
+PAGE, SECURITY, COMBINATIONS = _DOCS / "configuration.md", _DOCS / "security.md", _DOCS / "combinations.md"
 MARK = "<!-- What follows is written by `make reference`. -->\n"
 END = "<!-- The end of what `make reference` writes. -->\n"  # a page that ends with its tables has none
 _RECIPIENTS = {
@@ -49,8 +52,7 @@ def _openings() -> Iterator[str]:
         "Table 1": (TABLE_ONE,),
     }
     yield from _opened("A sealed job opens, to", sealed)
-    protocols = (protocol for spec in SPECS.values() for protocol in spec.open_protocols)
-    yield from _opened("An open job shows, to", {protocol.title: protocol.opens for protocol in protocols})
+    yield from _opened("An open job shows, to", {protocol.title: protocol.opens for protocol in PROTOCOLS})
     yield "\n"
 
 
@@ -60,6 +62,13 @@ def _opened(heading: str, kinds: Mapping[str, Sequence[Opening]]) -> Iterator[st
     for opening in sorted(openings, key=lambda opening: list(_RECIPIENTS).index(opening.to)):
         jobs = ", ".join(kind.lower().replace("table", "Table") for kind, opens in kinds.items() if opening in opens)
         yield f"| {_RECIPIENTS[opening.to]} | {_sentence(opening.words)} | {_sentence(jobs)} | `{opening.what}` |\n"
+
+
+def _combinations() -> Iterator[str]:
+    yield "\n| This | Needs | Cannot be used with | What to do |\n|---|---|---|---|\n"
+    for rule in RULES:
+        needs, excludes = ("; ".join(other.value for other in others) for others in (rule.needs, rule.excludes))
+        yield f"| {rule.feature.value} | {needs} | {excludes} | {rule.advice} |\n"
 
 
 def _sentence(words: str) -> str:
@@ -74,28 +83,39 @@ def _sections() -> Iterator[str]:
         own = {
             key: value for key, value in model.model_fields.items() if not (shared and key in DataParty.model_fields)
         }
-        yield from _section(f"[{place}]", place, field.description, own)
+        yield from _section(f"[{place}]", place, field.description, own, owner_of(field))
         if name == "clients":
-            yield from _section(_SHARED, "PARTY", "Every party with a table has these too.", DataParty.model_fields)
+            yield from _section(
+                _SHARED, "PARTY", "Every party with a table has these too.", DataParty.model_fields, Owner.SITE
+            )
 
 
-def _section(title: str, place: str, description: str | None, fields: dict[str, FieldInfo]) -> Iterator[str]:
+def _section(
+    title: str, place: str, description: str | None, fields: dict[str, FieldInfo], owner: Owner | None
+) -> Iterator[str]:
     yield f"\n### `{title}`\n\n".replace(" and ", "` and `")
-    yield f"{description}\n\n| Key | Values | Default | Meaning |\n|---|---|---|---|\n"
+    yield f"{description}\n\n| Key | Values | Default | Owner | Meaning |\n|---|---|---|---|---|\n"
     for key, field in fields.items():
         if not field.description:
             raise ValueError(f"{place}.{key} has no description.")
-        yield f"| `{key}` | {_values(field.annotation)}{_bounds(field)} | {_default(field)} | {field.description} |\n"
+        if not (whose := owner_of(field, owner)):
+            raise ValueError(f"{place}.{key} has no owner.")
+        values = _values(field.annotation) + _bounds(field)
+        yield f"| `{key}` | {values} | {_default(field)} | {whose.value} | {field.description} |\n"
     for key, field in fields.items():
         models = list(models_in(field.annotation))
         for model in models:
             members = dict(model.model_fields)
             if len(models) == 1:
-                yield from _section(f"[{place}.{key}]", f"{place}.{key}", field.description, members)
+                yield from _section(
+                    f"[{place}.{key}]", f"{place}.{key}", field.description, members, owner_of(field, owner)
+                )
             else:
                 tag = next(iter(members))
                 title = f'{key}: {{ {tag} = "{members.pop(tag).default}" }}'
-                yield from _section(title, key, (model.__doc__ or "").partition("\n")[0], members)
+                yield from _section(
+                    title, key, (model.__doc__ or "").partition("\n")[0], members, owner_of(field, owner)
+                )
 
 
 def _values(annotation: object) -> str:
@@ -127,7 +147,7 @@ def _default(field: FieldInfo) -> str:
     return f"`{json.dumps(field.default, default=str)}`"
 
 
-WRITERS = {PAGE: _sections, SECURITY: _openings}
+WRITERS = {PAGE: _sections, SECURITY: _openings, COMBINATIONS: _combinations}
 
 if __name__ == "__main__":
     for path in WRITERS:

@@ -26,7 +26,6 @@ from colonnade_common.interruption import FEW_ROWS, in_thread
 from colonnade_common.jobs.request import Request
 from colonnade_common.link.link import Link
 from colonnade_common.link.watching import while_linked
-from colonnade_common.open.warning import open_job_warning
 from colonnade_common.programs.published import Published
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.masks import SEED_BYTES, Masks
@@ -99,8 +98,8 @@ class Attempt:
         texts: Iterable[str] = (),
     ) -> None:
         answer = answer_key_check(self.settings, self.offer.key_question)
-        if request.protection == "open":
-            log.warning("%s", open_job_warning(request.spec.openings("open", frozen=request.frozen)))
+        if request.warning:
+            log.warning("%s", request.warning)
         if self.offer.session:
             calling = dialler(self.config, self.credentials, name=self.site.name, peer=HELPER)
             seconds = max(self.config.network.rejoin_seconds, _HELPER_SECONDS)

@@ -18,6 +18,7 @@ from colonnade_common.data.scoring import Pipeline
 from colonnade_common.data.signals import Rows, SignalProfile
 from colonnade_common.data.tables import Table
 from colonnade_common.errors import ConfigError, PolicyError
+from colonnade_common.jobs.features import check_at_site
 from colonnade_common.jobs.request import Request
 from colonnade_common.models.parts import load_part
 from colonnade_common.models.program import Holding, Variants
@@ -47,8 +48,9 @@ class Scorer:
             raise PolicyError(
                 f"refuses to give {request.reasons} reasons: its policy's max_reasons is {site.policy.max_reasons}."
             )
-        if request.reasons and (training.privacy.bin_epsilon or training.privacy.code_epsilon):
-            raise PolicyError("gives no reasons for this model: each would draw its privacy noise anew.")
+        settled = {key: getattr(training, key) for key in ("frozen", "optional", "relay")}
+        request = request.model_copy(update=settled)
+        check_at_site(request, noise=bool(training.privacy.bin_epsilon or training.privacy.code_epsilon))
         if (has_columns := bool(part.state["preparation"])) == (site.signal is not None):
             raise ConfigError(
                 f"the model was trained on {'columns' if has_columns else 'signals'}. Set `signal` as it was then."
@@ -58,8 +60,7 @@ class Scorer:
         )
         table, summary = await attempt.read_to_score(part.state, pipeline.columns if pipeline else {})
         method_for(training)
-        settled = {key: getattr(training, key) for key in ("frozen", "optional", "relay")}
-        return cls(attempt, request.model_copy(update=settled), part.state, pipeline, table, summary)
+        return cls(attempt, request, part.state, pipeline, table, summary)
 
     async def accept(self) -> None:
         if not self.request.reasons:

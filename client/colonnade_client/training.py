@@ -11,6 +11,7 @@ from colonnade_client.stages.division import Division
 from colonnade_common.data.features import Features
 from colonnade_common.data.signals import Rows, SignalProfile
 from colonnade_common.jobs.request import Request
+from colonnade_common.open.registry import method_module
 from colonnade_common.storage.state import State
 
 
@@ -49,6 +50,5 @@ class Method(Protocol):
 
 
 def method_for(request: Request) -> Method:
-    # On demand, because only the open split network needs torch.
-    name = f"open.{request.spec.folder}" if request.protection == "open" else "stages.sealed"
+    name = method_module(request.protocol, sealed="stages.sealed")
     return cast(Method, import_module(f"colonnade_client.{name}"))

@@ -14,9 +14,9 @@ from colonnade_common.data.tables import Profile, Table
 from colonnade_common.errors import ConfigError
 from colonnade_common.federation.schema import Federation
 from colonnade_common.interruption import on_rows
+from colonnade_common.jobs.features import check_scoring
 from colonnade_common.jobs.request import Request
 from colonnade_common.jobs.settings import Protection
-from colonnade_common.models import SPECS
 from colonnade_common.models.parts import ModelPart
 from colonnade_common.models.spec import MAX_REASONS
 from colonnade_common.storage.state import State
@@ -53,10 +53,6 @@ class Scorer:
         helped = config.helper_address is not None or not self.groups
         # A part of format 1 does not say whether its clients randomise their inputs. If not, they refuse.
         protection: Protection = state["protection"] or ("sealed" if helped else "open")
-        if protection == "sealed" and not helped:
-            raise ConfigError("scoring this model needs a helper. Enable one and set its address under [helper].")
-        if protection == "open" and (reasons or kind == "serve"):
-            raise ConfigError(f"{'--reasons' if reasons else 'serving'} needs a sealed model, and this one is open.")
         if not 0 <= reasons <= MAX_REASONS:
             raise ConfigError(f"a score has from 0 to {MAX_REASONS} reasons, not {reasons}.")
         if fallback and not state.get("fallback"):
@@ -71,7 +67,8 @@ class Scorer:
             purpose=config.job.purpose,
             reasons=reasons,
         )
-        self._method, self._pipeline = method_for(SPECS[part.model], protection), self._load_pipeline(state)
+        check_scoring(self.request, helped=helped)
+        self._method, self._pipeline = method_for(self.request), self._load_pipeline(state)
         self._fallback: State | None = state["fallback"] if fallback else None
         self._fallback_pipeline = (
             self._load_pipeline(self._fallback) if self._fallback and "model" in self._fallback else None

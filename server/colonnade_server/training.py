@@ -12,9 +12,11 @@ from colonnade_common.arrays import Floats, Mask
 from colonnade_common.data.features import Features
 from colonnade_common.data.partition import Partition
 from colonnade_common.federation.schema import Federation
-from colonnade_common.jobs.settings import Protection, Rule
+from colonnade_common.jobs.question import Question
+from colonnade_common.jobs.request import Request
+from colonnade_common.jobs.settings import Rule
 from colonnade_common.link.link import Link
-from colonnade_common.models.spec import Spec
+from colonnade_common.open.registry import method_module
 from colonnade_common.storage.state import State
 from colonnade_server.attempt import Attempt
 from colonnade_server.checkpoints import Checkpoints
@@ -59,17 +61,13 @@ class Training:
         return lacking([order.supplied[name].test for name in self.config.optional_clients], len(order.rows.test))
 
     def group_name(self, group: Sequence[str]) -> str:
-        return group_name(self.config, group)
+        return self.config.group_name(group)
 
 
 def lacking(supplied: Sequence[Mask], rows: int) -> Mask:
     """Return the rows that any of these clients lacks."""
     whole: Mask = np.all([np.ones(rows, np.bool_), *supplied], axis=0)
     return ~whole
-
-
-def group_name(config: Federation, group: Sequence[str]) -> str:
-    return config.clients[group[0]].relay or group[0] if len(group) > 1 else group[0]
 
 
 @dataclass(frozen=True)
@@ -113,7 +111,6 @@ class Method(Protocol):
         """Return rows × outputs: logits, or the prediction itself in regression."""
 
 
-def method_for(spec: Spec, protection: Protection) -> Method:
-    # On demand, because only the open split network needs torch.
-    name = f"open.{spec.folder}" if protection == "open" else "stages.sealed"
+def method_for(asked: Question | Request) -> Method:
+    name = method_module(asked.protocol, sealed="stages.sealed")
     return cast(Method, import_module(f"colonnade_server.{name}"))

@@ -62,7 +62,7 @@ def test_a_client_does_not_take_another_client_for_the_server(running):
         callers.append(caller)
 
     async def pose():
-        options = {"credentials": running.keys("bank"), "network": config.network, "admit": admit}
+        options = {"credentials": running.keys("bank"), "link_settings": config.network, "admit": admit}
         async with listen(config.server.address, name="server", **options):
             await asyncio.to_thread(lab.await_line, "its certificate is not for server.colonnade", after=earlier)
 

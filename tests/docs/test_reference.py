@@ -3,6 +3,7 @@
 import pytest
 
 from colonnade_common.models import SPECS
+from colonnade_common.open.registry import PROTOCOLS
 from colonnade_common.programs.select import spec as selection
 from scripts import reference
 
@@ -13,7 +14,7 @@ def test_the_generated_tables_are_current(path):
 
 
 def test_the_security_page_names_every_opening():
-    kinds = [kind for spec in SPECS.values() for kind in (spec, *spec.open_protocols)]
+    kinds = [*SPECS.values(), *PROTOCOLS]
     names = {opening.what for opens in (selection.OPENS, *(kind.opens for kind in kinds)) for opening in opens}
     text = reference.SECURITY.read_text(encoding="utf-8")
     assert [name for name in names if f"| `{name}` |" not in text] == []

@@ -7,15 +7,17 @@ from contextlib import suppress
 from colonnade.checks.findings import Finding
 from colonnade_client.site.policy import agree_to_train
 from colonnade_common.config.links import SERVER
-from colonnade_common.config.privacy import MAX_EPSILON, ColumnPrivacy
+from colonnade_common.config.privacy import MAX_EPSILON
 from colonnade_common.data.tables.cells import quote_some
 from colonnade_common.errors import PolicyError
 from colonnade_common.federation.parties import ClientSettings
 from colonnade_common.federation.schema import Federation
-from colonnade_common.jobs.request import PINNABLE, Request
+from colonnade_common.jobs.parties import PINNABLE
+from colonnade_common.jobs.request import Request
 from colonnade_common.jobs.settings import Protection
 from colonnade_common.models import SPECS
-from colonnade_common.models.spec import RARE_ROWS, TABLE_ONE, OpenProtocol, Spec
+from colonnade_common.models.spec import RARE_ROWS, TABLE_ONE, Spec
+from colonnade_common.open.registry import PROTOCOLS, ColumnDefences, OpenProtocol
 from colonnade_common.programs.select import spec as selection
 from colonnade_common.shares.disclosure import Opening, in_words
 
@@ -44,7 +46,7 @@ def at_client(config: Federation, party: str, helped: bool) -> Iterator[str]:
     yield "Any other client in a job learns that this site holds the people whom all parties share."
     if helped:
         yield _HELPER + " In league with the server, it learns the columns."
-    sealed = {spec.name: helped and _agreed(site, spec, "sealed", spec.open_protocols) for spec in SPECS.values()}
+    sealed = {spec.name: helped and _agreed(site, spec, "sealed", _protocols(spec)) for spec in SPECS.values()}
     for spec in SPECS.values():
         title = f"Sealed {spec.plural.lower()}"
         yield (
@@ -52,13 +54,13 @@ def at_client(config: Federation, party: str, helped: bool) -> Iterator[str]:
             if sealed[spec.name]
             else f"{title} are refused."
         )
-    if helped and any(_agreed(site, spec, "sealed", spec.open_protocols, select=True) for spec in SPECS.values()):
+    if helped and any(_agreed(site, spec, "sealed", _protocols(spec), select=True) for spec in SPECS.values()):
         yield f"Feature selection shows the server only {_listed(selection.OPENS, SERVER)}."
     else:
         yield "Feature selection is refused."
     widths = False
     for spec in SPECS.values():
-        for protocol in spec.open_protocols:
+        for protocol in _protocols(spec):
             if request := _agreed(site, spec, "open", [protocol]):
                 yield f"{protocol.title} show the server {protocol.opens[0].words}.{_limited_by(request, protocol)}"
                 widths = widths or spec.uses_encoders
@@ -89,7 +91,7 @@ def at_client(config: Federation, party: str, helped: bool) -> Iterator[str]:
 def at_server(config: Federation, helped: bool) -> Iterator[str]:
     yield "Never sent: column names, raw rows, the seed, and IDs that a client does not hold."
     yield "Each client learns which of its IDs are shared, and which of those are training, validation or test rows."
-    openings = config.spec.openings(config.protection, frozen=config.model_settings.is_frozen)
+    openings = (config.protocol or config.spec).opens
     openings = tuple(dict.fromkeys((*openings, *(selection.OPENS if config.select else ()))))
     if not in_words(openings, "client"):
         yield "Nothing returns to the clients, so training tells them nothing about the labels."
@@ -119,6 +121,10 @@ def _listed(openings: Iterable[Opening], party: str) -> str:
     return listed.replace("its own", "the server's own") if party == SERVER else listed
 
 
+def _protocols(spec: Spec) -> list[OpenProtocol]:
+    return [protocol for protocol in PROTOCOLS if protocol.model == spec.name]
+
+
 def _agreed(
     site: ClientSettings, spec: Spec, protection: Protection, protocols: Sequence[OpenProtocol], *, select: bool = False
 ) -> Request | None:
@@ -131,7 +137,7 @@ def _agreed(
         "bin_epsilon": policy.max_bin_epsilon or (MAX_EPSILON if protection == "open" else None),
     }
     for frozen, defence in [(protocol.frozen, protocol.defence) for protocol in protocols] or [(False, "")]:
-        privacy = ColumnPrivacy().model_copy(update={defence: weakest[defence]} if defence else {})
+        privacy = ColumnDefences().model_copy(update={defence: weakest[defence]} if defence else {})
         request = Request(
             kind="train",
             model=spec.name,

@@ -82,8 +82,7 @@ def _on_columns(config: Federation, name: str, figures: dict[str, Any]) -> Itera
 
 def _column_remedy(config: Federation, name: str) -> str:
     privacy, table = config.clients[name].privacy, f"clients.{name}"
-    protocol = config.spec.open_protocol(frozen=config.model_settings.is_frozen)
-    if config.protection == "sealed" or protocol is None:
+    if (protocol := config.protocol) is None:
         return "A sealed job should show it nothing of them, so that is a fault in Colonnade: report it."
     first, factor = _DEFENCES[protocol.defence]
     defence = _stronger(

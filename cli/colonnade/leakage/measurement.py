@@ -26,6 +26,7 @@ from colonnade_common.arrays import Floats
 from colonnade_common.config.links import SERVER
 from colonnade_common.errors import ConfigError
 from colonnade_common.link.transcript import replay
+from colonnade_common.open.registry import method_module
 from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_json
 
@@ -75,8 +76,7 @@ def attack(truth: Truth, test: Truth, run: Run, received: Received) -> dict[str,
         "masked": {},
         "scores": _scores(truth, test, run),
     }
-    name = config.spec.folder if config.protection == "open" else "sealed"
-    # On demand, because only the open split network needs torch.
+    name = method_module(config.protocol, sealed="sealed")
     views = import_module(f"colonnade.leakage.views.{name}").views(truth, received)
     for client, view in zip(truth.clients, views, strict=True):
         result["labels"][client.name] = _labels(truth, client, view)

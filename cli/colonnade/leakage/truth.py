@@ -23,6 +23,7 @@ from colonnade_common.federation.parties import ClientSettings
 from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.settings import Task
 from colonnade_common.models.parts import load_part
+from colonnade_common.open.registry import ColumnDefences
 from colonnade_common.storage import folders
 from colonnade_common.storage.state import State
 from colonnade_server.labels.table import LabelledTable
@@ -119,7 +120,7 @@ def read_truth(config: Federation, run: Run, *, scratch: Path) -> tuple[Truth, T
             features=_coded(features, saved),
             kept=saved["preparation"] and saved["preparation"]["selected"],
             part=saved,
-            privacy=ColumnPrivacy.model_validate(saved["request"]["privacy"]),
+            privacy=ColumnDefences.model_validate(saved["request"]["privacy"]),
         )
 
     def truth(part: str) -> Truth:

@@ -8,6 +8,7 @@ from colonnade.report.records import Record
 from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.models import SPECS
 from colonnade_common.models.spec import STOP
+from colonnade_common.open.registry import protocol_for
 from colonnade_common.programs.select import spec as selection
 from colonnade_common.shares.disclosure import EVERYONE, Opening, in_words
 
@@ -48,8 +49,10 @@ _COLUMN_DEFENCES = {
 def disclosures(record: Record) -> list[Disclosure]:
     summary, config = record.summary, record.config
     spec, protection = SPECS[summary["model"]], summary.get("protection")
-    frozen = config.get(spec.name, {}).get("frozen", False)
-    model = _opened("Model", spec.openings(protection, frozen=frozen), summary["opened"]) if protection else _UNSEALED
+    protocol = protocol_for(
+        spec.name, frozen=config.get(spec.name, {}).get("frozen", False), protection=protection or ""
+    )
+    model = _opened("Model", (protocol or spec).opens, summary["opened"]) if protection else _UNSEALED
     return [
         _alignment(helper=summary["helper"]),
         *([_opened("Selection", selection.OPENS, summary["opened"])] if "select" in config and protection else []),

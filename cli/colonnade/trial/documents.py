@@ -1,12 +1,14 @@
 """Dividing one config among the parties, so that each holds only the settings that it owns."""
 
 from colonnade_common.config.links import HELPER, SERVER
+from colonnade_common.config.owners import Owner, keys_of
 from colonnade_common.federation.loading import Document
+from colonnade_common.federation.parties import ON_THE_ROSTER, ClientSettings
 from colonnade_common.federation.schema import Federation
 from colonnade_common.seeds import derive
 
-_ASKED_BY_SERVER = ("prepare", "encoder", "optional")
-_KNOWN_TO_BOTH = ("privacy", "relay", "certificate_name")
+# A site's defences stay in its own file too, and so are pinned.
+_ASKED_BY_SERVER = set(keys_of(ClientSettings, Owner.SERVER, Owner.PINNABLE)) - {"privacy"}
 
 
 def party_documents(config: Federation, *, server_address: str, helper_address: str) -> dict[str, Document]:
@@ -19,7 +21,7 @@ def party_documents(config: Federation, *, server_address: str, helper_address: 
         SERVER: _only(server, "address", "certificate_name"),
         HELPER: _without(helper, "listen", "cluster"),
     }
-    roster = {name: _only(client, *_ASKED_BY_SERVER, *_KNOWN_TO_BOTH) for name, client in clients.items()}
+    roster = {name: _only(client, *ON_THE_ROSTER) for name, client in clients.items()}
     # A trial remembers nothing from job to job, and has nobody to keep a secret from.
     job = {"split_seed": derive(config.job.seed or 0, "split"), **whole.get("job", {})}
     documents = {SERVER: {**whole, **common, "job": job, SERVER: server, "clients": roster}}

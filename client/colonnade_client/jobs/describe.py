@@ -17,7 +17,7 @@ from colonnade_common.wire.job_pb2 import Classes, Width
 
 async def describe(attempt: Attempt, request: Request) -> None:
     site, link, name = attempt.settings, attempt.link, attempt.site.name
-    policy.agree_to_describe(site)
+    policy.agree_to_describe(site, request)
     table = await attempt.read_data()
     folders.claim(attempt.folder)
     await attempt.accept(request)

@@ -19,7 +19,8 @@ from colonnade_common.data.features import Features
 from colonnade_common.data.tables import Profile, Table
 from colonnade_common.errors import DataError
 from colonnade_common.federation.loading import write_document
-from colonnade_common.jobs.request import PINNABLE, Request
+from colonnade_common.jobs.parties import PINNABLE
+from colonnade_common.jobs.request import Request
 from colonnade_common.models.parts import ModelPart, save_part
 from colonnade_common.programs.published import MAX_NAME, Published
 from colonnade_common.storage import folders

@@ -17,7 +17,8 @@ from colonnade_common.link.tensors import pack
 from colonnade_common.models.trees.bins import sent_blocks
 from colonnade_common.models.trees.inputs import Candidates
 from colonnade_common.models.trees.model import client_summary
-from colonnade_common.models.trees.spec import BINS, COLUMN_GAINS
+from colonnade_common.models.trees.spec import COLUMN_GAINS
+from colonnade_common.open.trees import BINS
 from colonnade_common.storage.state import State
 from colonnade_common.wire.trees_pb2 import BinLayout, ColumnGains, RandomisedBins, Sides
 

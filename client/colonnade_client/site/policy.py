@@ -8,8 +8,10 @@ from colonnade_common.extras import require_extra
 from colonnade_common.federation.parties import ClientSettings
 from colonnade_common.federation.policy import Policy
 from colonnade_common.federation.requirements import check_defences
+from colonnade_common.jobs.features import check_at_site
 from colonnade_common.jobs.needs import needed_extras
-from colonnade_common.jobs.request import PINNABLE, Request
+from colonnade_common.jobs.parties import PINNABLE
+from colonnade_common.jobs.request import Request
 from colonnade_common.models.plan import Forecast, size_in_words
 
 
@@ -23,14 +25,9 @@ def agree_to_train(site: ClientSettings, request: Request) -> Request:
     check_use(site.policy, request)
     if request.relay is not None and request.relay != site.relay:
         raise PolicyError("refuses the job: its site has not joined that relay group. It must set the same `relay`.")
-    if request.relay is not None and (request.select or not request.spec.takes_relay_groups):
-        raise PolicyError("refuses the job: a relay group trains only the split network, without [select].")
-    if request.rehearsals and (request.privacy.bin_epsilon or request.privacy.code_epsilon):
-        raise PolicyError("refuses folds and contributions: each fit would draw its privacy noise anew.")
-    if site.signal and (request.select or request.prepare):
-        raise PolicyError("refuses the job: it holds signals, which suit neither [select] nor `prepare`.")
+    check_at_site(request, signals=site.signal is not None)
     try:
-        for extra, purpose in needed_extras(request, request.spec, request.protection, site.signal).items():
+        for extra, purpose in needed_extras(request, request.spec, request.protocol, site.signal).items():
             require_extra(extra, purpose)
     except ConfigError as lack:
         raise PolicyError(f"refuses the job: {lack}", public=f"refuses the job: {lack.public}") from None
@@ -46,7 +43,7 @@ def check_use(policy: Policy, training: Request, *, consented: bool = False) -> 
     check_defences(policy, training, consented=consented)
 
 
-def agree_to_describe(site: ClientSettings) -> None:
+def agree_to_describe(site: ClientSettings, request: Request) -> None:
     check_expiry(site.policy)
     if not site.policy.models:
         raise PolicyError("refuses the job: its policy's models are none.")
@@ -56,10 +53,7 @@ def agree_to_describe(site: ClientSettings) -> None:
         site.privacy.code_epsilon,
         site.privacy.bin_epsilon,
     )
-    if any(noise):
-        raise PolicyError(
-            "refuses Table 1: its site requires noise on its columns, and the table would use them without."
-        )
+    check_at_site(request, noise=any(noise))
 
 
 def check_expiry(policy: Policy) -> None:

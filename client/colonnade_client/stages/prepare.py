@@ -23,7 +23,6 @@ from colonnade_common.data.tables.cells import quote_some
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.jobs.request import Request
 from colonnade_common.models.plan import Forecast
-from colonnade_common.open.network.forecast import ddsae_size
 from colonnade_common.seeds import derive, fresh_seed
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Prepared
@@ -91,13 +90,13 @@ async def _fit_coder(training: Training) -> State:
         request.encoder,
         signals=attempt.settings.signal is not None,
         uses_encoders=request.spec.uses_encoders,
-        learns_locally=request.protection == "open" and request.spec.uses_encoders and not request.frozen,
+        learns_locally=bool(request.protocol and request.protocol.trains_encoders),
     )
     coder, figures = None, dict[str, float]()
     if relay and not relay.is_first:
         coder = relay.unseal(await link.receive(Parcel))["coder"]
     if isinstance(request.encoder, DdsaeSettings):
-        weights, activations = ddsae_size(request.encoder, rows.train.shape[1:])
+        weights, activations = request.encoder.size(rows.train.shape[1:])
         memory = 4 * (8 * weights + 3 * activations * min(request.encoder.batch_size, len(rows.train)))
         policy.check_forecast(attempt.settings.policy, Forecast(memory, 0))
     if settings:

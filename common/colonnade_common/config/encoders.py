@@ -1,5 +1,7 @@
 """A client's part of the split network. A client takes these from the server, so every size has a bound."""
 
+import math
+from itertools import pairwise
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
@@ -85,6 +87,15 @@ class DdsaeSettings(Settings):
     learning_rate: float = Field(
         default=0.001, gt=0, le=1, description="Adam's step size in pretraining. It falls to zero over the last 40%."
     )
+
+    def size(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        """Return about how many weights it has with its decoder, and how many activations for a row."""
+        if len(shape) == 1 or self.form == "dense":
+            widths = [math.prod(shape), *(self.layers or (256, 128)), self.code or 64]
+            return 2 * sum(a * b for a, b in pairwise(widths)), 2 * sum(widths)
+        channels, samples = [shape[0], *(self.layers or (32, 48, 64))], min(self.window or shape[1], shape[1])
+        weights = 10 * sum(a * b for a, b in pairwise([*channels, channels[-1], self.code or 4]))
+        return weights, 2 * sum(width * samples >> depth for depth, width in enumerate(channels))
 
 
 class KernelsSettings(Settings):

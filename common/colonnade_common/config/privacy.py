@@ -18,14 +18,6 @@ class LabelPrivacy(Settings):
         description="Train on labels changed by randomised response, with this ε for each row. "
         "Each row is drawn once and keeps its draw in later jobs. Lower is more private. Not for regression.",
     )
-    gradient_noise: float | None = Field(
-        None,
-        gt=0,
-        le=1000,
-        description="Open split network: add noise to the gradients that clients get, shaped to hide the labels. "
-        "This is the noise's power over the gradients' own, once a client has averaged all epochs; try 15. "
-        "Its effect is measured, not proved.",
-    )
 
 
 class ColumnPrivacy(Settings):
@@ -39,13 +31,6 @@ class ColumnPrivacy(Settings):
         "with this ε for each row in each job. Lower is more private.",
     )
     code_delta: float = Field(USUAL_DELTA, ge=1e-12, le=0.01, description="The δ that goes with `code_epsilon`.")
-    decorrelation: float | None = Field(
-        None,
-        gt=0,
-        le=1000,
-        description="Open split network, not frozen: the weight of a penalty on the distance correlation "
-        "between this client's input and its embeddings. Its effect is measured, not proved.",
-    )
     bin_epsilon: float | None = Field(
         None,
         ge=0.01,

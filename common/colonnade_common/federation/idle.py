@@ -4,12 +4,13 @@ from collections.abc import Collection, Iterator, Mapping
 
 from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.federation.loading import Document
+from colonnade_common.federation.parties import ON_THE_ROSTER
 from colonnade_common.federation.schema import Federation
-from colonnade_common.jobs.request import PINNABLE
+from colonnade_common.jobs.parties import Member, Outcome
 from colonnade_common.models import SPECS
+from colonnade_common.open.registry import PROTOCOLS, protocol_for
 
-_ONLY_IN_TRAINING = ("data", "label", "time", "positive", "seed", "relay", "optional", *PINNABLE)
-_ON_THE_ROSTER = ("relay", "optional", "certificate_name", *PINNABLE)
+_ONLY_IN_TRAINING = ("data", "seed", *Outcome.model_fields, *Member.model_fields)
 _SET_BY_A_TRIAL = ("address", "listen", "fingerprint", "rejoin_seconds", "redial_seconds")
 
 
@@ -60,10 +61,10 @@ def _why_idle_at(party: str, document: Document, name: str, has_columns: bool) -
     job, clients = document["job"], document["clients"]
     own, spec = document[SERVER] if party == SERVER else clients[party], SPECS[job["model"]]
     frozen, encoder = document[spec.name].get("frozen", False), own["encoder"]
-    protocol, is_ddsae = spec.open_protocol(frozen=frozen), encoder["kind"] == "ddsae"
+    protocol, is_ddsae = protocol_for(spec.name, frozen=frozen), encoder["kind"] == "ddsae"
     in_torch, unused = job["protection"] == "open" and spec.uses_encoders, has_columns and not spec.uses_encoders
     alone = "relay" not in own or sum(client.get("relay") == own["relay"] for client in clients.values()) < 2
-    defences = {f"privacy.{other.defence}" for each in SPECS.values() for other in each.open_protocols}
+    defences = {f"privacy.{other.defence}" for other in PROTOCOLS}
     no_layers = encoder["kind"] == "mlp" and (not spec.uses_encoders or (frozen and party != SERVER))
     rules = (
         (["predict_data", *["accept_drift"] * alone], True, "only scoring uses it"),
@@ -98,7 +99,7 @@ def _why_elsewhere(config: Federation, key: str, *, trial: bool) -> str | None:
         return "the helper is not enabled"
     if party not in (None, SERVER, *config.clients):
         return "that client is left out"
-    if not trial and party in config.clients and not _is_within(name, _ON_THE_ROSTER):
+    if not trial and party in config.clients and not _is_within(name, ON_THE_ROSTER):
         return "each site sets that in its own file"
     return None
 

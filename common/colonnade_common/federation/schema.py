@@ -1,10 +1,9 @@
 """The whole of federation.toml. One schema serves a local trial and each real site."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from colonnade_common.config.base import Settings
 from colonnade_common.config.links import (
     HELPER,
     MAX_CLIENTS,
@@ -12,45 +11,44 @@ from colonnade_common.config.links import (
     LinkSettings,
     TlsSettings,
     default_certificate_name,
-    is_party_name,
 )
-from colonnade_common.config.privacy import LabelPrivacy
+from colonnade_common.config.owners import Owner
 from colonnade_common.errors import ConfigError
 from colonnade_common.federation.parties import ClientSettings, HelperSettings, ServerSettings
-from colonnade_common.jobs.settings import JobSettings, Protection
-from colonnade_common.models import SPECS
-from colonnade_common.models.linear.settings import LinearSettings
-from colonnade_common.models.network.settings import SplitnnSettings
-from colonnade_common.models.spec import ModelSettings, Spec
-from colonnade_common.models.trees.settings import TreesSettings
-from colonnade_common.programs.select.settings import SelectSettings
+from colonnade_common.jobs.parties import Member, Outcome
+from colonnade_common.jobs.question import Question
+from colonnade_common.jobs.settings import JobSettings
 
 
-class Federation(Settings):
-    job: JobSettings = Field(JobSettings(), description="What to train, and how to divide the rows.")
-    select: SelectSettings | None = Field(None, description="Secure feature selection before any model, if present.")
-    splitnn: SplitnnSettings = Field(SplitnnSettings(), description="The split network.")
-    linear: LinearSettings = Field(LinearSettings(), description="Linear models.")
-    trees: TreesSettings = Field(TreesSettings(), description="Boosted trees.")
-    privacy: LabelPrivacy = Field(LabelPrivacy(), description="Defences for the server's labels.")
-    server: ServerSettings = Field(ServerSettings(), description="The party that holds the labels.")
-    helper: HelperSettings = Field(HelperSettings(), description="The party that holds no data.")
-    clients: dict[str, ClientSettings] = Field(
+class SeededJob(JobSettings):
+    seed: int | None = Field(
+        None, ge=0, lt=2**63, description="Makes the job repeatable. It stays at the server. Random by default."
+    )
+    split_seed: int | None = Field(
+        None,
+        ge=0,
+        lt=2**63,
+        description="The secret key by which IDs are ranked for the split, so that the test rows stay put from job to "
+        "job. By default the server keeps one for each `seed`, and one for jobs without.",
+    )
+    checkpoint_seconds: float = Field(30, ge=0, description="The least time between two checkpoints in training.")
+
+
+class Federation(Question):
+    """The question, with one party's own paths, keys, addresses and policy."""
+
+    job: Annotated[SeededJob, Owner.SERVER] = Field(
+        SeededJob(), description="What to train, and how to divide the rows."
+    )
+    server: Annotated[ServerSettings, Owner.SERVER] = Field(
+        ServerSettings(), description="The party that holds the labels."
+    )
+    helper: Annotated[HelperSettings, Owner.EACH] = Field(HelperSettings(), description="The party that holds no data.")
+    clients: Annotated[dict[str, ClientSettings], Owner.SITE] = Field(
         {}, max_length=MAX_CLIENTS, description="One table for each client. At the server, this is the roster."
     )
-    tls: TlsSettings = Field({}, validate_default=True, description="This party's certificates.")
-    network: LinkSettings = Field(LinkSettings(), description="This party's timeouts.")
-
-    @field_validator("clients")
-    @classmethod
-    def _names_are_usable(cls, clients: dict[str, ClientSettings]) -> dict[str, ClientSettings]:
-        for name in clients:
-            if not is_party_name(name) or name.lower() in (SERVER, HELPER):
-                raise ValueError(
-                    f'"{name}" cannot name a client; use up to 40 letters, digits, - and _, '
-                    'starting with a letter, and neither "server" nor "helper"'
-                )
-        return clients
+    tls: Annotated[TlsSettings, Owner.EACH] = Field({}, validate_default=True, description="This party's certificates.")
+    network: Annotated[LinkSettings, Owner.EACH] = Field(LinkSettings(), description="This party's timeouts.")
 
     @model_validator(mode="after")
     def _certificates_tell_parties_apart(self) -> Self:
@@ -65,43 +63,18 @@ class Federation(Settings):
         return settings.certificate_name or default_certificate_name(party)
 
     @property
-    def spec(self) -> Spec:
-        return SPECS[self.job.model]
-
-    @property
-    def model_settings(self) -> ModelSettings:
-        settings: ModelSettings = getattr(self, self.job.model)
-        return settings
-
-    @property
-    def protection(self) -> Protection:
-        """A job that asks to be open is still sealed if its model has no open protocol for it."""
-        protocol = self.spec.open_protocol(frozen=self.model_settings.is_frozen)
-        if protocol is None or (
-            protocol.needs_defence and not all(getattr(c.privacy, protocol.defence) for c in self.clients.values())
-        ):
-            return "sealed"
-        return self.job.protection
-
-    @property
-    def exposes_labels(self) -> bool:
-        """Whether the server lifts the rule for a party's own statistics."""
-        return self.model_settings.exposes_labels or bool(self.select and self.select.accept_label_exposure)
-
-    @property
     def helper_address(self) -> str | None:
         return self.helper.address if self.helper.enabled else None
 
-    @property
-    def optional_clients(self) -> list[str]:
-        return [name for name, client in self.clients.items() if client.optional]
-
-    def groups(self) -> list[list[str]]:
-        """Return the clients that feed each input of the model: a relay group's members, or one client."""
-        groups: dict[tuple[bool, str], list[str]] = {}
-        for name, client in self.clients.items():
-            groups.setdefault((client.relay is None, client.relay or name), []).append(name)
-        return list(groups.values())
+    def question(self) -> Question:
+        """Return what is asked, and nothing else of this file."""
+        asked = {
+            **dict.fromkeys(Question.model_fields, True),
+            "job": set(JobSettings.model_fields),
+            SERVER: set(Outcome.model_fields),
+            "clients": {"__all__": set(Member.model_fields)},
+        }
+        return Question.model_validate(self.model_dump(include=asked, exclude_unset=True))  # type: ignore[arg-type]
 
 
 def require(config: Federation, *keys: str) -> None:

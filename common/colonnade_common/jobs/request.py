@@ -6,15 +6,14 @@ from pydantic import Field, model_validator
 
 from colonnade_common.config.encoding import Encoding
 from colonnade_common.config.links import MAX_CLIENTS
-from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.jobs.parties import PINNABLE
 from colonnade_common.jobs.settings import MAX_FOLDS, MAX_REPEATS, Protection
 from colonnade_common.models import SPECS, ModelName
 from colonnade_common.models.spec import MAX_REASONS, REASONS, TABLE_ONE, ModelSettings, Spec
+from colonnade_common.open import registry
+from colonnade_common.open.registry import ColumnDefences, OpenProtocol
 from colonnade_common.programs.select import spec as selection
 from colonnade_common.shares.disclosure import Opening
-
-# The server owns these, but a site that writes one in its own file pins it.
-PINNABLE = ("prepare", "encoder", "privacy")
 
 
 class Request(Encoding):
@@ -31,21 +30,15 @@ class Request(Encoding):
     repeats: int = Field(1, ge=1, le=MAX_REPEATS)  # of the folds
     exposes_labels: bool = False
     reasons: int = Field(0, ge=0, le=MAX_REASONS)
-    privacy: ColumnPrivacy = ColumnPrivacy()
+    privacy: ColumnDefences = ColumnDefences()
     # The pinnable settings that the server's file leaves at their defaults. For these a site's pin simply applies.
-    unset: list[Literal["prepare", "encoder", "privacy"]] = Field([], max_length=3)
+    unset: list[str] = Field([], max_length=len(PINNABLE))
 
     @model_validator(mode="after")
     def _suits_its_model(self) -> Self:
-        self.spec.settings.model_validate(self.settings)
-        if self.kind == "train" and self.protection == "open" and not self.spec.open_protocol(frozen=self.frozen):
+        registry.table_of(self.model).model_validate(self.settings)
+        if self.protection == "open" and not self.protocol:
             raise ValueError("this model has no such open protocol")
-        if self.protection == "open" and (
-            self.optional or self.reasons or self.rehearsals or self.kind in ("serve", "describe")
-        ):
-            raise ValueError("only a sealed job can do that")
-        if self.optional and (self.select or self.relay is not None):
-            raise ValueError("an optional client takes part in neither selection nor a relay group")
         return self
 
     @property
@@ -53,17 +46,26 @@ class Request(Encoding):
         return SPECS[self.model]
 
     @property
+    def protocol(self) -> OpenProtocol | None:
+        """None, in a sealed job."""
+        return registry.protocol_for(self.model, frozen=self.frozen, protection=self.protection)
+
+    @property
+    def warning(self) -> str | None:
+        return registry.warning(self.openings) if self.protocol else None
+
+    @property
     def holds_all_rows(self) -> bool:
         return self.relay is None and not self.optional
 
     @property
     def model_settings(self) -> ModelSettings:
-        return self.spec.settings.model_validate(self.settings)
+        return registry.table_of(self.model).model_validate(self.settings)
 
     @property
     def openings(self) -> tuple[Opening, ...]:
         """All that the job may open."""
-        own = self.spec.openings(self.protection, frozen=self.frozen)
+        own = (self.protocol or self.spec).opens
         if self.kind == "describe":
             return (TABLE_ONE,)
         if self.kind != "train":

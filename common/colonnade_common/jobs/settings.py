@@ -33,16 +33,6 @@ class JobSettings(Settings):
         description="By default: survival with `server.time`, multilabel for a list of labels, binary for two values, "
         "multiclass for text or at most ten whole numbers, otherwise regression.",
     )
-    seed: int | None = Field(
-        None, ge=0, lt=2**63, description="Makes the job repeatable. It stays at the server. Random by default."
-    )
-    split_seed: int | None = Field(
-        None,
-        ge=0,
-        lt=2**63,
-        description="The secret key by which IDs are ranked for the split, so that the test rows stay put from job to "
-        "job. By default the server keeps one for each `seed`, and one for jobs without.",
-    )
     test_fraction: float = Field(
         0.2,
         ge=0,
@@ -77,7 +67,6 @@ class JobSettings(Settings):
     baseline: bool = Field(
         True, description="Also train the same model on the server's columns alone, to show what the clients add."
     )
-    checkpoint_seconds: float = Field(30, ge=0, description="The least time between two checkpoints in training.")
     purpose: str = Field("", max_length=500, description="What the job is for. Each site's ledger records it.")
 
     @model_validator(mode="before")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 from pydantic import Field
 
@@ -40,8 +40,6 @@ ROWS_PER_COLUMN = 10
 class ModelSettings(Settings):
     """A model's table in federation.toml."""
 
-    open_only: ClassVar[frozenset[str]] = frozenset()  # keys that only an open job can honour
-
     class_weight: Literal["balanced"] | dict[str, Annotated[float, Field(gt=0)]] | None = Field(
         None, description='Weights in the loss: "balanced", or a weight by class, such as `{ GBM = 2.0 }`.'
     )
@@ -61,17 +59,6 @@ class ModelSettings(Settings):
 
 
 @dataclass(frozen=True)
-class OpenProtocol:
-    """A way to train without shares, which both sides must ask for."""
-
-    title: str
-    frozen: bool
-    opens: tuple[Opening, ...]
-    defence: str  # the key of a client's `privacy` that acts on this kind of job
-    needs_defence: bool = False  # at every client
-
-
-@dataclass(frozen=True)
 class Spec:
     name: "ModelName"  # in job.model, and of its table of settings
     folder: str
@@ -79,20 +66,12 @@ class Spec:
     plural: str
     step: str  # what one point of its learning curve is
     settings: type[ModelSettings]
-    opens: tuple[Opening, ...]  # in a sealed job
-    open_protocols: tuple[OpenProtocol, ...] = ()
+    opens: tuple[Opening, ...]
     raw_columns: bool = False  # it takes values as they were read, with missing cells as NaN
     uses_encoders: bool = False  # otherwise `encoder` acts only on signals
     takes_relay_groups: bool = False
     takes_survival: bool = False
     stops_early: bool = True  # under `patience`
-
-    def open_protocol(self, *, frozen: bool) -> OpenProtocol | None:
-        return next((protocol for protocol in self.open_protocols if protocol.frozen == frozen), None)
-
-    def openings(self, protection: str, *, frozen: bool) -> tuple[Opening, ...]:
-        protocol = self.open_protocol(frozen=frozen)
-        return protocol.opens if protocol and protection == "open" else self.opens
 
     def load(self) -> "Model":
         # On demand, because the engine takes half a second to import.

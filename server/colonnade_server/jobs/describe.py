@@ -10,10 +10,10 @@ import numpy as np
 from colonnade_common.alignment.ids import nothing_shared
 from colonnade_common.config.links import SERVER
 from colonnade_common.data.partition import Partition
-from colonnade_common.errors import ConfigError
 from colonnade_common.federation.policy import Policy
 from colonnade_common.federation.schema import require
 from colonnade_common.interruption import in_thread
+from colonnade_common.jobs.features import check_describing
 from colonnade_common.jobs.request import Request
 from colonnade_common.link.link import gather
 from colonnade_common.models import ModelName
@@ -41,9 +41,7 @@ _RARE_ROWS = Policy().rare_rows
 async def describe(service: Service, folder: Path, *, wait: float = WAIT_SECONDS) -> None:
     config = service.config
     require(config, "server.data", "server.id", "server.label")
-    groups = [[name] for name in config.clients]
-    if config.helper_address is None or not groups or groups != config.groups() or config.privacy.label_epsilon:
-        raise ConfigError("Table 1 needs a helper and a client, and takes neither relay groups nor label_epsilon.")
+    check_describing(config, helped=config.helper_address is not None)
     job, request = secrets.token_hex(16), Request(kind="describe", model=config.job.model, purpose=config.job.purpose)
     tally = Tally(config, request.openings)
     with locked_folder(folder):
@@ -59,7 +57,7 @@ async def describe(service: Service, folder: Path, *, wait: float = WAIT_SECONDS
                 {"format": folders.SUMMARY_FORMAT, "job": job, "status": "finished", **results, **opened},
             )
 
-        await retry(run, service=service, groups=groups, optional=(), tally=tally, wait=wait)
+        await retry(run, service=service, groups=config.groups(), optional=(), tally=tally, wait=wait)
 
 
 async def _describe(

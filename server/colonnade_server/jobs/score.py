@@ -16,7 +16,6 @@ from colonnade_common.errors import AbsentError, ConfigError
 from colonnade_common.federation.schema import require
 from colonnade_common.interruption import in_thread
 from colonnade_common.models.parts import load_part
-from colonnade_common.open.warning import open_job_warning
 from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_json
 from colonnade_common.storage.locks import locked_file
@@ -65,8 +64,8 @@ async def _predict(service: Service, scorer: Scorer, out: Path, wait: float) -> 
     if not scorer.groups:  # selection kept only the server's columns
         scored = [await scorer.score(None, table, np.arange(len(table)), {}, {})]
     else:
-        if request.protection == "open":
-            log.warning("%s", open_job_warning(request.openings))
+        if request.warning:
+            log.warning("%s", request.warning)
         try:
             scored, notes = await retry(
                 run, service=service, groups=scorer.groups, optional=scorer.optional, tally=tally, wait=wait
@@ -103,7 +102,7 @@ async def _with_clients(attempt: Attempt, scorer: Scorer, job: str, table: Table
     cohort = await align(attempt, table.ids)
     none = np.zeros(len(cohort.rows), np.bool_)
     order = Order.shuffled(cohort, Partition(none, none, ~none), np.random.default_rng())
-    if scorer.request.protection == "open":
+    if scorer.request.protocol:
         await attempt.dismiss_helper()
     await attempt.enter("evaluate")
     await order.announce(cohort, attempt.links)

@@ -11,7 +11,6 @@ from colonnade_common.data.tables import write_csv
 from colonnade_common.errors import ConfigError
 from colonnade_common.federation.schema import Federation
 from colonnade_common.interruption import in_thread
-from colonnade_common.open.warning import open_job_warning
 from colonnade_common.progress import NOTICE
 from colonnade_common.seeds import fresh_seed
 from colonnade_common.storage import folders
@@ -21,7 +20,7 @@ from colonnade_common.storage.locks import locked_folder
 from colonnade_common.storage.state import State
 from colonnade_server.attempt import Attempt, Tally
 from colonnade_server.checkpoints import Checkpoints
-from colonnade_server.jobs.requests import check_plan, fingerprint, training_request
+from colonnade_server.jobs.requests import check_plan, fingerprint
 from colonnade_server.jobs.retry import WAIT_SECONDS, retry
 from colonnade_server.jobs.summary import summarise
 from colonnade_server.labels.split_seeds import split_seed
@@ -33,7 +32,7 @@ from colonnade_server.stages.cross_validation import cross_validate
 from colonnade_server.stages.fit import Fitter
 from colonnade_server.stages.published import hear_saved
 from colonnade_server.stages.save import save
-from colonnade_server.training import group_name, method_for
+from colonnade_server.training import method_for
 
 log = logging.getLogger(__name__)
 
@@ -85,13 +84,13 @@ async def _train(
 ) -> None:
     folders.claim(folder := store.folder.parent)
     table = await in_thread(LabelledTable, config)
-    method_for(config.spec, config.protection)
+    method_for(config)
     await service.listen()
     beginning = _beginning(config, store, resume=resume, restart=restart)
-    request = training_request(config, next(iter(config.clients)))
-    if config.protection == "open":
-        log.warning("%s", open_job_warning(config.spec.openings("open", frozen=request.frozen)))
-    elif config.job.protection == "open":
+    request = config.request(next(iter(config.clients)))
+    if request.warning:
+        log.warning("%s", request.warning)
+    elif config.job.protection != config.protection:
         log.warning("This job is sealed after all, since its model has no open protocol for these settings.")
     secret = split_seed(config, table.targets.values, home=home)
     config = config.model_copy(update={"job": config.job.model_copy(update={"split_seed": secret})})
@@ -140,7 +139,7 @@ class _Job:
     async def run(self, attempt: Attempt) -> None:
         config, job = self.config, self.config.job
         checkpoints = Checkpoints(CheckpointStore(self.folder), every=job.checkpoint_seconds)
-        answers = await attempt.offer(self.id, {name: training_request(config, name) for name in attempt.links})
+        answers = await attempt.offer(self.id, {name: config.request(name) for name in attempt.links})
         await checkpoints.agree(list(attempt.links.values()), answers)
         cohort = await align(attempt, self.labelled.ids)
         if not len(cohort.rows):
@@ -160,7 +159,7 @@ class _Job:
         if job.contributions:
             others["contributions"] = {}
             for group in groups if len(groups) > 1 else ():
-                log.info("Training without %s.", name := group_name(config, group))
+                log.info("Training without %s.", name := config.group_name(group))
                 fitted = await fitter.fit(attempt.without(group), sample, threshold=threshold, rule=rule)
                 others["contributions"][name] = fitted.trained.evaluation.test
         fitted = await fitter.fit(attempt, sample, threshold=threshold, rule=rule, checkpoints=checkpoints)
@@ -172,7 +171,7 @@ class _Job:
             chosen = fitted.trained.evaluation.threshold
             others["baseline"], fallback = await baseline(fitted.training, fitted.all_columns, chosen)
         if job.contributions and len(groups) == 1:
-            others["contributions"] = {group_name(config, groups[0]): others["baseline"]}
+            others["contributions"] = {config.group_name(groups[0]): others["baseline"]}
 
         await attempt.enter("save")
         published = await hear_saved(attempt.links)

@@ -71,16 +71,6 @@ def check_label_defences(config: Federation, task: Task | None) -> None:
     """Raise for a defence that would not act on this job. `task` is None while it is unknown."""
     if config.privacy.label_epsilon is not None and task == "regression":
         raise ConfigError("label_epsilon needs classes, and this job is a regression. Remove it from [privacy].")
-    if config.privacy.label_epsilon is not None and config.model_settings.class_weight:
-        raise ConfigError(
-            "class_weight would bias the loss that label_epsilon corrects. "
-            f"Remove it from [{config.job.model}], and move the threshold on the scores instead."
-        )
-    if config.privacy.gradient_noise is not None and not config.spec.uses_encoders:
-        raise ConfigError(
-            f'gradient_noise acts only on the split network, and this job has model = "{config.job.model}". '
-            "Remove it from [privacy], or use label_epsilon instead."
-        )
 
 
 def _responses(

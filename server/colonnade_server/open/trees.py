@@ -11,7 +11,8 @@ from colonnade_common.link.tensors import pack
 from colonnade_common.models.program import Holding
 from colonnade_common.models.trees.bins import Bins, Layout, sent_blocks
 from colonnade_common.models.trees.inputs import Candidates
-from colonnade_common.models.trees.spec import BINS, COLUMN_GAINS
+from colonnade_common.models.trees.spec import COLUMN_GAINS
+from colonnade_common.open.trees import BINS
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Width
 from colonnade_common.wire.trees_pb2 import BinLayout, ColumnGains, RandomisedBins, Sides

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from colonnade_common.config.privacy import LabelPrivacy
 from colonnade_common.data.features import Features
 from colonnade_common.storage.state import State
 from colonnade_server.metrics import Metrics, Threshold, measure
@@ -22,7 +21,7 @@ async def baseline(training: Training, features: Features, threshold: Threshold)
             "average": average
         }
     # Alone, the server has nobody to hide its labels from.
-    undefended = config.model_copy(update={"privacy": LabelPrivacy()})
+    undefended = config.model_copy(update={"privacy": type(config.privacy)()})
     alone = Training(
         undefended,
         training.seed,
@@ -34,5 +33,5 @@ async def baseline(training: Training, features: Features, threshold: Threshold)
         threshold=threshold,
     )
     alone = replace(alone, features=await encode(alone))
-    trained = await method_for(config.spec, config.protection).train(alone)
+    trained = await method_for(config).train(alone)
     return trained.evaluation.test, {**alone.features.state(), **trained.state}

@@ -99,7 +99,7 @@ class Fitter:
 
         await attempt.enter("train")
         training = replace(training, features=await encode(training))
-        trained = await method_for(config.spec, config.protection).train(training)
+        trained = await method_for(config).train(training)
         counts = {SERVER: Counts(table.features.width, len(preparation.names)), **counts}
         return Fitted(training, trained, counts, selection, all_columns)
 

@@ -6,7 +6,7 @@ import polars as pl
 from colonnade_common.config.links import SERVER
 from colonnade_common.data.tables import Profile, write_csv
 from colonnade_common.federation.loading import write_document
-from colonnade_common.jobs.request import PINNABLE
+from colonnade_common.federation.parties import ON_THE_ROSTER
 from colonnade_common.models.parts import ModelPart, save_part
 from colonnade_common.storage import folders
 from colonnade_common.storage.state import State
@@ -48,9 +48,7 @@ def save(job: str, training: Training, trained: Trained, labelled: LabelledTable
     resolved["job"] |= {"seed": training.seed, "task": division.task, "protection": config.protection}
     resolved[config.job.model] |= trained.settings
     resolved["clients"] = {
-        name: client.model_dump(
-            mode="json", exclude_none=True, include={*PINNABLE, "relay", "optional", "certificate_name"}
-        )
+        name: client.model_dump(mode="json", exclude_none=True, include=set(ON_THE_ROSTER))
         for name, client in config.clients.items()
     }
     write_document(training.folder / folders.CONFIG, resolved)

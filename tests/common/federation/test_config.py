@@ -5,7 +5,6 @@ import pytest
 from colonnade_client.site.policy import agree_to_train
 from colonnade_common.errors import ConfigError, PolicyError
 from colonnade_common.federation.loading import load_config, parse_assignments, validate
-from colonnade_server.jobs.requests import training_request
 from scripts import reference
 
 
@@ -54,7 +53,7 @@ def test_a_pin_applies_where_the_server_is_silent_and_refuses_anything_else(tmp_
     site = config_of({"clients": {"lab": pca}}, tmp_path).clients["lab"]
 
     def asked(client):
-        return agree_to_train(site, training_request(config_of({"clients": {"lab": client}}, tmp_path), "lab"))
+        return agree_to_train(site, config_of({"clients": {"lab": client}}, tmp_path).request("lab"))
 
     assert asked({}).prepare == asked(pca).prepare == site.prepare
     with pytest.raises(PolicyError, match="pinned `prepare`"):

@@ -44,9 +44,6 @@ def test_a_job_that_meets_a_requirement_is_served(policy, job, privacy):
         ({}, TRAINED, {"decorrelation": 9}, "refuses an open job"),
         ({"allow_open": True}, {**TREES, "protection": "open"}, {}, "without bin_epsilon"),
         ({**STRICT, "allow_open": True}, TRAINED, {}, "decorrelation at least 0.5"),
-        ({}, {"model": "splitnn"}, {"decorrelation": 1}, "acts only on an open job.*allow_open = true"),
-        ({"allow_open": True}, TRAINED, {"code_epsilon": 1}, "would not act on this job.*frozen = true"),
-        ({}, LINEAR, {"bin_epsilon": 1}, "would not act"),
     ],
 )
 def test_no_job_slips_past_a_defence(policy, job, privacy, message):

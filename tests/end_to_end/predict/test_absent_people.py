@@ -62,7 +62,7 @@ def test_the_other_models_learn_what_absence_means_and_score_as_they_tested(tria
 
 
 def test_an_optional_client_needs_a_sealed_job_without_selection(trial, tmp_path):
-    with pytest.raises(ConfigError, match="a is optional, which needs a sealed job without"):
+    with pytest.raises(ConfigError, match=r"an optional client (needs|cannot).* at a"):
         trial.run(study()[0], out=tmp_path, settings={"select.alpha": 0.05})
 
 

@@ -74,7 +74,7 @@ def test_a_client_gives_no_reasons_beyond_its_policy_or_under_privacy_noise(tria
     config = study(2)[0]
     settings = {"job.model": "trees", "trees.rounds": 1, "trees.depth": 1, "clients.b.privacy.bin_epsilon": 4}
     run = trial.run(config, out=tmp_path, settings=settings, report=False)
-    with pytest.raises(PolicyError, match="gives no reasons for this model"):
+    with pytest.raises(PolicyError, match="cannot be used with --reasons"):
         trial.predict(config, model=run, reasons=1)
     with pytest.raises(PolicyError, match="refuses to give 1 reasons: its policy's max_reasons is 0"):
         trial.predict(config, model=run, reasons=1, settings={"clients.b.policy.max_reasons": 0})

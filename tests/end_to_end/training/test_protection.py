@@ -73,7 +73,7 @@ def test_trees_with_no_helper_also_ask_for_randomised_bins(train, pair):
     ],
 )
 def test_a_setting_of_open_jobs_is_an_error_in_a_sealed_one(train, pair, key, value):
-    with pytest.raises(ConfigError, match=f"{key.split('.')[-1]} acts only on an open job.*{BOTH_KEYS}"):
+    with pytest.raises(ConfigError, match=f"{key.split('.')[-1]} needs an open job.*{BOTH_KEYS}"):
         train(pair, {key: value})
 
 

@@ -74,8 +74,6 @@ def test_the_labels_of_a_multilabel_row_share_its_epsilon(tmp_path):
     ("arguments", "message"),
     [
         ({"task": "regression"}, "needs classes"),
-        ({"splitnn": {"class_weight": "balanced"}}, "class_weight would bias"),
-        ({"privacy": {"gradient_noise": 1}, "job": {"model": "linear"}}, "only on the split network"),
         ({"labels": BINARY[:1], "ids": IDS[:1]}, "drowns a class"),
     ],
 )

@@ -144,7 +144,7 @@ def test_a_split_is_a_stratified_partition_that_leaves_each_class_a_training_row
 
 
 def held_out(labels, home, **job):
-    config, targets = Federation(job=JobSettings(**job)), Targets("binary", ["0", "1"], labels[:, None])
+    config, targets = Federation(job=job), Targets("binary", ["0", "1"], labels[:, None])
     ids, seed = pl.Series(map(str, range(len(labels)))), split_seed(config, targets.values, home=home)
     return set(ids.filter(split_rows(config.job, ids, pl.DataFrame(), targets, seed=seed).test))
 

@@ -18,11 +18,11 @@ from colonnade_common.errors import DataError, PolicyError
 from colonnade_common.federation.parties import ClientSettings
 from colonnade_common.jobs.request import Request
 from colonnade_common.link.link import Link
-from colonnade_common.models.network.settings import Codec
-from colonnade_common.models.network.spec import CODES, EMBEDDINGS
 from colonnade_common.open.network.codec import encode
 from colonnade_common.open.network.learners import BLOCK_ROWS, check_finite, outputs
 from colonnade_common.open.network.settings import SharedTraining
+from colonnade_common.open.network.spec import CODES, EMBEDDINGS
+from colonnade_common.open.settings import Codec
 from colonnade_common.privacy.codes import CodeNoise
 from colonnade_common.seeds import derive
 from colonnade_common.storage.state import State

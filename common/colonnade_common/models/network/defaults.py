@@ -7,8 +7,7 @@ from typing import Literal
 from colonnade_common.models.network.settings import SplitnnSettings
 
 # On shares a step costs rounds, so a sealed job takes few and large ones. A small table needs half as many, longer.
-_STEPS = {"sealed": 300, "open": 1000}
-_RATES = {"sealed": 0.02, "open": 0.01}
+_STEPS, _RATE = 300, 0.02
 _SMALL_TABLE, _MEDIUM_TABLE, _LONG_TABLE = 1000, 5000, 100_000
 _BATCH, _LARGEST_BATCH = 256, 2048
 _WIDTH, _WIDEST = 64, 160
@@ -44,14 +43,14 @@ def width(outputs: int) -> int:
     return min(_WIDTH + 8 * (outputs // 2), _WIDEST)
 
 
-def training(settings: SplitnnSettings, *, rows: int, columns: int, outputs: int, protection: str) -> Training:
+def training(
+    settings: SplitnnSettings, *, rows: int, columns: int, outputs: int, steps: int = _STEPS, rate: float = _RATE
+) -> Training:
     batch = settings.batch_size
     if batch is None:
         wanted = min(_BATCH * max(1, rows // _LONG_TABLE), _LARGEST_BATCH)
         batch = -(-rows // -(-rows // wanted))  # of equal sizes
-    # With its own rate, an open job is the one that the papers describe.
-    as_published = protection == "open" and settings.learning_rate is not None
-    steps, rate = _STEPS[protection], _RATES[protection] * math.sqrt(min(_NARROW_INPUT / max(columns, 1), 1))
+    rate *= math.sqrt(min(_NARROW_INPUT / max(columns, 1), 1))
     if rows <= _SMALL_TABLE:
         steps, rate = steps // 2, 1.5 * rate
     elif rows > (_MEDIUM_TABLE if outputs > 2 else _LONG_TABLE):
@@ -61,7 +60,7 @@ def training(settings: SplitnnSettings, *, rows: int, columns: int, outputs: int
         epochs=settings.epochs or max(round(steps / -(-rows // batch)), 1),
         batch_size=batch,
         learning_rate=settings.learning_rate or rate,
-        weight_decay=(0 if as_published else decay) if settings.weight_decay is None else settings.weight_decay,
-        schedule=settings.schedule or ("constant" if as_published else "cosine"),
+        weight_decay=decay if settings.weight_decay is None else settings.weight_decay,
+        schedule=settings.schedule or "cosine",
         head=[width(outputs)] if settings.head is None else settings.head,
     )

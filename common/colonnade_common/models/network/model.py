@@ -25,7 +25,7 @@ _UNIT_BYTES, _OUTPUT_BYTES, _WEIGHT_BYTES = 90, 600, 90
 
 def _training(plan: Plan) -> defaults.Training:
     settings, columns = SplitnnSettings.model_validate(plan.settings), Layout(plan.groups, plan.widths).width
-    return defaults.training(settings, rows=plan.train, columns=columns, outputs=plan.outputs, protection="sealed")
+    return defaults.training(settings, rows=plan.train, columns=columns, outputs=plan.outputs)
 
 
 def complete(settings: SplitnnSettings, plan: Plan) -> SplitnnSettings:

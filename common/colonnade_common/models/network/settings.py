@@ -1,17 +1,15 @@
 """Settings of the split network. Those left out follow from the table's shape (see `defaults`)."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from colonnade_common.config.encoders import MAX_LAYERS, MAX_WIDTH
 from colonnade_common.models.spec import ModelSettings
 
-Codec = Literal["float32", "float16", "int8", "int4"]
-
 
 class SplitnnSettings(ModelSettings):
-    open_only: ClassVar = frozenset({"codec", "pipeline"})
+    model_config = ConfigDict(extra="ignore")  # a plan carries the whole of [splitnn], with the keys of open jobs
 
     epochs: int | None = Field(
         None, ge=1, le=100_000, description="Passes over the training rows. By default enough for a few hundred steps."
@@ -35,8 +33,6 @@ class SplitnnSettings(ModelSettings):
         description="The hidden layers of the head. `[]` is one linear layer. By default one of 64 units or more.",
     )
     frozen: bool = Field(False, description="No client's encoder learns from the labels: its codes go to the head.")
-    codec: Codec = Field("float32", description="Open jobs: how embeddings and gradients travel in training.")
-    pipeline: int = Field(0, ge=0, le=64, description="Open jobs: batches in flight beyond the current one.")
 
     @property
     def is_frozen(self) -> bool:

@@ -5,7 +5,7 @@ import numpy as np
 from colonnade_common.arrays import Array, Floats
 from colonnade_common.link.link import Link
 from colonnade_common.link.tensors import pack
-from colonnade_common.models.network.settings import Codec
+from colonnade_common.open.settings import Codec
 from colonnade_common.wire.splitnn_pb2 import Coded
 
 _LEVELS = {"int8": 255, "int4": 15}

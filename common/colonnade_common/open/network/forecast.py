@@ -14,7 +14,7 @@ def forecast(encoder: Encoder, settings: SharedTraining, shape: tuple[int, ...])
     if settings.frozen:
         return Forecast(4 * rows * inputs, 4 * rows * inputs)
     if isinstance(encoder, DdsaeSettings):
-        weights, activations = ddsae_size(encoder, shape[1:])
+        weights, activations = encoder.size(shape[1:])
         cut = encoder.cut or encoder.code or 64
     else:
         widths = [inputs, *(getattr(encoder, "layers", None) or [settings.width] * 2)]
@@ -24,13 +24,3 @@ def forecast(encoder: Encoder, settings: SharedTraining, shape: tuple[int, ...])
     return Forecast(
         4 * (weights * (8 + in_flight) + 3 * activations * batch * in_flight), 8 * cut * rows * settings.epochs
     )
-
-
-def ddsae_size(settings: DdsaeSettings, shape: tuple[int, ...]) -> tuple[int, int]:
-    """Return about how many weights it has with its decoder, and how many activations for a row."""
-    if len(shape) == 1 or settings.form == "dense":
-        widths = [math.prod(shape), *(settings.layers or (256, 128)), settings.code or 64]
-        return 2 * sum(a * b for a, b in pairwise(widths)), 2 * sum(widths)
-    channels, samples = [shape[0], *(settings.layers or (32, 48, 64))], min(settings.window or shape[1], shape[1])
-    weights = 10 * sum(a * b for a, b in pairwise([*channels, channels[-1], settings.code or 4]))
-    return weights, 2 * sum(width * samples >> depth for depth, width in enumerate(channels))

@@ -2,7 +2,7 @@
 
 from colonnade_common.config.links import SERVER
 from colonnade_common.data.partition import Partition
-from colonnade_common.models.network.spec import CODES, EMBEDDINGS, GRADIENTS
+from colonnade_common.open.network.spec import CODES, EMBEDDINGS, GRADIENTS
 from colonnade_common.shares.disclosure import Disclosures
 
 

@@ -6,7 +6,8 @@ from pydantic import Field
 
 from colonnade_common.config.base import Settings
 from colonnade_common.config.encoders import MAX_WIDTH
-from colonnade_common.models.network.settings import Codec
+from colonnade_common.models.network import defaults
+from colonnade_common.open.settings import Codec, NetworkSettings
 
 
 class SharedTraining(Settings):
@@ -19,3 +20,11 @@ class SharedTraining(Settings):
     pipeline: int = Field(0, ge=0, le=64)
     frozen: bool = False
     width: int = Field(32, ge=2, le=MAX_WIDTH)  # of an encoder's default layers
+
+
+def completed(settings: NetworkSettings, *, rows: int, columns: int, outputs: int) -> defaults.Training:
+    """In the clear a step is cheap, so there are more and smaller ones than on shares."""
+    if settings.learning_rate is not None:  # with its own rate, the job is the one that the papers describe
+        published = {"weight_decay": settings.weight_decay or 0, "schedule": settings.schedule or "constant"}
+        settings = settings.model_copy(update=published)
+    return defaults.training(settings, rows=rows, columns=columns, outputs=outputs, steps=1000, rate=0.01)

@@ -8,9 +8,9 @@ import numpy as np
 from colonnade_common.arrays import Floats, Indices, Mask
 from colonnade_common.data.partition import Partition
 from colonnade_common.link.link import Link, gather
-from colonnade_common.models.network.settings import Codec
 from colonnade_common.open.network.codec import decode
 from colonnade_common.open.network.learners import BLOCK_ROWS
+from colonnade_common.open.settings import Codec
 from colonnade_common.wire.splitnn_pb2 import Embed, Embedding, Pretrain, Pretrained
 from colonnade_server.relay import hand_over
 

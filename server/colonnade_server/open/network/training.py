@@ -19,7 +19,7 @@ from colonnade_common.open.network import schedule
 from colonnade_common.open.network.codec import decode, encode
 from colonnade_common.open.network.learners import check_finite, learner_for
 from colonnade_common.open.network.opened import record_opened
-from colonnade_common.open.network.settings import SharedTraining
+from colonnade_common.open.network.settings import SharedTraining, completed
 from colonnade_common.progress import progress
 from colonnade_common.seeds import derive
 from colonnade_common.storage.state import State
@@ -39,7 +39,7 @@ async def train(training: Training) -> Trained:
     config, division, links = training.config, training.division, training.links
     rows, outputs = division.labels.train.shape
     columns = training.features.width + sum(training.columns[group[0]] for group in training.groups)
-    chosen = defaults.training(config.splitnn, rows=rows, columns=columns, outputs=outputs, protection="open")
+    chosen = completed(config.splitnn, rows=rows, columns=columns, outputs=outputs)
     told = {**config.splitnn.model_dump(), **asdict(chosen), "width": defaults.width(outputs)}
     settings = SharedTraining(**{key: told[key] for key in SharedTraining.model_fields})
     if settings.frozen and not training.checkpoints.restored("inputs"):

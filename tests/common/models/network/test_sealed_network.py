@@ -51,7 +51,7 @@ def test_the_gradients_are_those_of_autograd(task, layers, head):
     x, y = example(task)
     settings = {"head": head, "weight_decay": 0.01}
     job = problem("splitnn", task, x, y, (3, 3, 3), train=100, settings=settings, layers=layers)
-    training = defaults.training(SplitnnSettings(**settings), rows=100, columns=9, outputs=1, protection="sealed")
+    training = defaults.training(SplitnnSettings(**settings), rows=100, columns=9, outputs=1)
 
     async def program(engine):
         trainer = await Trainer.start(job.context(engine), training)

@@ -1,0 +1,114 @@
+"""Which features combine. Every such refusal comes from this table, and so does docs/combinations.md."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum
+
+from colonnade_common.models import SPECS
+from colonnade_common.open.registry import REMEDY
+
+
+def _models(trait: str) -> str:
+    return " or ".join(f'model = "{spec.name}"' for spec in SPECS.values() if getattr(spec, trait))
+
+
+class Feature(Enum):
+    SEALED = "a sealed job"
+    OPEN = "an open job"
+    HELPER = "a helper"
+    DESCRIBE = "Table 1"
+    SERVE = "scoring online"
+    REASONS = "--reasons"
+    SELECT = "[select]"
+    FURTHER_FITS = "folds or contributions"
+    RULE = "a rule for the threshold"
+    UNTESTED = "leaving out the test"
+    RELAY = "a relay group"
+    OPTIONAL = "an optional client"
+    OPTIONAL_MEMBER = "an optional member"
+    SIGNALS = "a client with signals"
+    STEPS = "prepare at that client"
+    SURVIVAL = "survival"
+    WEIGHT = "weight"
+    CLASS_WEIGHT = "class_weight"
+    LABEL_NOISE = "label_epsilon"
+    COLUMN_NOISE = "code_epsilon or bin_epsilon"
+    GRADIENT_NOISE = "gradient_noise"
+    OPEN_KEY = "codec, pipeline, gradient_noise or decorrelation"
+    DEFENCE = "a client's defence"
+    DEFENDED_JOB = "the kind of job that it acts on"
+    ENCODERS = "the split network"
+    RELAY_MODEL = _models("takes_relay_groups")
+    SURVIVAL_MODEL = _models("takes_survival")
+
+
+# What is known of a job. Text stands for true, and names the feature more closely. No rule acts on what is unknown.
+Facts = Mapping[Feature, object]
+
+
+@dataclass(frozen=True)
+class Rule:
+    feature: Feature
+    advice: str
+    needs: tuple[Feature, ...] = ()
+    excludes: tuple[Feature, ...] = ()
+
+
+F = Feature
+DEFENDED_JOBS = {
+    "code_epsilon": 'model = "splitnn" and frozen = true',
+    "decorrelation": 'model = "splitnn" and frozen = false',
+    "bin_epsilon": 'model = "trees"',
+}
+_ENABLE = "Enable one and set its address under [helper]."
+_SEAL = 'Remove protection = "open" under [job].'
+_ONE = "Leave one of them out."
+
+RULES = (
+    Rule(F.SELECT, _ENABLE, needs=(F.HELPER,)),
+    Rule(F.DESCRIBE, _ENABLE, needs=(F.HELPER, F.SEALED)),
+    Rule(F.SEALED, _ENABLE, needs=(F.HELPER,)),
+    Rule(F.GRADIENT_NOISE, "Remove it from [privacy], or use label_epsilon instead.", needs=(F.ENCODERS,)),
+    Rule(F.OPEN_KEY, f"Remove it, or {REMEDY}.", needs=(F.OPEN,)),
+    Rule(F.FURTHER_FITS, _SEAL, needs=(F.SEALED,)),
+    Rule(F.RULE, _SEAL, needs=(F.SEALED,)),
+    Rule(F.UNTESTED, _SEAL, needs=(F.SEALED,)),
+    Rule(F.SERVE, "Train the model again, sealed.", needs=(F.SEALED,)),
+    Rule(F.REASONS, "Train the model again, sealed.", needs=(F.SEALED,)),
+    Rule(F.RELAY, "Change the job, or give its members one table.", needs=(F.RELAY_MODEL,), excludes=(F.SELECT,)),
+    Rule(F.RELAY, "Remove `optional` from that client.", excludes=(F.OPTIONAL_MEMBER,)),
+    Rule(F.OPTIONAL, "Change the job, or remove `optional`.", needs=(F.SEALED,), excludes=(F.SELECT,)),
+    Rule(F.SIGNALS, "Those act on columns, so leave them out.", excludes=(F.SELECT, F.STEPS)),
+    Rule(
+        F.SURVIVAL,
+        "Change the job, or remove `time` under [server].",
+        needs=(F.SURVIVAL_MODEL,),
+        excludes=(F.SELECT, F.WEIGHT, F.CLASS_WEIGHT, F.LABEL_NOISE),
+    ),
+    Rule(
+        F.CLASS_WEIGHT,
+        "It would bias the loss that label_epsilon corrects. Move the threshold on the scores instead.",
+        excludes=(F.LABEL_NOISE,),
+    ),
+    Rule(F.COLUMN_NOISE, f"Each would draw the privacy noise anew. {_ONE}", excludes=(F.FURTHER_FITS, F.REASONS)),
+    Rule(
+        F.DEFENCE,
+        "; ".join(f"{key} needs {job}" for key, job in DEFENDED_JOBS.items()) + ".",
+        needs=(F.DEFENDED_JOB,),
+    ),
+    Rule(F.DESCRIBE, "It would use the cells without their noise.", excludes=(F.LABEL_NOISE, F.COLUMN_NOISE)),
+    Rule(F.DESCRIBE, "Describe each member's rows in a job of its own.", excludes=(F.RELAY,)),
+)
+
+
+def refusals(facts: Facts) -> Iterator[str]:
+    """Yield a sentence or two for each rule that such a job breaks."""
+
+    def name(feature: Feature) -> str:
+        return closer if isinstance(closer := facts[feature], str) and closer else feature.value
+
+    for rule in (rule for rule in RULES if facts.get(rule.feature)):
+        faults = [f"needs {other.value}" for other in rule.needs if not facts.get(other, True)]
+        faults += [f"cannot be used with {name(other)}" for other in rule.excludes if facts.get(other)]
+        if faults:
+            yield f"{name(rule.feature)} {', and '.join(faults)}. {rule.advice}"

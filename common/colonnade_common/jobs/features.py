@@ -1,0 +1,110 @@
+"""The features of a job, as far as each side knows them, put to the table of what combines."""
+
+from collections.abc import Iterable
+
+from colonnade_common.config.links import SERVER
+from colonnade_common.errors import ConfigError, PolicyError
+from colonnade_common.jobs.combinations import DEFENDED_JOBS, F, Facts, refusals
+from colonnade_common.jobs.parties import PINNABLE
+from colonnade_common.jobs.question import Question
+from colonnade_common.jobs.request import Request
+from colonnade_common.open.registry import REMEDY, open_keys, protocol_for
+from colonnade_common.shares.disclosure import in_words
+
+
+def check_training(question: Question, *, helped: bool) -> None:
+    """At the server, refuse a training job that cannot be done."""
+    _check_roster(question)
+    job, spec, settings, privacy = question.job, question.spec, question.model_settings, question.privacy
+    sealed_only = not (protocol := protocol_for(job.model, frozen=settings.is_frozen))
+    keys = [*(open_keys(question.splitnn) if settings is question.splitnn else ()), *open_keys(privacy)]
+    facts = {
+        F.HELPER: helped,
+        F.SEALED: not question.protocol and (f"a {spec.title.lower()}" if sealed_only else True),
+        F.OPEN: question.protocol,
+        F.SELECT: question.select,
+        F.RULE: bool(job.rule),
+        F.UNTESTED: not job.is_tested,
+        F.SURVIVAL: bool(question.server.time),
+        F.WEIGHT: bool(job.weight),
+        F.CLASS_WEIGHT: bool(settings.class_weight),
+        F.LABEL_NOISE: privacy.label_epsilon,
+        F.GRADIENT_NOISE: privacy.gradient_noise,
+        F.OPEN_KEY: _first(keys),
+        F.FURTHER_FITS: job.folds or job.contributions,
+        F.ENCODERS: spec.uses_encoders,
+        F.SURVIVAL_MODEL: spec.takes_survival,
+    }
+    alternative = ""
+    if protocol and not (helped or question.protocol or question.select):
+        defence = f", with {protocol.defence} at every client" if protocol.needs_defence else ""
+        alternative = (
+            f" Or run an open job{defence}, in which the server learns "
+            f"{in_words(protocol.opens, SERVER)[0]}. For that, {REMEDY}."
+        )
+    _refuse(facts, alternative)
+    for name in question.clients:
+        _refuse(_of_request(question.request(name)), f" That is at {name}.")
+
+
+def check_describing(question: Question, *, helped: bool) -> None:
+    _check_roster(question)
+    relay = len(question.groups()) < len(question.clients)
+    _refuse({F.DESCRIBE: True, F.HELPER: helped, F.RELAY: relay, F.LABEL_NOISE: question.privacy.label_epsilon})
+
+
+def check_scoring(request: Request, *, helped: bool) -> None:
+    _refuse({**_of_request(request), F.SEALED: not request.protocol and "scoring this model", F.HELPER: helped})
+
+
+def check_at_site(request: Request, *, signals: bool = False, noise: bool = False) -> None:
+    """At a client, whose pins, `signals` and `noise` the server may not know of."""
+    facts = _of_request(request)
+    facts = {**facts, F.SIGNALS: signals, F.COLUMN_NOISE: noise or facts[F.COLUMN_NOISE]}
+    if refusal := _first(refusals(facts)):
+        raise PolicyError(f"refuses the job: {refusal}")
+
+
+def _of_request(request: Request) -> Facts:
+    privacy, protocol = request.privacy, protocol_for(request.model, frozen=request.frozen)
+    chosen = [key for key in DEFENDED_JOBS if getattr(privacy, key) is not None]
+    acting = [key for key in chosen if protocol and key == protocol.defence]
+    return {
+        F.SEALED: not request.protocol,
+        F.OPEN: request.protocol,
+        F.DESCRIBE: request.kind == "describe",
+        F.SERVE: request.kind == "serve",
+        F.REASONS: request.reasons,
+        F.SELECT: request.select,
+        F.FURTHER_FITS: request.rehearsals,
+        F.RELAY: request.relay is not None,
+        F.RELAY_MODEL: request.spec.takes_relay_groups,
+        F.OPTIONAL: request.optional,
+        F.OPTIONAL_MEMBER: request.optional,
+        F.STEPS: request.prepare,
+        F.COLUMN_NOISE: _first(key for key in chosen if key.endswith("epsilon")),
+        F.OPEN_KEY: _first(key for key in open_keys(privacy) if key in acting),
+        F.DEFENCE: _first(chosen),
+        F.DEFENDED_JOB: acting,
+    }
+
+
+def _check_roster(question: Question) -> None:
+    if not question.clients:
+        raise ConfigError("the roster is empty. Add a table such as [clients.lab] for each client.")
+    for first, *others in (groups := question.groups()):
+        for name in others:
+            one, other = question.clients[first], question.clients[name]
+            if key := _first(key for key in PINNABLE if getattr(one, key) != getattr(other, key)):
+                raise ConfigError(f"{first} and {name} train one encoder in turn, so give them the same {key}.")
+    if len(set(map(question.group_name, groups))) < len(groups):
+        raise ConfigError("a relay group has the name of another client. Rename the group.")
+
+
+def _refuse(facts: Facts, more: str = "") -> None:
+    if refusal := _first(refusals(facts)):
+        raise ConfigError(refusal + more)
+
+
+def _first(texts: Iterable[str]) -> str | None:
+    return next(iter(texts), None)

@@ -1,0 +1,51 @@
+"""What a job asks of each party that holds data."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from colonnade_common.config.encoding import Encoding
+from colonnade_common.config.owners import Owner, keys_of
+from colonnade_common.open.registry import ColumnDefences
+
+# `positive = 1` and `positive = true` mean the label as it is written in the table.
+_LabelText = Annotated[
+    str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, int | float) else value)
+]
+
+
+class Outcome(Encoding):
+    """The server's part: what is to be predicted."""
+
+    label: str | list[str] | None = Field(None, description="The label column, or a list of them for multilabel.")
+    time: str | None = Field(
+        None, description="For survival: the column of times, until the event that `label` marks or until censoring."
+    )
+    positive: _LabelText | None = Field(
+        None, description="The positive class of two. Not needed for 0/1, false/true or no/yes."
+    )
+
+    @property
+    def label_names(self) -> list[str]:
+        return [self.label] if isinstance(self.label, str) else self.label or []
+
+
+class Member(Encoding):
+    """A client's part."""
+
+    relay: Annotated[str | None, Owner.BOTH] = Field(
+        None,
+        min_length=1,
+        max_length=100,
+        description="The relay group: clients that hold the same columns for different rows. The site must set it too.",
+    )
+    optional: Annotated[bool, Owner.SERVER] = Field(
+        False, description="At the server: keep the rows that this client lacks, in training and in scoring."
+    )
+    privacy: Annotated[ColumnDefences, Owner.PINNABLE] = Field(
+        ColumnDefences(), description="Defences for this client's columns."
+    )
+
+
+# The server owns these, but a site that writes one in its own file pins it.
+PINNABLE = keys_of(Member, Owner.PINNABLE)

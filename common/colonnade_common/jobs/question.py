@@ -1,0 +1,107 @@
+"""What the server asks of the federation. It holds no path, secret or address, so any party may be shown it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+from pydantic import Field, field_validator
+
+from colonnade_common.config.base import Settings
+from colonnade_common.config.links import HELPER, MAX_CLIENTS, SERVER, is_party_name
+from colonnade_common.config.owners import Owner
+from colonnade_common.jobs.parties import PINNABLE, Member, Outcome
+from colonnade_common.jobs.request import Request
+from colonnade_common.jobs.settings import JobSettings, Protection
+from colonnade_common.models import SPECS
+from colonnade_common.models.linear.settings import LinearSettings
+from colonnade_common.models.spec import ModelSettings, Spec
+from colonnade_common.models.trees.settings import TreesSettings
+from colonnade_common.open.registry import LabelDefences, NetworkSettings, OpenProtocol, protocol_for
+from colonnade_common.programs.select.settings import SelectSettings
+
+
+class Question(Settings):
+    job: JobSettings = JobSettings()
+    select: Annotated[SelectSettings | None, Owner.SERVER] = Field(
+        None, description="Secure feature selection before any model, if present."
+    )
+    splitnn: Annotated[NetworkSettings, Owner.SERVER] = Field(NetworkSettings(), description="The split network.")
+    linear: Annotated[LinearSettings, Owner.SERVER] = Field(LinearSettings(), description="Linear models.")
+    trees: Annotated[TreesSettings, Owner.SERVER] = Field(TreesSettings(), description="Boosted trees.")
+    privacy: Annotated[LabelDefences, Owner.SERVER] = Field(
+        LabelDefences(), description="Defences for the server's labels."
+    )
+    server: Outcome = Outcome()
+    clients: Mapping[str, Member] = Field({}, max_length=MAX_CLIENTS)
+
+    @field_validator("clients")
+    @classmethod
+    def _names_are_usable(cls, clients: Mapping[str, Member]) -> Mapping[str, Member]:
+        for name in clients:
+            if not is_party_name(name) or name.lower() in (SERVER, HELPER):
+                raise ValueError(
+                    f'"{name}" cannot name a client; use up to 40 letters, digits, - and _, '
+                    'starting with a letter, and neither "server" nor "helper"'
+                )
+        return clients
+
+    @property
+    def spec(self) -> Spec:
+        return SPECS[self.job.model]
+
+    @property
+    def model_settings(self) -> ModelSettings:
+        settings: ModelSettings = getattr(self, self.job.model)
+        return settings
+
+    @property
+    def protocol(self) -> OpenProtocol | None:
+        """A job that asks to be open is still sealed if its model has no open protocol for it."""
+        found = protocol_for(self.job.model, frozen=self.model_settings.is_frozen, protection=self.job.protection)
+        if found and found.needs_defence and not all(getattr(c.privacy, found.defence) for c in self.clients.values()):
+            return None
+        return found
+
+    @property
+    def protection(self) -> Protection:
+        return "open" if self.protocol else "sealed"
+
+    @property
+    def exposes_labels(self) -> bool:
+        """Whether the server lifts the rule for a party's own statistics."""
+        return self.model_settings.exposes_labels or bool(self.select and self.select.accept_label_exposure)
+
+    @property
+    def optional_clients(self) -> list[str]:
+        return [name for name, client in self.clients.items() if client.optional]
+
+    def groups(self) -> list[list[str]]:
+        """Return the clients that feed each input of the model: a relay group's members, or one client."""
+        groups: dict[tuple[bool, str], list[str]] = {}
+        for name, client in self.clients.items():
+            groups.setdefault((client.relay is None, client.relay or name), []).append(name)
+        return list(groups.values())
+
+    def group_name(self, group: Sequence[str]) -> str:
+        return self.clients[group[0]].relay or group[0] if len(group) > 1 else group[0]
+
+    def request(self, name: str) -> Request:
+        """Return what training asks of one client."""
+        client, job = self.clients[name], self.job
+        return Request.model_validate(
+            {
+                "kind": "train",
+                "model": job.model,
+                "protection": self.protection,
+                "settings": self.model_settings.public(),
+                "purpose": job.purpose,
+                "select": self.select is not None,
+                "frozen": self.model_settings.is_frozen,
+                "relay": None if [name] in self.groups() else client.relay,
+                "optional": client.optional,
+                "rehearsals": (job.folds or 0) * job.repeats + job.contributions * (len(self.groups()) - 1),
+                "repeats": job.repeats if job.folds else 1,
+                "exposes_labels": self.exposes_labels,
+                "unset": [key for key in PINNABLE if key not in client.model_fields_set],
+                **client.model_dump(include=set(PINNABLE)),
+            }
+        )
