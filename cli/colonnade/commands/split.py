@@ -21,9 +21,7 @@ _DEALING = "Dealing the columns"
 
 
 def split(
-    table: Annotated[
-        Path, typer.Argument(help="A CSV, Parquet, xlsx, SPSS, Stata, SAS or MATLAB file.", show_default=False)
-    ],
+    table: Annotated[Path, typer.Argument(help="CSV, Parquet, xlsx, SPSS, Stata, SAS or MATLAB.", show_default=False)],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the party files and federation.toml.")],
     label: Annotated[list[str] | None, _columns("--label", "The column to predict; repeat it for multilabel.")] = None,
     time: Annotated[str | None, _columns("--time", "For survival: the time to the event that --label marks.")] = None,
@@ -62,6 +60,9 @@ def split(
     skip_rows: Annotated[int | None, _reading("--skip-rows", "N", "How many lines stand above the table.")] = None,
     sheet: Annotated[str | None, _reading("--sheet", "NAME", "The sheet of a workbook.")] = None,
     date_format: Annotated[str | None, _reading("--date-format", "FORMAT", "Such as %d/%m/%Y.")] = None,
+    detection_limits: Annotated[
+        Literal["limit", "half"] | None, _reading("--detection-limits", None, "Read <0.5 as its limit, or as half.")
+    ] = None,
     missing: Annotated[list[str] | None, _reading("--missing", "TEXT", "Another spelling of a missing value.")] = None,
     missing_in: Annotated[list[str] | None, _reading("--missing-in", "COL=TEXT", "The same, in one column.")] = None,
     not_missing: Annotated[list[str] | None, _reading("--not-missing", "TEXT", "A real value, such as NA.")] = None,
@@ -94,6 +95,7 @@ def split(
         "skip_rows": skip_rows,
         "sheet": sheet,
         "date": date_format,
+        "detection_limits": detection_limits,
         "missing": missing or [],
         "missing_in": by_column,
         "not_missing": not_missing or [],

@@ -1,6 +1,7 @@
 """From one table to party files and the federation.toml that runs them."""
 
 import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from colonnade_common.config.table import TableSettings
 from colonnade_common.data.tables import read_whole, write_csv
 from colonnade_common.data.tables.cells import quote
 from colonnade_common.data.tables.formats import open_source
+from colonnade_common.data.tables.formats.parquet import visible_files
 from colonnade_common.data.tables.header import Header
 from colonnade_common.errors import ConfigError
 from colonnade_common.jobs.settings import Task
@@ -95,7 +97,7 @@ def split_table(
     notes, features = [*table.notes, *target.notes], table.features.get_columns()
 
     # Mixing in the file makes the order repeatable, yet unknown to anyone who has the seed and one party's file.
-    with path.open("rb") as file:
+    with (max(visible_files(path), key=os.path.getsize) if path.is_dir() else path).open("rb") as file:
         generator = np.random.default_rng(derive(seed, "rows", hashlib.file_digest(file, "sha256").hexdigest()))
     kind_of = dict.fromkeys(quasi_identifiers, sharding.QUASI_IDENTIFIER) | dict.fromkeys(sensitive, sharding.SENSITIVE)
     own, *shards = deal_columns(features, target.cells.get_columns(), kind_of, clients, server_columns, method, seed)
@@ -112,9 +114,11 @@ def split_table(
     if not keys:
         keys = [unused_id_name([*outcome, *(column.name for column in features)])]
         cells[keys[0]] = shuffled_ids(len(table), generator)
-    config = federation_document(
-        parties, table.features, settings.model_copy(update={"id": keys}), target, seed=seed, open_job=open_job
-    )
+    # CSV cannot say that codes are categories, as the table's own format could.
+    coded = {source.names[position] for position in source.stored_as_categories} - set(types)
+    types |= {own.name: "category" for own in features if own.name in coded and own.cast(str).str.contains(r"\d").any()}
+    settings = settings.model_copy(update={"id": keys, "types": types})
+    config = federation_document(parties, table.features, settings, target, seed=seed, open_job=open_job)
 
     _refuse_existing([out / f"{party.name}.csv" for party in parties])
     try:

@@ -20,7 +20,7 @@ class FormatSettings(Settings):
     decimal: Literal[".", ","] | None = Field(
         None, description="The decimal mark. By default the numbers decide; set it when all of them look like `1,234`."
     )
-    encoding: str = Field("utf-8", description='The encoding of a text file, such as "cp1252" or "utf-16".')
+    encoding: str = Field("utf-8", description='The encoding of the text, such as "cp1252" or "utf-16".')
     header: bool = Field(
         True, description="Whether a row names the columns. Without one they are `column_1`, `column_2` and so on."
     )
@@ -39,6 +39,9 @@ class FormatSettings(Settings):
     )
     date: str | None = Field(
         None, description='The strftime format of dates, such as "%d/%m/%Y". Needed when day and month could swap.'
+    )
+    detection_limits: Literal["limit", "half"] | None = Field(
+        None, description="Reads `<0.5` among numbers as its `limit`, or as `half` of it. `>90` is then 90."
     )
 
     @field_validator("separator")

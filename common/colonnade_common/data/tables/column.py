@@ -1,6 +1,6 @@
 """Reading a column of text as numbers or dates, and refusing what has two readings or none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -12,11 +12,12 @@ from colonnade_common.data.tables.cells import count, quote
 from colonnade_common.data.tables.formats.source import Source
 from colonnade_common.data.tables.limits import FEW_VALUES
 from colonnade_common.data.tables.reading import Reading
-from colonnade_common.data.tables.spellings import MILLISECONDS_A_DAY, floats, matches
+from colonnade_common.data.tables.spellings import DETECTION_LIMIT, MILLISECONDS_A_DAY, floats, matches
 from colonnade_common.data.tables.vocabulary import Vocabulary
 from colonnade_common.errors import DataError
 
 _ORDERS = ["day first", "month first"]
+_END_OF_9999 = 253_402_300_799_999  # which 23:59:59.999999 would be rounded past
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Column:
     lines: Indices
     stored: Floats | None = None  # the cells that the file holds as numbers, and NaN for the rest
     missing: tuple[str, ...] = ()  # in this column only
+    halved: Mask | None = None  # by row
 
     @classmethod
     def of_text(cls, source: Source, text: pl.Series, lines: Indices, stored: Floats | None = None) -> Self:
@@ -49,6 +51,20 @@ class Column:
         """By row: also the table's codes for missing, which among numbers could be values."""
         return self.blank | self.vocabulary.coded_as_missing[self.codes]
 
+    def at_limits(self, rule: str | None, *, known: bool = False) -> Self:
+        """Return the column with `<0.5` and `>90` as numbers, or itself if it has none or there is no `rule`.
+
+        Limits alone, such as `<30` and `>30`, are classes, unless the column is `known` to hold numbers.
+        """
+        if not rule or not (limited := self.vocabulary.limits[self.codes] & ~self.absent).any():
+            return self
+        if not known and (limited | self.absent).all():
+            return self
+        written = self.vocabulary.words.gather(self.codes)
+        bare = written.str.replace(DETECTION_LIMIT, "$1").set(pl.Series(self.blank), "")
+        halved = limited & matches(written, "^[<≤]") & (rule == "half")
+        return replace(self.of_text(self.source, bare.alias(self.name), self.lines, self.stored), halved=halved)
+
     def numbers(self, decimal: str | None, *, strict: bool = True) -> tuple[Floats, Reading]:
         """`decimal` settles what could be read with either mark. Unless `strict`, a word gives NaN."""
         stored = np.full(len(self.codes), np.nan) if self.stored is None else self.stored
@@ -59,8 +75,7 @@ class Column:
         if not strict and 0 < len(words) <= FEW_VALUES and np.ptp(vocabulary.unit_codes[words]):
             written, words = written & False, words[:0]  # "6 months" beside "1 year" are names
         marks = self._fitting(words, vocabulary.numbers, "number")
-        # As in a column of plain numbers, a point needs no proof outside a file with semicolons.
-        if not decimal and self.source.separator != ";" and not np.isnan(floats(vocabulary.words.gather(words))).any():
+        if not decimal and self.source.usually_points and not np.isnan(floats(vocabulary.words.gather(words))).any():
             decimal = "."
         marks = [decimal] if decimal in marks else marks
         if len(unclear := _differing(words, vocabulary.numbers, marks)):
@@ -70,6 +85,8 @@ class Column:
                 f"To name the decimal mark, {remedy}."
             )
         values = np.where(written, vocabulary.numbers[marks[0]][self.codes], stored)
+        if self.halved is not None:
+            values = np.where(self.halved & (values > 0), values / 2, values)
         mark = marks[0] if len(marks) == 1 and len(words) else None
         unit = self._unit(written, bare=bool(np.isfinite(stored).any()))
         return values, Reading("number", unit=unit, decimal=mark, separator=self.source.separator if mark else None)
@@ -88,7 +105,8 @@ class Column:
                 f'For the day, {remedy}; for the month, "%m/%d/%Y".'
             )
         self._refuse_half_converted(words, readings[forms[0]][words])
-        return np.where(self.absent, np.nan, readings[forms[0]][self.codes].round()), forms[0] * (len(forms) == 1)
+        moments = np.minimum(readings[forms[0]][self.codes].round(), _END_OF_9999)
+        return np.where(self.absent, np.nan, moments), forms[0] * (len(forms) == 1)
 
     def _fitting(self, words: Indices, readings: dict[str, Floats], kind: str) -> list[str]:
         failures = {key: np.isnan(values[words]) for key, values in readings.items()}
@@ -142,8 +160,10 @@ class Column:
             form = "%b-%y" if word[1].isalpha() else "%d/%m/%y"
             setting = source.setting("format.date", f'"{form}"', f'--date-format "{form}"')
             remedy = f"If it is a date, give its form: for example, {setting}."
+        elif kind == "number" and vocabulary.limits[first]:
+            remedy = f"If it is beyond a detection limit, {source.limits_setting()}."
         elif kind == "number" and vocabulary.bands[first]:
-            remedy = "Write one number in place of a limit or a range."
+            remedy = "Write one number in place of a range."
         else:
             remedy = (
                 f"If it means a missing value, {source.setting('format.missing', f'[{word}]', f'--missing {word}')}."

@@ -21,6 +21,7 @@ from colonnade_common.data.tables.placeholders import (
 )
 from colonnade_common.data.tables.reading import Reading
 from colonnade_common.data.tables.scan import Scan
+from colonnade_common.data.tables.value_labels import ValueLabels
 from colonnade_common.data.tables.vocabulary import Vocabulary
 
 _Feature = tuple[pl.Series | None, Reading]
@@ -35,24 +36,36 @@ class FeatureReader:
         self._table_codes = numeric_codes(source.form.missing)
         self._real_codes = numeric_codes(source.form.not_missing)
         self._outputs = 0
+        self.labels = ValueLabels(source, missing, notes)
 
     def for_training(self, position: int, name: str, declared: str | None, *, keyless: bool) -> _Feature:
         """The feature is None if the column is left out."""
+        source = self._source
         if position in self._scan.numbers:
             values, reading = self._plain_numbers(position)
         else:
             column = self._column(position, name)
-            stated = declared or ("category" if position in self._source.stored_as_categories else None)
-            reading = Reading(stated) if stated else infer_type(column)
+            stated = declared or source.stored_type(position)
+            measured = column.at_limits(source.form.detection_limits, known=stated == "number")
+            reading = Reading(stated) if stated else infer_type(measured)
             if reading.type == "category":
+                if not stated:
+                    self._note_limits(column)
+                elif not declared:
+                    self.labels.note_lacking(position, name)
                 return self._trained_categories(column, reading, declared=declared is not None)
             if reading.type == "date":
                 return self._dates(column, None)
-            values, reading = column.numbers(self._scan.decimal)
+            values, reading = measured.numbers(self._scan.decimal)
+            reading = replace(reading, limits=source.form.detection_limits or "") if measured is not column else reading
         values, reading = self.without_missing(position, name, self._finite(name, values), reading)
+        if declared:
+            self.labels.settle(name)
         if not declared and np.isnan(values).all():
             return None, Reading("left out", why="empty")
-        if not declared and not reading.unit and identifies_rows(name, values, keyless=keyless, first=not position):
+        if not (declared or reading.unit or reading.why) and identifies_rows(
+            name, values, keyless=keyless, first=not position
+        ):
             self._notes.append(
                 f"Left out the column {quote(name)}, which looks like a row number or an ID. "
                 f"If it is a feature, {self._source.type_setting(name, 'number')}."
@@ -71,9 +84,15 @@ class FeatureReader:
         else:
             # A file with another separator comes from another program, which may have another decimal mark.
             mark = trained.decimal if trained.separator == self._source.separator else None
-            values, reading = self._column(position, name).numbers(self._scan.decimal or mark)
+            column = self._column(position, name)
+            column = column.at_limits(trained.limits or self._source.form.detection_limits, known=True)
+            values, reading = column.numbers(self._scan.decimal or mark)
         codes = [code for code in self._table_codes if code not in trained.real]
-        codes += [*trained.missing, *numeric_codes(self._missing.get(position, ()))]
+        codes += [
+            *trained.missing,
+            *numeric_codes(self._missing.get(position, ())),
+            *self.labels.missing_codes(position),
+        ]
         values = self._finite(name, values)
         values = np.where(cells_of(values, codes), np.nan, values) if codes else values
         if trained.span:
@@ -88,25 +107,38 @@ class FeatureReader:
         real = (
             [code for code in ordinary_codes(values, self._table_codes) if code not in own] if self._table_codes else []
         )
-        if codes := [*own, *(code for code in self._table_codes if code not in real)]:
+        named = self.labels.missing_codes(position)
+        if codes := [*own, *named, *(code for code in self._table_codes if code not in real)]:
             values = np.where(cells_of(values, codes), np.nan, values)
         for code in real:
             self._notes.append(
                 f"Kept {code:.10g} as a value in the column {quote(name)}, where it lies among the others. "
-                f"If it is missing there too, {self._missing_setting(name, code)}."
+                f"If it is missing there too, {source.missing_setting(name, code)}."
             )
+        labelled = self.labels.check(position, name, values)
         clear, doubtful = (
-            [code for code in self._unreal(found, values) if code not in real] for found in find_placeholders(values)
+            [code for code in self._unreal(found, values) if code not in [*real, *labelled]]
+            for found in find_placeholders(values)
         )
         if doubtful:
             line = self._scan.lines[cells_of(values, doubtful[:1]).argmax()]
             raise source.fault(
                 f"has {doubtful[0]:.10g} at {source.unit} {line} in the column {quote(name)}, far from its other "
-                f"values. If it means a missing value, {self._missing_setting(name, doubtful[0])}. "
+                f"values. If it means a missing value, {source.missing_setting(name, doubtful[0])}. "
                 f"If it is real, {self._real_setting(doubtful[0])}."
             )
         values = self._without_placeholders(name, values, clear)
-        return values, replace(reading, missing=clear, real=real) if clear or real else reading
+        if position in source.stored_as_seconds:
+            self._notes.append(f"Read the column {quote(name)} as a duration or a time of day, in seconds.")
+            reading = replace(reading, why="a duration, in seconds")
+        return values, replace(reading, missing=[*named, *clear], real=real) if named or clear or real else reading
+
+    def _note_limits(self, column: Column) -> None:
+        if (measured := column.at_limits("limit")) is not column and infer_type(measured).type == "number":
+            self._notes.append(
+                f"The column {quote(column.name)} has limits among its numbers, and was not read as a quantity. "
+                f"If they are detection limits, {self._source.limits_setting()}."
+            )
 
     def _unreal(self, codes: list[float], values: Floats) -> list[float]:
         """Return the `codes` that `not_missing` does not list, at the precision of `values`."""
@@ -121,10 +153,6 @@ class FeatureReader:
                 f"If it is real, {self._real_setting(code)}."
             )
         return values
-
-    def _missing_setting(self, name: str, code: float) -> str:
-        option = f"--missing-in {quote(f'{name}={code:.10g}')}"
-        return self._source.setting(f"format.missing_in.{quote(name)}", f'["{code:.10g}"]', option)
 
     def _real_setting(self, code: float) -> str:
         return self._source.setting("format.not_missing", f'["{code:.10g}"]', f"--not-missing={code:.10g}")
@@ -152,7 +180,11 @@ class FeatureReader:
         values, form = column.dates(trained.date if trained else None)
         found = placeholder_dates(values, trained.span if trained else []) if not trained or trained.span else []
         if found := [moment for moment in found if _day(moment) not in self._source.form.not_missing]:
-            self._notes.append(f"Took {', '.join(map(_day, found))} as missing in the column {quote(column.name)}.")
+            days = list(dict.fromkeys(map(_day, found)))
+            real = self._source.setting("format.not_missing", f'["{days[0]}"]', f"--not-missing {days[0]}")
+            self._notes.append(
+                f"Took {', '.join(days[:8])} as missing in the column {quote(column.name)}. If it is real, {real}."
+            )
         values[cells_of(values, found)] = np.nan
         dates = _series(column.name, values).cast(pl.Int64).cast(pl.Datetime("ms"))
         return dates, Reading("date", date=form)

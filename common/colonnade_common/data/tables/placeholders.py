@@ -11,9 +11,10 @@ HUGE = 1e15
 _NINES = [*(10.0**digits - 1 for digits in range(2, 10)), 999.9, 9999.9, 999.99, 9999.99]
 _CODES = [*_NINES, *(-code for code in _NINES), -9, 32767, -32768, 65535, 2**31 - 1, -(2**31)]
 _ENDS = {*_CODES, *np.array(_CODES, np.float32).tolist()}
-_DATES = np.array(
-    ["0001-01-01", "1753-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "2999-12-31", "9999-12-31"], "M8[D]"
-)
+# The first and last days of pandas, SPSS, SQL Server and spreadsheets, and the ends that people choose.
+_FIRST_DAYS = ["1582-10-14", "1582-10-15", "1677-09-21", "1753-01-01", "1899-12-30", "1899-12-31", "1900-01-01"]
+_DATES = np.array([*_FIRST_DAYS, "2079-06-06", "2099-12-31", "2199-12-31", "2262-04-11"], "M8[D]").astype(np.float64)
+_IN_USE = np.array(["1001-01-01", "2899-12-31"], "M8[D]").astype(np.float64)  # by any calendar, such as Thailand's
 _FAR_DAYS = 20 * 365
 
 
@@ -63,9 +64,9 @@ def new_placeholders(values: Floats, span: Sequence[float]) -> list[float]:
 
 
 def placeholder_dates(milliseconds: Floats, known: Sequence[float]) -> list[float]:
-    """Return the first and last days of databases and spreadsheets, where no other date, nor a `known` day, is near."""
-    days, usual = milliseconds // MILLISECONDS_A_DAY, _DATES.astype(np.float64)
-    suspect = np.isin(days, usual)
+    """Return the far-off days that stand for none, where no other date, nor a `known` day, is near."""
+    days = milliseconds // MILLISECONDS_A_DAY
+    suspect = np.isin(days, _DATES) | (days < _IN_USE[0]) | (days > _IN_USE[1])
     rest = np.append(days[~suspect & ~np.isnan(days)], known)
     return [
         moment

@@ -130,12 +130,13 @@ def _read(
     reader = FeatureReader(source, scanned, choice.missing, notes)
     numbers = {}
     for name in labels:
-        if (position := choice.texts[name]) in choice.known or position in source.stored_as_categories:
+        if (position := choice.texts[name]) in choice.known or source.stored_type(position):
             numbers[name] = pl.Series([None] * len(ids), dtype=pl.Float64)
         else:
             text[name], numbers[name] = _label(source, scanned, reader, position, text[name])
     readings |= {name: Reading("label" if name in labels else "text") for name in text}
     features = _features(reader, choice, readings, notes)
+    reader.labels.refuse_unclear()
     readings |= {name: Reading("left out", why="excluded") for name in choice.excluded if name not in readings}
     table = Table(ids, pl.DataFrame(parts), features, pl.DataFrame(text), pl.DataFrame(numbers), readings, notes)
 
@@ -176,7 +177,8 @@ def _label(
     stored = source.stored_numbers(position)
     if stored is not None:
         stored = np.where(text.is_null().to_numpy() | np.isinf(stored), np.nan, stored)
-    values, reading = Column.of_text(source, text, scanned.lines, stored).numbers(scanned.decimal, strict=False)
+    column = Column.of_text(source, text, scanned.lines, stored).at_limits(source.form.detection_limits)
+    values, reading = column.numbers(scanned.decimal, strict=False)
     kept, _ = reader.without_missing(position, text.name, values, reading)
     return text.set(pl.Series(np.isnan(kept) & ~np.isnan(values)), None), pl.Series(kept, nan_to_null=True)
 

@@ -13,6 +13,7 @@ class Reading:
     decimal: str | None = None
     separator: str | None = None  # of the file that had that decimal mark
     date: str | None = None  # "day first", "month first", a strftime format, or "" where the order never mattered
+    limits: str = ""  # how cells such as <0.5 were read, as in `format.detection_limits`
     missing: list[float] = field(default_factory=list)  # placeholders that were found, such as -999
     real: list[float] = field(default_factory=list)  # codes in `format.missing` that are values here
     span: list[float] = field(default_factory=list)  # the least and greatest value in training; dates in days
@@ -23,6 +24,7 @@ class Reading:
             self.why,
             f"in {self.unit}" if self.unit else "",
             "decimal comma" if self.decimal == "," else "",
+            {"limit": "<x is x", "half": "<x is half of x"}.get(self.limits, ""),
             self.date or ("as dates" if self.type == "ID" and self.date == "" else ""),
             *(f"{code:g} is missing" for code in self.missing),
         ]

@@ -8,6 +8,7 @@ import polars as pl
 
 from colonnade_common.arrays import Floats, Indices, Mask
 from colonnade_common.data.tables.cells import SPACES, blank, missing_words, stack, trim
+from colonnade_common.data.tables.formats.records import Records
 from colonnade_common.data.tables.formats.source import Block, Source
 from colonnade_common.data.tables.limits import BLOCK_CELLS, MAX_FLOAT64_CELLS
 from colonnade_common.data.tables.reading import Reading
@@ -45,7 +46,9 @@ def scan(
     precision = np.float64 if exact or most * len(features) <= MAX_FLOAT64_CELLS else np.float32
     decimal: str | None = source.form.decimal
     # The text of a cell that is stored as a number must not be parsed again.
-    worded |= source.stored_as_categories | {at for at in written if source.stored_numbers(at) is not None}
+    worded |= source.stored_as_categories | source.stored_as_dates | source.stored_as_seconds
+    mixed = [at for at in written if at not in worded and source.stored_numbers(at) is not None]
+    worded.update(mixed)
     # Where training had decimal commas, 1.234 is no plain number.
     unproven = [at for at in written if at in known and known[at].decimal == ","]
     worded.update(unproven)
@@ -64,8 +67,9 @@ def scan(
         columns, rows = dict(zip(positions, block.columns, strict=True)), slice(height, height + len(block.lines))
         if rows.stop > most:
             raise source.fault("grew while it was being read. Try again when it is complete.")
-        if not height and not decimal and source.separator is not None and (proving := [*plain, *unproven]):
-            cells = stack([columns[position] for position in proving])
+        # A request's row must be read alike in every batch, so its neighbours prove nothing.
+        if not height and not decimal and not isinstance(source, Records) and (proving := [*plain, *unproven, *mixed]):
+            cells = stack([_unstored(source, position, columns[position]) for position in proving])
             decimal = find_decimal_mark(cells.gather_every(1 + len(cells) // _SAMPLE_CELLS))
         if plain:
             cells = stack([columns[position] for position in plain])
@@ -106,6 +110,12 @@ def scan(
     return Scan(np.concatenate(lines), all_text, all_numbers, all_codes, vocabulary, decimal, precision)
 
 
+def _unstored(source: Source, position: int, cells: pl.Series) -> pl.Series:
+    """Return those of a column's first `cells` that the file holds as text."""
+    stored = source.stored_numbers(position)
+    return cells if stored is None else cells.filter(np.isnan(stored[: len(cells)]))
+
+
 def _text_columns(source: Source, block: Block) -> list[pl.Series]:
     cells, height = blank(trim(stack(block.columns)), missing_words(source.form)), len(block.lines)
     return [cells.slice(start, height) for start in range(0, len(cells), height)]
@@ -115,8 +125,7 @@ def _plain_numbers(source: Source, cells: pl.Series, width: int, decimal: str | 
     """Return stacked `cells` as columns × rows, and which columns hold more than plain numbers and gaps."""
 
     def parse(cells: pl.Series) -> Floats:
-        # Files with semicolons come from where 1.234 is a thousand, so there a point needs proof.
-        if decimal == "," or (decimal is None and source.separator == ";"):
+        if decimal == "," or (decimal is None and not source.usually_points):
             cells = cells.str.replace(".", "!", literal=True)
         return floats(cells.str.replace(",", ".", literal=True) if decimal == "," else cells)
 

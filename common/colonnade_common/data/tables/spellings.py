@@ -9,6 +9,8 @@ from colonnade_common.arrays import Floats, Mask
 
 MILLISECONDS_A_DAY = 86_400_000
 
+DETECTION_LIMIT = r"^[<>≤≥]=? *([-−]?[.,]?\d)"
+
 _GROUPED = r"[1-9]\d{0,2}(?:%s\d{2,3})*%s\d{3}"
 _SIGN = r"%|(?:US|R|A|C)?\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR"
 _SUFFIX = r"^(.*\d) ?([\p{L}°/]+\.?|[\p{L}/]*(?:m|ft|in)\^?[23])$"
@@ -60,11 +62,14 @@ def matches(cells: pl.Series, pattern: str) -> Mask:
 def find_decimal_mark(cells: pl.Series) -> str | None:
     """Return the mark that some numbers can only be read with, if there is just one. `1,234` proves nothing."""
 
-    def proves(mark: str, other: str) -> bool:
+    def proves(cells: pl.Series, mark: str, other: str) -> bool:
         decimal = cells.str.contains(rf"^\s*[-+]?[\d{other}\s]*[{mark}]\d+(?:[eE][-+]?\d+)?\s*$")
         return bool((~cells.filter(decimal).str.contains(rf"^\s*[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*$")).any())
 
-    point, comma = proves(".", ","), proves(",", ".")
+    point, comma = proves(cells, ".", ","), proves(cells, ",", ".")
+    if not (point or comma):  # a cell with a unit may be a name, such as a dose, and so counts only now
+        bare = cells.str.replace_all(rf"{_SIGN}|^\s*[<>≤≥]=?| [\p{{L}}°/]+\s*$", "")
+        point, comma = proves(bare, ".", ","), proves(bare, ",", ".")
     return None if point == comma else "." if point else ","
 
 

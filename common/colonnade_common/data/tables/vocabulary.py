@@ -81,6 +81,10 @@ class Vocabulary:
         return spellings.look_like_bands(self._written)
 
     @cached_property
+    def limits(self) -> Mask:
+        return spellings.matches(self.words, spellings.DETECTION_LIMIT)
+
+    @cached_property
     def datelike(self) -> Mask:
         datelike = spellings.look_like_dates(self._written)
         return datelike | np.isfinite(self.dates(self._form.date)) if self._form.date else datelike

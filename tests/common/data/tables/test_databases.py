@@ -140,6 +140,13 @@ def test_another_database_needs_an_account_that_only_reads(read, query, monkeypa
         read(QuerySettings(query="select 1", url_env="LAB_DB", read_only_account=True))
 
 
+def test_a_binary_id_is_its_text_or_is_refused(query, url):
+    kind = "blob" if url.startswith("sqlite") else "bytea"
+    assert query(url, f"select cast('P007' as {kind}) as id").ids.to_list() == ["P007"]
+    with pytest.raises(DataError, match="hexadecimal"):
+        query(url, "select x'00ff' as id" if kind == "blob" else "select decode('00ff', 'hex') as id")
+
+
 def test_an_id_in_a_32_bit_float_is_refused(query, postgresql):
     with pytest.raises(DataError, match="rounded"):
         query(postgresql, "select short as id from lab")

@@ -109,7 +109,7 @@ def test_the_setting_that_an_error_names_cures_it(read_column, cells, message, s
     [
         (["5%", "7%", "9"], '"9" at line 4 .* another unit'),
         (["72 kg", "80 kg", "160 lb"], '"160 lb" at line 4 .* another unit'),
-        ([*range(30), "<5"], '"<5" at line 32 .* in place of a limit'),
+        ([*range(30), "<5"], '"<5" at line 32 .*detection_limits = "limit" or "half"'),
         ([*(f"2024-{day:02}-03" for day in range(1, 13)), "13/03/2024"], "swapped their day and month"),
         (["1", "2", "inf"], '"inf" at line 4'),
         (["2024-01-02", "2024-02-30"], '"2024-02-30" at line 3'),
@@ -181,7 +181,7 @@ def test_a_table_says_how_every_column_was_read(read):
         "seen": "date (day first)",
         "zip": "category (codes with leading zeros)",
         "gap": "left out (empty)",
-        "n": "number (-999 is missing)",
+        "n": "number (decimal comma, -999 is missing)",
         "name": "left out (excluded)",
     }
 
@@ -221,3 +221,22 @@ def test_scoring_reads_the_trained_columns_with_their_trained_types(read):
         read("id,x\na,1\n", columns=columns)
     with pytest.raises(ConfigError, match='trained on "x", which exclude'):
         read("id,x\na,1\n", columns={"x": "number"}, exclude=["x"])
+
+
+@pytest.mark.parametrize(("rule", "below"), [("limit", [0.5, 2]), ("half", [0.25, 1])])
+def test_a_result_beyond_a_detection_limit_is_read_by_the_setting(read, read_column, rule, below):
+    table = read_column(["<0,5 mg/L", "≤ 2 mg/L", "7,8 mg/L", ">=90 mg/L", ""], format={"detection_limits": rule})
+    assert table.features["x"].to_list() == [*below, 7.8, 90, None]
+    later = read_column(["<0,5 mg/L"], columns={"x": "number"}, readings=table.readings)
+    assert later.features["x"].to_list() == below[:1]
+    labelled = read("id,y\na,<0.5\nb,3\n", labels=["y"], format={"detection_limits": rule})
+    assert labelled.label_numbers["y"].to_list() == [below[0], 3]
+
+
+@pytest.mark.parametrize("words", [["<30", ">30"], ["<18", "18-64", ">64"]])
+def test_bands_stay_categories_beside_detection_limits(read_column, words):
+    assert read_column(words * 3, format={"detection_limits": "half"}).features["x"].to_list() == words * 3
+
+
+def test_a_few_results_with_a_limit_are_categories_with_a_note(read_column):
+    assert "format.detection_limits" in read_column(["<0.01", "0.02", "0.05"] * 3).notes[0]

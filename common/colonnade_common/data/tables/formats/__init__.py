@@ -24,6 +24,8 @@ _BY_SUFFIX: dict[str, Callable[[Path, FormatSettings, str | None], Source]] = {
 def open_source(location: Location, form: FormatSettings, section: str | None) -> Source:
     if isinstance(location, QuerySettings):
         return Query(location, form, section)
+    if location.is_dir():
+        return Parquet(location, form, section)
     if not location.is_file():
         cause = "is not a file" if location.exists() else "does not exist"
         raise DataError(f"{location} {cause}. Correct the path{f' under [{section}]' if section else ''}.")

@@ -56,6 +56,7 @@ class DelimitedText(Source):
         if hint:
             skipped = max(skipped, 1)
         self.separator = form.separator or (hint[1] if hint else self._find_separator(skipped))
+        self.usually_points = self.separator != ";"  # semicolons come from where 1.234 is a thousand
         sample = self._sample(skipped, self.separator)
         self.check_width(max((row.count(_BREAK) + 1 for _, row in sample), default=0))
         self.names, above = find_header(self, [row.split(_BREAK) for _, row in sample])

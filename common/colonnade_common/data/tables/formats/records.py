@@ -12,6 +12,8 @@ Record = Mapping[str, object]
 class Records(TypedSource):
     """Only `names` are read. Every row must have each of them, so that a misspelt one cannot pass for a blank."""
 
+    usually_points = True
+
     def __init__(self, rows: Sequence[Record], names: Sequence[str], form: FormatSettings, section: str) -> None:
         super().__init__("the request", form, section)
         self.names = list(dict.fromkeys(names))

@@ -1,7 +1,7 @@
 """What the readers of every format share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -30,6 +30,10 @@ class Source(ABC):
     # Positions of the columns whose type the format records.
     stored_as_numbers: frozenset[int] = frozenset()
     stored_as_categories: frozenset[int] = frozenset()
+    stored_as_dates: frozenset[int] = frozenset()
+    stored_as_seconds: frozenset[int] = frozenset()
+    # Whether 1.234 in a text cell has decimals when no other cell shows the mark.
+    usually_points = False
 
     def __init__(self, name: str, form: FormatSettings, section: str | None) -> None:
         self.name = name
@@ -53,6 +57,20 @@ class Source(ABC):
         """Return the cells of a column that are stored as numbers, with NaN for the others, or None if none is."""
         return None
 
+    def stored_type(self, position: int) -> str | None:
+        """Return the type of a column whose numbers the file declares to be no quantities."""
+        return (
+            "category"
+            if position in self.stored_as_categories
+            else "date"
+            if position in self.stored_as_dates
+            else None
+        )
+
+    def value_labels(self, position: int) -> Mapping[float, str]:
+        """Return the names that the file gives to a column's numbers."""
+        return {}
+
     def exact_below(self, position: int) -> float:
         """Return the size from which a stored whole number may have lost digits."""
         return 2.0**53
@@ -74,3 +92,10 @@ class Source(ABC):
 
     def exclude_setting(self, name: str) -> str:
         return self.setting("exclude", f"[{quote(name)}]", f"--drop {quote(name)}")
+
+    def limits_setting(self) -> str:
+        return self.setting("format.detection_limits", '"limit" or "half"', "--detection-limits limit, or half")
+
+    def missing_setting(self, name: str, code: float) -> str:
+        option = f"--missing-in {quote(f'{name}={code:.10g}')}"
+        return self.setting(f"format.missing_in.{quote(name)}", f'["{code:.10g}"]', option)

@@ -3,6 +3,7 @@
 import datetime
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 
 import numpy as np
@@ -13,9 +14,13 @@ from colonnade_common.data.tables.cells import quote
 from colonnade_common.data.tables.formats.source import Block, Source
 from colonnade_common.data.tables.limits import BLOCK_CELLS
 
-# A column in which only some cells are numbers. Every cell has its text.
-MIXED = pl.Struct({"number": pl.Float64, "text": pl.String})
-_NUMBERS = (int, float, Decimal, np.number, datetime.timedelta)
+# A column in which only some cells are numbers, or in which a number stands for more. Every cell has its text.
+MIXED, TIMED, DATED = (pl.Struct({held: pl.Float64, "text": pl.String}) for held in ("number", "seconds", "count"))
+_NUMBERS = (int, float, Decimal, np.number)
+_TIMES = (datetime.timedelta, datetime.time)
+_BYTES = (bytes, bytearray, memoryview)
+_A_DAY = {"d": 1, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # since 1970
 
 
 def column_of(cells: Sequence[object]) -> pl.Series:
@@ -25,23 +30,51 @@ def column_of(cells: Sequence[object]) -> pl.Series:
         return pl.Series(cells)
     if kinds == {int} and not (whole := pl.Series(cells, dtype=pl.Int64, strict=False)).has_nulls():
         return whole
-    return mixed(pl.Series(map(_number, cells), dtype=pl.Float64), pl.Series(map(cell_text, cells), dtype=pl.String))
+    if any(issubclass(kind, _BYTES) for kind in kinds):
+        return pl.Series([bytes(cell) if isinstance(cell, _BYTES) else _encoded(cell) for cell in cells])
+    numbers, text = pl.Series(map(_number, cells), dtype=pl.Float64), pl.Series(map(cell_text, cells), dtype=pl.String)
+    # Beside a bare number, whose unit is unknown, a duration stays a word.
+    if not numbers.count() and any(issubclass(kind, _TIMES) for kind in kinds):
+        return paired(pl.Series(map(_seconds, cells), dtype=pl.Float64), text, TIMED)
+    return paired(numbers, text) if numbers.count() else text
 
 
-def mixed(numbers: pl.Series, text: pl.Series) -> pl.Series:
-    return pl.DataFrame({"number": numbers, "text": text}).to_struct() if numbers.count() else text
+def paired(numbers: pl.Series, text: pl.Series, kind: pl.Struct = MIXED) -> pl.Series:
+    return pl.DataFrame({kind.fields[0].name: numbers.cast(pl.Float64), "text": text}).to_struct()
+
+
+def timed(column: pl.Series) -> pl.Series:
+    """Return durations, or times of day, as seconds."""
+    seconds = column.cast(pl.Duration("us")).dt.total_seconds(fractional=True)
+    text = column if column.dtype == pl.Time else seconds
+    return paired(seconds, text.cast(pl.String).str.strip_suffix(".0"), TIMED)
+
+
+def date_text(column: pl.Series) -> pl.Series:
+    """A date beyond the years 1 to 9999, as databases write for infinity, becomes the nearest day within them."""
+    unit = column.dtype.time_unit if isinstance(column.dtype, pl.Datetime) else "d"
+    days = column.to_physical() // _A_DAY[unit]
+    early, late = ((days <= _FIRST_DAY).fill_null(False), (days >= _LAST_DAY).fill_null(False))
+    within = column.to_physical().set(early | late, None).cast(column.dtype)
+    return within.cast(pl.String).set(early, "0001-01-01").set(late, "9999-12-31")
 
 
 def _number(cell: object) -> float | None:
-    if isinstance(cell, bool) or not isinstance(cell, _NUMBERS):
-        return None
-    return cell.total_seconds() if isinstance(cell, datetime.timedelta) else float(cell)
+    return float(cell) if isinstance(cell, _NUMBERS) and not isinstance(cell, bool) else None
+
+
+def _seconds(cell: object) -> float | None:
+    if isinstance(cell, datetime.time):
+        return 3600 * cell.hour + 60 * cell.minute + cell.second + cell.microsecond / 1e6
+    return cell.total_seconds() if isinstance(cell, datetime.timedelta) else None
+
+
+def _encoded(cell: object) -> bytes | None:
+    return None if (text := cell_text(cell)) is None else text.encode()
 
 
 def cell_text(cell: object) -> str | None:
     """Dates come in ISO form, which has one reading."""
-    if isinstance(cell, datetime.timedelta):
-        cell = cell.total_seconds()
     if isinstance(cell, float):
         # Where digits may be lost the point stays, so that such an ID is refused.
         return None if math.isnan(cell) else str(cell).removesuffix(".0" if abs(cell) < 2**53 else "")
@@ -67,6 +100,8 @@ class TypedSource(Source):
         self.stored_as_categories = frozenset(
             at for at, kind in enumerate(dtypes) if isinstance(kind, pl.Categorical | pl.Enum)
         )
+        self.stored_as_dates = frozenset(at for at, kind in enumerate(dtypes) if kind == DATED)
+        self.stored_as_seconds = frozenset(at for at, kind in enumerate(dtypes) if kind == TIMED)
 
     def _load(self, positions: Sequence[int]) -> list[pl.Series]:
         return [self._columns[position] for position in positions]
@@ -88,8 +123,8 @@ class TypedSource(Source):
         return values
 
     def stored_numbers(self, position: int) -> Floats | None:
-        if self._dtypes[position] == MIXED:
-            return self._load([position])[0].struct.field("number").to_numpy()
+        if self._dtypes[position] in (MIXED, TIMED, DATED):
+            return self._load([position])[0].struct[0].to_numpy()
         return self.numbers([position])[0] if position in self.stored_as_numbers else None
 
     def exact_below(self, position: int) -> float:
@@ -106,14 +141,31 @@ class TypedSource(Source):
 
     def _as_text(self, column: pl.Series, position: int) -> pl.Series:
         kind, name = column.dtype, self.names[position]
-        if kind == MIXED:
+        if kind in (MIXED, TIMED, DATED):
             return column.struct.field("text")
-        if kind.is_nested() or kind in (pl.Binary, pl.Object) or isinstance(kind, pl.BaseExtension):
+        if kind == pl.Binary:
+            return self._decoded(column, name)
+        if kind.is_nested() or kind == pl.Object or isinstance(kind, pl.BaseExtension):
             raise self.fault(
                 f"has {kind} values in the column {quote(name)}. Convert them, or {self.exclude_setting(name)}."
             )
-        if kind == pl.Duration:
-            column = column.dt.total_milliseconds() / 1000
-        if column.dtype.is_float():  # Pandas turns whole numbers into floats when one is missing.
+        if kind in (pl.Date, pl.Datetime):
+            return date_text(column)
+        if kind.is_float():  # Pandas turns whole numbers into floats when one is missing.
             return column.cast(pl.String).str.strip_suffix(".0")
         return column.cast(pl.String)
+
+    def _decoded(self, column: pl.Series, name: str) -> pl.Series:
+        """Impala, pandas and some drivers store text as bytes. Other bytes have no spelling that every site shares."""
+        with suppress(UnicodeError):
+            text = pl.Series(
+                [None if cell is None else cell.decode(self.form.encoding) for cell in column], dtype=pl.String
+            )
+            if not text.str.contains(r"[\p{Cc}--\s]").any():
+                return text
+        encoding = self.setting("format.encoding", '"cp1252"', "--encoding cp1252")
+        raise self.fault(
+            f"has bytes that are not {self.form.encoding} text in the column {quote(name)}. If they are text, name its "
+            f"encoding: for Western Windows, {encoding}. If they are IDs, export them as the text that the other "
+            f"parties have, such as hexadecimal digits. To leave them out, {self.exclude_setting(name)}."
+        )
