@@ -70,6 +70,9 @@ def split(
     duplicates: Annotated[
         Literal["error", "first", "last", "aggregate"], _reading("--duplicates", None, "What to do when an ID repeats.")
     ] = "error",
+    duplicates_across: Annotated[
+        list[str] | None, _reading("--duplicates-across", "COL", "Confirms that for rows that differ in this column.")
+    ] = None,
 ) -> None:
     """Deal one table out to a server and clients, for a trial.
 
@@ -109,6 +112,7 @@ def split(
                 "id": id_columns or None,
                 "exclude": drop or [],
                 "duplicates": duplicates,
+                "duplicates_across": duplicates_across or [],
                 "types": declared,
                 "format": form,
             }

@@ -108,6 +108,10 @@ class TableSettings(Settings):
     duplicates: Literal["error", "first", "last", "aggregate"] = Field(
         "error", description="When an ID repeats: refuse the table, keep its first or last row, or combine its rows."
     )
+    duplicates_across: list[str] = Field(
+        [],
+        description="Confirms `duplicates` for rows that differ in these columns, such as dates or names of measures.",
+    )
     types: dict[str, ColumnType] = Field(
         {}, description="Types by column name, where the inferred one is wrong: `number`, `category` or `date`."
     )

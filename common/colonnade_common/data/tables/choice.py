@@ -23,6 +23,7 @@ class Choice:
     excluded: list[str]
     known: dict[int, Reading]  # from `types`, or from training
     missing: dict[int, list[str]]  # the spellings that hold in one column
+    across: set[int]  # where the site confirms that one ID's rows may differ
 
 
 def choose_columns(
@@ -36,6 +37,7 @@ def choose_columns(
     header, where = Header(source), f" under [{source.section}]" if source.section else ""
     keys, texts = header.find(settings.id_names, " to take IDs from"), header.find(text, "")
     excluded = {position for name in settings.exclude for position in header.matches(name)}
+    across = {position for name in settings.duplicates_across for position in header.matches(name)}
     missing = {
         position: [word.strip() for word in words]
         for name, words in settings.format.missing_in.items()
@@ -52,15 +54,18 @@ def choose_columns(
             )
         known = {at: trained[name] for name, at in keys.items() if name in trained} | known
         known |= {at: replace(trained.get(name, Reading("")), type=columns[name]) for name, at in features.items()}
-        return Choice(True, keys, texts, features, [], [], known, missing)
+        return Choice(True, keys, texts, features, [], [], known, missing, across)
 
     header.require(settings.exclude, f" to leave out (exclude{where})" if where else " to leave out", ConfigError)
     header.require(list(settings.types), f" to give a type{where}", ConfigError)
     header.require(list(settings.format.missing_in), f" to give a missing value{where}", ConfigError)
+    header.require(settings.duplicates_across, f" for duplicates_across{where}", ConfigError)
     taken = {*keys.values(), *texts.values(), *excluded}
     free = [position for position in range(len(source.names)) if position not in taken]
     features = header.find([source.names[position] for position in free if source.names[position]], "")
     known |= {position: Reading(declared[position]) for position in features.values() if position in declared}
     known |= {position: Reading("category") for position in texts.values() if declared.get(position) == "category"}
     unnamed = [position for position in free if not source.names[position]]
-    return Choice(False, keys, texts, features, unnamed, [source.names[at] for at in sorted(excluded)], known, missing)
+    return Choice(
+        False, keys, texts, features, unnamed, [source.names[at] for at in sorted(excluded)], known, missing, across
+    )

@@ -1,27 +1,64 @@
 """Rows that share an ID."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Indices, Mask
+from colonnade_common.config.table import TableSettings
 from colonnade_common.data.tables.cells import count, quote, quote_some, unify
+from colonnade_common.data.tables.choice import Choice
 from colonnade_common.data.tables.formats.source import Source
+from colonnade_common.data.tables.long_tables import Divider, find_dividers
 
 
-def surplus_rows(source: Source, ids: pl.Series, names: list[str], lines: Indices, duplicates: str) -> Mask:
+def surplus_rows(
+    source: Source, ids: pl.Series, lines: Indices, settings: TableSettings, choice: Choice, labels: Sequence[str]
+) -> Mask:
     """Return the rows that lose to another with the same ID."""
-    winners = ids.is_last_distinct() if duplicates == "last" else ids.is_first_distinct()
-    surplus = ~winners & ids.is_not_null()
-    if duplicates == "error" and surplus.any():
+    rule, names = settings.duplicates, list(choice.keys)
+    surplus = ~(ids.is_last_distinct() if rule == "last" else ids.is_first_distinct()) & ids.is_not_null()
+    if not surplus.any():
+        return surplus.to_numpy()
+    # A table to score is read as the model's training table was.
+    skipped = {*choice.keys.values(), *choice.across, *(choice.texts[name] for name in labels)}
+    dividers = [] if choice.scoring else find_dividers(source, ids, skipped)
+    dividers = [divider for divider in dividers if not (rule == "first" and divider.starts_earliest)]
+    if rule == "error" or dividers:
         repeated = ids.filter(surplus)
         first, second = lines[np.flatnonzero((ids == repeated[0]).fill_null(False).to_numpy())[:2]]
         remedy = source.setting("duplicates", '"first"', "--duplicates first")
+        advice = (
+            f'Remove them. For copies or corrections, {remedy} (or "last"). For repeated measurements of one thing, '
+            'use "aggregate".'
+        )
         raise source.fault(
             f"has {count(repeated.n_unique(), 'repeated value')} in the ID column{'s' * (len(names) > 1)} "
-            f"{quote_some(names)} (first at {source.unit}s {first} and {second}). Remove them, or {remedy} "
-            '(or "last", or "aggregate" to combine them).'
+            f"{quote_some(names)} (first at {source.unit}s {first} and {second}). "
+            + (_describe_long(source, names, dividers, settings) if dividers else advice)
         )
     return surplus.to_numpy()
+
+
+def _describe_long(source: Source, keys: list[str], dividers: list[Divider], settings: TableSettings) -> str:
+    names = [source.names[divider.position] for divider in dividers]
+    if dated := [name for name, divider in zip(names, dividers, strict=True) if divider.dated]:
+        key = source.setting("id", f"[{quote_some([*keys, dated[0]])}]", f"--id {quote(','.join([*keys, dated[0]]))}")
+        advice = (
+            f"They differ in {quote(dated[0])}, so they are events at different times, and one from after the outcome "
+            "would leak it. Export one row for each ID, as it was known when the prediction is made. If every party "
+            f"has that time, {key} to match on it. If every row precedes the outcome"
+        )
+    else:
+        advice = (
+            f"They differ in {quote(names[0])}, which seems to name different measures or visits, and those would be "
+            "mixed in one column. Export one row for each ID, with a column for each. If the rows do measure one thing"
+        )
+    across = [*settings.duplicates_across, *names]
+    options = " ".join(f"--duplicates-across {quote(name)}" for name in across)
+    confirm = source.setting("duplicates_across", f"[{quote_some(across, len(across))}]", options)
+    return f"{advice}, {confirm} to confirm that{', with a rule for duplicates' * (settings.duplicates == 'error')}."
 
 
 def aggregate(ids: pl.Series, features: pl.DataFrame) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """IDs: the text by which parties recognise the same row."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import polars as pl
@@ -23,10 +23,11 @@ def read_key(
     lines: Indices,
     settings: TableSettings,
     known: Mapping[int, Reading],
+    across: Collection[int],
 ) -> tuple[pl.Series, dict[str, Reading]]:
     """Return one ID a row, null where any part is missing, and how each part was read.
 
-    `parts` and `known` are by position. A known reading comes from `types`, or from training.
+    `parts`, `known` and `across` are by position. A known reading comes from `types`, or from training.
     """
     columns, readings = [], {}
     for position, part in parts.items():
@@ -36,13 +37,24 @@ def read_key(
     ids = _joined(columns)
     if settings.id_match == "loose":
         exact, ids = ids, _joined([_loosened(column) for column in columns])
-        collisions = (exact.is_first_distinct() & ~ids.is_first_distinct() & ids.is_not_null()).arg_true()
+        # Case, accents and zeros are spellings of one ID. With other breaks, as in 1-23 and 12-3, it may be two.
+        broken = _joined(
+            [_loosened(column, "" if at in across else " ") for at, column in zip(parts, columns, strict=True)]
+        )
+        collisions = (broken.is_first_distinct() & ~ids.is_first_distinct() & ids.is_not_null()).arg_true()
         if len(collisions):
             first, second = (ids == ids[collisions[0]]).arg_true()[0], collisions[0]
+            name = next(
+                quote(part.name)
+                for (at, part), column in zip(parts.items(), columns, strict=True)
+                if at not in across and _loosened(column.gather([first, second]), " ").n_unique() > 1
+            )
+            confirm = source.setting("duplicates_across", f"[{name}]", f"--duplicates-across {name}")
             raise source.fault(
                 f'has {count(len(collisions), "ID")} that id_match = "loose" cannot tell from another (first '
                 f"{quote(exact[first])} at {source.unit} {lines[first]} and {quote(exact[second])} at {source.unit} "
-                f"{lines[second]}). Write one person's ID alike, and add a column to `id` that tells two people apart."
+                f"{lines[second]}). If they are two people, add a column to `id` that tells them apart. If they are "
+                f"one, write the ID alike, or {confirm}."
             )
     return ids, readings
 
@@ -80,12 +92,15 @@ def _holds_dates(cells: pl.Series, *, several: bool) -> bool:
     return bool(look_like_days(cells, compact=False).mean() >= 0.9 or look_like_days(cells, compact=several).all())
 
 
-def _loosened(part: pl.Series) -> pl.Series:
+def _loosened(part: pl.Series, gap: str = "") -> pl.Series:
+    """`gap` stands for each run of spaces and punctuation."""
     plain = (
         part.str.normalize("NFKD")
         .str.to_lowercase()
         .str.replace_many(_LETTERS)
-        .str.replace_all(r"[^\p{L}\p{M}\p{N}]|[\u0300-\u036f\u02b9-\u02bf]", "")
+        .str.replace_all(r"[\u0300-\u036f]", "")
+        .str.replace_all(r"[[^\p{L}\p{M}\p{N}]\u02b9-\u02bf]+", gap)
+        .str.strip_chars()
         .str.replace_all(r"(^|\D)0+(\d)", "$1$2")
     )
     return plain.replace("", None)

@@ -119,13 +119,11 @@ def _read(
     ids, readings = pl.Series("id", [None] * len(scanned.lines), pl.String), dict[str, Reading]()
     if parts:
         by_position = {choice.keys[name]: part for name, part in parts.items()}
-        ids, readings = read_key(source, by_position, scanned.lines, settings, choice.known)
+        ids, readings = read_key(source, by_position, scanned.lines, settings, choice.known, choice.across)
         if ids.null_count():
             first = f"{source.unit} {scanned.lines[ids.is_null().arg_true()[0]]}"
             notes.append(f"{source.name} has {count(ids.null_count(), 'row')} with no ID to match (first at {first}).")
-    surplus = (
-        np.zeros(0, np.bool_) if repeats else surplus_rows(source, ids, list(parts), scanned.lines, settings.duplicates)
-    )
+    surplus = np.zeros(0, np.bool_) if repeats else surplus_rows(source, ids, scanned.lines, settings, choice, labels)
 
     reader = FeatureReader(source, scanned, choice.missing, notes)
     numbers = {}

@@ -115,11 +115,28 @@ def test_ids_that_only_loose_matching_confuses_are_refused(read, duplicates):
         read("id,x\nAnn Lee,1\nBo,1\nAnnlee,1\n", id_match="loose", duplicates=duplicates)
 
 
+def test_loose_spellings_of_one_person_are_a_repeated_id(read):
+    content = "id,x\nMüller-Lee 07,1\nBo,5\nMULLER  LEE 7.,3\n"
+    assert read(content, id_match="loose", duplicates="aggregate").features["x"].to_list() == [2, 5]
+    with pytest.raises(DataError, match=r"1 repeated value .* lines 2 and 4"):
+        read(content, id_match="loose")
+
+
+def test_loose_ids_that_break_elsewhere_are_one_only_if_the_site_says_so(read):
+    content, settings = "id,x\nO'Brien,1\nOBrien,3\n", {"id_match": "loose", "duplicates": "aggregate"}
+    with pytest.raises(DataError, match=r'duplicates_across = \["id"\]'):
+        read(content, **settings)
+    assert read(content, **settings, duplicates_across=["id"]).features["x"].to_list() == [2]
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_persons_rows_are_combined_whatever_their_order(read, order):
     rows = ["a,1,2024-01-05,west,1", "b,7,,,0", "a,,2024-03-01,east,", "a,4,,west,1.0", "c,2,,x,0", "c,3,,w,0"]
     table = read(
-        "\n".join(["id,x,seen,ward,y", *rows[::order], ",8,,,", ",9,,,"]), duplicates="aggregate", labels=["y"]
+        "\n".join(["id,x,seen,ward,y", *rows[::order], ",8,,,", ",9,,,"]),
+        duplicates="aggregate",
+        duplicates_across=["seen"],
+        labels=["y"],
     )
     assert dict(zip(table.ids[:3], table.features.hstack(table.label_numbers).rows(), strict=False)) == {
         "a": (2.5, datetime(2024, 3, 1), "west", 1),

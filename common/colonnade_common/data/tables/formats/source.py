@@ -57,6 +57,10 @@ class Source(ABC):
         """Return the cells of a column that are stored as numbers, with NaN for the others, or None if none is."""
         return None
 
+    def has_text(self, position: int) -> bool:
+        """Return whether `blocks` can surely give the column."""
+        return True
+
     def stored_type(self, position: int) -> str | None:
         """Return the type of a column whose numbers the file declares to be no quantities."""
         return (

@@ -127,6 +127,12 @@ class TypedSource(Source):
             return self._load([position])[0].struct[0].to_numpy()
         return self.numbers([position])[0] if position in self.stored_as_numbers else None
 
+    def has_text(self, position: int) -> bool:
+        kind = self._dtypes[position]
+        if isinstance(kind, pl.BaseExtension):
+            return kind.ext_name() == "pandas.period"
+        return kind in (MIXED, TIMED, DATED) or not (kind.is_nested() or kind in (pl.Binary, pl.Object))
+
     def exact_below(self, position: int) -> float:
         kind = self._dtypes[position]
         return (
