@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from colonnade.report import wording
 
-_FILTERS = "score", "figure", "p_value", "change", "tick", "size", "duration", "plural", "setting"
+_FILTERS = "score", "figure", "edge", "p_value", "change", "tick", "size", "duration", "plural", "setting"
 
 
 def fill(template: str, **values: Any) -> str:

@@ -37,6 +37,11 @@ def figure(value: float) -> str:
     return text.replace("-", "−")
 
 
+def edge(value: float | str | None) -> str:
+    """Write the edge of a bin: a number, a date, or nothing at an open end."""
+    return value or "" if value is None or isinstance(value, str) else f"{value:,.8g}".replace("-", "−")
+
+
 def p_value(value: float) -> str:
     return "<0.001" if value < 0.001 else f"{value:.3f}"
 

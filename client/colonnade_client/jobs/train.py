@@ -15,6 +15,7 @@ from colonnade_client.stages.division import Division
 from colonnade_client.stages.prepare import encode, prepare
 from colonnade_client.training import Trained, Training, method_for
 from colonnade_common.arrays import Indices
+from colonnade_common.data.bin_edges import bin_edges
 from colonnade_common.data.features import Features
 from colonnade_common.data.tables import Profile, Table
 from colonnade_common.errors import DataError
@@ -112,6 +113,8 @@ async def _fit(training: Training, table: Table) -> tuple[Training, Trained | No
     if training.request.select:
         training, results["selection"] = await _narrowed(training, table)
     results["used"] = training.features.width
+    if bins := bin_edges(training.features.preparation):
+        results["bins"] = bins
     del table
 
     await attempt.enter("train")

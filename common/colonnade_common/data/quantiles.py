@@ -2,21 +2,48 @@
 
 import numpy as np
 
-from colonnade_common.arrays import Floats
+from colonnade_common.arrays import Floats, Indices
+
+_COMMON_SHARE = 0.05  # among many bins, a value that fills one by chance shares it with few other rows
+_FEWEST_ROWS = 20  # in a bin that is cut only because one is spare
 
 
 def quantile_edges(column: Floats, most: int) -> Floats:
     """Return the edges of up to `most` bins of about equal size. An edge lies between two values that occur."""
     values, counts = np.unique(column, return_counts=True)
-    after = np.arange(len(values) - 1)
-    if len(values) > most:
-        # As in XGBoost, the quantiles leave out the two end values, so a column of mostly zeros still uses its bins.
-        # Unlike there, an end value that could fill a bin gets one to itself.
-        ranks = np.cumsum(counts)
-        low, high = (int(count * most >= len(column)) for count in counts[[0, -1]])
-        targets = np.linspace(ranks[0], ranks[-2], most + 1 - low - high)[1 - low :][: most - 1]
-        after = np.unique(np.searchsorted(ranks, targets, side="right")) - 1
-    lower, upper = values[after], values[after + 1]
+    cuts = np.arange(1, len(values)) if len(values) <= most else _cuts(counts, most)
+    lower, upper = values[cuts - 1], values[cuts]
     # The midpoint of neighbouring floats may round up, and a value on an edge goes left.
     edges: Floats = np.minimum(lower / 2 + upper / 2, np.nextafter(upper, lower))
     return edges
+
+
+def _cuts(counts: Indices, most: int) -> Indices:
+    """Return the place of each bin's first value, from the second bin on. `counts` has each value's rows."""
+    below, ends = np.append(0, np.cumsum(counts)), [0, len(counts)]
+    common = counts * most >= below[-1]
+    # As in XGBoost, the quantiles leave out the two end values, so a column of mostly zeros still uses its bins.
+    low, high = map(int, common[[0, -1]])
+    targets = np.linspace(below[1], below[-2], most + 1 - low - high)[1 - low :][: most - 1]
+    # Unlike there, a common value that could fill a bin gets one to itself. Otherwise it would swallow those above it.
+    common[1:-1] &= counts[1:-1] >= _COMMON_SHARE * below[-1]
+    fences = np.union1d(np.flatnonzero(common), np.flatnonzero(common) + 1)
+    cuts = np.unique(np.concatenate([ends, fences, np.searchsorted(below[1:], targets, side="right")]))
+    while len(cuts) > most + 1:
+        sizes = np.diff(below[cuts])
+        cuts = np.delete(cuts, 1 + np.lexsort((_entropy(sizes[:-1], sizes[1:]), np.isin(cuts[1:-1], fences)))[0])
+    # Quantiles that fall on one value leave bins to spare.
+    while len(cuts) < most + 1:
+        widths, before = np.diff(cuts), below[:-1]
+        left, right = before - np.repeat(below[cuts[:-1]], widths), np.repeat(below[cuts[1:]], widths) - before
+        if not len(able := np.flatnonzero(np.minimum(left, right) >= _FEWEST_ROWS)):
+            break
+        cuts = np.union1d(cuts, able[_entropy(left[able], right[able]).argmax()])
+    inner: Indices = cuts[1:-1]
+    return inner
+
+
+def _entropy(left: Indices, right: Indices) -> Floats:
+    """Return what a cut between bins of these sizes tells about their rows, in nats."""
+    told: Floats = np.log1p(right / left) * left + np.log1p(left / right) * right
+    return told

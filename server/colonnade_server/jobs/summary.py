@@ -3,6 +3,7 @@
 from typing import Any
 
 from colonnade_common.config.links import SERVER
+from colonnade_common.data.bin_edges import bin_edges
 from colonnade_common.storage import folders
 from colonnade_server.attempt import Tally
 from colonnade_server.histogram import Histogram
@@ -46,6 +47,7 @@ def summarise(
         **({"optional": presence(training, trained)} if config.optional_clients else {}),
         "columns": {party: {**vars(found), "used": used.get(party, 0)} for party, found in fitted.columns.items()},
         "readings": labelled.table.describe_columns(),
+        **({"bins": bins} if (bins := bin_edges(training.features.preparation)) else {}),
         **({"selection": fitted.selection} if fitted.selection else {}),
         config.job.model: trained.summary,
         "opened": tally.disclosures.summary(),

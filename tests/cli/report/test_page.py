@@ -138,3 +138,20 @@ def test_a_run_of_the_first_release_still_gets_a_page(tmp_path):
     page = Page(run)
     assert page.numbers("Federation")[0] == pytest.approx(run.summary["test"]["auc"], abs=5e-4)
     assert "Open linear model" in page.text and "from a release that sealed none" in page.text
+
+
+@pytest.mark.slow
+def test_each_owner_alone_is_shown_where_its_bins_are_cut(trial, federation, tmp_path):
+    config = federation("binary")
+    for party in config["server"], config["clients"]["strong"]:
+        party["prepare"] = [{"step": "bin", "bins": 2}]
+    config["clients"]["strong"]["policy"] = {"publish": True}
+    run = trial.run(
+        config, out=tmp_path, settings={"job.model": "linear", "job.test_fraction": 0, "job.baseline": False}
+    )
+    pages = {party: (run.folder / party / "report.html").read_text(encoding="utf-8") for party in run.parties}
+    for party, own in ("server", config["server"]), ("strong", config["clients"]["strong"]):
+        column = own["data"][f"secret_{party}_0"]
+        edge = run.parties[party]["bins"][column.name]["above"]
+        assert (column > edge).mean() == pytest.approx(0.5, abs=0.05)
+        assert [name for name, page in pages.items() if f"{abs(edge):.8g}" in page] == [party]

@@ -37,6 +37,32 @@ def test_a_column_of_mostly_zeros_still_uses_its_bins(sign, expected):
     assert sizes(column, 32).tolist() == expected
 
 
+@pytest.mark.parametrize(
+    ("counts", "most", "expected"),
+    [
+        ([90, 190, 500, 120, 80, 15, 5], 5, [90, 190, 500, 120, 100]),
+        ([90, 190, 500, 120, 80, 15, 5], 3, [280, 500, 220]),
+        ([90, 190, 500, 120, 80, 15, 5], 2, [280, 720]),
+        ([10] * 60 + [350] + [10] * 5, 4, [250, 350, 350, 50]),
+        ([9000, 900, 60, 30, 9, 1], 4, [9000, 900, 60, 40]),
+    ],
+)
+def test_a_common_value_does_not_swallow_those_above_it(counts, most, expected):
+    assert sizes(np.repeat(np.arange(len(counts)) * 1.0, counts), most).tolist() == expected
+
+
+def test_every_common_value_is_alone_where_the_bins_suffice():
+    random = np.random.default_rng(2)
+    for _ in range(200):
+        column = np.append(
+            random.normal(size=400).round(1), np.repeat(random.normal(size=2), random.integers(400, size=2))
+        )
+        most, (values, counts) = random.integers(5, 33), np.unique(column, return_counts=True)
+        common, edges = counts * min(most, 20) >= len(column), quantile_edges(column, most)
+        if 2 * common.sum() < most:
+            assert (sizes(column, most)[np.searchsorted(edges, values[common])] == counts[common]).all()
+
+
 def test_no_bin_is_empty_and_none_is_one_too_many():
     random = np.random.default_rng(1)
     for _ in range(300):
