@@ -1,28 +1,16 @@
 """The inner loops, compiled by numba. They see shares and public values alike, and none branches on a mask."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
 from colonnade_common.arrays import Array
+from colonnade_common.shares.compiling import compiled
 
-_Kernel = TypeVar("_Kernel", bound=Callable[..., None])
 _STRETCH = 1024  # of the axis along which a loop is vectorised; this keeps its operands in the cache
 _SHORT = 8  # a shorter axis is not worth vectorising
-
-
-def _compiled(*signatures: tuple[Any, ...]) -> Callable[[_Kernel], _Kernel]:
-    def compile_(function: _Kernel) -> _Kernel:
-        try:
-            return cast(_Kernel, numba.njit(list(signatures), cache=True, nogil=True)(function))
-        except RuntimeError:  # there is no folder in which numba may keep its cache
-            return cast(_Kernel, numba.njit(list(signatures), nogil=True)(function))
-
-    return compile_
 
 
 def _in(kind: Any, axes: int) -> Any:
@@ -67,7 +55,7 @@ def matmul(left: Array, right: Array) -> Array:
     return product
 
 
-@_compiled(*_PRODUCTS)
+@compiled(*_PRODUCTS)
 def _add_scaled_rows(left: Array, right: Array, product: Array) -> None:
     """Eight rows of `right` at a time save stores. Unsigned indices save numba's test for negative ones."""
     (rows, inner), columns = left.shape, right.shape[1]
@@ -88,7 +76,7 @@ def _add_scaled_rows(left: Array, right: Array, product: Array) -> None:
                     sums[c] += factor * last[c]
 
 
-@_compiled(*_PRODUCTS)
+@compiled(*_PRODUCTS)
 def _add_inner_products(left: Array, right: Array, product: Array) -> None:
     for row in range(len(left)):
         for column in range(len(right)):
@@ -105,7 +93,7 @@ def add_by_bin(sums: Array, bins: Array, starts: Array, values: Array) -> None:
     _add_by_bin(_aligned(bins), starts.astype(np.int64), _aligned(values), sums)
 
 
-@_compiled((_in(types.uint8, 2), _in(types.int64, 1), _in(types.uint32, 2), _out(types.uint32, 2)))
+@compiled((_in(types.uint8, 2), _in(types.int64, 1), _in(types.uint32, 2), _out(types.uint32, 2)))
 def _add_by_bin(bins: Array, starts: Array, values: Array, sums: Array) -> None:
     for row in range(len(bins)):
         for column in range(len(starts)):
@@ -125,7 +113,7 @@ def bit_matmul(bits: Array, packed: Array) -> Array:
     return product
 
 
-@_compiled((_in(types.uint8, 2), _in(types.uint64, 2), _out(types.uint64, 2)))
+@compiled((_in(types.uint8, 2), _in(types.uint64, 2), _out(types.uint64, 2)))
 def _xor_inner_products(bits: Array, packed: Array, product: Array) -> None:
     for row in range(len(bits)):
         for word in range(len(packed)):
@@ -135,7 +123,7 @@ def _xor_inner_products(bits: Array, packed: Array, product: Array) -> None:
             product[row, word] = total
 
 
-@_compiled((_in(types.uint8, 2), _in(types.uint64, 2), _out(types.uint64, 2)))
+@compiled((_in(types.uint8, 2), _in(types.uint64, 2), _out(types.uint64, 2)))
 def _xor_rows(bits: Array, packed: Array, product: Array) -> None:
     for row in range(len(bits)):
         for k in range(bits.shape[1]):
@@ -152,7 +140,7 @@ def xor_marked(marks: Array, words: Array) -> Array:
     return found
 
 
-@_compiled(*((_in(types.uint8, 3), _in(word, 2), _out(word, 2)) for word in (types.uint32, types.uint64)))
+@compiled(*((_in(types.uint8, 3), _in(word, 2), _out(word, 2)) for word in (types.uint32, types.uint64)))
 def _xor_marked(marks: Array, words: Array, found: Array) -> None:
     for table in range(len(marks)):
         sums = found[table]
@@ -169,7 +157,7 @@ def rotated_lookup(hot: Array, turns: Array, table: Array) -> Array:
     return found
 
 
-@_compiled(*((_in(w, 2), _in(types.uint8, 1), _in(w, 2), _out(w, 2)) for w in (types.uint32, types.uint64)))
+@compiled(*((_in(w, 2), _in(types.uint8, 1), _in(w, 2), _out(w, 2)) for w in (types.uint32, types.uint64)))
 def _add_rotated(hot: Array, turns: Array, twice: Array, found: Array) -> None:
     size = hot.shape[1]
     for row in range(len(hot)):
@@ -193,7 +181,7 @@ def digit_words(masks: Array, digits: Array, ring: np.dtype[Any]) -> Array:
     return words
 
 
-@_compiled(*((_in(types.uint64, 1), _in(types.uint64, 2), _out(word, 2)) for word in _DIGIT_WORDS))
+@compiled(*((_in(types.uint64, 1), _in(types.uint64, 2), _out(word, 2)) for word in _DIGIT_WORDS))
 def _digit_words(masks: Array, digits: Array, words: Array) -> None:
     for digit in range(len(digits)):
         low, bits, sign, row = digits[digit, 0], digits[digit, 1], digits[digit, 2], words[digit]
@@ -207,7 +195,7 @@ def digit_wires(public: Array, words: Array, digits: Array, leaves: Array, leads
     _digit_wires(_aligned(public), _aligned(words), digits, leaves, leads, wires)
 
 
-@_compiled(
+@compiled(
     *(
         (_in(types.uint64, 1), _in(word, 2), *[_in(types.uint64, 2)] * 2, types.boolean, _out(types.uint8, 2))
         for word in _DIGIT_WORDS
@@ -230,7 +218,7 @@ def gate_inputs(wires: Array, gates: Array, masks: Array) -> Array:
     return states
 
 
-@_compiled((_in(types.uint8, 2), _in(types.int64, 2), _in(types.uint8, 2), _out(types.uint8, 2)))
+@compiled((_in(types.uint8, 2), _in(types.int64, 2), _in(types.uint8, 2), _out(types.uint8, 2)))
 def _gate_inputs(wires: Array, gates: Array, masks: Array, states: Array) -> None:
     for gate in range(len(gates)):
         w0, w1, w2, w3 = wires[gates[gate, 0]], wires[gates[gate, 1]], wires[gates[gate, 2]], wires[gates[gate, 3]]
@@ -244,7 +232,7 @@ def gate_outputs(public: Array, dealt: Array, selectors: Array, wires: Array) ->
     _gate_outputs(_aligned(public), _aligned(dealt), selectors, wires)
 
 
-@_compiled((_in(types.uint8, 2), _in(types.uint32, 2), _in(types.uint32, 2), _out(types.uint8, 2)))
+@compiled((_in(types.uint8, 2), _in(types.uint32, 2), _in(types.uint32, 2), _out(types.uint8, 2)))
 def _gate_outputs(public: Array, dealt: Array, selectors: Array, wires: Array) -> None:
     for gate in range(len(public)):
         values, words, wire = public[gate], dealt[gate], wires[gate]
