@@ -1,5 +1,6 @@
 """Each party's matrices on Dask workers of its own."""
 
+import asyncio
 import sys
 from pathlib import Path
 
@@ -9,20 +10,26 @@ from distributed import Client
 from colonnade import ConfigError
 from colonnade_common.certificates import Authority
 from colonnade_common.federation.loading import validate
+from colonnade_common.shares.cluster import connect
 from deployment.sites import assert_same_scores, summary, wait_until
 
 TABLES = {"server": "server", "lab": "clients.lab", "helper": "helper"}
 TREES = {"job.model": "trees", "job.checkpoint_seconds": 0, "trees.rounds": 6}
 
 
-def start_cluster(sites, party, scheme="tcp"):
-    """Return the scheduler's address and two workers."""
-    dask, address = Path(sys.executable).with_name("dask"), sites.reserve_address()
+def start_cluster(sites, party, scheme="tcp", *, lacking=None):
+    """Return the scheduler's address and two workers. The role that is `lacking` cannot import Colonnade."""
+
+    def dask(role):
+        hiding = "import sys; sys.modules['colonnade_common'] = None; " * (role == lacking)
+        return sys.executable, "-c", f"{hiding}from dask.__main__ import main; main()", role
+
+    address = sites.reserve_address()
     port, address = address.rpartition(":")[2], f"{scheme}://{address}"
     common = ["--host", "127.0.0.1", "--protocol", scheme, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    sites.spawn([dask, "scheduler", "--port", port, *common], "scheduler").await_line("Scheduler at")
+    sites.spawn([*dask("scheduler"), "--port", port, *common], "scheduler").await_line("Scheduler at")
     options = [*common, "--no-nanny", "--nthreads", 1, "--local-directory", sites.folder / "dask"]
-    workers = [sites.spawn([dask, "worker", address, *options], "worker") for _ in range(2)]
+    workers = [sites.spawn([*dask("worker"), address, *options], "worker") for _ in range(2)]
     for worker in workers:
         worker.await_line("Registered to")
     sites.edit(party, {f"{TABLES[party]}.cluster": address})
@@ -30,7 +37,7 @@ def start_cluster(sites, party, scheme="tcp"):
 
 
 def blocks_by_worker(client):
-    return [sum(key.startswith("ndarray") for key in keys) for keys in client.has_what().values()]
+    return [sum(key.startswith("Spillable") for key in keys) for keys in client.has_what().values()]
 
 
 @pytest.mark.slow
@@ -69,6 +76,18 @@ def test_a_cluster_under_tls(sites, tmp_path, monkeypatch):
     for client in "lab", "bank":
         sites.start(client)
     assert sites.train(tmp_path / "run", {"job.model": "linear"})["test"]["auc"] > 0.85
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lacking", ["scheduler", "worker"])
+def test_a_member_without_colonnade_is_named_before_it_gets_a_block(sites, lacking):
+    async def use(address):
+        async with connect(address):
+            pass
+
+    address, _ = start_cluster(sites.provision(), "lab", lacking=lacking)
+    with pytest.raises(ConfigError, match=f"Dask {lacking} .*cannot load .* Install this release"):
+        asyncio.run(use(address))
 
 
 @pytest.mark.parametrize("address", ["tcp://scheduler.example.org:8786", "tcp://10.0.0.5:8786", "scheduler:8786"])
