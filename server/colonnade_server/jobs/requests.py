@@ -41,4 +41,8 @@ def fingerprint(config: Federation) -> str:
             "clients": {"__all__": set(Member.model_fields)},
         },
     )
-    return hashlib.sha256(json.dumps([settings, config.groups()], sort_keys=True).encode()).hexdigest()
+    # The name of a step, and the kind of an encoder, count as defaults above.
+    parties = [config.server, *(config.clients[name] for name in sorted(config.clients))]
+    names: list[str] = [step.step for party in parties for step in party.prepare]
+    names += [party.encoder.kind for party in parties if party.encoder.kind != "mlp"]
+    return hashlib.sha256(json.dumps([settings, config.groups(), *names], sort_keys=True).encode()).hexdigest()
