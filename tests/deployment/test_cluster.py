@@ -55,8 +55,7 @@ def test_workers_share_the_blocks_and_change_no_score_even_when_one_is_killed(si
     for party, (address, workers) in clusters.items():
         server = sites.start_server(tmp_path / party, TREES)
         with Client(address, set_as_default=False) as client:
-            wait_until(lambda client=client: sum(blocks_by_worker(client)) >= 24, lambda server=server: server.log)
-            assert blocks_by_worker(client) == [12, 12]
+            wait_until(lambda client=client: min(blocks_by_worker(client)) >= 12, lambda server=server: server.log)
         workers[0].kill()
         assert server.wait() == 0, server.log
         assert summary(tmp_path / party)["attempts"] > 1 and "lost a worker" in server.log

@@ -5,10 +5,11 @@ import secrets
 
 from colonnade_common.arrays import Array
 from colonnade_common.shares.masks import SEED_BYTES, Masks
+from colonnade_common.shares.ring import BYTE
 
 
 class Spillable:
-    """An array of words that is plain only in memory. It is serialised encrypted, and without its key."""
+    """An array that is plain only in memory. It is serialised encrypted, and without its key."""
 
     def __init__(self, array: Array, key: bytes) -> None:
         self._nonce = secrets.token_bytes(SEED_BYTES)
@@ -22,7 +23,9 @@ class Spillable:
         return array
 
     def _flipped(self, array: Array, key: bytes) -> Array:
-        return array ^ Masks(hmac.digest(key, self._nonce, "sha256")).words(array.shape, array.dtype)
+        stream = Masks(hmac.digest(key, self._nonce, "sha256")).words((array.nbytes,), BYTE)
+        stream ^= array.ravel().view(BYTE)
+        return stream.view(array.dtype).reshape(array.shape)
 
     def __getstate__(self) -> dict[str, object]:
         array, key = self._held
