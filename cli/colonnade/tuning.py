@@ -19,7 +19,7 @@ from colonnade.runs import load_run
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.federation.loading import load_config, parse_assignments
 from colonnade_common.federation.schema import Federation
-from colonnade_common.jobs.request import PINNABLE
+from colonnade_common.jobs.parties import PINNABLE
 from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_json
 
