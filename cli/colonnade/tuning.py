@@ -15,6 +15,7 @@ from rich.console import Console
 from colonnade.comparison import print_comparison
 from colonnade.report import wording
 from colonnade.report.judgement import judgements
+from colonnade.report.wording import LOSSES
 from colonnade.runs import load_run
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.federation.loading import load_config, parse_assignments
@@ -128,7 +129,7 @@ def best(options: Sequence[Candidate]) -> Settings:
 def _merit(candidate: Candidate) -> tuple[float, str]:
     for rows in judgements(load_run(candidate.folder).summary):
         for key, name in rows.main.items() if rows.name != "Test" else ():
-            return (rows.values[key] or 0) * (-1 if key == "rmse" else 1), f"{rows.name.lower()} {name}"
+            return (rows.values[key] or 0) * (-1 if key in LOSSES else 1), f"{rows.name.lower()} {name}"
     raise DataError("--try has no rows to judge by. Mark some as validation in split_column, or set job.folds.")
 
 

@@ -21,7 +21,7 @@ from colonnade_common.errors import ConfigError, PolicyError
 from colonnade_common.jobs.features import check_at_site
 from colonnade_common.jobs.request import Request
 from colonnade_common.models.parts import load_part
-from colonnade_common.models.program import Holding, Variants
+from colonnade_common.programs.explain import Explain, Variants
 from colonnade_common.storage.state import State
 
 
@@ -116,11 +116,10 @@ class Scorer:
                 sealed.job_inputs(request, inputs, Partition(each[:0], each[:0], each), part).test for each in found
             ]
 
-        expected = sealed.scoring_plan(request, self.state, division) | {"program": "explain"}
-        expected = {key: value for key, value in expected.items() if key not in ("reasons", "explained")}
-        plan = await programs.receive_plan(self.attempt, width=inputs.width, expected=expected)
+        expected = sealed.scoring_plan(request, self.state, division)
+        plan = await programs.receive_plan(self.attempt, Explain, width=inputs.width, expected=expected)
         if plan.reasons > request.reasons or plan.explained[self.attempt.site.name] != len(self._published):
             raise link.violation("a plan that differs from its offer")
         texts = [1 + self._texts.index(text) if text else 0 for text in self._published]
-        own = Variants(variants, texts, np.isin(np.arange(division.sizes.test), division.places.test))
-        await programs.run(self.attempt, plan, Holding.without_rows(inputs, own), words=self.state["model"]["shares"])
+        own = Variants(inputs, variants, texts, np.isin(np.arange(division.sizes.test), division.places.test))
+        await programs.run(self.attempt, plan, own, words=self.state["model"]["shares"])

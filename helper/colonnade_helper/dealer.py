@@ -4,9 +4,7 @@ import math
 from collections.abc import Mapping
 
 from colonnade_common.link.link import Link
-from colonnade_common.models.program import Context
-from colonnade_common.models.stored import restore
-from colonnade_common.programs import registry as programs
+from colonnade_common.programs.registry import NONSENSE, read_plan
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.masks import Masks
 from colonnade_common.shares.ring import RingOverflowError
@@ -27,18 +25,18 @@ async def deal(server: Link, streams: Mapping[str, Masks], directory: Directory 
         if directory and isinstance(message, Lookup):
             await server.send(directory.look_up(message, server))
             continue
-        plan = programs.read_plan(message, server)
+        plan = read_plan(message, server)
         if len(plan.parties) < 2 or not set(plan.parties) <= set(streams):
             raise server.violation("a plan for other parties than those of its session")
         # A server that showed a client another plan gets nothing that fits that client's masks.
         masks = {party: streams[party].bound_to(plan.model_dump_json()) for party in plan.parties}
-        engine = Dealer(Disclosures(programs.declared(plan)), masks=masks, server=server)
+        engine = Dealer(Disclosures(plan.openings), masks=masks, server=server)
         try:
-            await programs.run(Context(engine, plan, shares=restore(engine, plan.shares, None)), cluster=cluster)
+            await plan.run(engine, {}, cluster=cluster)
         except RingOverflowError:
             # The dealer runs ahead. With what it has dealt, the data parties reach the fault and report it as theirs.
             await engine.finish()
             await server.drain()
             raise
-        except programs.NONSENSE:
+        except NONSENSE:
             raise server.violation("a plan that cannot be carried out") from None

@@ -5,9 +5,7 @@ import math
 import numpy as np
 
 from colonnade_common.arrays import Floats
-from colonnade_common.jobs.settings import Task
-from colonnade_server.labels.targets import outputs_of
-from colonnade_server.metrics import HALF, Threshold, measure
+from colonnade_common.tasks.task import HALF, Task, Threshold
 
 Interval = tuple[float, float]
 
@@ -15,6 +13,9 @@ _Z = 1.959964  # 95%
 # Resamples only estimate a standard error, so a few serve when each is costly.
 _RESAMPLES = (30, 200)
 _RESAMPLED_CELLS = 500_000
+# The other metrics are shares.
+_RANGES = dict.fromkeys(("rmse", "deviance", "actual_to_expected"), (0.0, math.inf))
+_RANGES |= dict.fromkeys(("r2", "d2"), (-math.inf, 1.0))
 
 
 def confidence_intervals(
@@ -26,18 +27,18 @@ def confidence_intervals(
     generator, rows = np.random.default_rng(0), len(labels)
     count = np.clip(_RESAMPLED_CELLS // labels.size, *_RESAMPLES)
     resamples = (generator.integers(rows, size=rows) for _ in range(count))
-    draws = [measure(task, labels[chosen], scores[chosen], threshold) for chosen in resamples]
-    sizes = outputs_of(task, labels).sum(axis=0)
+    draws = [task.measure(labels[chosen], scores[chosen], threshold) for chosen in resamples]
+    sizes = task.outputs(labels).sum(axis=0)
     rarest = max(1.0, float(min(sizes.min(), rows - sizes.max())))
     intervals = {}
-    for name, value in measure(task, labels, scores, threshold).items():
+    for name, value in task.measure(labels, scores, threshold).items():
         drawn = [outcome for draw in draws if (outcome := draw[name]) is not None]
         if len(drawn) < 2 or value is None:
             continue
         error = float(np.std(drawn, ddof=1))
-        if task == "regression":
-            low, high = value - _Z * error, value + _Z * error
-            intervals[name] = (max(low, 0), high) if name == "rmse" else (low, min(high, 1))
+        if name in _RANGES:
+            least, most = _RANGES[name]
+            intervals[name] = max(value - _Z * error, least), min(value + _Z * error, most)
         elif error > 1e-12 and 0 < value < 1:
             intervals[name] = _wilson(value, value * (1 - value) / error**2)
         elif value in (0, 1):

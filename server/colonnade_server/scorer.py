@@ -20,10 +20,10 @@ from colonnade_common.jobs.settings import Protection
 from colonnade_common.models.parts import ModelPart
 from colonnade_common.models.spec import MAX_REASONS
 from colonnade_common.storage.state import State
+from colonnade_common.tasks import task_named
+from colonnade_common.tasks.task import HALF
 from colonnade_server.attempt import Attempt
 from colonnade_server.jobs import predictions
-from colonnade_server.losses import probabilities
-from colonnade_server.metrics import HALF
 from colonnade_server.stages.reasons import Published, explain, reason_names
 from colonnade_server.training import Scoring, lacking, method_for
 
@@ -46,6 +46,7 @@ class Scorer:
         state = part.state
         self.part, self.groups, self.optional = part, state["groups"], state.get("optional", [])
         self._config, self._scratch = config, scratch
+        self._task, self._exposure = task_named(state["task"]), state.get("exposure")
         if absent := [name for group in self.groups for name in group if name not in config.clients]:
             raise ConfigError(
                 f"the model was trained with {absent[0]}, which is not on the roster. Add [clients.{absent[0]}]."
@@ -85,7 +86,8 @@ class Scorer:
     @cached_property
     def columns(self) -> dict[str, str]:
         """The table's columns that scoring reads, and their types."""
-        return self._pipeline.columns | (self._fallback_pipeline.columns if self._fallback_pipeline else {})
+        own = self._pipeline.columns | (self._fallback_pipeline.columns if self._fallback_pipeline else {})
+        return own | ({self._exposure: "number"} if self._exposure else {})
 
     async def offer(self, attempt: Attempt, job: str) -> dict[str, Published]:
         answers = await attempt.offer(job, dict.fromkeys(attempt.links, self.request), model_job=self.part.job)
@@ -132,7 +134,7 @@ class Scorer:
             return pl.DataFrame({ROW: rows, "status": np.where(is_limited, "limited", "unmatched")})
         status = pl.repeat("fallback", len(rows), eager=True).alias("status")
         if not (pipeline := self._fallback_pipeline):
-            return self._frame(rows, status, np.tile(self._fallback["average"], (len(rows), 1)))
+            return self._frame(table, rows, status, np.tile(self._fallback["average"], (len(rows), 1)))
         scoring = Scoring(
             self._config, await on_rows(len(rows), pipeline.transform, table.features, rows), None, {}, self._scratch
         )
@@ -150,18 +152,22 @@ class Scorer:
         status: pl.Series,
         clients: Mapping[str, Published],
     ) -> pl.DataFrame:
-        scores = probabilities(state["task"], await self._method.score(state, scoring))
+        scores = self._task.predict(await self._method.score(state, scoring))
         reasons = []
         if count := self.request.reasons:
             reasons = await explain(
                 state, scoring, pipeline, table.features, rows, scores=scores, clients=clients, count=count
             )
-        return self._frame(rows, status, scores, reasons)
+        return self._frame(table, rows, status, scores, reasons)
 
     def _frame(
-        self, rows: Indices, status: pl.Series, scores: Floats, reasons: Sequence[pl.Series] = ()
+        self, table: Table | None, rows: Indices, status: pl.Series, scores: Floats, reasons: Sequence[pl.Series] = ()
     ) -> pl.DataFrame:
         state = self.part.state
+        exposures = None
+        if table is not None and self._exposure:  # a row without a possible one has its rate, and no prediction
+            exposures = table.features[self._exposure].gather(rows).to_numpy()
+            exposures = np.where(exposures >= 0, exposures, np.nan)
         unfilled = (
             pl.Series(name, [None] * len(rows), pl.String)
             for name in reason_names(self.request.reasons)[len(reasons) :]
@@ -169,7 +175,9 @@ class Scorer:
         columns = [
             pl.Series(ROW, rows, pl.Int64),
             status,
-            *predictions.prediction_columns(state["task"], state["classes"], scores, state.get("threshold", HALF)),
+            *predictions.series(
+                self._task.score_columns(scores, state["classes"], state.get("threshold", HALF), exposures)
+            ),
             *reasons,
             *unfilled,
         ]
@@ -178,8 +186,8 @@ class Scorer:
     @cached_property
     def _no_rows(self) -> pl.DataFrame:
         """Every column of the results, whichever rows are scored."""
-        outputs = len(self.part.state["classes"]) if self.part.state["task"] in ("multiclass", "multilabel") else 1
-        return self._frame(np.empty(0, np.int64), pl.Series("status", [], pl.String), np.empty((0, outputs)))
+        outputs = self._task.count_outputs(self.part.state["classes"])
+        return self._frame(None, np.empty(0, np.int64), pl.Series("status", [], pl.String), np.empty((0, outputs)))
 
     def _load_pipeline(self, state: State) -> Pipeline:
         return Pipeline.from_state(state, raw=self.request.spec.raw_columns, device=self._config.server.device)

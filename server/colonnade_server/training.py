@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -14,17 +14,15 @@ from colonnade_common.data.partition import Partition
 from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.question import Question
 from colonnade_common.jobs.request import Request
-from colonnade_common.jobs.settings import Rule
 from colonnade_common.link.link import Link
 from colonnade_common.open.registry import method_module
 from colonnade_common.storage.state import State
+from colonnade_common.tasks.tally import Counts
+from colonnade_common.tasks.task import Metrics, Threshold
+from colonnade_common.tasks.thresholds import Rule
 from colonnade_server.attempt import Attempt
 from colonnade_server.checkpoints import Checkpoints
-from colonnade_server.metrics import Metrics, Threshold
 from colonnade_server.stages.division import Division
-
-if TYPE_CHECKING:
-    from colonnade_common.programs.evaluate import Counts
 
 
 @dataclass(frozen=True)
@@ -36,6 +34,7 @@ class Training:
     folder: Path
     division: Division
     taught: Partition[Floats]  # the labels, after any randomised response
+    table_labels: Floats  # of all of the server's rows, shared or not
     features: Features  # the server's own columns, possibly none
     attempt: Attempt | None = None
     columns: Mapping[str, int] = field(default_factory=dict)  # of each client that takes part
@@ -77,7 +76,7 @@ class Evaluation:
     validation: Metrics | None
     without: dict[str, Metrics]
     threshold: Threshold
-    counts: "Counts | None" = None  # of the test rows, if their scores are withheld
+    counts: Counts | None = None  # of the test rows, if their scores are withheld
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ class Method(Protocol):
     async def train(self, training: Training) -> Trained: ...
 
     async def score(self, state: State, rows: Scoring) -> Floats:
-        """Return rows × outputs: logits, or the prediction itself in regression."""
+        """Return rows × outputs: the margins."""
 
 
 def method_for(asked: Question | Request) -> Method:

@@ -15,6 +15,7 @@ import public_tables as tables
 from colonnade import ConfigError, PolicyError, load_run
 from colonnade_common.jobs.settings import JobSettings
 from colonnade_common.models import SPECS
+from colonnade_common.tasks import task_named
 from colonnade_server.labels.splits import fold_rows
 from colonnade_server.labels.targets import Targets
 from public_tables import assert_opens_only, dealt, ids, opened
@@ -226,7 +227,7 @@ def test_many_folds_are_drawn_without_the_labels(folds, repeats, stratified):
     names, job = pl.Series([str(row) for row in range(200)]), JobSettings(folds=folds, repeats=repeats)
 
     def drawn(seed):
-        targets = Targets("binary", ["0", "1"], np.random.default_rng(seed).permutation(200)[:, None] % 2.0)
+        targets = Targets(task_named("binary"), ["0", "1"], np.random.default_rng(seed).permutation(200)[:, None] % 2.0)
         return [part.test for part in fold_rows(job, names, pl.DataFrame(), targets, among=np.ones(200, bool), seed=0)]
 
     assert np.array_equal(drawn(0), drawn(1)) != stratified

@@ -16,10 +16,10 @@ from colonnade_common.jobs.parties import PINNABLE
 from colonnade_common.jobs.request import Request
 from colonnade_common.jobs.settings import Protection
 from colonnade_common.models import SPECS
-from colonnade_common.models.spec import RARE_ROWS, TABLE_ONE, Spec
+from colonnade_common.models.spec import TABLE_ONE, Spec
 from colonnade_common.open.registry import PROTOCOLS, ColumnDefences, OpenProtocol
 from colonnade_common.programs.select import spec as selection
-from colonnade_common.shares.disclosure import Opening, in_words
+from colonnade_common.shares.disclosure import RARE_ROWS, Opening, in_words
 
 _HELPER = "The helper learns counts of rows and columns, settings, and each decision to stop or go on."
 

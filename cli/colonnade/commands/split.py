@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from colonnade.commands.options import Open
+from colonnade_common.tasks import TaskName
 
 
 def _columns(name: str, text: str, panel: str | None = None) -> Any:
@@ -30,8 +31,11 @@ def split(
     positive: Annotated[
         str | None, typer.Option(metavar="CLASS", help="The positive one of two classes; by default the rarer.")
     ] = None,
+    exposure: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="For counts and costs: the column of each row's time at risk.")
+    ] = None,
     task: Annotated[
-        Literal["binary", "multiclass", "multilabel", "regression", "survival"] | None,
+        TaskName | None,
         typer.Option(help="The task, where the labels suggest another."),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Seeds the shuffles and the job.")] = 0,
@@ -130,6 +134,7 @@ def split(
         settings=settings,
         positive=positive,
         task=task,
+        exposure=exposure,
         method=method,
         seed=seed,
         open_job=open_job,

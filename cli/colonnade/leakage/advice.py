@@ -6,7 +6,7 @@ from typing import Any
 from colonnade.leakage.attacks.columns import KNOWN_SHARE
 from colonnade_common.data.tables.cells import quote
 from colonnade_common.federation.schema import Federation
-from colonnade_common.jobs.settings import Task
+from colonnade_common.tasks.task import Task
 
 MARGIN = 0.05  # an attack that beats its baseline by no more than this counts as finding nothing
 _FEW_KNOWN_ROWS = 100
@@ -49,7 +49,7 @@ def _on_labels(config: Federation, task: Task, labels: dict[str, dict[str, float
 
     privacy, is_open = config.privacy, config.protection == "open"
     remedies = [_SEALED] if is_open else []
-    if task != "regression":
+    if task.has_classes:
         remedies.append(_stronger("privacy.label_epsilon", privacy.label_epsilon, first=1, factor=0.5))
     if readers := beaten("gradient_norm_auc", "gradient_direction_auc"):
         if is_open:

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from rich.console import Console
-from scipy.special import logit
 
 from colonnade.leakage.advice import advise
 from colonnade.leakage.attacks.columns import reconstruction_attack, whitened
@@ -94,7 +93,7 @@ def _scores(train: Truth, test: Truth, run: Run) -> dict[str, Any]:
     if not len(scores):
         return {}
     scores = scores[np.argsort(test.by_id)]
-    one = scores if test.task == "regression" else logit(scores.clip(1e-12, 1 - 1e-12))
+    one = test.task.margins(scores)
     ten = np.hstack([one, *further_margins(test, train)]) if test.config.protection == "sealed" else None
     found = {}
     for client in (client for client in test.clients if client.rows.any()):

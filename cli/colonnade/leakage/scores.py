@@ -4,7 +4,6 @@ Further jobs are computed here on plain integers, which gives the very scores th
 """
 
 import asyncio
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,12 +12,11 @@ from colonnade_common.arrays import Floats
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.partition import Partition
-from colonnade_common.models.plan import Plan
-from colonnade_common.models.program import Context, Holding, Labels
-from colonnade_common.models.stored import outlines
-from colonnade_common.programs import evaluate as evaluation
+from colonnade_common.models.context import Holding, Labels
+from colonnade_common.models.stored import outlines, words_of
+from colonnade_common.programs.fit import Fit
+from colonnade_common.programs.score import Score, Scored
 from colonnade_common.shares.disclosure import Disclosures
-from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.roles import Plain
 
 JOBS = 10
@@ -40,28 +38,22 @@ async def _margins(test: Truth, train: Truth, seed: int) -> Floats:
     for party, (features, scored, privacy) in tables.items():
         inputs = model.fit_inputs(settings, features[rows], at_server=party == SERVER, privacy=privacy)
         parts = Partition(features[rows], features[:0], scored)
-        own[party] = Holding(Partition(*(inputs.apply(part, map(str, range(len(part)))) for part in parts)), inputs)
-    plan = Plan.model_validate(
-        {
-            **test.part["model"]["plan"],
-            "program": "fit",
-            "train": len(rows),
-            "validation": 0,
-            "patience": None,
-            "shares": {},
-            "shown": [],
-            "widths": {party: own[party].input_map.width for party in own},
-            "seed": seed,
-            "settings": settings.public(),
-            "weight_bound": None,
-            "label_epsilon": None,
-        }
+        own[party] = Holding(inputs, Partition(*(inputs.apply(part, map(str, range(len(part)))) for part in parts)))
+    task, labels = test.task, train.labels[rows]
+    coding = task.coding(labels, labels, model.ROW_ROOM)
+    plan = Fit.following(
+        test.part["model"]["plan"],
+        train=len(rows),
+        validation=0,
+        shares={},
+        widths={party: own[party].input_map.width for party in own},
+        seed=seed,
+        settings=settings.public(),
+        loss_power=coding.loss_power,
     )
-    labels = train.labels[rows]
-    if plan.task == "regression":
-        labels = (labels - labels.mean()) / 2.0 ** ceil_log2(model.label_unit(labels - labels.mean()) or 1)
-    taught = Partition(labels, labels[:0], labels[:0])
-    context = Context(Plain(plan.parties, Disclosures(spec.opens)), plan, own, Labels(taught, taught, seed=seed))
-    shares = (await model.fit(context)).shares
-    scoring = plan.for_scoring(plan.test).model_copy(update={"shares": outlines(shares)})
-    return np.asarray(await evaluation.score(replace(context, plan=scoring, shares=shares)))
+    true = Partition(labels, labels[:0], labels[:0])
+    engine, taught = Plain(plan.parties, Disclosures(spec.opens)), true.map(lambda part: task.coded(part, coding))
+    shares = (await plan.run(engine, own, Labels(taught, true, coding, seed=seed))).shares
+    scoring = Score.following(plan.model_dump(), shares=outlines(shares), test=len(test.labels))
+    scored_rows = {party: Scored(holding.input_map, holding.inputs.test) for party, holding in own.items()}
+    return np.asarray(await scoring.run(engine, scored_rows, words=words_of(shares)))

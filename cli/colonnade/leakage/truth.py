@@ -21,11 +21,11 @@ from colonnade_common.errors import DataError
 from colonnade_common.federation.loading import read_document
 from colonnade_common.federation.parties import ClientSettings
 from colonnade_common.federation.schema import Federation
-from colonnade_common.jobs.settings import Task
 from colonnade_common.models.parts import load_part
 from colonnade_common.open.registry import ColumnDefences
 from colonnade_common.storage import folders
 from colonnade_common.storage.state import State
+from colonnade_common.tasks.task import Task
 from colonnade_server.labels.table import LabelledTable
 from colonnade_server.stages.align import Cohort
 from colonnade_server.stages.division import Division
@@ -79,11 +79,12 @@ class Truth:
 
     @property
     def classes(self) -> Mask:
-        """Rows × classes. In regression the class is a label above the median."""
-        if self.task != "regression":
-            return self.labels > 0.5
-        above: Mask = self.labels > np.median(self.labels)
-        return above if above.any() else self.labels == self.labels.max()
+        """Rows × classes. Of a quantity, the class is a label above the median."""
+        labels = self.task.outputs(self.labels)
+        if self.task.labels_are != "numbers":
+            return labels > 0.5
+        above: Mask = labels > np.median(labels)
+        return above if above.any() else labels == labels.max()
 
 
 def read_truth(config: Federation, run: Run, *, scratch: Path) -> tuple[Truth, Truth]:

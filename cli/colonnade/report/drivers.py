@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from colonnade_common.tasks import task_named
+
 _MOST_BARS, _MOST_EFFECTS = 20, 200
-_MEASURES = {"regression": "Effect", "survival": "Hazard ratio"}
 _REACH = 5.0  # of a log ratio in the plot
 
 
@@ -82,4 +83,4 @@ def _forest(task: str, effects: Mapping[tuple[str, str], Any]) -> Forest | None:
         return Row(name, remark, tuple(effect[key] for key in keys), tuple(places), effect["p"])
 
     rows = [row(*key, effect) for key, effect in list(effects.items())[:_MOST_EFFECTS]]
-    return Forest(_MEASURES.get(task, "Odds ratio"), ratios, round(float(np.interp(0, span, (3, 97))), 1), rows)
+    return Forest(task_named(task).effect, ratios, round(float(np.interp(0, span, (3, 97))), 1), rows)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from colonnade.report import wording
-from colonnade_server.metrics import Metrics
+from colonnade_common.tasks.task import Metrics
 
 
 @dataclass(frozen=True)

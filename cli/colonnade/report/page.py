@@ -12,6 +12,7 @@ from colonnade.report.records import Predictions, Record
 from colonnade.report.rendering import fill
 from colonnade_common.config.links import SERVER
 from colonnade_common.models import SPECS
+from colonnade_common.tasks import task_named
 from colonnade_server.intervals import confidence_intervals
 
 
@@ -37,8 +38,9 @@ class Step:
 
 def render(record: Record, predictions: Predictions) -> str:
     summary, spec, clients = record.summary, SPECS[record.summary["model"]], list(record.config.get("clients", {}))
+    task = task_named(summary["task"])
     if "intervals" not in summary:  # the first release wrote none
-        summary = summary | {"intervals": confidence_intervals(summary["task"], predictions.labels, predictions.scores)}
+        summary = summary | {"intervals": confidence_intervals(task, predictions.labels, predictions.scores)}
     judged = judgements(summary)
     # A reader of the report chooses no settings, and wants the fairest figure.
     lead = next((rows for rows in judged if rows.name != "Validation"), judged[0] if judged else Judgement("", {}))
@@ -48,6 +50,7 @@ def render(record: Record, predictions: Predictions) -> str:
         "report.html",
         title=f"{'Sealed' if sealed else 'Open'} {spec.title.lower()} with {wording.plural(len(clients), 'client')}",
         summary=summary,
+        task=task,
         job=record.config.get("job", {}),
         clients=clients,
         lead=lead,
@@ -73,12 +76,12 @@ def _partners(summary: dict[str, Any], headline: str) -> dict[str, Any] | None:
 
     def variant(name: str, metrics: dict[str, float], party: str = "") -> Variant:
         value = metrics[headline]
-        bar = 0 if headline == "rmse" else max(0, (value - chance) / (1 - chance))
+        bar = 0 if headline in wording.LOSSES else max(0, (value - chance) / (1 - chance))
         return Variant(name, party, metrics, value - summary["test"][headline], bar)
 
     def ranked(words: str, by_party: dict[str, Any]) -> list[Variant]:
         rows = [variant(words.format(party), metrics, party) for party, metrics in by_party.items()]
-        return sorted(rows, key=lambda row: row.change, reverse=headline == "rmse")
+        return sorted(rows, key=lambda row: row.change, reverse=headline in wording.LOSSES)
 
     return {
         "chance": chance,

@@ -7,8 +7,10 @@ import numpy as np
 from colonnade.report import statistics
 from colonnade.report.charts import Chart, Line, line_chart
 from colonnade.report.records import Predictions
-from colonnade_server.histogram import Histogram
-from colonnade_server.metrics import HALF, decide
+from colonnade_common.tasks import task_named
+from colonnade_common.tasks.classes import Classification
+from colonnade_common.tasks.histogram import Histogram
+from colonnade_common.tasks.task import HALF
 
 _MOST_CURVES = 8  # as many colours as the style sheet has
 _LARGEST_MATRIX = 12
@@ -17,25 +19,30 @@ _RISKS = "Lowest third of risk", "Middle third", "Highest third"
 
 
 def errors(summary: dict[str, Any], predictions: Predictions) -> dict[str, Any]:
-    task, labels, scores = summary["task"], predictions.labels, predictions.scores
+    task, labels, scores = task_named(summary["task"]), predictions.labels, predictions.scores
     parts: dict[str, Any] = {"charts": {}, "fit": None, "matrix": None, "by_class": None}
-    if task == "binary":
+    if task.has_threshold:
         parts["charts"] = _binary_charts(summary, predictions)
     if not len(labels):
         return parts
-    if task == "regression":
-        predicted, low, mean, high = statistics.labels_by_prediction(labels[:, 0], scores[:, 0]).T
-        line = Line("Mean label", predicted, mean, (low, high))
-        return parts | {"fit": line_chart([line], "Prediction", "Label", diagonal=True)}
-    if task == "survival":
+    if task.measured == "time":
         thirds = zip(_RISKS, np.array_split(np.argsort(scores[:, 0]), len(_RISKS)), strict=True)
         lines = [Line(name, *statistics.kaplan_meier(*labels[rows].T)) for name, rows in thirds if len(rows)]
         return parts | {"charts": {"Kaplan-Meier curves": line_chart(lines, "Time", "Share without the event")}}
+    if task.measured == "exposure":
+        expected, actual = statistics.actual_by_expected(labels[:, 0], labels[:, 1], scores[:, 0]).T
+        line = Line("Test rows", expected, actual, dotted=True)
+        chart = line_chart([line], "Expected rate", "Actual rate", diagonal=True)
+        return parts | {"charts": {"Actual against expected": chart}}
+    if not isinstance(task, Classification):
+        predicted, low, mean, high = statistics.labels_by_prediction(labels[:, 0], scores[:, 0]).T
+        line = Line("Mean label", predicted, mean, (low, high))
+        return parts | {"fit": line_chart([line], "Prediction", "Label", diagonal=True)}
 
-    names, decided = summary["classes"][-labels.shape[1] :], decide(task, scores, summary.get("threshold", HALF))
-    if task != "binary":
+    names, decided = summary["classes"][-labels.shape[1] :], task.decide(scores, summary.get("threshold", HALF))
+    if not task.has_threshold:
         parts["charts"] = _roc_by_class(names, predictions)
-    if task == "multilabel":
+    if task.labels_are == "flags":
         pairs = (statistics.confusion_matrix(labels[:, [index]], decided[:, [index]]) for index in range(len(names)))
         parts["by_class"] = [
             (name, pair[1, 1], pair[1, 0], pair[0, 1]) for name, pair in zip(names, pairs, strict=True)

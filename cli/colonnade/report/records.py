@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from colonnade_common.arrays import Floats
 from colonnade_common.errors import DataError
 from colonnade_common.storage.folders import CONFIG, PREDICTIONS, SUMMARY
+from colonnade_common.tasks import task_named
 
 # `write_csv` puts an apostrophe before text that a spreadsheet would run.
 _GUARD = re.compile(r"^'(?='*\s*[=+\-@])")
@@ -58,18 +57,6 @@ def read_predictions(folder: Path, record: Record) -> Predictions:
     with (folder / PREDICTIONS).open(encoding="utf-8", newline="") as file:
         header, *rows = csv.reader(file)
     columns = {name: [row[index] for row in rows] for index, name in enumerate(header)}
-
-    def numbers(*names: str) -> Floats:
-        return np.array([columns[name] for name in names], dtype=np.float64).T
-
-    if task == "regression":
-        return Predictions(numbers("label"), numbers("prediction"))
-    if task == "multilabel":
-        return Predictions(*(numbers(*(f"{kind}_{name}" for name in classes)) for kind in ("label", "score")))
-    positions = {cell: classes.index(_GUARD.sub("", cell)) for cell in set(columns["label"])}
-    one_hot = np.eye(len(classes))[[positions[cell] for cell in columns["label"]]]
-    if task == "survival":
-        return Predictions(np.hstack([one_hot[:, 1:], numbers("label_time")]), numbers("prediction"))
-    if task == "binary":
-        return Predictions(one_hot[:, 1:], numbers("score"))
-    return Predictions(one_hot, numbers(*(f"score_{name}" for name in classes)))
+    if "label" in columns:
+        columns["label"] = [_GUARD.sub("", cell) for cell in columns["label"]]
+    return Predictions(*task_named(task).read_columns(columns, classes))

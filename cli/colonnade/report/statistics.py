@@ -40,3 +40,11 @@ def labels_by_prediction(labels: Floats, predictions: Floats) -> Floats:
             for quartiles in [np.quantile(labels[rows], [0.25, 0.75])]
         ]
     )
+
+
+def actual_by_expected(amounts: Floats, exposures: Floats, rates: Floats) -> Floats:
+    """Return the expected and the actual rate in each tenth of the rows, from the lowest predicted rate up."""
+    tenths = [rows for rows in np.array_split(np.argsort(rates, kind="stable"), 10) if len(rows)]
+    return np.array(
+        [np.array([rates[rows] @ exposures[rows], amounts[rows].sum()]) / exposures[rows].sum() for rows in tenths]
+    )

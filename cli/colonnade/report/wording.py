@@ -18,8 +18,24 @@ METRICS = {
     "r2": "R²",
     "rmse": "RMSE",
     "c_index": "C-index",
+    "d2": "D²",
+    "deviance": "Deviance",
+    "actual_to_expected": "Actual to expected",
 }
-MAIN_METRICS = "auc", "pr_auc", "accuracy", "f1", "sensitivity", "r2", "rmse", "c_index"
+MAIN_METRICS = (
+    "auc",
+    "pr_auc",
+    "accuracy",
+    "f1",
+    "sensitivity",
+    "r2",
+    "rmse",
+    "c_index",
+    "d2",
+    "deviance",
+    "actual_to_expected",
+)
+LOSSES = "rmse", "deviance"  # of these, less is better
 ABSENT = "–"
 
 

@@ -43,13 +43,16 @@ def federation_document(
         )
 
     server, *clients = parties
-    time = None if target.time is None else target.time.name
+    measured = {} if target.measured is None else {str(target.task.measured): target.measured.name}
     return {
         "job": _given(
-            model="linear" if time else "splitnn", protection="open" if open_job else None, task=target.task, seed=seed
+            model="splitnn" if target.task.by_row else "linear",
+            protection="open" if open_job else None,
+            task=target.task.name,
+            seed=seed,
         ),
         "server": section(server)
-        | _given(label=_one_or_many(target.cells.columns), time=time, positive=target.positive),
+        | _given(label=_one_or_many(target.cells.columns), **measured, positive=target.positive),
         "clients": {client.name: section(client) for client in clients},
     }
 

@@ -23,9 +23,9 @@ from colonnade_common.data.tables.formats import open_source
 from colonnade_common.data.tables.formats.parquet import visible_files
 from colonnade_common.data.tables.header import Header
 from colonnade_common.errors import ConfigError
-from colonnade_common.jobs.settings import Task
 from colonnade_common.seeds import derive
 from colonnade_common.storage.files import write_atomically
+from colonnade_common.tasks import TaskName, task_named
 from colonnade_server.labels.classes import LabelSettings
 
 
@@ -45,7 +45,8 @@ def split_table(
     clients: int = 2,
     settings: TableSettings | None = None,
     positive: str | None = None,
-    task: Task | None = None,
+    task: TaskName | None = None,
+    exposure: str | None = None,
     method: Method = "contiguous",
     seed: int = 0,
     open_job: bool = False,
@@ -62,8 +63,11 @@ def split_table(
     matlab = path.suffix.lower() == ".mat"
     if not labels and not matlab:
         raise ConfigError("Name the column to predict with --label.")
-    if task and (task == "survival") != (time is not None):
+    chosen = task_named(task or "survival") if task or time is not None else None
+    if (time is not None) != (chosen is not None and chosen.measured == "time"):
         raise ConfigError("--task survival needs --time, and no other task takes it.")
+    if exposure is not None and not (chosen and chosen.measured == "exposure"):
+        raise ConfigError("--exposure needs a task of counts or costs, such as --task poisson.")
     _refuse_existing([out / "federation.toml", out / "server.csv"])
     source = open_source(path, settings.format, None)
     header = Header(source)
@@ -78,22 +82,23 @@ def split_table(
     labels, keys = named(labels or ["Y"], "--label"), named(settings.id_names, "--id")
     quasi_identifiers, sensitive = named(quasi_identifiers, "--quasi-identifiers"), named(sensitive, "--sensitive")
     dividers = named([] if rows_by is None else [rows_by], "--rows-by")
-    times = named([] if time is None else [time], "--time")
-    if times and len(times) + len(labels) > 2:
-        raise ConfigError("Survival takes one column for --time, and one for --label, which marks the event.")
+    option, column = ("--time", time) if exposure is None else ("--exposure", exposure)
+    measured = named([] if column is None else [column], option)
+    if measured and len(measured) + len(labels) > 2:
+        raise ConfigError(f"This task takes one column for {option}, and one for --label.")
     dropped = named(settings.exclude, "--drop")
     types = {named([name], "--type")[0]: kind for name, kind in settings.types.items()}
-    _refuse_overlap({"--label": labels, "--time": times, "--id": keys, "--rows-by": dividers})
-    _refuse_overlap({"--label": labels, "--time": times, "--drop": dropped})
+    _refuse_overlap({"--label": labels, option: measured, "--id": keys, "--rows-by": dividers})
+    _refuse_overlap({"--label": labels, option: measured, "--drop": dropped})
     _refuse_overlap({"--quasi-identifiers": quasi_identifiers, "--sensitive": sensitive})
 
     settings = settings.model_copy(update={"id": keys or None, "exclude": dropped, "types": types})
-    table = read_whole(source, settings, text=dividers, labels=[*labels, *times])
-    reading = LabelSettings(task, settings.format, None)
-    if times:
-        target = describe_survival(table, reading, event=labels[0], time=times[0], positive=positive)
+    table = read_whole(source, settings, text=dividers, labels=[*labels, *measured])
+    reading = LabelSettings(chosen, settings.format, None)
+    if time is not None:
+        target = describe_survival(table, reading, event=labels[0], time=measured[0], positive=positive)
     else:
-        target = describe_target(table, reading, positive=positive, class_codes=matlab)
+        target = describe_target(table, reading, positive=positive, class_codes=matlab, exposure=measured)
     notes, features = [*table.notes, *target.notes], table.features.get_columns()
 
     # Mixing in the file makes the order repeatable, yet unknown to anyone who has the seed and one party's file.
@@ -109,7 +114,7 @@ def split_table(
         relay = f"shard{number}" if dividers else None
         parties += [Party(f"client{number}{tag}", shard, generator.permutation(rows), relay) for tag, rows in groups]
 
-    outcome = target.cells.to_dict() | ({} if target.time is None else {target.time.name: target.time})
+    outcome = target.cells.to_dict() | ({} if target.measured is None else {target.measured.name: target.measured})
     cells = plain_cells(table) | outcome | table.id_columns.to_dict()
     if not keys:
         keys = [unused_id_name([*outcome, *(column.name for column in features)])]

@@ -8,7 +8,7 @@ from colonnade_client.site import policy
 from colonnade_client.stages import programs
 from colonnade_common.jobs.request import Request
 from colonnade_common.models.plan import MAX_OUTPUTS
-from colonnade_common.models.program import Holding
+from colonnade_common.programs.describe.program import Describe
 from colonnade_common.programs.describe.table import TableOne, without_rare_names
 from colonnade_common.programs.published import Published
 from colonnade_common.storage import folders
@@ -35,10 +35,10 @@ async def describe(attempt: Attempt, request: Request) -> None:
     policy.check_disclosure(site.policy, attempt.site.ledger, share)
     statistics, width = own.statistics.guards.shape
     await link.send(Width(columns=statistics, width=width))
-    plan = await programs.receive_plan(attempt, width=width, expected={"program": "describe", "train": len(shared)})
+    plan = await programs.receive_plan(attempt, Describe, width=width, expected={"train": len(shared)})
     if plan.columns[name] != statistics or (plan.shown and plan.outputs != len(classes.names)):
         raise link.violation("a plan that differs from its offer")
-    found = await programs.run(attempt, plan, Holding.without_rows(own.statistics))
+    found = await programs.run(attempt, plan, own.statistics)
     sizes = [size or None for size in classes.sizes]
     lines = own.lines(found.get(name), sizes)
 

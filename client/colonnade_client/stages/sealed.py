@@ -19,9 +19,12 @@ from colonnade_common.data.natural_units import contrasts_of
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.signals import Rows
 from colonnade_common.jobs.request import Request
-from colonnade_common.models.plan import Forecast, Plan
-from colonnade_common.models.program import Fit, Holding, InputMap, Progress, Shares
+from colonnade_common.models.context import Holding, InputMap, Progress, Shares
+from colonnade_common.models.plan import Forecast
 from colonnade_common.models.stored import outlines, state_of, words_of
+from colonnade_common.programs.evaluate import Evaluate
+from colonnade_common.programs.fit import Fit
+from colonnade_common.programs.score import Score, Scored
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Width
 
@@ -38,10 +41,10 @@ async def train(training: Training) -> Trained:
     await attempt.link.send(Width(columns=columns, width=width, layers=layers))
 
     saved = training.checkpoints.restored("train") or {"step": 0, "outlines": {}, "words": None}
-    sizes = vars(training.division.sizes)
-    expected = {"program": "fit", "model": request.model, "step": saved["step"], "shares": saved["outlines"], **sizes}
-    expected["rehearsal"] = training.rehearsal
-    plan = await programs.receive_plan(attempt, width=width, expected=expected)
+    sizes = training.division.sizes
+    expected = {"model": request.model, "step": saved["step"], "shares": saved["outlines"]}
+    expected |= {"train": sizes.train, "validation": sizes.validation} | ({"shown": []} if training.rehearsal else {})
+    plan = await programs.receive_plan(attempt, Fit, width=width, expected=expected)
     if (
         plan.settings | request.model_settings.public() != plan.settings
         or (plan.layers.get(name), plan.columns[name]) != (layers, columns)
@@ -50,18 +53,19 @@ async def train(training: Training) -> Trained:
         raise attempt.link.violation("a plan that differs from its offer")
     if plan.effective_rows is not None:
         policy.check_effective_rows(attempt.settings.policy, plan.effective_rows)
-    if not plan.withhold_scores:
-        policy.check_scored_rows(attempt.settings.policy, scored := len(training.division.ids.test))
-        attempt.entry.scored_rows = scored
-    fit: Fit = await programs.run(attempt, plan, own, words=saved["words"], progress=_Steps(training))
+    fit = await programs.run(attempt, plan, own, words=saved["words"], progress=_Steps(training))
 
     await attempt.enter("evaluate")
-    plan = plan.model_copy(update={"program": "evaluate", "step": 0, "shares": outlines(fit.shares)})
-    await programs.receive_plan(attempt, width=width, expected=plan.model_dump())
-    await programs.run(attempt, plan, own, words=(words := words_of(fit.shares)))
-    state = {"inputs": own.input_map.state(), "model": {"plan": plan.model_dump(), "shares": words}}
+    model = Evaluate.following(plan.model_dump(), shares=outlines(fit.shares), test=sizes.test)
+    expected = model.model_dump(exclude={"withhold_scores"}) | {"rehearsal": training.rehearsal}
+    evaluation = await programs.receive_plan(attempt, Evaluate, width=width, expected=expected)
+    if not evaluation.withhold_scores:
+        policy.check_scored_rows(attempt.settings.policy, scored := len(training.division.ids.test))
+        attempt.entry.scored_rows = scored
+    await programs.run(attempt, evaluation, own, words=(words := words_of(fit.shares)))
+    state = {"inputs": own.input_map.state(), "model": {"plan": evaluation.model_dump(), "shares": words}}
     summary = request.spec.load().client_summary(own.input_map, fit.summaries[name])
-    return Trained(state, {"task": plan.task, **summary})
+    return Trained(state, {"task": plan.task.name, **summary})
 
 
 async def own_holding(training: Training, relay: Relay | None = None) -> Holding:
@@ -69,7 +73,7 @@ async def own_holding(training: Training, relay: Relay | None = None) -> Holding
     applied = await _applied(training.attempt, training.request, inputs, rows, training.division)
     marks = [ABSENT] * training.request.optional
     contrasts = contrasts_of(training.features, training.attempt.settings.reference, marks)
-    return Holding(applied, inputs, [*training.features.names, *marks], contrasts=contrasts)
+    return Holding(inputs, applied, [*training.features.names, *marks], contrasts)
 
 
 async def own_inputs(training: Training, relay: Relay | None = None) -> Any:
@@ -94,15 +98,17 @@ async def own_inputs(training: Training, relay: Relay | None = None) -> Any:
 async def score(attempt: Attempt, request: Request, state: State, division: Division, features: Rows) -> None:
     inputs, rows = request.spec.load().load_inputs(state["inputs"]), np.asarray(features)
     own = await _applied(attempt, request, inputs, Partition(rows[:0], rows[:0], rows), division)
-    plan = await programs.receive_plan(attempt, width=inputs.width, expected=scoring_plan(request, state, division))
-    await programs.run(attempt, plan, Holding(own, inputs), words=state["model"]["shares"])
+    plan = await programs.receive_plan(
+        attempt, Score, width=inputs.width, expected=scoring_plan(request, state, division)
+    )
+    await programs.run(attempt, plan, Scored(inputs, own.test), words=state["model"]["shares"])
 
 
 def scoring_plan(request: Request, state: State, division: Division) -> dict[str, Any]:
     """Return what this client expects of the plan. Of a model of format 1, only the server has the outline."""
     if saved := state["model"]["plan"]:
-        return Plan.model_validate(saved).for_scoring(division.sizes.test).model_dump()
-    return {"program": "score", "model": request.model, "validation": 0, "test": division.sizes.test}
+        return Score.following(saved, test=division.sizes.test).model_dump(exclude={"program"})
+    return {"model": request.model, "test": division.sizes.test}
 
 
 def job_inputs(request: Request, inputs: InputMap, rows: Partition[Array], division: Division) -> Partition[Array]:

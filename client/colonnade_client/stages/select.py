@@ -7,12 +7,10 @@ import numpy as np
 
 from colonnade_client.stages import programs
 from colonnade_client.training import Training
-from colonnade_common.data.partition import Partition
 from colonnade_common.data.tables.cells import count, quote_some
-from colonnade_common.models.program import Holding
-from colonnade_common.models.spec import RARE_ROWS
 from colonnade_common.programs.select.inputs import CandidateColumns
-from colonnade_common.programs.select.program import Selection
+from colonnade_common.programs.select.program import Select
+from colonnade_common.shares.disclosure import RARE_ROWS
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Width
 
@@ -38,10 +36,9 @@ async def _select(training: Training) -> State:
             quote_some([names[column] for column in own.withheld], 4),
         )
     await attempt.link.send(Width(columns=len(names), width=len(own.positions)))
-    expected = {"program": "select", "train": training.division.sizes.train, "shares": {}}
-    plan = await programs.receive_plan(attempt, width=len(own.positions), expected=expected)
-    empty = np.empty((0, 0))
-    found: Selection = await programs.run(attempt, plan, Holding(Partition(empty, empty, empty), own))
+    expected = {"train": training.division.sizes.train}
+    plan = await programs.receive_plan(attempt, Select, width=len(own.positions), expected=expected)
+    found = await programs.run(attempt, plan, own)
     survivors = [names[column] for column in own.positions[found.survivors[name]]]
     # Names are values, never keys, so that none can be mistaken for a part of the checkpoint's format.
     statistics = list(zip(survivors, found.f_statistics[name], strict=True)) if name in found.f_statistics else None

@@ -9,6 +9,7 @@ from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.parties import Member, Outcome
 from colonnade_common.models import SPECS
 from colonnade_common.open.registry import PROTOCOLS, protocol_for
+from colonnade_common.tasks import task_named
 
 _ONLY_IN_TRAINING = ("data", "seed", *Outcome.model_fields, *Member.model_fields)
 _SET_BY_A_TRIAL = ("address", "listen", "fingerprint", "rejoin_seconds", "redial_seconds")
@@ -49,6 +50,11 @@ def why_idle(document: Document, key: str, tabular: Collection[str]) -> str | No
             job.get("split_column"),
             "split_column divides the rows",
         ),
+        (
+            ("job.tweedie_power",),
+            name not in (task_named(job["task"]).job_keys() if "task" in job else ()),
+            "the task is another",
+        ),
         (("job.repeats",), "folds" not in job, "folds is not set"),
         (("job.patience",), not spec.stops_early, f"{spec.plural.lower()} do not stop early"),
         (("select.alpha",), not document.get("select", {}).get("eliminate"), "only the elimination tests at a level"),
@@ -68,7 +74,11 @@ def _why_idle_at(party: str, document: Document, name: str, has_columns: bool) -
     no_layers = encoder["kind"] == "mlp" and (not spec.uses_encoders or (frozen and party != SERVER))
     rules = (
         (["predict_data", *["accept_drift"] * alone], True, "only scoring uses it"),
-        (["positive"], job.get("task") in ("multiclass", "regression"), f"the task is {job.get('task')}"),
+        (
+            ["positive"],
+            "task" in job and task_named(job["task"]).labels_are in ("classes", "numbers"),
+            f"the task is {job.get('task')}",
+        ),
         (["relay"], alone, "no other client is in that group"),
         (["encoder"], unused, f"{spec.plural.lower()} take columns as they are"),
         (["encoder.layers"], no_layers, "no layer at this party learns from the labels"),

@@ -21,6 +21,11 @@ class Outcome(Encoding):
     time: str | None = Field(
         None, description="For survival: the column of times, until the event that `label` marks or until censoring."
     )
+    exposure: str | None = Field(
+        None,
+        description="For counts and costs: the column of each row's time at risk, or of whatever else its label is in "
+        "step with.",
+    )
     positive: _LabelText | None = Field(
         None, description="The positive class of two. Not needed for 0/1, false/true or no/yes."
     )

@@ -6,18 +6,14 @@ from pydantic import Field, model_validator
 
 from colonnade_common.config.base import Settings
 from colonnade_common.models import ModelName
+from colonnade_common.tasks import TaskName
+from colonnade_common.tasks.thresholds import Rule
 
 Protection = Literal["sealed", "open"]
-Task = Literal["binary", "multiclass", "multilabel", "regression", "survival"]
 
 MAX_FOLDS, MAX_REPEATS = 20, 10
 
 
-class Sensitivity(Settings):
-    sensitivity: float = Field(gt=0, lt=1, description="The least share of the positive rows to find.")
-
-
-Rule = Literal["f1", "youden"] | Sensitivity
 Threshold = Annotated[float, Field(gt=0, lt=1)] | Rule
 
 
@@ -28,10 +24,17 @@ class JobSettings(Settings):
         description="Sealed jobs compute on secret shares. An open one sends embeddings and gradients, or randomised "
         "bins, in the clear, and each client's policy must allow it.",
     )
-    task: Task | None = Field(
+    task: TaskName | None = Field(
         None,
         description="By default: survival with `server.time`, multilabel for a list of labels, binary for two values, "
-        "multiclass for text or at most ten whole numbers, otherwise regression.",
+        "multiclass for text or at most ten whole numbers, otherwise regression. A label that looks like a count needs "
+        "it set.",
+    )
+    tweedie_power: float = Field(
+        1.5,
+        ge=1.01,
+        le=1.99,
+        description="In a Tweedie task, the label's variance is in step with this power of its mean.",
     )
     test_fraction: float = Field(
         0.2,

@@ -6,8 +6,9 @@ import numpy as np
 
 from colonnade_common.arrays import Floats, Mask, blocks
 from colonnade_common.config.links import SERVER
-from colonnade_common.models.program import Context
-from colonnade_common.models.spec import RARE_ROWS, ROWS_PER_COLUMN, UNIT
+from colonnade_common.models.context import Fitting
+from colonnade_common.models.spec import ROWS_PER_COLUMN, UNIT
+from colonnade_common.shares.disclosure import RARE_ROWS
 
 _BLOCK_CELLS = 1 << 18
 _MOST_LEVERAGE = 0.9
@@ -60,12 +61,14 @@ def revealing_columns(train: Floats, mean: Floats, factor: Floats) -> Mask:
         revealing[np.divide(pull, spread, out=np.zeros_like(pull), where=(factor > 0) & ~revealing).argmax()] = True
 
 
-async def label_unit(context: Context, party: str) -> float:
+async def label_unit(context: Fitting, party: str) -> float:
     """Tell `party` the power of two in which a quantity is measured, so that it can read its own figures."""
-    if context.plan.task != "regression":
+    if not context.plan.task.quadratic:
         return 1
     if party == SERVER:
-        return context.labels.unit if context.labels else 1
-    exponent = context.engine.input(SERVER, lambda: math.log2(context.server_labels.unit), (1,), bits=0, bound=1024)
+        return context.labels.coding.unit if context.labels else 1
+    exponent = context.engine.input(
+        SERVER, lambda: math.log2(context.server_labels.coding.unit), (1,), bits=0, bound=1024
+    )
     opened = await context.engine.open(exponent, to=party, what=UNIT)
     return 1 if opened is None else 2.0 ** float(opened[0])

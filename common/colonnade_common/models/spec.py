@@ -1,8 +1,8 @@
 """What the rest of Colonnade knows of a model: above all, what it opens and to whom."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
-from typing import TYPE_CHECKING, Annotated, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
@@ -11,7 +11,7 @@ from colonnade_common.shares.disclosure import Opening
 
 if TYPE_CHECKING:
     from colonnade_common.models import ModelName
-    from colonnade_common.models.program import Model
+    from colonnade_common.models.protocol import Model
 
 STOP = Opening("decisions", "everyone", "each decision to stop or go on")
 LOSS = Opening("loss", "server", "the loss at each epoch, iteration or round")
@@ -31,8 +31,6 @@ TABLE_ONE = Opening(
 
 UNIT = Opening("label unit", "client", "in regression, the power of two in which those figures are measured")
 
-# A figure about a column in which fewer rows differ from the rest would be about those rows.
-RARE_ROWS = 5
 # With fewer training rows to a column, a party could solve its own statistics for each row's residual.
 ROWS_PER_COLUMN = 10
 
@@ -67,12 +65,9 @@ class Spec:
     step: str  # what one point of its learning curve is
     settings: type[ModelSettings]
     opens: tuple[Opening, ...]
+    load: Callable[[], "Model"]  # on demand, because the engine takes half a second to import
     raw_columns: bool = False  # it takes values as they were read, with missing cells as NaN
     uses_encoders: bool = False  # otherwise `encoder` acts only on signals
     takes_relay_groups: bool = False
     takes_survival: bool = False
     stops_early: bool = True  # under `patience`
-
-    def load(self) -> "Model":
-        # On demand, because the engine takes half a second to import.
-        return cast("Model", import_module(f"colonnade_common.models.{self.folder}.model"))

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from colonnade_common.arrays import Array
+from colonnade_common.models.context import Shares
 from colonnade_common.models.plan import Outline
-from colonnade_common.models.program import Shares
 from colonnade_common.shares.engine import Engine
 from colonnade_common.shares.ring import BYTE, NARROW, WIDE, Ring, from_bytes, size_of
 from colonnade_common.shares.values import Bits, Shared

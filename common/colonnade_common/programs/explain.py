@@ -1,91 +1,130 @@
 """The columns that moved a score most, for any model.
 
-A column's effect is the row's margin, less its margin with that one cell blank. Effects are ranked on shares. Of each
+A column's move is the row's margin, less its margin with that one cell blank. Moves are ranked on shares. Of each
 winner only a code is opened: its party, the number that this party gave it, and its sign.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import Annotated, Literal, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
-from colonnade_common.arrays import Array, Indices, blocks
+from colonnade_common.arrays import Array, Floats, Indices, Mask, blocks
 from colonnade_common.config.links import SERVER
-from colonnade_common.models import SPECS
-from colonnade_common.models.plan import Plan
-from colonnade_common.models.program import Context, Variants
-from colonnade_common.models.spec import MAX_REASON_TEXTS, REASONS
+from colonnade_common.models.context import Context, Mapped
+from colonnade_common.models.plan import Forecast, ModelPlan, Rows
+from colonnade_common.models.spec import MAX_REASON_TEXTS, MAX_REASONS, REASONS
 from colonnade_common.numeric.columns import Layout
 from colonnade_common.numeric.comparisons import negative, rounded, shortened
 from colonnade_common.numeric.products import dot, masked, switch, where
 from colonnade_common.numeric.ranking import arg_max
+from colonnade_common.programs.program import Program
+from colonnade_common.shares.disclosure import Opening
 from colonnade_common.shares.ring import WIDE
 from colonnade_common.shares.values import Shared, concatenate, stack
 
+MAX_EXPLAINED = 500  # columns in all: each takes one more score of every row
 _CODES_A_PARTY = MAX_REASON_TEXTS + 1
 _MARGIN_WIDTH = 47  # which leaves room for weights up to the number of outputs, and for comparing
 
 
 @dataclass(frozen=True)
 class Reasons:
-    """Rows × reasons, the largest effect first."""
+    """Rows × reasons, the largest move first."""
 
-    signs: Indices  # 1 if the column raised the score, −1 if it lowered it, and 0 if no further column has an effect
+    signs: Indices  # 1 if the column raised the score, −1 if it lowered it, and 0 if no further column moves it
     parties: Indices  # among the plan's
     texts: Indices
 
 
-async def explain(context: Context) -> Reasons | None:
-    """Return the reasons, at the server. With several outputs, its test labels weigh their margins."""
-    plan, opened = context.plan, []
-    for rows in blocks(plan.test, SPECS[plan.model].load().scoring_rows(plan) // (1 + plan.explained_columns)):
-        winners = await _winners(await _effects(context, rows), _codes(context, rows), plan.reasons)
-        opened.append(await context.engine.open(winners, to=SERVER, what=REASONS))
-    if not context.engine.holds(SERVER):
-        return None
-    codes = np.vstack([part for part in opened if part is not None]).astype(np.int64)
-    return Reasons(np.sign(codes), *np.divmod(np.maximum(np.abs(codes) - 1, 0), _CODES_A_PARTY))
+@dataclass(frozen=True)
+class Variants(Mapped):
+    """What one party puts into the search for reasons."""
+
+    inputs: Callable[[slice], list[Array]]  # of some scored rows: as they are, then with each column blank in turn
+    texts: Sequence[int]  # for each column, the number of its text; 0 stands for the party's name
+    held: Mask  # the scored rows that this party supplies
 
 
-def _spans(plan: Plan) -> dict[str, slice]:
-    return Layout(plan.groups, plan.explained).spans
+class Explain(ModelPlan, Program[Variants, Floats, Reasons | None]):
+    """With several outputs, the server puts in weights of their margins. It gets the reasons."""
+
+    program: Literal["explain"] = "explain"
+    test: Rows  # the rows to score
+    reasons: int = Field(ge=1, le=MAX_REASONS)  # for each row
+    explained: dict[str, Annotated[int, Field(ge=0, le=MAX_EXPLAINED)]]  # each party's columns, as read
+
+    @model_validator(mode="after")
+    def _reasons_fit_the_columns(self) -> Self:
+        if not (
+            set(self.explained) == set(self.parties)
+            and all(len({self.explained[party] for party in group}) == 1 for group in self.groups)
+            and self.reasons <= self.layout.width <= MAX_EXPLAINED
+        ):
+            raise ValueError("its reasons do not fit its columns")
+        return self
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.groups, self.explained)
+
+    @property
+    def openings(self) -> tuple[Opening, ...]:
+        return (REASONS,)
+
+    @property
+    def _remedy(self) -> str:
+        return self.spec.load().REMEDY
+
+    def _cost(self) -> Forecast:
+        return self.spec.load().scoring_forecast(self, self.test * (1 + self.layout.width))
+
+    async def _run(self, context: Context[Self, Variants, Floats]) -> Reasons | None:
+        opened = []
+        for rows in blocks(self.test, self.spec.load().scoring_rows(self) // (1 + self.layout.width)):
+            winners = await _winners(await _moves(context, rows), _codes(context, rows), self.reasons)
+            opened.append(await context.engine.open(winners, to=SERVER, what=REASONS))
+        if not context.engine.holds(SERVER):
+            return None
+        codes = np.vstack([part for part in opened if part is not None]).astype(np.int64)
+        return Reasons(np.sign(codes), *np.divmod(np.maximum(np.abs(codes) - 1, 0), _CODES_A_PARTY))
 
 
-def _variants(context: Context, party: str) -> Variants:
-    variants = context.own[party].variants
-    assert variants is not None
-    return variants
+_Context = Context[Explain, Variants, Floats]
 
 
-async def _effects(context: Context, rows: slice) -> Shared:
+async def _moves(context: _Context, rows: slice) -> Shared:
     """Return rows × columns."""
     engine, plan, count = context.engine, context.plan, rows.stop - rows.start
-    copies = 1 + plan.explained_columns
+    copies = 1 + plan.layout.width
 
     @cache
     def inputs(party: str) -> Array:
-        (whole, *blanked), span = _variants(context, party).inputs(rows), _spans(plan)[party]
+        (whole, *blanked), span = context.own[party].inputs(rows), plan.layout.spans[party]
         return np.concatenate([*[whole] * (1 + span.start), *blanked, *[whole] * (copies - 1 - span.stop)])
 
-    [margins] = await SPECS[plan.model].load().margins(context, inputs, copies * count, [])
+    [margins] = await plan.spec.load().margins(context, inputs, copies * count, [])
     margins = await shortened(await rounded(margins, margins.bits, WIDE), _MARGIN_WIDTH)
     margins = margins.reshape(copies, count, plan.outputs)
-    effects = margins[:1] - margins[1:]
+    moves = margins[:1] - margins[1:]
     if plan.outputs == 1:
-        return effects[:, :, 0].T
+        return moves[:, :, 0].T
     shape = count, plan.outputs
-    weights = engine.input(SERVER, lambda: context.server_labels.true.test[rows], shape, bits=0, bound=plan.outputs)
+    weights = engine.input(SERVER, lambda: context.server_labels[rows], shape, bits=0, bound=plan.outputs)
     # A row's weights are one 1, or else outputs − 1 and −1 for each of the others.
-    return (await dot(effects, weights[None], 2)).within(2 * plan.outputs * effects.bound).T
+    return (await dot(moves, weights[None], 2)).within(2 * plan.outputs * moves.bound).T
 
 
-def _codes(context: Context, rows: slice) -> Shared:
+def _codes(context: _Context, rows: slice) -> Shared:
     """Return rows × columns. Of a relay group, the member that supplies a row gives its codes."""
     plan, count = context.plan, rows.stop - rows.start
     most = len(plan.parties) * _CODES_A_PARTY
 
     def own(party: str) -> Array:
-        variants = _variants(context, party)
+        variants = context.own[party]
         return np.outer(variants.held[rows], 1 + plan.parties.index(party) * _CODES_A_PARTY + np.array(variants.texts))
 
     def shared(party: str) -> Shared:
@@ -94,13 +133,13 @@ def _codes(context: Context, rows: slice) -> Shared:
     return concatenate([sum(map(shared, others), shared(first)) for first, *others in plan.groups], 1)
 
 
-async def _winners(effects: Shared, codes: Shared, count: int) -> Shared:
-    """Return the signed codes of the `count` largest effects in each row, and 0 in place of an effect of 0."""
-    engine = effects.engine
-    factor = await masked(effects)
+async def _winners(moves: Shared, codes: Shared, count: int) -> Shared:
+    """Return the signed codes of the `count` largest moves in each row, and 0 in place of a move of 0."""
+    engine = moves.engine
+    factor = await masked(moves)
     lowering = await switch(await negative(factor))
     below, flipped = await engine.together(lowering.times(factor), lowering.times(codes))
-    sizes, signed = (effects - below * 2).within(effects.bound), await masked((codes - flipped * 2).within(codes.bound))
+    sizes, signed = (moves - below * 2).within(moves.bound), await masked((codes - flipped * 2).within(codes.bound))
     found, largest = [], []
     for _ in range(count):
         hot, best = await arg_max(sizes)

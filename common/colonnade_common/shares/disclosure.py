@@ -9,6 +9,8 @@ from colonnade_common.arrays import Array
 from colonnade_common.config.links import HELPER, SERVER
 
 EVERYONE = "everyone"
+# A figure about a column in which fewer rows differ from the rest would be about those rows.
+RARE_ROWS = 5
 
 
 @dataclass(frozen=True)

@@ -9,20 +9,18 @@ import numpy as np
 
 from colonnade_common.alignment.ids import nothing_shared
 from colonnade_common.config.links import SERVER
-from colonnade_common.data.partition import Partition
 from colonnade_common.federation.policy import Policy
 from colonnade_common.federation.schema import require
 from colonnade_common.interruption import in_thread
 from colonnade_common.jobs.features import check_describing
 from colonnade_common.jobs.request import Request
 from colonnade_common.link.link import gather
-from colonnade_common.models import ModelName
-from colonnade_common.models.plan import Plan
-from colonnade_common.models.program import Holding, Labels
+from colonnade_common.programs.describe.program import Describe
 from colonnade_common.programs.describe.table import TableOne
 from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_json
 from colonnade_common.storage.locks import locked_folder
+from colonnade_common.tasks.classes import Multiclass
 from colonnade_common.wire.job_pb2 import Classes
 from colonnade_server.attempt import Attempt, Tally
 from colonnade_server.jobs.retry import WAIT_SECONDS, retry
@@ -50,7 +48,7 @@ async def describe(service: Service, folder: Path, *, wait: float = WAIT_SECONDS
 
         async def run(attempt: Attempt) -> None:
             await attempt.offer(job, dict.fromkeys(attempt.links, request))
-            results = await _describe(attempt, labelled, folder, model=request.model, exposed=config.exposes_labels)
+            results = await _describe(attempt, labelled, folder, exposed=config.exposes_labels)
             opened = {"opened": tally.disclosures.summary(), "wire": tally.wire()}
             write_json(
                 folder / folders.SUMMARY,
@@ -60,17 +58,13 @@ async def describe(service: Service, folder: Path, *, wait: float = WAIT_SECONDS
         await retry(run, service=service, groups=config.groups(), optional=(), tally=tally, wait=wait)
 
 
-async def _describe(
-    attempt: Attempt, labelled: LabelledTable, folder: Path, *, model: ModelName, exposed: bool
-) -> dict[str, Any]:
+async def _describe(attempt: Attempt, labelled: LabelledTable, folder: Path, *, exposed: bool) -> dict[str, Any]:
     cohort = await align(attempt, labelled.ids)
     if not (rows := len(cohort.rows)):
         raise nothing_shared(labelled.ids)
     targets, notes = labelled.targets_of(cohort.rows), [*labelled.notes, *cohort.notes]
-    names, marks = targets.classes, targets.values
-    if targets.task in ("binary", "survival"):
-        marks = np.column_stack([1 - marks[:, 0], marks[:, 0]])
-    elif targets.task != "multiclass":  # the labels of a multilabel task overlap, so their cells could be subtracted
+    names, marks = targets.classes, targets.task.members(targets.values).astype(np.float64)
+    if (marks.sum(axis=1) != 1).any():  # where classes overlap, their cells could be subtracted
         names, marks = [], np.ones((rows, 1))
     sizes: list[int | None] = marks.sum(axis=0).astype(int).tolist()[: len(names)]
     if marks.sum(axis=0).min() < _RARE_ROWS:
@@ -82,18 +76,14 @@ async def _describe(
     )
     own = await in_thread(TableOne.of, labelled.table.features, cohort.rows, rare_rows=_RARE_ROWS)
     widths = {name: (width.columns, width.width) for name, width in (await programs.widths_of(attempt.links)).items()}
-    hidden, reason = too_wide("multiclass", marks, {name: statistics for name, (statistics, _) in widths.items()})
+    hidden, reason = too_wide(Multiclass(), marks, {name: statistics for name, (statistics, _) in widths.items()})
     if hidden := [] if exposed or not any(sizes) else hidden:
         notes.append(
             f"{', '.join(hidden)} got no figures by class, which could give the labels away. "
             f"Counting each figure as a column, {reason}."
         )
     widths = {SERVER: own.statistics.guards.shape, **widths}
-    plan = Plan(
-        program="describe",
-        model=model,
-        settings={},
-        task="multiclass",
+    plan = Describe(
         outputs=marks.shape[1],
         groups=[[party] for party in widths],
         columns={party: statistics for party, (statistics, _) in widths.items()},
@@ -101,9 +91,7 @@ async def _describe(
         train=rows,
         shown=[party for party in widths if party not in hidden and any(sizes)],
     )
-    classes = Partition(marks, marks[:0], marks[:0])
-    holding = {SERVER: Holding.without_rows(own.statistics)}
-    found = await programs.run(attempt, plan, holding, labels=Labels(classes, classes), scratch=folder)
+    found = await programs.run(attempt, plan, {SERVER: own.statistics}, marks, scratch=folder)
     await attempt.dismiss_helper()
 
     await attempt.enter("save")

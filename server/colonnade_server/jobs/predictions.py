@@ -1,10 +1,10 @@
 """The table of predictions that training and scoring jobs write."""
 
+from collections.abc import Mapping
+
 import polars as pl
 
-from colonnade_common.arrays import Floats, Mask
-from colonnade_common.jobs.settings import Task
-from colonnade_server.metrics import Threshold, decide
+from colonnade_common.arrays import Array, Mask
 
 _OUTPUTS = ("label", "status", "prediction", "score")
 
@@ -20,27 +20,13 @@ def status_column(partial: Mask) -> pl.Series:
     return pl.Series("status", ["ok", "partial"]).gather(partial.astype(int))
 
 
-def label_columns(task: Task, written: pl.DataFrame, values: Floats) -> list[pl.Series]:
-    """A class comes back by its name in `written`, a quantity as a plain number, and several labels as 0 and 1."""
-    if task == "regression":
-        return [pl.Series("label", values[:, 0]).cast(pl.String).str.strip_suffix(".0")]
-    if task == "survival":
-        return [written.to_series().alias("label"), pl.Series("label_time", values[:, 1])]
-    if task != "multilabel":
-        return [written.to_series().alias("label")]
-    return [pl.Series(f"label_{name}", values[:, index].astype(int)) for index, name in enumerate(written.columns)]
+def series(columns: Mapping[str, Array]) -> list[pl.Series]:
+    return [pl.Series(name, values, nan_to_null=True) for name, values in columns.items()]
 
 
-def prediction_columns(task: Task, classes: list[str], scores: Floats, threshold: Threshold) -> list[pl.Series]:
-    if task in ("regression", "survival"):
-        return [pl.Series("prediction", scores[:, 0])]
-    decided = decide(task, scores, threshold)
-    if task == "binary":
-        return [pl.Series("prediction", classes).gather(decided[:, 0].astype(int)), pl.Series("score", scores[:, 0])]
-    by_class = [pl.Series(f"score_{name}", scores[:, index]) for index, name in enumerate(classes)]
-    if task == "multiclass":
-        return [pl.Series("prediction", classes).gather(decided.argmax(axis=1)), *by_class]
+def label_columns(columns: Mapping[str, Array]) -> list[pl.Series]:
+    """A whole number is written without a decimal point."""
     return [
-        *(pl.Series(f"prediction_{name}", decided[:, index].astype(int)) for index, name in enumerate(classes)),
-        *by_class,
+        column.cast(pl.String).str.strip_suffix(".0") if column.name == "label" and column.dtype.is_float() else column
+        for column in series(columns)
     ]

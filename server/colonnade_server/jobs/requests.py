@@ -9,6 +9,7 @@ from colonnade_common.federation.schema import Federation, require
 from colonnade_common.jobs.features import check_training
 from colonnade_common.jobs.needs import needed_extras
 from colonnade_common.jobs.parties import Member, Outcome
+from colonnade_common.tasks import task_named
 from colonnade_server.labels.privacy import check_label_defences
 
 
@@ -17,7 +18,7 @@ def check_plan(config: Federation) -> None:
     require(config, "server.data", "server.id", "server.label")
     check_training(config, helped=config.helper_address is not None)
     job = config.job
-    if (config.server.time is not None) != (job.task == "survival") and job.task:
+    if job.task and (config.server.time is not None) != (task_named(job.task).measured == "time"):
         raise ConfigError('task = "survival" under [job] and `time` under [server] go together. Set both, or neither.')
     check_label_defences(config, None)
     for extra, purpose in needed_extras(config.server, config.spec, config.protocol).items():

@@ -5,8 +5,8 @@ from typing import Any
 from colonnade_common.config.links import SERVER
 from colonnade_common.data.bin_edges import bin_edges
 from colonnade_common.storage import folders
+from colonnade_common.tasks.histogram import Histogram
 from colonnade_server.attempt import Tally
-from colonnade_server.histogram import Histogram
 from colonnade_server.intervals import confidence_intervals
 from colonnade_server.labels.table import Sample
 from colonnade_server.stages.fit import Fitted, Fitter
@@ -30,7 +30,7 @@ def summarise(
         "status": "finished",
         "model": config.job.model,
         "protection": config.protection,
-        "task": sample.task,
+        "task": sample.task.name,
         "classes": sample.classes,
         "class_counts": sample.targets.counts(),
         "rows": {
@@ -64,14 +64,14 @@ def _uncertainty(fitted: Fitted) -> dict[str, Any]:
     """Return the test metrics' intervals, and in a binary task the threshold and the calibration."""
     division, found = fitted.training.division, fitted.trained.evaluation
     labels, scores = division.labels.test, found.scores
-    if division.task == "binary" and found.counts and (counted := Histogram.of_counts(found.counts)):
+    if division.task.has_threshold and found.counts and (counted := Histogram.of_counts(found.counts)):
         labels, scores = counted.rows()
     entries: dict[str, Any] = {
         "intervals": {} if scores is None else confidence_intervals(division.task, labels, scores, found.threshold)
     }
     if isinstance(found.threshold, list):
         entries["threshold"] = found.threshold
-    if division.task == "binary":
+    if division.task.has_threshold:
         entries |= {"threshold": found.threshold, "calibration": None, "operating_points": None}
         entries |= {} if scores is None else Histogram.of_rows(labels[:, 0] > 0.5, scores[:, 0]).curves()
     return entries

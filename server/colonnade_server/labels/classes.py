@@ -19,7 +19,8 @@ from colonnade_common.data.tables.cells import (
     respellings,
 )
 from colonnade_common.errors import DataError
-from colonnade_common.jobs.settings import Task
+from colonnade_common.tasks import TaskName
+from colonnade_common.tasks.task import Task
 
 MAX_CLASSES = 100
 MAX_CLASS_CODES = 10  # more whole numbers than this can be a quantity
@@ -37,7 +38,7 @@ class LabelSettings:
     form: FormatSettings
     section: str | None
 
-    def task_setting(self, task: Task) -> str:
+    def task_setting(self, task: TaskName) -> str:
         return f'set job.task = "{task}"' if self.section else f"pass --task {task}"
 
     def missing_setting(self, name: str, word: str) -> str:
@@ -101,7 +102,7 @@ def _one_spelling(counts: Counter[str], settings: LabelSettings) -> tuple[dict[s
         commonest = {side: word for word, side in reversed(sides.items())}
         return {word: commonest[side] for word, side in sides.items() if word != commonest[side]}, []
     merged, doubtful = respellings(counts)
-    if settings.task == "binary" and len(counts) - len(merged) > 2:
+    if settings.task and settings.task.labels_are == "two classes" and len(counts) - len(merged) > 2:
         return merged | {rare: usual for usual, rare in doubtful}, []
     return merged, doubtful
 

@@ -9,8 +9,9 @@ from itertools import accumulate
 import numpy as np
 
 from colonnade_common.arrays import Floats, Mask
-from colonnade_common.jobs.settings import Task
-from colonnade_common.models.spec import RARE_ROWS, ROWS_PER_COLUMN
+from colonnade_common.models.spec import ROWS_PER_COLUMN
+from colonnade_common.shares.disclosure import RARE_ROWS
+from colonnade_common.tasks.task import Task
 
 _DOMINANT_SHARE = 0.95  # of a quantity's variance
 
@@ -23,7 +24,7 @@ def most_columns(task: Task, labels: Floats, varies: Mask | None = None) -> tupl
     most = len(labels) // ROWS_PER_COLUMN
     if not len(labels):
         return 0, "since an optional client holds no training row with a weight"
-    if task == "regression":
+    if task.labels_are == "numbers":
         squares = np.sort(np.square(labels - labels.mean()), axis=None)
         if most and squares[1 - RARE_ROWS :].sum() > _DOMINANT_SHARE * squares.sum():
             return 0, f"since fewer than {RARE_ROWS} training rows make up nearly all of the label's variance"

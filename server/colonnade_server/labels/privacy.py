@@ -16,10 +16,10 @@ from colonnade_common.arrays import Floats, Indices
 from colonnade_common.data.partition import Partition
 from colonnade_common.errors import ConfigError
 from colonnade_common.federation.schema import Federation
-from colonnade_common.jobs.settings import Task
 from colonnade_common.privacy.keys import stored_key
 from colonnade_common.privacy.randomness import uniform_from
 from colonnade_common.privacy.response import debias, respond
+from colonnade_common.tasks.task import Task
 
 KEY_FILE = "label-noise.key"
 
@@ -45,11 +45,11 @@ def protect(
     key, columns = stored_key(home / KEY_FILE), config.server.label_names
 
     def noisy(ids: pl.Series, labels: Floats) -> Floats:
-        if task == "multiclass":
+        if task.exclusive:
             responses = _responses(key, columns[0], ids, labels.argmax(axis=1), classes, epsilon)
             return debias(np.eye(len(classes))[responses], len(classes), epsilon=epsilon).astype(labels.dtype)
         # The columns of a multilabel row share its ε.
-        each, names = epsilon / len(columns), classes if task == "binary" else ("0", "1")
+        each, names = epsilon / len(columns), classes if task.has_threshold else ("0", "1")
         bits = [
             _responses(key, column, ids, values.astype(np.int64), names, each)
             for column, values in zip(columns, labels.T, strict=True)
@@ -69,8 +69,8 @@ def protect(
 
 def check_label_defences(config: Federation, task: Task | None) -> None:
     """Raise for a defence that would not act on this job. `task` is None while it is unknown."""
-    if config.privacy.label_epsilon is not None and task == "regression":
-        raise ConfigError("label_epsilon needs classes, and this job is a regression. Remove it from [privacy].")
+    if config.privacy.label_epsilon is not None and task and not task.has_classes:
+        raise ConfigError(f"label_epsilon needs classes, and the task is {task.name}. Remove it from [privacy].")
 
 
 def _responses(

@@ -14,10 +14,9 @@ from colonnade_common.errors import DataError
 from colonnade_common.jobs.settings import JobSettings
 from colonnade_common.seeds import derive
 from colonnade_server.labels.exposure import most_columns
-from colonnade_server.labels.targets import Targets, outputs_of
+from colonnade_server.labels.targets import Targets
 
 _PARTS = Partition("train", "validation", "test")
-_RARE_COMBINATION = 5
 _WATCHED = 0.15  # of a fold's other rows, for `patience`, if validation_fraction does not say
 
 
@@ -53,7 +52,7 @@ def fold_rows(
     # Clients see the folds, and each one that is stratified is an equation in the labels.
     if (
         targets
-        and (folds - 1) * job.repeats > most_columns(targets.task, outputs_of(targets.task, targets.values[among]))[0]
+        and (folds - 1) * job.repeats > most_columns(targets.task, targets.task.outputs(targets.values[among]))[0]
     ):
         targets = None
     for repeat in range(job.repeats if folds else 0):
@@ -101,7 +100,9 @@ def _order(units: Indices, names: pl.Series, targets: Targets | None, seed: int)
     """Rank the units by a keyed hash of their names, so that a change to one row moves hardly any other."""
     first_rows = np.unique(units, return_index=True)[1]
     _, by_hash = keyed_tags(names.gather(first_rows), seed.to_bytes(8))
-    return _interleave(_strata(targets)[first_rows] if targets else np.zeros(len(first_rows), np.intp), by_hash)
+    return _interleave(
+        targets.task.strata(targets.values)[first_rows] if targets else np.zeros(len(first_rows), np.intp), by_hash
+    )
 
 
 def _drawn(job: JobSettings, units: Indices, order: Indices) -> Partition[Mask]:
@@ -115,14 +116,6 @@ def _drawn(job: JobSettings, units: Indices, order: Indices) -> Partition[Mask]:
 
 def _share(fraction: float, rows: int) -> int:
     return math.ceil(round(fraction * rows, 6))
-
-
-def _strata(targets: Targets) -> Indices:
-    if targets.task == "regression":
-        return np.zeros(len(targets.values), np.intp)
-    flags = np.packbits(outputs_of(targets.task, targets.values) > 0.5, axis=1)
-    _, strata, sizes = np.unique(flags.view(f"S{flags.shape[1]}").ravel(), return_inverse=True, return_counts=True)
-    return np.where(sizes[strata] < _RARE_COMBINATION, -1, strata) if targets.task == "multilabel" else strata
 
 
 def _interleave(strata: Indices, shuffled: Indices) -> Indices:

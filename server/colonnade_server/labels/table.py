@@ -17,7 +17,8 @@ from colonnade_common.data.tables import Table, read_table
 from colonnade_common.data.tables.cells import count, quote
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.federation.schema import Federation
-from colonnade_common.jobs.settings import Task
+from colonnade_common.tasks import task_named
+from colonnade_common.tasks.task import Task
 from colonnade_server.labels.classes import LabelSettings
 from colonnade_server.labels.splits import check_split_column, fold_rows, split_rows
 from colonnade_server.labels.targets import Labels, Targets
@@ -60,14 +61,24 @@ class LabelledTable:
         server, job = config.server, config.job
         assert server.data is not None
         text = [name for name in (job.split_column, job.group) if name]
-        measured = {key: name for key, name in {"time": server.time, "weight": job.weight}.items() if name}
+        measured = {
+            key: name
+            for key, name in {"time": server.time, "exposure": server.exposure, "weight": job.weight}.items()
+            if name
+        }
         labels = [*server.label_names, *measured.values()]
         if len(set(labels)) < len(labels):
-            raise ConfigError("label, time and weight each need a column of their own.")
+            raise ConfigError("label, time, exposure and weight each need a column of their own.")
         self.table: Table = read_table(server.data, server, section=SERVER, text=text, labels=labels)
         numbers = self.table.label_numbers
         own = replace(self.table, label_numbers=pl.DataFrame([numbers[name] for name in server.label_names]))
-        self._labels = Labels.of(own, LabelSettings("binary" if server.time else job.task, server.format, SERVER))
+        name = job.task or ("survival" if server.time else None)
+        task = task_named(name, job) if name else None
+        if server.exposure and not (task and task.measured == "exposure"):
+            raise ConfigError(
+                '`exposure` under [server] needs a task of counts or costs. Set job.task, such as "poisson".'
+            )
+        self._labels = Labels.of(own, LabelSettings(task, server.format, SERVER))
         self.labels = self._labels.text  # each class in one spelling
         labelled = np.zeros(len(self.table), bool)
         labelled[self._labels.rows] = True
@@ -78,16 +89,16 @@ class LabelledTable:
         self.notes = [*self.table.notes, *self._labels.notes]
         if self.unlabelled:
             self.notes.append(f"Left out {count(self.unlabelled, 'row')} without a label.")
-        if server.positive and not job.task and self._labels.task in ("multiclass", "regression"):
-            self.notes.append(f"server.positive has no effect, since the task is {self._labels.task}.")
+        if server.positive and not job.task and self._labels.task.labels_are in ("classes", "numbers"):
+            self.notes.append(f"server.positive has no effect, since the task is {self._labels.task.name}.")
         for note in self.notes:
             log.warning("%s", note)
         # A blank ID matches nothing, so the clients never learn of a row without a label.
         self.ids = self.table.ids.clone().scatter(np.flatnonzero(~labelled), None)
         self.targets = self.targets_of(np.flatnonzero(labelled))  # shared or not
-        if job.threshold and self.targets.task != "binary":
+        if job.threshold and not self.targets.task.has_threshold:
             raise ConfigError(
-                f"threshold is for two classes, and the task is {self.targets.task}. Remove it under [job]."
+                f"threshold is for two classes, and the task is {self.targets.task.name}. Remove it under [job]."
             )
         if job.split_column:
             check_split_column(self.table.text[job.split_column].filter(labelled))
@@ -108,9 +119,10 @@ class LabelledTable:
 
     def targets_of(self, rows: Indices) -> Targets:
         found = self._labels.targets(rows, positive=self._config.server.positive)
-        if "time" not in self._measured:
+        if not (key := found.task.measured):
             return found
-        return Targets("survival", found.classes, np.column_stack([found.values, self._measured["time"][rows]]))
+        measured = self._measured[key][rows] if key in self._measured else np.ones(len(rows))
+        return replace(found, values=np.column_stack([found.values, measured]))
 
     def _strata(self, targets: Targets) -> Targets | None:
         """Under randomised response, nothing that a client sees may depend on the true labels."""
@@ -123,10 +135,10 @@ class LabelledTable:
 
 def amounts(table: Table, key: str, name: str, needed: Mask) -> Floats:
     values: Floats = table.label_numbers[name].to_numpy()
-    if (faulty := needed & ~(values >= 0)).any():
+    if (faulty := needed & ~(values > 0 if key == "exposure" else values >= 0)).any():
         cell = table.text[name][int(faulty.argmax())]
         raise DataError(
             f"the {key} column {quote(name)} has {quote(cell) if cell else 'a blank'}, and every labelled row needs "
-            "a number of at least 0 there. Correct it."
+            f"a number {'above' if key == 'exposure' else 'of at least'} 0 there. Correct it."
         )
     return values

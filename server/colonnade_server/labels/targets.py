@@ -9,7 +9,8 @@ from colonnade_common.arrays import Floats, Indices
 from colonnade_common.data.tables import Table
 from colonnade_common.data.tables.cells import count, fold, quote, quote_some
 from colonnade_common.errors import ConfigError, DataError
-from colonnade_common.jobs.settings import Task
+from colonnade_common.tasks import TaskName, task_named
+from colonnade_common.tasks.task import Task
 from colonnade_server.labels.classes import MAX_CLASS_CODES, MAX_CLASSES, SELF_EVIDENT, LabelSettings, plain, settle
 
 _MAX_DOUBTFUL_CODES = 50  # more whole numbers than this are a quantity
@@ -18,23 +19,22 @@ _MAX_DOUBTFUL_CODES = 50  # more whole numbers than this are a quantity
 @dataclass(frozen=True)
 class Targets:
     task: Task
-    classes: list[str]  # binary: negative, positive; multilabel: the label columns; regression: none
-    values: Floats  # rows × outputs; in survival, whether the event was seen, and the time
+    classes: list[str]  # of two, the negative and then the positive; of flags, the label columns
+    values: Floats  # rows × outputs, and then the task's measured column
 
     def counts(self) -> dict[str, int]:
         """The rows in each class, or with each label."""
-        rows = outputs_of(self.task, self.values).sum(axis=0).astype(int).tolist() if self.classes else []
-        rows = [len(self.values) - rows[0], *rows] if self.task in ("binary", "survival") else rows
-        return dict(zip(self.classes, rows, strict=True))
+        return dict(zip(self.classes, self.task.members(self.values).sum(axis=0).tolist(), strict=True))
 
     def describe(self) -> str:
         """The task, the classes and their counts, in a line."""
-        task = f"The task is {self.task}, on {count(len(self.values), 'row')}"
-        if self.task == "regression":
-            return f"{task}, with labels from {self.values.min():.6g} to {self.values.max():.6g}."
+        task = f"The task is {self.task.name}, on {count(len(self.values), 'row')}"
+        if not self.classes:
+            return f"{task}, with labels from {self.values[:, 0].min():.6g} to {self.values[:, 0].max():.6g}."
         classes = ", ".join(f"{quote(name)} ({rows:,})" for name, rows in self.counts().items())
-        second = {"binary": "is positive", "survival": "is the event"}.get(self.task)
-        return f"{task}: {classes}.{f' {quote(self.classes[1])} {second}.' if second else ''}"
+        if self.task.labels_are != "two classes":
+            return f"{task}: {classes}."
+        return f"{task}: {classes}. {quote(self.classes[1])} is {'the event' if self.task.measured else 'positive'}."
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,12 @@ class Labels:
         if not _complete(text).size:
             raise DataError(f"no row has a label. Check {'`label` under [server]' if settings.section else '--label'}.")
         if text.width > 1:
-            if task not in (None, "multilabel"):
+            if task and task.labels_are != "flags":
                 place = "Remove `task` under [job]" if settings.section else "Drop --task, or give one --label"
-                raise ConfigError(f"several labels make a multilabel task, not {task}. {place}.")
-            task = "multilabel"
-        return cls(text, numbers, task or _infer_task(text.to_series(), numbers.to_series(), settings, notes), notes)
+                raise ConfigError(f"several labels make a multilabel task, not {task.name}. {place}.")
+            task = task_named("multilabel")
+        task = task or task_named(_infer_task(text.to_series(), numbers.to_series(), settings, notes))
+        return cls(text, numbers, task, notes)
 
     @property
     def rows(self) -> Indices:
@@ -67,24 +68,26 @@ class Labels:
 
     def targets(self, rows: Indices, *, positive: str | None) -> Targets:
         text = self.text[rows]
-        if self.task == "multilabel":
+        if self.task.labels_are == "flags":
             return Targets(self.task, text.columns, np.column_stack([_flags(column, positive) for column in text]))
         column, numbers = text.to_series(), self.numbers.to_series().gather(rows)
-        if self.task == "regression":
+        if self.task.labels_are == "numbers":
             if numbers.has_nulls():
                 words = column.filter(numbers.is_null()).unique().sort().to_list()
                 raise DataError(
                     f"the label {quote(column.name)} holds numbers, but also {quote_some(words)}. "
                     "Correct those cells, or list them in `missing` under [server.format]."
                 )
-            return Targets(self.task, [], numbers.to_numpy(writable=True)[:, None])
+            if fault := self.task.fault(values := numbers.to_numpy(writable=True)):
+                raise DataError(f"the label {quote(column.name)} {fault}. Correct it, or choose another task.")
+            return Targets(self.task, [], values[:, None])
         # Numbers sort by value.
         classes = (
             column.gather((column if numbers.has_nulls() else numbers).arg_sort()).unique(maintain_order=True).to_list()
         )
         _check_classes(column.name, classes, self.task)
         codes = column.cast(pl.Enum(classes)).to_physical().to_numpy()
-        if self.task == "multiclass":
+        if self.task.labels_are == "classes":
             return Targets(self.task, classes, np.eye(len(classes))[codes])
         index = positive_index(column.name, classes, positive)
         return Targets(self.task, [classes[1 - index], classes[index]], (codes == index).astype(np.float64)[:, None])
@@ -94,7 +97,7 @@ def _complete(text: pl.DataFrame) -> Indices:
     return np.flatnonzero(np.all([column.is_not_null().to_numpy() for column in text], axis=0))
 
 
-def _infer_task(text: pl.Series, numbers: pl.Series, settings: LabelSettings, notes: list[str]) -> Task:
+def _infer_task(text: pl.Series, numbers: pl.Series, settings: LabelSettings, notes: list[str]) -> TaskName:
     values, rows = np.unique(numbers.drop_nulls().to_numpy(), return_counts=True)
     words, name = text.filter(numbers.is_null()).drop_nulls().n_unique(), quote(text.name)
     if len(values) + words <= 2:
@@ -106,6 +109,13 @@ def _infer_task(text: pl.Series, numbers: pl.Series, settings: LabelSettings, no
         return "regression"
     if len(values) <= MAX_CLASS_CODES:
         _refuse_code_for_missing(text.name, values, settings)
+    if _falls_off_from_zero(values, rows):
+        raise DataError(
+            f"the label {name} has whole numbers from 0 to {values[-1]:.0f} that get rarer as they rise, as counts do. "
+            f"For counts, {settings.task_setting('poisson')}. For classes, {settings.task_setting('multiclass')}. "
+            'The tasks "tweedie", for costs, and "regression" take it too.'
+        )
+    if len(values) <= MAX_CLASS_CODES:
         return "multiclass"
     consecutive = np.ptp(values) + 1 == len(values)
     repeated = len(values) <= _MAX_DOUBTFUL_CODES and rows.mean() >= 4 and not _is_heaped(rows)
@@ -128,6 +138,14 @@ def _infer_task(text: pl.Series, numbers: pl.Series, settings: LabelSettings, no
             f"If they are class codes, {settings.task_setting('multiclass')}."
         )
     return "regression"
+
+
+def _falls_off_from_zero(values: Floats, rows: Indices) -> bool:
+    """Whether 0 is a label, the commonest one is small, and the higher half of the values is clearly the rarer."""
+    half = len(rows) // 2
+    lower, higher = rows[:half].sum(), rows[-half:].sum()
+    is_falling = lower - higher > 3 * np.sqrt(lower + higher) and lower > 2 * higher
+    return bool(values[0] == 0 and rows.argmax() < half and is_falling)
 
 
 def _is_heaped(rows: Indices) -> bool:
@@ -157,7 +175,7 @@ def _check_classes(name: str, classes: list[str], task: Task) -> None:
         raise DataError(
             f"the label {quote(name)} is {quote(classes[0])} in every usable row, so there is nothing to learn."
         )
-    if task == "binary" and len(classes) > 2:
+    if task.labels_are == "two classes" and len(classes) > 2:
         raise DataError(
             f"the label {quote(name)} has {len(classes):,} values ({quote_some(classes)}), and a binary task has two. "
             "Correct the cells, or remove `task` under [job]."
@@ -201,8 +219,3 @@ def _flags(column: pl.Series, positive: str | None) -> Floats:
             "false/true or no/yes, or has two values of which `positive` under [server] names one."
         )
     return column.is_in([value for value in values if plain(value) in true_words]).to_numpy().astype(np.float64)
-
-
-def outputs_of(task: Task, labels: Floats) -> Floats:
-    """Return a column for each of the model's outputs."""
-    return labels[:, :1] if task == "survival" else labels

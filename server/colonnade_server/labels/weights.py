@@ -6,19 +6,24 @@ from colonnade_common.arrays import Floats, Mask
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.tables.cells import quote, quote_some
 from colonnade_common.errors import ConfigError, DataError
-from colonnade_common.models.spec import RARE_ROWS
+from colonnade_common.shares.disclosure import RARE_ROWS
 from colonnade_server.training import Training
 
 
 def row_weights(training: Training) -> Partition[Floats] | None:
     """Return rows × outputs (one, in multiclass), with a mean of 1 over the training rows."""
-    task, labels, own, by_class = training.division.task, training.taught, training.weights, _class_weights(training)
+    task, labels, own, by_class = (
+        training.division.task,
+        training.taught.map(training.division.task.outputs),
+        training.weights,
+        _class_weights(training),
+    )
     if by_class is None and own is None:
         return None
     absent, present = by_class or (np.ones(labels.train.shape[1]),) * 2
 
     def weigh(y: Floats, rows: Floats | None) -> Floats:
-        weights = y @ present[:, None] if task == "multiclass" else absent + y * (present - absent)
+        weights = y @ present[:, None] if task.exclusive else absent + y * (present - absent)
         weights = weights if by_class else np.ones_like(weights)
         return weights if rows is None else weights * rows[:, None]
 
@@ -48,7 +53,7 @@ def calibrating_shift(training: Training) -> Floats | float:
     if (by_class := _class_weights(training)) is None:
         return 0
     absent, present = by_class
-    shift: Floats = -np.log(present if training.division.task == "multiclass" else present / absent)
+    shift: Floats = -np.log(present if training.division.task.exclusive else present / absent)
     return shift
 
 
@@ -58,8 +63,8 @@ def _class_weights(training: Training) -> tuple[Floats, Floats] | None:
     setting, table = config.model_settings.class_weight, f"[{config.job.model}]"
     if setting is None:
         return None
-    if task == "regression":
-        raise ConfigError(f"regression has no classes to weigh. Remove class_weight under {table}.")
+    if not task.has_classes:
+        raise ConfigError(f"a {task.name} task has no classes to weigh. Remove class_weight under {table}.")
     if setting == "balanced":
         share = training.taught.train.mean(axis=0).clip(1e-6, 1 - 1e-6)
         return 1 / (1 - share), 1 / share
@@ -68,4 +73,4 @@ def _class_weights(training: Training) -> tuple[Floats, Floats] | None:
             f"class_weight under {table} names {quote(unknown[0])}, but the classes are {quote_some(classes)}."
         )
     named = np.array([setting.get(name, 1.0) for name in classes])
-    return (named[:1], named[1:]) if task == "binary" else (np.ones_like(named), named)
+    return (named[:1], named[1:]) if task.has_threshold else (np.ones_like(named), named)

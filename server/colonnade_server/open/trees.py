@@ -8,11 +8,12 @@ from colonnade_common.config.links import SERVER
 from colonnade_common.data.partition import Partition
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.tensors import pack
-from colonnade_common.models.program import Holding
+from colonnade_common.models.context import Holding
 from colonnade_common.models.trees.bins import Bins, Layout, sent_blocks
 from colonnade_common.models.trees.inputs import Candidates
 from colonnade_common.models.trees.spec import COLUMN_GAINS
 from colonnade_common.open.trees import BINS
+from colonnade_common.programs.score import Scored
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Width
 from colonnade_common.wire.trees_pb2 import BinLayout, ColumnGains, RandomisedBins, Sides
@@ -49,7 +50,7 @@ async def _receive_bins(training: Training, link: Link) -> Holding:
         raise link.violation("a bin that its column does not have")
     layout, medians = Layout(counts, missing), np.median(binned[: sizes[0]], axis=0).astype(np.int32)
     candidates = Candidates(Bins(layout, [], medians, medians), layout.splits())
-    return Holding(Partition(*np.split(binned, np.cumsum(sizes[:2]))), candidates, list(map(str, range(len(counts)))))
+    return Holding(candidates, Partition(*np.split(binned, np.cumsum(sizes[:2]))), list(map(str, range(len(counts)))))
 
 
 class _SentSides:
@@ -60,11 +61,11 @@ class _SentSides:
 
 
 async def score(state: State, rows: Scoring) -> Floats:
-    async def receive(link: Link) -> Holding:
+    async def receive(link: Link) -> Scored:
         sides = np.empty((len(rows.features), state["model"]["plan"]["widths"][link.peer]), np.bool_)
         for block in sent_blocks(*sides.shape):
             sides[block] = link.array((await link.receive(Sides)).left, np.bool_, sides[block].shape)
-        return Holding.to_score(sides, _SentSides())
+        return Scored(_SentSides(), sides)
 
     links = rows.attempt.links if rows.attempt else {}
     return await sealed.score_with(

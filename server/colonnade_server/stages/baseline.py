@@ -6,7 +6,7 @@ import numpy as np
 
 from colonnade_common.data.features import Features
 from colonnade_common.storage.state import State
-from colonnade_server.metrics import Metrics, Threshold, measure
+from colonnade_common.tasks.task import Metrics, Threshold
 from colonnade_server.stages.prepare import encode
 from colonnade_server.training import Training, method_for
 
@@ -15,9 +15,9 @@ async def baseline(training: Training, features: Features, threshold: Threshold)
     """Return the test metrics and the state of the same model on `features` alone, or without any, of the average."""
     config, division = training.config, training.division
     if not features.width:
-        average = np.zeros(1) if division.task == "survival" else division.labels.train.mean(axis=0)
+        average = division.task.average(division.labels.train)
         scores = np.tile(average, (len(division.labels.test), 1))
-        return measure(division.task, division.labels.test, scores, threshold) if len(scores) else None, {
+        return division.task.measure(division.labels.test, scores, threshold) if len(scores) else None, {
             "average": average
         }
     # Alone, the server has nobody to hide its labels from.
@@ -28,6 +28,7 @@ async def baseline(training: Training, features: Features, threshold: Threshold)
         training.folder,
         division,
         division.labels,
+        training.table_labels,
         features,
         weights=training.weights,
         threshold=threshold,

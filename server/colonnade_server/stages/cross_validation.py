@@ -9,12 +9,12 @@ import polars as pl
 
 from colonnade_common.arrays import Floats
 from colonnade_common.errors import DataError
-from colonnade_common.models.spec import RARE_ROWS
+from colonnade_common.shares.disclosure import RARE_ROWS
+from colonnade_common.tasks.histogram import Histogram
+from colonnade_common.tasks.task import Metrics
 from colonnade_server.attempt import Attempt
-from colonnade_server.histogram import Histogram
 from colonnade_server.jobs.predictions import id_columns
 from colonnade_server.labels.table import Sample
-from colonnade_server.metrics import Metrics, measure_counts
 from colonnade_server.stages.fit import Fitter
 from colonnade_server.training import Evaluation
 
@@ -39,7 +39,9 @@ async def cross_validate(fitter: Fitter, attempt: Attempt, whole: Sample, thresh
         ids = pl.DataFrame({column.name: column for column in id_columns(table.id_columns[sample.rows.test])})
         held_out.append(ids.with_columns(repeat=number // folds + 1, fold=number % folds + 1))
     metrics = [found.test or {} for _, found in results]
-    histograms = [Histogram.of_counts(found.counts) for _, found in results if found.counts and whole.task == "binary"]
+    histograms = [
+        Histogram.of_counts(found.counts) for _, found in results if found.counts and whole.task.has_threshold
+    ]
     pooled = Histogram.pooled([part for part in histograms if part]) if histograms and all(histograms) else None
     if job.rule:
         if not pooled:
@@ -48,7 +50,7 @@ async def cross_validate(fitter: Fitter, attempt: Attempt, whole: Sample, thresh
             )
         threshold = pooled.choose(job.rule)
         metrics = [
-            measure_counts(whole.task, labels, found.counts, threshold) for labels, found in results if found.counts
+            whole.task.measure_counts(labels, found.counts, threshold) for labels, found in results if found.counts
         ]
     summary = {
         "folds": [{"rows": len(labels), **own} for (labels, _), own in zip(results, metrics, strict=True)],

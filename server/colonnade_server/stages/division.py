@@ -8,10 +8,10 @@ import polars as pl
 
 from colonnade_common.arrays import Floats, Indices, Mask
 from colonnade_common.data.partition import Partition
-from colonnade_common.jobs.settings import Task
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.tensors import pack
 from colonnade_common.seeds import derive
+from colonnade_common.tasks.task import Task
 from colonnade_common.wire.job_pb2 import Split
 from colonnade_server.labels.table import Sample
 from colonnade_server.stages.align import Cohort

@@ -10,8 +10,8 @@ from colonnade_common.data.features import Features
 from colonnade_common.errors import DataError
 from colonnade_common.federation.schema import Federation
 from colonnade_common.interruption import in_thread
-from colonnade_common.jobs.settings import Rule
-from colonnade_common.models.spec import RARE_ROWS
+from colonnade_common.shares.disclosure import RARE_ROWS
+from colonnade_common.tasks.thresholds import Rule
 from colonnade_server.attempt import Attempt
 from colonnade_server.checkpoints import Checkpoints
 from colonnade_server.labels.privacy import protect
@@ -78,6 +78,7 @@ class Fitter:
                 labels=division.labels,
                 home=self.home,
             ),
+            self.labelled.targets.values,
             all_columns,
             attempt,
             {name: counts[name].prepared for name in attempt.links},

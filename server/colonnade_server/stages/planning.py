@@ -11,20 +11,20 @@ from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.encoders import MlpSettings
 from colonnade_common.config.links import SERVER
 from colonnade_common.errors import ConfigError, PeerError
-from colonnade_common.models.plan import MAX_WEIGHT, Plan
-from colonnade_common.models.program import Holding, Labels
+from colonnade_common.models.context import Holding, Labels
+from colonnade_common.models.plan import MAX_WEIGHT
+from colonnade_common.programs.fit import Fit
 from colonnade_common.seeds import derive
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.wire.job_pb2 import Width
 from colonnade_server.labels.exposure import is_server_too_wide, too_wide
-from colonnade_server.labels.targets import outputs_of
 from colonnade_server.labels.weights import effective_rows, heaviest
 from colonnade_server.training import Training
 
 log = logging.getLogger(__name__)
 
 
-def plan_fit(training: Training, own: Holding, clients: Mapping[str, Width], labels: Labels) -> tuple[Plan, list[str]]:
+def plan_fit(training: Training, own: Holding, clients: Mapping[str, Width], labels: Labels) -> tuple[Fit, list[str]]:
     config, division, settings = training.config, training.division, training.config.model_settings
     columns = {name: width.columns for name, width in clients.items()}
     hidden, notes = _hidden(training, columns)
@@ -32,32 +32,29 @@ def plan_fit(training: Training, own: Holding, clients: Mapping[str, Width], lab
     encoder = config.server.encoder
     if config.spec.uses_encoders and isinstance(encoder, MlpSettings) and encoder.layers and own.input_map.width:
         layers[SERVER] = encoder.layers
-    train, validation, test = map(len, division.labels)
+    train, validation, _ = map(len, division.labels)
     fields: dict[str, Any] = {
-        "program": "fit",
         "model": config.job.model,
         "settings": settings.public(),
         "task": division.task,
-        "outputs": outputs_of(division.task, division.labels.train).shape[1],
+        "outputs": division.task.count_outputs(division.classes),
         "groups": [[SERVER], *training.groups],
         "columns": {SERVER: training.features.width, **columns},
         "widths": {SERVER: own.input_map.width, **{name: width.width for name, width in clients.items()}},
         "layers": layers,
         "train": train,
         "validation": validation,
-        "test": test,
         "patience": config.job.patience,
         "label_epsilon": config.privacy.label_epsilon,
         "weight_bound": _weight_bound(labels),
         # Two digits, since the clients need it only for min_rows.
         "effective_rows": training.weights and int(float(f"{effective_rows(training.weights.train):.2g}")),
         "shown": [party for party in (SERVER, *clients) if party not in hidden],
-        "withhold_scores": training.withhold_scores or training.rehearsal,
-        "rehearsal": training.rehearsal,
+        "loss_power": labels.coding.loss_power,
         "seed": derive(training.seed, "order"),
     }
     try:
-        plan = Plan.model_validate(fields)
+        plan = Fit.model_validate(fields)
     except ValidationError as error:
         fault = error.errors()[0]
         raise PeerError(f"the parties' inputs make no job: {fault['loc']} {fault['msg']}.") from None
@@ -78,7 +75,7 @@ def _weight_bound(labels: Labels) -> int | None:
 def _hidden(training: Training, columns: Mapping[str, int]) -> tuple[list[str], list[str]]:
     """Return the parties that are not shown their own statistics, and notes that say why."""
     config, own = training.config, training.features.width
-    labels = outputs_of(training.division.task, training.taught.train)
+    labels = training.division.task.outputs(training.taught.train)
     if training.rehearsal:
         return [SERVER, *columns], []
     if not columns or config.exposes_labels or all(opening.to != "owner" for opening in config.spec.opens):
@@ -90,7 +87,11 @@ def _hidden(training: Training, columns: Mapping[str, int]) -> tuple[list[str], 
         if not training.weights:
             return held
         # The many combinations of several labels would each count in full.
-        return held[heaviest(training.weights.train[rows], held * (training.division.task in ("binary", "multiclass")))]
+        return held[
+            heaviest(
+                training.weights.train[rows], held * (training.division.task.labels_are in ("two classes", "classes"))
+            )
+        ]
 
     # An optional client's statistics are about its own rows alone.
     supplied = (training.division.order.supplied[name].train for name in config.optional_clients)

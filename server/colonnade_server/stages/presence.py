@@ -3,8 +3,7 @@
 import logging
 from typing import Any
 
-from colonnade_common.models.spec import RARE_ROWS
-from colonnade_server.metrics import measure
+from colonnade_common.shares.disclosure import RARE_ROWS
 from colonnade_server.training import Trained, Training
 
 log = logging.getLogger(__name__)
@@ -21,7 +20,7 @@ def presence(training: Training, trained: Trained) -> dict[str, Any]:
         **{
             status: {
                 "rows": int(rows.sum()),
-                "test": measure(division.task, division.labels.test[rows], scores[rows], trained.evaluation.threshold)
+                "test": division.task.measure(division.labels.test[rows], scores[rows], trained.evaluation.threshold)
                 if scores is not None and rows.any()
                 else None,
             }

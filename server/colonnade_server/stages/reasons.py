@@ -9,22 +9,18 @@ import polars as pl
 
 from colonnade_common.arrays import Array, Floats, Indices
 from colonnade_common.config.links import SERVER
-from colonnade_common.data.partition import Partition
 from colonnade_common.data.scoring import Pipeline
 from colonnade_common.errors import ConfigError, PeerError
-from colonnade_common.jobs.settings import Task
 from colonnade_common.link.link import Link
-from colonnade_common.models import SPECS
-from colonnade_common.models.plan import MAX_EXPLAINED, Plan
-from colonnade_common.models.program import Holding, Labels, Variants
 from colonnade_common.models.spec import MAX_REASON_CHARACTERS, MAX_REASON_TEXTS
-from colonnade_common.programs.explain import Reasons
+from colonnade_common.numeric.columns import Layout
+from colonnade_common.programs.explain import MAX_EXPLAINED, Explain, Variants
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Accept
 from colonnade_server.stages import programs
 from colonnade_server.training import Scoring
 
-_EFFECTS = [None, "raised", "lowered"]  # by sign
+_WAYS = [None, "raised", "lowered"]  # by sign
 
 
 @dataclass(frozen=True)
@@ -58,44 +54,32 @@ async def explain(
 ) -> list[pl.Series]:
     """Return the columns of the first `count` reasons for the `scores` of `rows`, as far as the model has columns."""
     published = {SERVER: Published(len(pipeline.columns), list(pipeline.columns)), **clients}
-    plan = Plan.model_validate(state["model"]["plan"]).for_scoring(len(rows))
-    plan = plan.model_copy(update={"program": "explain", "explained": {p: published[p].columns for p in plan.parties}})
-    if plan.explained_columns > MAX_EXPLAINED:
+    saved = state["model"]["plan"]
+    explained = {party: published[party].columns for party in saved["widths"]}
+    if (width := Layout(saved["groups"], explained).width) > MAX_EXPLAINED:
         raise ConfigError(
-            f"reasons take at most {MAX_EXPLAINED} columns, and this model has {plan.explained_columns:,}. "
+            f"reasons take at most {MAX_EXPLAINED} columns, and this model has {width:,}. "
             "Train one with [select], or leave out --reasons."
         )
-    plan = plan.model_copy(update={"reasons": min(count, plan.explained_columns)})
-    inputs = SPECS[plan.model].load().load_inputs(state["inputs"])
+    plan = Explain.following(saved, test=len(rows), explained=explained, reasons=min(count, width))
+    inputs = plan.spec.load().load_inputs(state["inputs"])
 
     def variants(block: slice) -> list[Array]:
         return [inputs.apply(each, ()) for each in pipeline.variants(features, rows[block])]
 
-    own = Variants(variants, range(1, 1 + len(pipeline.columns)), np.ones(len(rows), np.bool_))
-    weights = Partition(scores[:0], scores[:0], _weights(plan.task, scores))
-    found: Reasons = await programs.run(
-        scoring.attempt,
-        plan,
-        {SERVER: Holding.without_rows(inputs, own)},
-        labels=Labels(weights, weights),
-        words=state["model"]["shares"],
-        scratch=scoring.scratch,
-    )
+    own = {SERVER: Variants(inputs, variants, range(1, 1 + len(pipeline.columns)), np.ones(len(rows), np.bool_))}
+    weights, shares = plan.task.explained(scores), state["model"]["shares"]
+    found = await programs.run(scoring.attempt, plan, own, weights, words=shares, scratch=scoring.scratch)
+    assert found is not None
     words = [[party, *published[party].texts] for party in plan.parties]
     sizes = np.array([*map(len, words), 0])
     if (found.texts >= sizes[found.parties.clip(max=len(words))]).any():
         raise PeerError("a client broke the protocol: it gave a reason that it has not published.")
     chosen = np.where(found.signs, 1 + (np.cumsum(sizes) - sizes)[found.parties] + found.texts, 0)
-    texts, effects = pl.Series([None, *(text for own in words for text in own)]), pl.Series(_EFFECTS)
+    texts, ways = pl.Series([None, *(text for own in words for text in own)]), pl.Series(_WAYS)
     columns = [
         column
         for places, signs in zip(chosen.T, found.signs.T, strict=True)
-        for column in (texts.gather(places), effects.gather(signs))
+        for column in (texts.gather(places), ways.gather(signs))
     ]
     return [column.alias(name) for column, name in zip(columns, reason_names(count), strict=False)]
-
-
-def _weights(task: Task, scores: Floats) -> Floats:
-    """Explain the output with the highest score; of several classes, its lead over the others' mean."""
-    highest: Floats = np.eye(scores.shape[1])[scores.argmax(axis=1)]
-    return scores.shape[1] * highest - 1 if task == "multiclass" else highest

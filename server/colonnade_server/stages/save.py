@@ -18,7 +18,8 @@ from colonnade_server.training import Trained, Training
 def save(job: str, training: Training, trained: Trained, labelled: LabelledTable, fallback: State | None) -> None:
     config, division = training.config, training.division
     state = {
-        "task": division.task,
+        "task": division.task.name,
+        "exposure": config.server.exposure,
         "classes": division.classes,
         "groups": training.groups,
         "threshold": trained.evaluation.threshold,
@@ -33,19 +34,25 @@ def save(job: str, training: Training, trained: Trained, labelled: LabelledTable
     save_part(training.folder, ModelPart(job, SERVER, config.job.model, state))
 
     # Without scores, the file has its header alone.
-    scores = division.labels.test[:0] if trained.evaluation.scores is None else trained.evaluation.scores
+    scores = (
+        division.task.outputs(division.labels.test[:0])
+        if trained.evaluation.scores is None
+        else trained.evaluation.scores
+    )
     by_id = np.argsort(division.order.places.test)[: len(scores)]
-    test = division.order.rows.test[by_id]
+    task, test, labels = division.task, division.order.rows.test[by_id], division.labels.test[by_id]
     columns = [
         *predictions.id_columns(labelled.table.id_columns[test]),
         *[predictions.status_column(training.partial[by_id])] * bool(config.optional_clients),
-        *predictions.label_columns(division.task, labelled.labels[test], division.labels.test[by_id]),
-        *predictions.prediction_columns(division.task, division.classes, scores[by_id], trained.evaluation.threshold),
+        *predictions.label_columns(task.label_columns(labels, division.classes)),
+        *predictions.series(
+            task.score_columns(scores[by_id], division.classes, trained.evaluation.threshold, labels[:, -1])
+        ),
     ]
     write_csv(pl.DataFrame({column.name: column for column in columns}), training.folder / folders.PREDICTIONS)
 
     resolved = config.model_dump(mode="json", exclude_none=True)
-    resolved["job"] |= {"seed": training.seed, "task": division.task, "protection": config.protection}
+    resolved["job"] |= {"seed": training.seed, "task": division.task.name, "protection": config.protection}
     resolved[config.job.model] |= trained.settings
     resolved["clients"] = {
         name: client.model_dump(mode="json", exclude_none=True, include=set(ON_THE_ROSTER))

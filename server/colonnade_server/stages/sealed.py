@@ -12,15 +12,15 @@ from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.natural_units import contrasts_of
 from colonnade_common.interruption import in_thread, on_rows
 from colonnade_common.link.link import gather
-from colonnade_common.models import SPECS
-from colonnade_common.models.plan import Plan, size_in_words
-from colonnade_common.models.program import Curve, Fit, Holding, Labels, Progress, Shares
+from colonnade_common.models.context import Curve, Fitted, Holding, Labels, Progress, Shares
+from colonnade_common.models.plan import size_in_words
 from colonnade_common.models.stored import outlines, state_of, words_of
-from colonnade_common.programs import evaluate as evaluation
-from colonnade_common.programs.registry import forecast
+from colonnade_common.programs.evaluate import Evaluate
+from colonnade_common.programs.fit import Fit
+from colonnade_common.programs.score import Score, Scored
 from colonnade_common.progress import Report, progress
-from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.storage.state import State
+from colonnade_common.tasks.tally import Counts
 from colonnade_common.wire.job_pb2 import Checkpoint, Width
 from colonnade_server import relay
 from colonnade_server.labels.weights import calibrating_shift, row_weights
@@ -51,40 +51,43 @@ async def own_holding(training: Training) -> Holding:
             await relay.hand_over(training.links[first], [training.links[name] for name in others])
         await training.checkpoints.save("inputs", list(training.links.values()), inputs.state())
     applied = await in_thread(rows.map, lambda part: inputs.apply(part, ()))
-    return Holding(
-        applied,
-        inputs,
-        training.features.names,
-        contrasts=contrasts_of(training.features, training.config.server.reference),
-    )
+    contrasts = contrasts_of(training.features, training.config.server.reference)
+    return Holding(inputs, applied, training.features.names, contrasts)
 
 
 async def fit_and_evaluate(
     training: Training, own: Mapping[str, Holding], clients: Mapping[str, Width]
-) -> tuple[Trained, Fit]:
+) -> tuple[Trained, Fitted]:
     spec, attempt, labels = training.config.spec, training.attempt, _labels(training)
     plan, notes = plan_fit(training, own[SERVER], clients, labels)
     if len(own) == 1 and clients:
-        cost = forecast(plan)
+        cost = plan.forecast()
         disk = f", and each party will keep {size_in_words(cost.disk)} on disk" if cost.disk else ""
         log.info("Training on shares will send about %s on each link%s.", size_in_words(cost.traffic), disk)
     saved = training.checkpoints.restored("train") or {"curve": [], "outlines": {}, "words": None}
-    start = Plan.model_validate({**plan.model_dump(), "step": len(saved["curve"]), "shares": saved["outlines"]})
+    start = Fit.following(plan.model_dump(), step=len(saved["curve"]), shares=saved["outlines"])
     if start.step:
         log.info("Resuming after %s %d.", spec.step.lower(), start.step)
     with progress(spec.step if attempt else f"Alone: {spec.step.lower()}") as report:
         steps = _Steps(training, saved["curve"], report, on_shares=len(own) == 1)
-        fit: Fit = await programs.run(
-            attempt, start, own, labels=labels, words=saved["words"], progress=steps, scratch=training.folder
+        fit = await programs.run(
+            attempt, start, own, labels, words=saved["words"], progress=steps, scratch=training.folder
         )
 
     if attempt:
         await attempt.enter("evaluate")
-    plan, words = plan.model_copy(update={"program": "evaluate", "shares": outlines(fit.shares)}), words_of(fit.shares)
-    found: evaluation.Evaluation = await programs.run(
-        attempt, plan, own, labels=labels, words=words, scratch=training.folder
+    evaluation = Evaluate.following(
+        plan.model_dump(),
+        shares=outlines(fit.shares),
+        test=len(training.division.labels.test),
+        withhold_scores=training.withhold_scores or training.rehearsal,
+        rehearsal=training.rehearsal,
     )
-    model = {"plan": plan.model_dump(), "shares": words, "centre": labels.offset, "unit": labels.unit}
+    found = await programs.run(
+        attempt, evaluation, own, labels, words=(words := words_of(fit.shares)), scratch=training.folder
+    )
+    assert found is not None
+    model = {"plan": evaluation.model_dump(), "shares": words, "centre": labels.offset, "unit": labels.coding.unit}
     state, results = {"inputs": own[SERVER].input_map.state(), "model": model}, judged(training, found, labels)
     return Trained(state, steps.curve, fit.summaries[SERVER], results, plan.settings, notes), fit
 
@@ -93,34 +96,29 @@ async def score(state: State, rows: Scoring) -> Floats:
     return await score_with(state, rows, {})
 
 
-async def score_with(state: State, rows: Scoring, sent: Mapping[str, Holding]) -> Floats:
+async def score_with(state: State, rows: Scoring, sent: Mapping[str, Scored]) -> Floats:
     """`sent` has the inputs of clients that have sent them in the clear."""
     model = state["model"]
-    plan = Plan.model_validate(model["plan"]).for_scoring(len(rows.features))
-    inputs = SPECS[plan.model].load().load_inputs(state["inputs"])
-    own = {SERVER: Holding.to_score(await on_rows(plan.test, inputs.apply, rows.features, ()), inputs), **sent}
-    margins: Floats = await programs.run(rows.attempt, plan, own, words=model["shares"], scratch=rows.scratch)
+    plan = Score.following(model["plan"], test=len(rows.features))
+    inputs = plan.spec.load().load_inputs(state["inputs"])
+    own = {SERVER: Scored(inputs, await on_rows(plan.test, inputs.apply, rows.features, ())), **sent}
+    margins = await programs.run(rows.attempt, plan, own, words=model["shares"], scratch=rows.scratch)
     unscaled: Floats = margins * model["unit"] + model["centre"]
     return unscaled
 
 
 def _labels(training: Training) -> Labels:
-    division, centre, unit = training.division, 0.0, 1.0
-    if division.task == "regression":
-        centre = float(division.labels.train.mean())
-        unit = 2.0 ** ceil_log2(training.config.spec.load().label_unit(division.labels.train - centre) or 1)
-    taught, true = (labels.map(lambda part: (part - centre) / unit) for labels in (training.taught, division.labels))
+    task, true = training.division.task, training.division.labels
+    coding = task.coding(true.train, training.table_labels, training.config.spec.load().ROW_ROOM)
     weights, shift = row_weights(training), calibrating_shift(training)
 
-    def boundary(validated: evaluation.Counts | None) -> float:
-        if (
-            not isinstance(threshold := choose_threshold(training, validated, shift), float)
-            or division.task != "binary"
-        ):
+    def boundary(validated: Counts | None) -> float:
+        if not isinstance(threshold := choose_threshold(training, validated, shift), float) or not task.has_threshold:
             return 0
         return math.log(threshold / (1 - threshold)) - float(np.sum(shift))
 
-    return Labels(taught, true, centre, unit, weights, training.seed, boundary, shift)
+    taught = training.taught.map(lambda part: task.coded(part, coding))
+    return Labels(taught, true, coding, weights, training.seed, boundary, shift)
 
 
 class _Steps(Progress):

@@ -8,15 +8,12 @@ import numpy as np
 
 from colonnade_common.arrays import Indices
 from colonnade_common.config.links import SERVER
-from colonnade_common.data.partition import Partition
 from colonnade_common.errors import DataError, PolicyError
 from colonnade_common.interruption import in_thread
-from colonnade_common.models.plan import Plan
-from colonnade_common.models.program import Holding, Labels
-from colonnade_common.models.spec import RARE_ROWS
 from colonnade_common.programs.select.inputs import CandidateColumns, orthonormal_targets, without_rare_classes
-from colonnade_common.programs.select.program import Selection, elimination_room
+from colonnade_common.programs.select.program import Select
 from colonnade_common.programs.select.settings import SelectSettings
+from colonnade_common.shares.disclosure import RARE_ROWS
 from colonnade_server.labels.exposure import is_server_too_wide, too_wide
 from colonnade_server.stages import programs
 from colonnade_server.training import Training
@@ -44,7 +41,7 @@ async def select(training: Training, settings: SelectSettings) -> Selected:
 
 async def _select(training: Training, settings: SelectSettings) -> Selected:
     task, rows = training.division.task, len(training.taught.train)
-    labels = without_rare_classes(training.taught.train, one_hot=task == "multiclass")
+    labels = without_rare_classes(task.outputs(training.taught.train), one_hot=task.exclusive)
     if not (targets := orthonormal_targets(labels)).shape[1]:
         raise DataError(
             f"fewer than {RARE_ROWS} training rows differ from the commonest label, so selection would be about those "
@@ -65,11 +62,8 @@ async def _select(training: Training, settings: SelectSettings) -> Selected:
         raise DataError("no party has a column to select from: each is constant, or nearly. Remove [select].")
     columns = {SERVER: training.features.width, **training.columns}
     keep = settings.keep_of(rows=rows, columns=sum(columns.values()))
-    plan = Plan(
-        program="select",
-        model=training.config.job.model,
-        settings=settings.model_copy(update={"keep": keep}).model_dump(),
-        task=task,
+    plan = Select(
+        settings=settings.model_copy(update={"keep": keep}),
         outputs=targets.shape[1],
         groups=[[party] for party in widths],
         columns=columns,
@@ -79,12 +73,7 @@ async def _select(training: Training, settings: SelectSettings) -> Selected:
         if training.rehearsal
         else list(widths)[is_server_too_wide(columns[SERVER], rows) and not training.config.exposes_labels :],
     )
-    empty = np.empty((0, 0))
-    taught = Partition(targets, empty, empty)
-    holding = {SERVER: Holding(Partition(empty, empty, empty), own)}
-    found: Selection = await programs.run(
-        training.attempt, plan, holding, labels=Labels(taught, taught), scratch=training.folder
-    )
+    found = await programs.run(training.attempt, plan, {SERVER: own}, targets, scratch=training.folder)
     if not sum(found.counts["kept"].values()):
         raise DataError(
             f"no column passes the F test at alpha = {settings.alpha:g}, so none has a clear linear bearing on the "
@@ -95,7 +84,7 @@ async def _select(training: Training, settings: SelectSettings) -> Selected:
     if settings.eliminate and not found.eliminated:
         note = (
             f"Selection keeps the screen's {sum(found.counts['kept'].values()):,} columns: on {rows:,} training rows, "
-            f"the joint elimination takes at most {elimination_room(plan):,}. "
+            f"the joint elimination takes at most {plan.elimination_room:,}. "
             "Lower keep under [select] to run it, or set eliminate = false."
         )
         log.warning("%s", note)

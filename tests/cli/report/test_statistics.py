@@ -6,6 +6,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from colonnade.report.charts import Line, line_chart
 from colonnade.report.statistics import confusion_matrix, roc_curve
+from colonnade_common.tasks import task_named
 from colonnade_server.intervals import confidence_intervals
 
 
@@ -36,8 +37,10 @@ def test_intervals_hold_the_true_value_about_95_times_in_100():
     covered = []
     for _ in range(100):
         signal = 2 * generator.normal(size=(150, 1))
-        intervals = confidence_intervals("binary", *binary_rows(generator, 150))
-        intervals |= confidence_intervals("regression", signal + generator.normal(size=signal.shape), signal)
+        intervals = confidence_intervals(task_named("binary"), *binary_rows(generator, 150))
+        intervals |= confidence_intervals(
+            task_named("regression"), signal + generator.normal(size=signal.shape), signal
+        )
         covered.append([intervals[name][0] <= value <= intervals[name][1] for name, value in truth.items()])
     assert np.mean(covered, axis=0).min() >= 0.88
     assert np.mean(covered) == pytest.approx(0.95, abs=0.03)
@@ -45,7 +48,7 @@ def test_intervals_hold_the_true_value_about_95_times_in_100():
 
 def test_a_perfect_score_on_few_rows_still_has_an_interval():
     labels = np.arange(80.0)[:, None] % 2
-    intervals = confidence_intervals("binary", labels, labels)
+    intervals = confidence_intervals(task_named("binary"), labels, labels)
     assert intervals["accuracy"] == pytest.approx(proportion_confint(80, 80, method="wilson"))
     assert intervals["auc"][0] < 0.99
 

@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 from colonnade_common.models import SPECS
-from colonnade_common.models.plan import Plan
-from colonnade_common.models.program import Context
 from colonnade_common.models.stored import outlines
-from colonnade_common.programs import registry as programs
+from colonnade_common.programs.evaluate import Evaluate
+from colonnade_common.programs.fit import Fit
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.masks import Masks
 from colonnade_common.shares.roles import Dealer
@@ -38,7 +37,10 @@ class Idle(Dealer):
 
 @pytest.mark.parametrize("weight_bound", [None, 256])
 @pytest.mark.parametrize("rows", [61, 4_099, 100_003, 400_001])
-@pytest.mark.parametrize(("task", "outputs"), [("binary", 1), ("multiclass", 3), ("multilabel", 2), ("regression", 1)])
+@pytest.mark.parametrize(
+    ("task", "outputs"),
+    [("binary", 1), ("poisson", 1), ("multiclass", 3), ("multilabel", 2), ("regression", 1), ("tweedie", 1)],
+)
 @pytest.mark.parametrize("model", SHORT)
 def test_a_fit_and_its_evaluation_stay_within_the_ring(model, task, outputs, rows, weight_bound):
     assert_stays_within_the_ring(model, task, outputs, rows, weight_bound)
@@ -55,8 +57,7 @@ def test_trees_take_penalties_far_beyond_their_rows(task, rows, setting, value):
 def assert_stays_within_the_ring(model, task, outputs, rows, weight_bound, **changes):
     spec, widths = SPECS[model], {"server": 3, "client": 3}
     settings = spec.settings(**SHORT[model] | changes)
-    plan = Plan(
-        program="fit",
+    plan = Fit(
         model=model,
         settings=settings.public(),
         task=task,
@@ -68,12 +69,11 @@ def assert_stays_within_the_ring(model, task, outputs, rows, weight_bound, **cha
         weight_bound=weight_bound,
         train=rows,
         validation=rows // 24,
-        test=rows // 4 + 1,
     )
     plan = plan.model_copy(update={"settings": spec.load().complete(settings, plan).public()})
     masks = {party: Masks(secrets.token_bytes(32)) for party in widths}
     engine = Idle(opened := Disclosures(spec.opens), masks=masks, server=None)
-    shares = asyncio.run(programs.run(Context(engine, plan))).shares
-    plan = plan.model_copy(update={"program": "evaluate", "shares": outlines(shares)})
-    asyncio.run(programs.run(Context(engine, plan, shares=shares)))
+    shares = asyncio.run(plan.run(engine, {})).shares
+    plan = Evaluate.following(plan.model_dump(), shares=outlines(shares), test=rows // 4 + 1)
+    asyncio.run(plan.run(engine, {}))
     assert {"what": "scores", "to": "server", "values": plan.test * outputs} in opened.summary()

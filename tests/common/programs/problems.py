@@ -1,52 +1,62 @@
 """A model's programs on a pooled matrix, without the job around them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 
 from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.data.contrast import Contrast
 from colonnade_common.data.partition import Partition
 from colonnade_common.models import SPECS
-from colonnade_common.models.plan import Plan
-from colonnade_common.models.program import Context, Holding, Labels, Progress
-from colonnade_common.models.stored import outlines
-from colonnade_common.programs import evaluate as evaluation
-from colonnade_common.shares.ring import ceil_log2
+from colonnade_common.models.context import Fitting, Holding, Labels, Progress
+from colonnade_common.models.stored import outlines, words_of
+from colonnade_common.programs.evaluate import Evaluate
+from colonnade_common.programs.fit import Fit
+from colonnade_common.programs.score import Score, Scored
+from colonnade_common.tasks import task_named
 from common.shares.harness import names, plain, run
 
 
 @dataclass
 class Problem:
-    plan: Plan
+    plan: Fit
     own: dict
     labels: Labels
 
     def context(self, engine):
         own = {party: holding for party, holding in self.own.items() if engine.holds(party)}
-        return Context(engine, self.plan, own, self.labels if engine.holds("server") else None, progress=Progress())
+        return Fitting(engine, self.plan, own, self.labels if engine.holds("server") else None, progress=Progress())
 
     async def program(self, engine):
         """Return the fit, the curve, and the margins of the test rows."""
-        context = self.context(engine)
-        fit = await SPECS[self.plan.model].load().fit(context)
-        plan = self.plan.model_copy(update={"program": "score", "shares": outlines(fit.shares)})
-        margins = await evaluation.score(replace(context, plan=plan, shares=fit.shares))
-        return fit, context.progress.curve, None if margins is None else margins * self.labels.unit + self.labels.centre
+        context, coding = self.context(engine), self.labels.coding
+        fit = await self.plan.spec.load().fit(context)
+        plan = Score.following(self.plan.model_dump(), shares=outlines(fit.shares), test=len(self.labels.true.test))
+        own = {party: Scored(holding.input_map, holding.inputs.test) for party, holding in context.own.items()}
+        margins = await plan.run(engine, own, words=words_of(fit.shares)) if plan.test else None
+        return fit, context.progress.curve, None if margins is None else margins * coding.unit + coding.centre
+
+    def evaluate(self, fit):
+        """Return what the server learns of a plain fit's held-out rows, with no score."""
+        rows, shares = len(self.labels.true.test), outlines(fit.shares)
+        plan = Evaluate.following(self.plan.model_dump(), shares=shares, test=rows, withhold_scores=True)
+        program = lambda engine: plan.run(engine, self.own, self.labels, words=words_of(fit.shares))  # noqa: E731
+        return plain(program, plan.parties, declared=plan.openings)
 
     def plain(self):
-        return plain(self.program, self.plan.parties, declared=SPECS[self.plan.model].opens)
+        return plain(self.program, self.plan.parties, declared=self.plan.openings)
 
     def run(self, **options):
-        return run(self.program, self.plan.parties, declared=SPECS[self.plan.model].opens, **options)
+        return run(self.program, self.plan.parties, declared=self.plan.openings, **options)
 
 
-def problem(model, task, x, y, widths, *, train, validation=0, settings=None, **public):
+def problem(model, task, x, y, widths, *, train, validation=0, settings=None, job=None, **public):
     """Deal `widths` columns to the server and each client. The first rows train, and the last are test rows."""
-    spec, parties = SPECS[model], names(len(widths))
+    spec, parties, task = SPECS[model], names(len(widths)), task_named(task, SimpleNamespace(**job or {}))
     module, settings = spec.load(), spec.settings(**settings or {})
-    y = np.eye(y.max() + 1)[y] if task == "multiclass" else y.reshape(len(y), -1).astype(float)
-    centre = y[:train].mean() if task == "regression" else 0
-    unit = 2.0 ** ceil_log2(module.label_unit(y[:train] - centre)) if task == "regression" else 1
+    y = np.eye(y.max() + 1)[y] if task.exclusive else y.reshape(len(y), -1).astype(float)
+    coding = task.coding(y[:train], y, module.ROW_ROOM)
 
     def parts(matrix):
         return Partition(*np.split(matrix, [train, train + validation]))
@@ -54,20 +64,21 @@ def problem(model, task, x, y, widths, *, train, validation=0, settings=None, **
     own = {}
     for party, columns in zip(parties, np.split(x, np.cumsum(widths)[:-1], axis=1), strict=True):
         inputs = module.fit_inputs(settings, columns[:train], at_server=party == "server", privacy=ColumnPrivacy())
-        own[party] = Holding(parts(inputs.apply(columns, [])), inputs, [f"x{j}" for j in range(columns.shape[1])])
-    plan = Plan(
-        program="fit",
+        titles = [f"x{j}" for j in range(columns.shape[1])]
+        contrasts = [Contrast(title, {j: 1.0}) for j, title in enumerate(titles)]
+        own[party] = Holding(inputs, parts(inputs.apply(columns, [])), titles, contrasts)
+    plan = Fit(
         model=model,
         settings=settings.public(),
         task=task,
-        outputs=y.shape[1],
+        outputs=task.outputs(y).shape[1],
         groups=[[party] for party in parties],
         columns=dict(zip(parties, widths, strict=True)),
         widths={party: holding.input_map.width for party, holding in own.items()},
         train=train,
         validation=validation,
-        test=len(x) - train - validation,
         shown=parties,
+        loss_power=coding.loss_power,
         **public,
     )
-    return Problem(plan, own, Labels(parts((y - centre) / unit), parts((y - centre) / unit), centre, unit))
+    return Problem(plan, own, Labels(parts(task.coded(y, coding)), parts(y), coding))

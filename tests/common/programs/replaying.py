@@ -11,10 +11,11 @@ from colonnade.leakage.truth import read_truth
 from colonnade.trial.inputs import resolve
 from colonnade_common.data.partition import Partition
 from colonnade_common.federation.loading import read_document
+from colonnade_common.models.context import Holding, Labels
 from colonnade_common.models.parts import load_part
-from colonnade_common.models.plan import Plan
-from colonnade_common.models.program import Context, Holding, Labels
 from colonnade_common.models.stored import words_of
+from colonnade_common.programs.fit import Fit
+from colonnade_common.seeds import derive
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.roles import Plain
 
@@ -41,14 +42,17 @@ def plain_model(run, config, settings=None):
     for party, features in {"server": train.features, **{c.name: c.features for c in train.clients}}.items():
         inputs = model.load_inputs(parts[party]["inputs"])
         rows = inputs.apply(features, [])
-        own[party] = Holding(Partition(rows, rows[:0], rows[:0]), inputs)
+        own[party] = Holding(inputs, Partition(rows, rows[:0], rows[:0]))
     saved = parts["server"]["model"]
-    plan = Plan.model_validate({**saved["plan"], "program": "fit", "shares": {}, "shown": []})
-    taught = (train.labels - saved["centre"]) / saved["unit"]
-    labels = Partition(taught, taught[:0], taught[:0])
-    seed = read_document(run.folder / "server" / "config.toml")["job"]["seed"]
-    engine = Plain(plan.parties, Disclosures(federation.spec.opens))
-    return words_of(asyncio.run(model.fit(Context(engine, plan, own, Labels(labels, labels, seed=seed)))).shares)
+    plan = Fit.following(saved["plan"], shares={}, seed=derive(seed := _seed(run), "order"))
+    coding = plan.task.coding(train.labels, train.labels, model.ROW_ROOM)
+    true = Partition(train.labels, train.labels[:0], train.labels[:0])
+    labels = Labels(true.map(lambda part: plan.task.coded(part, coding)), true, coding, seed=seed)
+    return words_of(asyncio.run(plan.run(Plain(plan.parties, Disclosures(plan.openings)), own, labels)).shares)
+
+
+def _seed(run):
+    return read_document(run.folder / "server" / "config.toml")["job"]["seed"]
 
 
 def assert_equals_the_plain_program(run, config, settings=None):

@@ -8,7 +8,7 @@ from scipy.stats import chisquare
 
 from colonnade_common.models import SPECS
 from colonnade_common.models.parts import load_part
-from colonnade_common.models.plan import Plan
+from colonnade_common.programs.registry import PROGRAMS
 from colonnade_common.programs.select.spec import OPENS
 from colonnade_common.shares.masks import Masks
 from colonnade_common.shares.ring import WIDE
@@ -51,7 +51,7 @@ def test_the_helper_receives_only_shapes_settings_and_decisions(twice):
     for message in run.received("helper", "server"):
         assert message.DESCRIPTOR.name in kinds
         if message.DESCRIPTOR.name == "Program":
-            assert json.loads(message.plan).keys() == Plan.model_fields.keys()
+            assert json.loads(message.plan).keys() == type(PROGRAMS.validate_json(message.plan)).model_fields.keys()
         if message.DESCRIPTOR.name == "Decision":
             assert set(message.numbers) <= {0, 1, 2}  # bits, and counts of a party's two columns
 

@@ -9,6 +9,7 @@ from scipy import stats
 from colonnade_common.data.partition import Partition
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.federation.schema import Federation
+from colonnade_common.tasks import task_named
 from colonnade_server.labels.privacy import KEY_FILE, protect
 from colonnade_server.open.network.objective import ResponseObjective
 
@@ -21,7 +22,7 @@ def protected(home, labels=BINARY, *, ids=IDS, epsilon=1.0, task="binary", class
     label = list(classes) if task == "multilabel" else "y"
     config = Federation.model_validate({"privacy": {"label_epsilon": epsilon}, "server": {"label": label}, **tables})
     ids, labels = Partition(ids, ids, ids), Partition(labels, labels, labels)
-    return protect(config, task=task, classes=classes, ids=ids, labels=labels, home=home)
+    return protect(config, task=task_named(task), classes=classes, ids=ids, labels=labels, home=home)
 
 
 def flipped_at(rate, noisy, labels):
@@ -94,7 +95,7 @@ def test_the_networks_loss_is_the_likelihood_of_the_responses(task, outputs):
     expected.backward()
 
     responses = np.eye(choices)[drawn[:, 0]] if task == "multiclass" else drawn.astype(float)
-    objective = ResponseObjective(task, responses, None, epsilon=1.5)
+    objective = ResponseObjective(task_named(task), responses, None, epsilon=1.5)
     assert objective.loss(margins.detach().numpy()) == pytest.approx(expected.item())
     assert objective.gradient(margins.detach().numpy(), np.arange(30)) == pytest.approx(margins.grad.numpy())
 

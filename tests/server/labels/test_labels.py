@@ -6,12 +6,12 @@ from sklearn import metrics
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.settings import JobSettings
+from colonnade_common.tasks import task_named
 from colonnade_server.jobs.predictions import label_columns
 from colonnade_server.labels.split_seeds import split_seed
 from colonnade_server.labels.splits import split_rows
 from colonnade_server.labels.table import LabelledTable
 from colonnade_server.labels.targets import Targets
-from colonnade_server.metrics import measure
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def labelled(tmp_path):
 )
 def test_the_task_and_classes_follow_from_the_labels(labelled, cells, task, classes):
     found = labelled(cells).targets
-    assert (found.task, found.classes) == (task, classes)
+    assert (found.task.name, found.classes) == (task, classes)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_labels_that_cannot_be_learnt_are_refused(labelled, cells, settings, err
 def test_an_unclear_task_is_refused_until_a_setting_settles_it(labelled, cells, message, settings, task):
     with pytest.raises(DataError, match=message):
         labelled(cells)
-    assert labelled(cells, **settings).targets.task == task
+    assert labelled(cells, **settings).targets.task.name == task
 
 
 def test_the_task_and_the_counts_are_told_in_a_line(labelled):
@@ -109,7 +109,7 @@ def test_the_task_and_the_counts_are_told_in_a_line(labelled):
 
 def test_an_inferred_regression_on_whole_numbers_names_the_setting(labelled):
     table = labelled(np.random.default_rng(0).poisson(9, 400))
-    assert table.targets.task == "regression"
+    assert table.targets.task.name == "regression"
     assert 'set job.task = "multiclass"' in table.notes[0]
 
 
@@ -126,7 +126,10 @@ def test_an_inferred_regression_on_whole_numbers_names_the_setting(labelled):
 )
 def test_a_label_is_written_as_its_class_or_as_a_plain_number(labelled, cells, separator, written):
     table = labelled(cells, separator=separator)
-    assert label_columns(table.targets.task, table.labels, table.targets.values)[0].to_list() == written
+    assert (
+        label_columns(table.targets.task.label_columns(table.targets.values, table.targets.classes))[0].to_list()
+        == written
+    )
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -135,7 +138,10 @@ def test_a_split_is_a_stratified_partition_that_leaves_each_class_a_training_row
     sizes = [1, 2, *random.integers(20, 200, size=3)]
     classes = random.permutation(np.repeat(np.arange(5), sizes))
     job = JobSettings(test_fraction=random.uniform(0.1, 0.4), validation_fraction=random.uniform(0, 0.3))
-    ids, targets = pl.Series(map(str, range(len(classes)))), Targets("multiclass", list("01234"), np.eye(5)[classes])
+    ids, targets = (
+        pl.Series(map(str, range(len(classes)))),
+        Targets(task_named("multiclass"), list("01234"), np.eye(5)[classes]),
+    )
     parts = split_rows(job, ids, pl.DataFrame(), targets, seed=seed)
     assert (np.sum(list(parts), axis=0) == 1).all()
     assert parts.test.sum() == np.ceil(job.test_fraction * len(classes))
@@ -144,7 +150,7 @@ def test_a_split_is_a_stratified_partition_that_leaves_each_class_a_training_row
 
 
 def held_out(labels, home, **job):
-    config, targets = Federation(job=job), Targets("binary", ["0", "1"], labels[:, None])
+    config, targets = Federation(job=job), Targets(task_named("binary"), ["0", "1"], labels[:, None])
     ids, seed = pl.Series(map(str, range(len(labels)))), split_seed(config, targets.values, home=home)
     return set(ids.filter(split_rows(config.job, ids, pl.DataFrame(), targets, seed=seed).test))
 
@@ -172,14 +178,14 @@ def test_metrics_equal_scikit_learn_with_tied_scores(seed):
     random = np.random.default_rng(seed)
     labels = (random.random((60, 3)) < 0.3).astype(float)
     scores = (0.3 * labels + 0.7 * random.random((60, 3))).round(1)
-    assert measure("multilabel", labels, scores) == pytest.approx(
+    assert task_named("multilabel").measure(labels, scores) == pytest.approx(
         {
             "accuracy": 1 - metrics.hamming_loss(labels, scores > 0.5),
             "f1": metrics.f1_score(labels, scores > 0.5, average="macro"),
             "auc": metrics.roc_auc_score(labels, scores),
         }
     )
-    assert measure("binary", labels[:, :1], scores[:, :1])["f1"] == pytest.approx(
+    assert task_named("binary").measure(labels[:, :1], scores[:, :1])["f1"] == pytest.approx(
         metrics.f1_score(labels[:, 0], scores[:, 0] > 0.5)
     )
-    assert measure("binary", np.zeros((60, 1)), scores[:, :1])["auc"] is None
+    assert task_named("binary").measure(np.zeros((60, 1)), scores[:, :1])["auc"] is None

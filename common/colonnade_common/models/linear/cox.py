@@ -18,6 +18,7 @@ import numpy as np
 from colonnade_common.arrays import Floats
 from colonnade_common.config.links import SERVER
 from colonnade_common.errors import ConfigError
+from colonnade_common.models.context import Fitting
 from colonnade_common.models.linear.objective import (
     DENSE_UNKNOWNS,
     GRADIENT_BITS,
@@ -26,8 +27,7 @@ from colonnade_common.models.linear.objective import (
     penalised,
     penalties,
 )
-from colonnade_common.models.plan import Forecast, Plan
-from colonnade_common.models.program import Context
+from colonnade_common.models.plan import FitPlan, Forecast
 from colonnade_common.models.spec import STOP
 from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout
@@ -49,7 +49,7 @@ _LEAST_SUM = 2.0**-16
 _LEAD = 8  # in margin, at which the next row has no weight to speak of
 
 
-def forecast(plan: Plan) -> Forecast:
+def forecast(plan: FitPlan) -> Forecast:
     rows, width = plan.train, sum(plan.widths.values())
     if rows > MAX_ROWS or width > DENSE_UNKNOWNS:
         limits = f"{MAX_ROWS:,} training rows and {DENSE_UNKNOWNS - 1} columns"
@@ -72,7 +72,7 @@ class CoxPoint(Point):
 
 @dataclass(frozen=True)
 class Cox:
-    context: Context
+    context: Fitting
     inputs: Masked
     risk_sets: Columns
     events: Switch
@@ -82,7 +82,7 @@ class Cox:
     ridge: ClassVar = 2.0**-13
 
     @classmethod
-    async def share(cls, context: Context) -> Self:
+    async def share(cls, context: Fitting) -> Self:
         engine, plan = context.engine, context.plan
         reach = 1.001 * math.sqrt(2.0 ** ceil_log2(plan.train))  # a column's squares add up to at most N
 

@@ -1,7 +1,7 @@
 """Effects with their standard errors, for a fit without a penalty. Each party gets those of its own columns.
 
-With T the turn from a party's inputs to its effects, their variances are the diagonal of T H⁻¹ Tᵀ / N, and in
-regression that times the residual variance. Only that diagonal is opened.
+With T the turn from a party's inputs to its effects, their variances are the diagonal of T H⁻¹ Tᵀ / N, and for a
+quantity that times the dispersion. Only that diagonal is opened.
 """
 
 from dataclasses import dataclass
@@ -11,17 +11,17 @@ from typing import Any, Self
 import numpy as np
 
 from colonnade_common.arrays import Floats, Mask
+from colonnade_common.models.context import Fitting, Holding
 from colonnade_common.models.linear.inputs import Whitening
 from colonnade_common.models.linear.newton import Solution
 from colonnade_common.models.linear.spec import ERRORS
-from colonnade_common.models.program import Context, Holding
 from colonnade_common.numeric.comparisons import clamp, negative, rounded
 from colonnade_common.numeric.products import dot, masked, matmul, multiply, where
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Shared
 
 _TURN_BITS, _VARIANCE_BITS, _LOSS_BITS = 20, 10, 28
-_RATIOS = {"": "estimate", "_low": "low", "_high": "high"}  # of odds, or of hazards
+_RATIOS = {"": "estimate", "_low": "low", "_high": "high"}  # of odds, hazards or rates
 _MOST_SHRINKAGE = 0.1  # of a variance by the ridge, whose square is what remains after correcting for it
 
 
@@ -46,7 +46,7 @@ class _Turn:
 
 
 async def own_effects(
-    context: Context, party: str, solution: Solution, coefficients: Floats | None, unit: float
+    context: Fitting, party: str, solution: Solution, coefficients: Floats | None, unit: float
 ) -> dict[str, Any] | None:
     """Return `party`'s effects, there, from the `coefficients` of its standardised columns."""
     engine, plan, span, own = context.engine, context.plan, context.layout.spans[party], context.own.get(party)
@@ -68,18 +68,19 @@ async def own_effects(
     # Columns that two parties have in common have no variance worth the name.
     variances = await where(await negative(correction - plain.times(_MOST_SHRINKAGE, 8)), plain + correction)
     degrees: Floats | None = np.zeros(1)
-    if plan.task == "regression":
-        mean_square = await clamp(solution.loss.scaled(-ceil_log2(plan.train)), 0, 2)
-        variances = await multiply(variances, await rounded(mean_square, _LOSS_BITS))
+    if plan.task.dispersed:
+        spare = 0 if plan.task.quadratic else 5
+        mean_square = await clamp(solution.loss.scaled(-ceil_log2(plan.train)), 0, 2 << spare)
+        variances = await multiply(variances, await rounded(mean_square, _LOSS_BITS - spare))
         first, *others = (_rank(context, other) for other in plan.parties)
         degrees = await engine.open(plan.train - sum(others, first), to=party, what=ERRORS)
     opened = await engine.open(variances, to=party, what=ERRORS)
     if not (own and turn) or opened is None or degrees is None or coefficients is None:
         return None
-    scale = 1 / max(degrees[0], 1) if plan.task == "regression" else 2.0 ** -ceil_log2(plan.train)
+    scale = 1 / max(degrees[0], 1) if plan.task.dispersed else 2.0 ** -ceil_log2(plan.train)
     errors = np.sqrt(opened[: len(lengths)].clip(0) * scale) * lengths * unit
     return {
-        contrast.name: _effect(estimate, error, degrees[0], contrast.reference, ratios=plan.task != "regression")
+        contrast.name: _effect(estimate, error, degrees[0], contrast.reference, ratios=not plan.task.quadratic)
         if known and error
         else None
         for contrast, estimate, error, known in zip(
@@ -88,7 +89,7 @@ async def own_effects(
     }
 
 
-def _rank(context: Context, party: str) -> Shared:
+def _rank(context: Fitting, party: str) -> Shared:
     def own() -> int:
         whitening: Whitening = context.own[party].input_map
         return int((whitening.basis.any(axis=0) | (whitening.offset != 0)).sum())

@@ -9,22 +9,21 @@ import numpy as np
 from colonnade_common.arrays import Array, Floats
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.models.context import Fitted, Fitting, Scoring
 from colonnade_common.models.linear import cox, newton
 from colonnade_common.models.linear.effects import own_effects
-from colonnade_common.models.linear.format1 import upgrade
+from colonnade_common.models.linear.format1 import upgrade as upgrade
 from colonnade_common.models.linear.inputs import Whitening, pulled_in, training_reach
 from colonnade_common.models.linear.objective import BLOCK_CELLS, DENSE_UNKNOWNS
+from colonnade_common.models.linear.objective import ROW_ROOM as ROW_ROOM
 from colonnade_common.models.linear.settings import LinearSettings
 from colonnade_common.models.linear.spec import COEFFICIENTS, LINEAR
 from colonnade_common.models.owners import label_unit as open_label_unit
-from colonnade_common.models.plan import Forecast, Plan
-from colonnade_common.models.program import Context, Fit
+from colonnade_common.models.plan import FitPlan, Forecast, ModelPlan
 from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout
 from colonnade_common.shares.ring import ROOM, ceil_log2
 from colonnade_common.shares.values import Shared
 from colonnade_common.storage.state import State
-
-__all__ = ["upgrade"]
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +32,8 @@ _MARGIN_REACH = 2.0**20  # of one party's part
 _TYPICAL_ITERATIONS = 10
 
 
-def complete(settings: LinearSettings, plan: Plan) -> LinearSettings:
+def complete(settings: LinearSettings, plan: FitPlan) -> LinearSettings:
     return settings
-
-
-def label_unit(centred: Floats) -> float:
-    return float(centred.std())
 
 
 def fit_inputs(settings: LinearSettings, train: Floats, *, at_server: bool, privacy: ColumnPrivacy) -> Whitening:
@@ -49,31 +44,30 @@ def load_inputs(state: State) -> Whitening:
     return Whitening(**state)
 
 
-def forecast(plan: Plan) -> Forecast:
-    width, rows = sum(plan.widths.values()), plan.train + plan.validation
-    working = 4e3 * BLOCK_CELLS + 2e3 * width * plan.outputs
-    if plan.program != "fit":
-        pairs = (
-            plan.validation**2 + len(plan.groups) * plan.test**2
-            if (plan.program, plan.task) == ("evaluate", "survival")
-            else 0
-        )
-        return Forecast(
-            working + 16 * width * scoring_rows(plan), 16 * width * (plan.test + plan.validation) + 100 * pairs
-        )
-    if plan.task == "survival":
+def _working_bytes(plan: ModelPlan) -> float:
+    return 4e3 * BLOCK_CELLS + 2e3 * sum(plan.widths.values()) * plan.outputs
+
+
+def scoring_forecast(plan: ModelPlan, rows: int) -> Forecast:
+    width = sum(plan.widths.values())
+    return Forecast(_working_bytes(plan) + 16 * width * scoring_rows(plan), 16 * width * rows)
+
+
+def fit_forecast(plan: FitPlan) -> Forecast:
+    if not plan.task.by_row:
         return cox.forecast(plan)
+    width, rows = sum(plan.widths.values()), plan.train + plan.validation
     matrix, dense = 8 * rows * width, width * plan.outputs <= DENSE_UNKNOWNS
     curvature = 8 * width * plan.outputs * (plan.outputs + 1) if dense else 5e3 * plan.outputs
     on_disk = matrix > MEMORY_BYTES
     return Forecast(
-        memory=working + 200 * rows * plan.outputs + (0 if on_disk else 2 * matrix),
+        memory=_working_bytes(plan) + 200 * rows * plan.outputs + (0 if on_disk else 2 * matrix),
         traffic=2 * matrix + _TYPICAL_ITERATIONS * rows * (500 * plan.outputs + curvature),
         disk=(1 + dense) * matrix if on_disk else 0,
     )
 
 
-async def fit(context: Context) -> Fit:
+async def fit(context: Fitting) -> Fitted:
     plan, settings = context.plan, LinearSettings.model_validate(context.plan.settings)
     solution = await newton.solve(context, settings)
     with_effects = not settings.l2 and plan.outputs == 1 and solution.converged and solution.inverse is not None
@@ -91,7 +85,7 @@ async def fit(context: Context) -> Fit:
             "separated": solution.separated,
         }
         _warn(solution, "linear model" if len(plan.groups) > 1 else "server's own linear model")
-    return Fit({"weights": solution.weights}, summaries)
+    return Fitted({"weights": solution.weights}, summaries)
 
 
 def _warn(solution: newton.Solution, model: str) -> None:
@@ -112,7 +106,7 @@ def _warn(solution: newton.Solution, model: str) -> None:
 
 
 async def _own_statistics(
-    context: Context, party: str, solution: newton.Solution, *, with_effects: bool
+    context: Fitting, party: str, solution: newton.Solution, *, with_effects: bool
 ) -> dict[str, Any] | None:
     """Turn `party`'s weights back to its standardised columns, on shares, and open them there."""
     engine, own, weights = context.engine, context.own.get(party), solution.weights[context.layout.spans[party]]
@@ -139,7 +133,7 @@ async def _own_statistics(
     values = [row[0] if len(row) == 1 else row for row in coefficients.tolist()]
     named = zip(own.names, values, own.input_map.withheld, strict=False)
     summary: dict[str, Any] = {"coefficients": {name: None if rare else value for name, value, rare in named}}
-    if party == SERVER and context.plan.task != "survival":
+    if party == SERVER and context.plan.task.by_row:
         intercepts = (coefficients[-1] + context.server_labels.offset).tolist()
         summary["intercept"] = intercepts[0] if len(intercepts) == 1 else intercepts
     return summary | effects
@@ -149,12 +143,12 @@ def client_summary(inputs: Whitening, own: dict[str, Any]) -> dict[str, Any]:
     return {LINEAR.name: own}
 
 
-def scoring_rows(plan: Plan) -> int:
+def scoring_rows(plan: ModelPlan) -> int:
     return max(1, min(BLOCK_CELLS, (1 << 22) // sum(plan.widths.values())))
 
 
 async def margins(
-    context: Context, inputs: Callable[[str], Array], rows: int, without: Sequence[Sequence[str]]
+    context: Scoring, inputs: Callable[[str], Array], rows: int, without: Sequence[Sequence[str]]
 ) -> list[Shared]:
     plan, weights, spans = context.plan, context.shares["weights"], context.layout.spans
     reach = max(_MARGIN_REACH / weights.bound, training_reach(plan.train, max(plan.widths.values())) * bool(plan.train))

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from colonnade_common.config.links import SERVER
+from colonnade_common.models.context import Fitting
 from colonnade_common.models.linear.cox import Cox
 from colonnade_common.models.linear.objective import WEIGHT_BITS, WEIGHT_REACH, Objective, Point
 from colonnade_common.models.linear.settings import LinearSettings
-from colonnade_common.models.losses import prior_margins, record_losses
-from colonnade_common.models.program import Context
+from colonnade_common.models.losses import record_losses
 from colonnade_common.models.spec import STOP
 from colonnade_common.numeric.comparisons import clamp, negative, rounded, shortened, total
 from colonnade_common.numeric.products import both, matmul, multiply
@@ -30,16 +30,16 @@ class Solution:
     converged: bool
     separated: bool
     inverse: Shared | None = None  # of the Hessian at the optimum, where it was formed
-    loss: Shared | None = None
+    loss: Shared | None = None  # the sum of the squared residuals, if the task is dispersed
     ridge: float = 0  # that was added to the Hessian
 
 
-async def solve(context: Context, settings: LinearSettings) -> Solution:
+async def solve(context: Fitting, settings: LinearSettings) -> Solution:
     engine, plan = context.engine, context.plan
-    objective = await (Cox if plan.task == "survival" else Objective).share(context)
+    objective = await (Objective if plan.task.by_row else Cox).share(context)
     newton = _Newton(objective)
     point = await objective.at(context.shares.get("weights") or _first_weights(context), flat=not context.shares)
-    may_separate = plan.task != "regression" and settings.l2 <= plan.train * Objective.ridge / 16
+    may_separate = plan.task.may_separate and settings.l2 <= plan.train * Objective.ridge / 16
     for iteration in range(plan.step + 1, settings.max_iterations + 1):
         # Near an optimum the Hessian hardly changes, so the last one can tell whether to stop, and spare a new one.
         stale = bool(newton.kept) and not may_separate
@@ -49,8 +49,11 @@ async def solve(context: Context, settings: LinearSettings) -> Solution:
             await record_losses(context, point.train_loss, point.validation_loss)
             weights, inverted = await _bounded(point.weights - step), newton.kept.get("inverse")
             converged = not separated and (not isinstance(objective, Cox) or await objective.is_in_range(weights))
-            return Solution(weights, iteration, converged, separated, inverted, point.train_loss, objective.ridge)
-        if stale and plan.task != "regression":  # least squares has the same Hessian everywhere
+            spread = point.train_loss
+            if isinstance(objective, Objective) and plan.task.dispersed and not plan.task.quadratic and not settings.l2:
+                spread = await objective.pearson(weights)
+            return Solution(weights, iteration, converged, separated, inverted, spread, objective.ridge)
+        if stale and not plan.task.quadratic:  # least squares has the same Hessian everywhere
             step = await newton.step(point, stale=False)
         for halvings in range(_HALVINGS):
             trial = await objective.at(await _bounded(point.weights - step.scaled(-halvings)))
@@ -66,11 +69,11 @@ async def solve(context: Context, settings: LinearSettings) -> Solution:
     return Solution(point.weights, settings.max_iterations, converged=False, separated=False)
 
 
-def _first_weights(context: Context) -> Shared:
+def _first_weights(context: Fitting) -> Shared:
     shape = context.layout.width, context.plan.outputs
 
     def intercepts() -> np.ndarray:
-        return np.eye(shape[0], 1) * prior_margins(context.plan.task, context.server_labels.taught.train)
+        return np.eye(shape[0], 1) * context.plan.task.prior(context.server_labels.taught.train)
 
     return context.engine.input(SERVER, intercepts, shape, bits=WEIGHT_BITS, bound=WEIGHT_REACH)
 

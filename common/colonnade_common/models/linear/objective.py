@@ -8,18 +8,20 @@ from typing import ClassVar, Self
 import numpy as np
 
 from colonnade_common.arrays import Floats, blocks
+from colonnade_common.models.context import Fitting
 from colonnade_common.models.linear.inputs import pulled_in, training_reach
-from colonnade_common.models.losses import RowWeights, judge, label_bits, summed, taught_labels
-from colonnade_common.models.program import Context
+from colonnade_common.models.losses import RowWeights, label_bits, summed, taught_labels
 from colonnade_common.numeric.columns import Columns
 from colonnade_common.numeric.comparisons import clamp, rounded, shortened, total
 from colonnade_common.numeric.polynomials import FINE
 from colonnade_common.numeric.products import Masked, dot, masked, multiply
 from colonnade_common.shares.ring import ROOM, ceil_log2
 from colonnade_common.shares.values import Shared, concatenate, stack
+from colonnade_common.tasks.task import Room
 
 WEIGHT_BITS, WEIGHT_REACH = 20, 255.0
 GRADIENT_BITS = 28
+ROW_ROOM = Room(gradient=128)
 DENSE_UNKNOWNS = 128  # up to here, the Hessian is formed and inverted
 BLOCK_CELLS = 1 << 15
 _CURVATURE_BITS, _PENALTY_BITS = 20, 30
@@ -39,7 +41,7 @@ class Point:
 
 @dataclass(frozen=True)
 class Objective:
-    context: Context
+    context: Fitting
     columns: Columns  # the training rows, then the validation rows
     coarse: Columns | None  # the training rows, with few enough bits for a product of three
     labels: Shared
@@ -50,7 +52,7 @@ class Objective:
     ridge: ClassVar = 2.0**-18  # added to the Hessian, so that columns which two parties share leave it invertible
 
     @classmethod
-    async def share(cls, context: Context) -> Self:
+    async def share(cls, context: Fitting) -> Self:
         engine, plan, layout = context.engine, context.plan, context.layout
         reaches = {p: max(training_reach(plan.train, width), _VALIDATION_REACH) for p, width in plan.widths.items()}
         reach, rows = 1.01 * sum(reaches.values()), ceil_log2(plan.train)
@@ -76,7 +78,7 @@ class Objective:
     @property
     def steepest(self) -> float:
         """No eigenvalue of the Hessian is larger: each party's own block has none above 1."""
-        return 1.05 * (len(self.context.plan.groups) + (self.context.plan.task == "multiclass"))
+        return 1.05 * (len(self.context.plan.groups) + self.context.plan.task.exclusive)
 
     def _over_rows(self, sums: Shared) -> Shared:
         return sums.scaled(-ceil_log2(self.context.plan.train))
@@ -85,15 +87,14 @@ class Objective:
         """`flat` weights are zero but for the intercept, so that one row's margins serve for all."""
         engine, plan = self.context.engine, self.context.plan
         train, validation = slice(0, plan.train), slice(plan.train, None)
-        # The errors' mean square is at most this. In regression, no step raises it above the labels' own.
-        spread = 2 if plan.task == "regression" else plan.label_bound + (plan.label_epsilon is not None) + 0.01
+        spread = plan.task.error_spread(self.labels, ROW_ROOM)
         bits = min(24, ROOM - self.columns.bits - ceil_log2(1.1 * spread) - ceil_log2(plan.train))
         outcomes = []
         for rows in blocks(len(self.columns), BLOCK_CELLS // plan.outputs):
             margins = (await self.columns[slice(1) if flat else rows].times(weights)).within(self.reach * WEIGHT_REACH)
-            if plan.task == "regression":
+            if plan.task.quadratic:
                 margins = await clamp(margins, -4 * plan.label_bound, 4 * plan.label_bound)
-            outcomes.append(await judge(plan.task, margins, self.labels[rows], bits, FINE))
+            outcomes.append(await plan.task.judge(margins, self.labels[rows], bits=bits, precision=FINE, room=ROW_ROOM))
         chances, errors, losses = (
             concatenate([getattr(outcome, name) for outcome in outcomes]) for name in ("predicted", "errors", "losses")
         )
@@ -111,16 +112,14 @@ class Objective:
         data, pull, (loss, *held_out) = await engine.together(
             slope(), pulling(), engine.each(summed([part]) for part in parts)
         )
-        value, gradient = await penalised(
-            self._over_rows(loss).scaled(-(plan.task == "regression")), data, pull, weights
-        )
+        value, gradient = await penalised(self._over_rows(loss).scaled(-plan.task.quadratic), data, pull, weights)
         loss, *held_out = (part.scaled(self.row_weights.power) for part in (loss, *held_out))
         return Point(weights, value, gradient, chances[train], loss, held_out[0] if held_out else None)
 
     async def _pull(self, weights: Shared) -> Shared:
         """Return the penalty's gradient. The softmax ignores a shift of all classes, so that is penalised too."""
         pull = await multiply(self.penalty, weights)
-        if self.context.plan.task != "multiclass":
+        if not self.context.plan.task.exclusive:
             return pull
         return pull + weights.sum(1, keepdims=True).scaled(-ceil_log2(weights.shape[1]))
 
@@ -129,9 +128,9 @@ class Objective:
         engine, plan, coarse = self.context.engine, self.context.plan, self.coarse
         assert coarse is not None
         width, outputs = point.weights.shape
-        first, second = np.triu_indices(outputs) if plan.task == "multiclass" else np.diag_indices(outputs)
-        if plan.task == "regression":
-            curvatures = engine.constant(np.ones((1, plan.train)), _CURVATURE_BITS)
+        first, second = np.triu_indices(outputs) if plan.task.exclusive else np.diag_indices(outputs)
+        if not plan.task.exclusive:
+            curvatures = (await plan.task.curvature(point.chances, _CURVATURE_BITS)).T
         else:
             chances = await masked(point.chances.T)
             products = chances.value[first] * (first == second)[:, None] - await multiply(
@@ -147,7 +146,7 @@ class Objective:
         places[first, second] = places[second, first] = np.arange(len(first))
         whole = concatenate([grams, engine.zeros((1, width, width))])[places].transpose(2, 0, 3, 1)
         penalty = self.penalty.value.broadcast(width, outputs).reshape(-1, 1) * np.eye(width * outputs)
-        shifts = np.kron(np.eye(width), np.ones((outputs, outputs))) * (plan.task == "multiclass")
+        shifts = np.kron(np.eye(width), np.ones((outputs, outputs))) * plan.task.exclusive
         return whole.reshape(width * outputs, -1) + penalty + np.ldexp(shifts, -ceil_log2(outputs))
 
     async def curved(self, curvatures: Masked, direction: Shared) -> Shared:
@@ -160,9 +159,9 @@ class Objective:
         sums = engine.zeros(direction.T.shape)
         for rows in blocks(plan.train, 8 * BLOCK_CELLS // plan.outputs):
             moves = (await self.columns[rows].times(direction)).within(length)
-            if plan.task != "regression":
+            if not plan.task.quadratic:
                 moves = await shortened(moves, ROOM - 3 - curvatures.value.width)
-                if plan.task == "multiclass":
+                if plan.task.exclusive:
                     mean = (await dot(curvatures[rows], moves, 1)).within(1.02 * length)
                     moves -= (await rounded(mean, moves.bits))[:, None]
                 moves = await multiply(curvatures[rows], moves)
@@ -173,13 +172,18 @@ class Objective:
 
     async def curvatures(self, point: Point) -> Masked:
         """Return what `curved` needs of a point: p(1 − p), or in multiclass p itself."""
-        chances = point.chances
-        if self.context.plan.task == "regression":
+        task, chances = self.context.plan.task, point.chances
+        if task.quadratic:
             return await masked(chances[:0])
-        if self.context.plan.task != "multiclass":
-            factor = await masked(chances)
-            chances = await rounded((chances - await multiply(factor, factor)).within(0.26), chances.bits)
-        return await masked(chances)
+        return await masked(chances if task.exclusive else await task.curvature(chances, chances.bits))
+
+    async def pearson(self, weights: Shared) -> Shared:
+        """Return the sum of the training rows' squared Pearson residuals."""
+        plan, squares = self.context.plan, []
+        for rows in blocks(plan.train, BLOCK_CELLS):
+            margins = (await self.columns[rows].times(weights)).within(self.reach * WEIGHT_REACH)
+            squares.append(await plan.task.squared_residuals(margins, self.labels[rows]))
+        return await summed(squares)
 
     async def mean_square_move(self, step: Shared) -> Shared:
         """Return the mean square of what `step` does to the margins, each of which counts as at most 8."""
@@ -191,7 +195,7 @@ class Objective:
         return self._over_rows(await total(concatenate(squares)))
 
 
-def penalties(context: Context) -> Shared:
+def penalties(context: Fitting) -> Shared:
     """Return the penalty on each input, as a column."""
 
     def own(party: str) -> Floats:

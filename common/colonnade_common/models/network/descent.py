@@ -11,11 +11,11 @@ import numpy as np
 from colonnade_common.arrays import Floats, blocks
 from colonnade_common.config.links import SERVER
 from colonnade_common.data.partition import Partition
-from colonnade_common.models.losses import judge, predict, prior_margins, record_losses, summed, taught_labels
+from colonnade_common.models.context import Fitting
+from colonnade_common.models.losses import prior_of, record_losses, summed, taught_labels
 from colonnade_common.models.network.defaults import Training
 from colonnade_common.models.network.inputs import REACH
 from colonnade_common.models.network.layers import Network
-from colonnade_common.models.program import Context
 from colonnade_common.numeric.columns import Columns
 from colonnade_common.numeric.comparisons import clamp, negative, rounded, shortened
 from colonnade_common.numeric.polynomials import COARSE
@@ -23,8 +23,11 @@ from colonnade_common.numeric.products import multiply, number, where
 from colonnade_common.seeds import derive, shuffled
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Shared, concatenate, stack
+from colonnade_common.tasks.classes import Classification
+from colonnade_common.tasks.task import Room
 
 INPUT_BITS, WEIGHT_BITS = 9, 16
+ROW_ROOM = Room(gradient=1024, curvature=None)
 CELLS = 1 << 18  # rows × units of a pass outside the training steps
 _ERROR_BITS, _DECAY_BITS, _GRADIENT_WIDTH = 12, 8, 56
 _WEIGHT_REACH, _ERROR_REACH = 8.0, 8.0
@@ -37,7 +40,7 @@ class _State:
     best: Shared
 
 
-async def descend(context: Context, training: Training) -> tuple[dict[str, Shared], int]:
+async def descend(context: Fitting, training: Training) -> tuple[dict[str, Shared], int]:
     """Return the model, and the number of epochs."""
     engine, plan = context.engine, context.plan
     trainer = await Trainer.start(context, training)
@@ -58,7 +61,7 @@ async def descend(context: Context, training: Training) -> tuple[dict[str, Share
 
 @dataclass(frozen=True)
 class Trainer:
-    context: Context
+    context: Fitting
     training: Training
     network: Network
     columns: Columns  # the training rows, then the validation rows
@@ -67,7 +70,7 @@ class Trainer:
     prior: Shared
 
     @classmethod
-    async def start(cls, context: Context, training: Training) -> "Trainer":
+    async def start(cls, context: Fitting, training: Training) -> "Trainer":
         engine, plan = context.engine, context.plan
         rows = plan.train + plan.validation
         columns = await Columns.share(
@@ -78,7 +81,7 @@ class Trainer:
             assert parts is not None
             return np.vstack([parts.train, parts.validation])
 
-        if plan.task == "regression":
+        if not plan.task.has_classes:
             labels = taught_labels(context, bound=plan.label_bound, bits=_ERROR_BITS)
         else:
             # Under `label_epsilon` these are the responses themselves.
@@ -89,11 +92,11 @@ class Trainer:
             row_weights = engine.input(
                 SERVER,
                 lambda: fitted(context.server_labels.weights).clip(max=plan.weight_bound or 1),
-                (rows, 1 if plan.task == "multiclass" else plan.outputs),
+                (rows, 1 if plan.task.exclusive else plan.outputs),
                 bits=10,
                 bound=plan.weight_bound,
             )
-        prior = engine.input(SERVER, lambda: _prior(context), (plan.outputs,), bits=WEIGHT_BITS, bound=32)
+        prior = engine.input(SERVER, lambda: prior_of(context), (plan.outputs,), bits=WEIGHT_BITS, bound=32)
         return cls(context, training, Network(plan, training), columns, labels, row_weights, prior)
 
     @property
@@ -186,10 +189,10 @@ class Trainer:
         plan, labels = self.context.plan, self.labels[rows]
         if plan.label_epsilon is not None:
             return await self._judge_responses(margins, labels)
-        outcome = await judge(plan.task, margins, labels, _ERROR_BITS, COARSE)
-        if plan.task == "regression":
+        outcome = await plan.task.judge(margins, labels, bits=_ERROR_BITS, precision=COARSE, room=ROW_ROOM)
+        if plan.task.quadratic:
             return await clamp(outcome.errors, -_ERROR_REACH, _ERROR_REACH), outcome.losses
-        return outcome.errors.within(1.01), outcome.losses
+        return outcome.errors, outcome.losses
 
     async def _judge_responses(self, margins: Shared, responses: Shared) -> tuple[Shared, Shared]:
         """The likelihood of randomised responses, given the network's probabilities of the true labels.
@@ -197,34 +200,33 @@ class Trainer:
         Cross-entropy on unbiased labels has the same optimum in expectation, but a network finds that it has no floor.
         A response is e^ε times as likely when it is the truth, so it adds ε to that class's margin.
         """
-        task, epsilon = self.context.plan.task, self._epsilon
-        evidence = (responses if task == "multiclass" else responses * 2 - 1).times(epsilon, WEIGHT_BITS)
-        chances, normalisers = await predict(task, stack([margins, margins + evidence]), _ERROR_BITS, COARSE)
+        task, epsilon = self._classes, self._epsilon
+        evidence = (responses if task.exclusive else responses * 2 - 1).times(epsilon, WEIGHT_BITS)
+        chances, normalisers = await task.chances(stack([margins, margins + evidence]), _ERROR_BITS, COARSE)
         losses = normalisers[0] - normalisers[1]
-        if task != "multiclass":
+        if not task.exclusive:
             losses += (responses - 1).times(epsilon, WEIGHT_BITS)
         return (chances[0] - chances[1]).within(1.01), losses
 
     @property
+    def _classes(self) -> Classification:
+        if not isinstance(task := self.context.plan.task, Classification):
+            raise TypeError("Only classes can be randomised.")
+        return task
+
+    @property
     def _epsilon(self) -> float:
         plan = self.context.plan
-        return (plan.label_epsilon or 0) / (plan.outputs if plan.task == "multilabel" else 1)
+        return self._classes.epsilon_each(plan.label_epsilon or 0, plan.outputs)
 
     @property
     def offset(self) -> float:
         """The constant in the responses' loss, which the server adds by itself."""
         plan = self.context.plan
-        choices = plan.outputs if plan.task == "multiclass" else 2
-        return 0 if plan.label_epsilon is None else math.log(choices + math.expm1(self._epsilon))
+        if plan.label_epsilon is None:
+            return 0
+        return math.log(self._classes.choices(plan.outputs) + math.expm1(self._epsilon))
 
 
 async def _negative_number(values: Shared) -> Shared:
     return await number(await negative(values))
-
-
-def _prior(context: Context) -> Floats:
-    labels, task = context.server_labels, context.plan.task
-    if labels.weights is None:
-        return prior_margins(task, labels.taught.train)
-    weights = labels.weights.train
-    return prior_margins(task, labels.taught.train * weights / weights.mean(axis=0))

@@ -14,7 +14,7 @@ import numpy as np
 
 from colonnade_common.arrays import Floats
 from colonnade_common.models.network.defaults import Training
-from colonnade_common.models.plan import Plan
+from colonnade_common.models.plan import ModelPlan
 from colonnade_common.numeric.columns import Columns
 from colonnade_common.numeric.comparisons import clamp, negative, rounded, shortened
 from colonnade_common.numeric.products import Masked, Switch, masked, matmul, switch
@@ -46,7 +46,7 @@ class Dense:
 
 
 class Network:
-    def __init__(self, plan: Plan, training: Training) -> None:
+    def __init__(self, plan: ModelPlan, training: Training) -> None:
         self.size, self._batch = 0, min(training.batch_size, plan.train)
         self._direct = [group for group in plan.groups if group[0] not in plan.layers]
         self._encoders = [

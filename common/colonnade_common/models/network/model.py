@@ -7,13 +7,14 @@ from typing import Any
 from colonnade_common.arrays import Array, Floats
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.models.context import Fitted, Fitting, Scoring
 from colonnade_common.models.network import defaults
 from colonnade_common.models.network.descent import CELLS, INPUT_BITS, descend
+from colonnade_common.models.network.descent import ROW_ROOM as ROW_ROOM
 from colonnade_common.models.network.inputs import REACH, Clipping
 from colonnade_common.models.network.layers import Network
 from colonnade_common.models.network.settings import SplitnnSettings
-from colonnade_common.models.plan import Forecast, Plan
-from colonnade_common.models.program import Context, Fit
+from colonnade_common.models.plan import FitPlan, Forecast, ModelPlan
 from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout
 from colonnade_common.shares.values import Shared
 from colonnade_common.storage.state import State
@@ -23,17 +24,13 @@ REMEDY = "Use narrower layers, a smaller batch_size or fewer epochs under [split
 _UNIT_BYTES, _OUTPUT_BYTES, _WEIGHT_BYTES = 90, 600, 90
 
 
-def _training(plan: Plan) -> defaults.Training:
+def _training(plan: ModelPlan) -> defaults.Training:
     settings, columns = SplitnnSettings.model_validate(plan.settings), Layout(plan.groups, plan.widths).width
     return defaults.training(settings, rows=plan.train, columns=columns, outputs=plan.outputs)
 
 
-def complete(settings: SplitnnSettings, plan: Plan) -> SplitnnSettings:
+def complete(settings: SplitnnSettings, plan: FitPlan) -> SplitnnSettings:
     return settings.model_copy(update=asdict(_training(plan)))
-
-
-def label_unit(centred: Floats) -> float:
-    return float(centred.std())
 
 
 def fit_inputs(settings: SplitnnSettings, train: Floats, *, at_server: bool, privacy: ColumnPrivacy) -> Clipping:
@@ -44,16 +41,20 @@ def load_inputs(state: State) -> Clipping:
     return Clipping.from_state(state)
 
 
-def forecast(plan: Plan) -> Forecast:
+def _row_bytes(plan: ModelPlan, network: Network) -> int:
+    return _UNIT_BYTES * sum(layer.outputs for layer in network.layers) + _OUTPUT_BYTES * plan.outputs
+
+
+def scoring_forecast(plan: ModelPlan, rows: int) -> Forecast:
+    network, width = Network(plan, _training(plan)), sum(plan.widths.values())
+    per_row = _row_bytes(plan, network)
+    return Forecast(scoring_rows(plan) * (2 * per_row + 16 * width) + 80 * network.size, rows * (per_row + 8 * width))
+
+
+def fit_forecast(plan: FitPlan) -> Forecast:
     training = _training(plan)
     network, width = Network(plan, training), sum(plan.widths.values())
-    units = sum(layer.outputs for layer in network.layers)
-    per_row = _UNIT_BYTES * units + _OUTPUT_BYTES * plan.outputs
-    if plan.program != "fit":
-        scored = plan.validation + plan.test * (len(plan.groups) if plan.program == "evaluate" else 1)
-        return Forecast(
-            scoring_rows(plan) * (2 * per_row + 16 * width) + 80 * network.size, scored * (per_row + 8 * width)
-        )
+    per_row = _row_bytes(plan, network)
     matrix, batch = 8 * (plan.train + plan.validation) * width, min(training.batch_size, plan.train)
     disk, steps = matrix if matrix > MEMORY_BYTES else 0, training.epochs * -(-plan.train // batch)
     return Forecast(
@@ -65,7 +66,7 @@ def forecast(plan: Plan) -> Forecast:
     )
 
 
-async def fit(context: Context) -> Fit:
+async def fit(context: Fitting) -> Fitted:
     plan, training = context.plan, _training(context.plan)
     shares, epochs = await descend(context, training)
     widths = {party: plan.layers.get(party, [plan.widths[party]])[-1] for party in plan.parties}
@@ -77,20 +78,20 @@ async def fit(context: Context) -> Fit:
             "steps": epochs * -(-plan.train // training.batch_size),
             "widths": {party: width for party, width in widths.items() if party != SERVER},
         }
-    return Fit({**shares}, summaries)
+    return Fitted({**shares}, summaries)
 
 
 def client_summary(inputs: Clipping, own: dict[str, Any]) -> dict[str, Any]:
     return {**own, "privacy": inputs.noise.summary()} if inputs.noise else own
 
 
-def scoring_rows(plan: Plan) -> int:
+def scoring_rows(plan: ModelPlan) -> int:
     widest = max(layer.outputs for layer in Network(plan, _training(plan)).layers)
     return max(1, min(CELLS // widest, 16 * CELLS // max(sum(plan.widths.values()), 1)))
 
 
 async def margins(
-    context: Context, inputs: Callable[[str], Array], rows: int, without: Sequence[Sequence[str]]
+    context: Scoring, inputs: Callable[[str], Array], rows: int, without: Sequence[Sequence[str]]
 ) -> list[Shared]:
     network = Network(context.plan, _training(context.plan))
     columns = await Columns.share(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from colonnade_common.arrays import Floats, Indices, Mask, blocks
 from colonnade_common.data.quantiles import quantile_edges
 from colonnade_common.models.owners import marks_few, rare_columns
-from colonnade_common.models.spec import RARE_ROWS
+from colonnade_common.shares.disclosure import RARE_ROWS
 from colonnade_common.storage.state import State
 
 Binned = NDArray[np.uint8]  # rows × columns

@@ -7,32 +7,32 @@ import numpy as np
 
 from colonnade_common.arrays import Mask, blocks
 from colonnade_common.config.links import SERVER
+from colonnade_common.models.context import Fitting, Shares
 from colonnade_common.models.losses import (
     RowWeights,
-    judge,
     label_bits,
-    prior_margins,
+    prior_of,
     record_losses,
     summed,
     taught_labels,
 )
-from colonnade_common.models.plan import Plan
-from colonnade_common.models.program import Context, Shares
+from colonnade_common.models.plan import FitPlan
 from colonnade_common.models.spec import STOP
 from colonnade_common.models.trees.growth import LEAF_REACH, Block, Grower, Trees, leaf_values
 from colonnade_common.models.trees.histograms import BinnedMatrix
 from colonnade_common.models.trees.settings import TreesSettings
 from colonnade_common.numeric.columns import BitColumns, Columns
-from colonnade_common.numeric.comparisons import clamp, rounded
 from colonnade_common.numeric.polynomials import COARSE
-from colonnade_common.numeric.products import masked, multiply, where
+from colonnade_common.numeric.products import where
 from colonnade_common.seeds import derive, shuffled
 from colonnade_common.shares.matrices import Readable
 from colonnade_common.shares.ring import NARROW, WIDE, Ring, ceil_log2
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
+from colonnade_common.tasks.task import Room
 
 BLOCK_ROWS = 32_000  # a block's sums of gradients fit 32-bit words, which halves the bytes
 TREE_CELLS = 1 << 22  # rows × leaves of the trees that grow at once
+ROW_ROOM = Room(gradient=1)
 _GRADIENT_BITS = 15
 _PRIOR_REACH = 16.0
 
@@ -43,28 +43,27 @@ class Forest:
     trees: Trees  # round by round, one for each output
 
 
-async def boost(context: Context, settings: TreesSettings) -> Forest:
+async def boost(context: Fitting, settings: TreesSettings) -> Forest:
     engine, plan = context.engine, context.plan
     reach = _PRIOR_REACH + settings.rounds * LEAF_REACH
     ring, bits = _margin_type(plan, reach)
-    is_quantity = plan.task == "regression"
     labels = taught_labels(
         context,
-        bound=8 if is_quantity else plan.label_bound,
-        bits=bits if is_quantity else label_bits(context),
+        bound=8 if plan.task.quadratic else plan.label_bound,
+        bits=label_bits(context) if plan.task.has_classes else bits,
         ring=ring,
     )
     weights = await RowWeights.share(context)
     booster = _Booster(context, settings, labels, weights, await _share_blocks(context), bits)
     intercepts = engine.input(
         SERVER,
-        lambda: prior_margins(plan.task, context.server_labels.taught.train, context.server_labels.training_weights),
+        lambda: prior_of(context),
         (plan.outputs,),
         bits=bits,
         bound=_PRIOR_REACH,
         ring=ring,
     )
-    margins, grown, done = intercepts.broadcast(*labels.shape), [], plan.step
+    margins, grown, done = intercepts.broadcast(len(labels), plan.outputs), [], plan.step
     if saved := context.shares:
         margins, grown = saved["margins"], [Trees(saved["choices"], saved["leaves"], saved["gains"])]
     derivatives, _ = await booster.assess(margins)
@@ -81,9 +80,9 @@ async def boost(context: Context, settings: TreesSettings) -> Forest:
     return Forest(intercepts, Trees(whole.choices[kept], whole.leaves[kept], whole.gains[kept].scaled(weights.power)))
 
 
-def _margin_type(plan: Plan, reach: float) -> tuple[Ring, int]:
+def _margin_type(plan: FitPlan, reach: float) -> tuple[Ring, int]:
     bits = 28 - ceil_log2(reach)
-    if bits >= 16 and plan.task in ("binary", "multilabel") and plan.label_epsilon is None:
+    if bits >= 16 and plan.task.has_classes and not plan.task.exclusive and plan.label_epsilon is None:
         return NARROW, bits
     return WIDE, 20
 
@@ -96,7 +95,7 @@ def _checkpoint(margins: Shared, grown: list[Trees]) -> Shares:
     return {"margins": margins, **vars(_joined(grown))}
 
 
-async def _share_blocks(context: Context) -> list[Block]:
+async def _share_blocks(context: Fitting) -> list[Block]:
     engine, plan, layout = context.engine, context.plan, context.layout
 
     def goes_left(party: str, rows: slice) -> Mask:
@@ -125,7 +124,7 @@ async def _share_blocks(context: Context) -> list[Block]:
 class _Booster:
     def __init__(
         self,
-        context: Context,
+        context: Fitting,
         settings: TreesSettings,
         labels: Shared,
         weights: RowWeights,
@@ -134,22 +133,20 @@ class _Booster:
     ) -> None:
         plan = context.plan
         self._context, self._settings, self._labels, self._blocks = context, settings, labels, parts
-        self._steepest = 1.01 if plan.task == "regression" or plan.label_epsilon is None else plan.label_bound + 1.01
+        self._steepest = 1.01 if plan.label_epsilon is None else plan.label_bound + 1.01
         self._bits = _GRADIENT_BITS - ceil_log2(self._steepest / 1.01)
-        # Twice the diagonal bounds the softmax's whole hessian.
-        self._curviest = {"regression": 1, "multiclass": 0.51}.get(plan.task, 0.26)
         # The weights are scaled down, and so are the settings that sums of them meet.
         self._weights, scaled = (
             weights,
             {key: getattr(settings, key) / 2**weights.power for key in ("l2", "min_child_weight")},
         )
         # Each digit of a leaf costs bytes for every row. A logit's step is no more exact than the sigmoid is.
-        leaf_bits = margin_bits if plan.task == "regression" else max(9 - ceil_log2(settings.learning_rate), 12)
+        leaf_bits = margin_bits if plan.task.quadratic else max(9 - ceil_log2(settings.learning_rate), 12)
         self._grower = Grower(
             settings.model_copy(update=scaled),
             parts,
             plan.train * self._steepest,
-            plan.train * self._curviest,
+            plan.train * plan.task.boosted_curvature,
             min(leaf_bits, margin_bits),
         )
 
@@ -160,28 +157,23 @@ class _Booster:
         losses: tuple[list[Shared], list[Shared]] = [], []
         for block in self._blocks:
             outcomes = [
-                await judge(plan.task, margins[block.rows][rows], self._labels[block.rows][rows], self._bits, COARSE)
+                await plan.task.judge(
+                    margins[block.rows][rows],
+                    self._labels[block.rows][rows],
+                    bits=self._bits,
+                    precision=COARSE,
+                    room=ROW_ROOM,
+                )
                 for rows in blocks(block.bits.rows, 4 * BLOCK_ROWS // plan.outputs)
             ]
             own = await self._weights.weigh(concatenate([outcome.losses for outcome in outcomes]), block.rows)
             losses[block.numbers is None].append(own.scaled(self._weights.power))
             if block.numbers is not None:
-                pairs = [await self._derivatives(outcome.predicted, outcome.errors) for outcome in outcomes]
+                pairs = [stack(await plan.task.derivatives(outcome, self._bits), 2) for outcome in outcomes]
                 weighed = await self._weights.weigh(concatenate(pairs).transpose(2, 0, 1), block.rows)
                 derivatives.append(weighed.transpose(2, 0, 1))
         train, *validation = await engine.each(summed(part) for part in losses if part)
         return derivatives, (train, validation[0] if validation else None)
-
-    async def _derivatives(self, predicted: Shared, errors: Shared) -> Shared:
-        engine, task = errors.engine, self._context.plan.task
-        if task == "regression":
-            gradients = (await clamp(errors, -1, 1, bits=self._bits)).narrowed()
-            return stack([gradients, engine.constant(np.ones(errors.shape), self._bits, NARROW)], 2)
-        chances = await masked(predicted.narrowed())
-        spread = (chances.value - await multiply(chances, chances)).within(0.251).scaled(task == "multiclass")
-        # A probability lies between 0 and 1, and so does a plain label.
-        gradients = errors.within(self._steepest)
-        return stack(await engine.each(rounded(value, self._bits, NARROW) for value in (gradients, spread)), 2)
 
     async def add_round(self, done: int, derivatives: list[Shared], ring: Ring) -> tuple[Trees, Shared]:
         """Return a tree for each output, and what they add to the margins."""

@@ -8,12 +8,13 @@ from collections.abc import Callable
 import numpy as np
 
 from colonnade_common.config.links import SERVER
-from colonnade_common.models.plan import Outline, Plan
+from colonnade_common.models.plan import ModelPlan, Outline
 from colonnade_common.models.trees.growth import LEAF_REACH, WHOLE_DIGITS
 from colonnade_common.models.trees.inputs import NO_SPLIT
 from colonnade_common.numeric.binary import digits_of
 from colonnade_common.shares.ring import ceil_log2, encode
 from colonnade_common.storage.state import State
+from colonnade_common.tasks import task_named
 
 _LEAF = -1
 _BITS = 28
@@ -46,15 +47,14 @@ def _server_model(state: State, own_width: int) -> State:
     hot = np.hstack(choices)[..., None] == np.arange(sum(widths))
     leaves, intercepts = nodes["value"][places], old["intercepts"]
     centre, unit = 0.0, 2.0 ** max(ceil_log2(2 * np.abs(leaves).max() / LEAF_REACH or 1), 0)
-    if state["task"] == "regression":
+    if task_named(state["task"]).quadratic:
         centre, unit = float(intercepts[0]), 2.0 ** ceil_log2(np.abs(leaves).max() or 1)
     digits, intercepts = (
         digits_of(encode(leaves / unit + LEAF_REACH, _BITS), WHOLE_DIGITS + _BITS),
         (intercepts - centre) / unit,
     )
     by_party = {group[0]: int(width) for group, width in zip(groups, widths, strict=True)}
-    plan = Plan(
-        program="score",
+    plan = ModelPlan(
         model="trees",
         settings={},
         task=state["task"],

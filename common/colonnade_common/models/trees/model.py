@@ -8,11 +8,12 @@ import numpy as np
 from colonnade_common.arrays import Array, Floats, Mask, blocks
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.models.context import Fitted, Fitting, Scoring
 from colonnade_common.models.owners import label_unit as open_label_unit
-from colonnade_common.models.plan import Forecast, Plan
-from colonnade_common.models.program import Context, Fit
+from colonnade_common.models.plan import FitPlan, Forecast, ModelPlan
 from colonnade_common.models.trees.boosting import BLOCK_ROWS, TREE_CELLS, boost
-from colonnade_common.models.trees.format1 import upgrade
+from colonnade_common.models.trees.boosting import ROW_ROOM as ROW_ROOM
+from colonnade_common.models.trees.format1 import upgrade as upgrade
 from colonnade_common.models.trees.growth import CANDIDATE_CELLS, Trees, leaf_values
 from colonnade_common.models.trees.inputs import Candidates
 from colonnade_common.models.trees.settings import TreesSettings
@@ -24,21 +25,14 @@ from colonnade_common.shares.ring import ROOM
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 from colonnade_common.storage.state import State
 
-__all__ = ["upgrade"]
-
 REMEDY = "Lower depth, bins or rounds under [trees], or add [select]."
 _SCORED_CELLS = 1 << 22  # rows × inner nodes
 # Bytes on the busiest link, as measured: for each row and leaf, each candidate at each inner node, and each row.
 _LEAF_BYTES, _CANDIDATE_BYTES, _ROW_BYTES = 9, 800, 300
 
 
-def complete(settings: TreesSettings, plan: Plan) -> TreesSettings:
+def complete(settings: TreesSettings, plan: FitPlan) -> TreesSettings:
     return settings
-
-
-def label_unit(centred: Floats) -> float:
-    """No error of a row's prediction is then likely to pass 1, at which gradients are cut."""
-    return 2 * float(np.abs(centred).max())
 
 
 def fit_inputs(settings: TreesSettings, train: Floats, *, at_server: bool, privacy: ColumnPrivacy) -> Candidates:
@@ -49,7 +43,7 @@ def load_inputs(state: State) -> Candidates:
     return Candidates.from_state(state)
 
 
-def _sizes(plan: Plan) -> dict[str, int]:
+def _sizes(plan: FitPlan) -> dict[str, int]:
     leaves, candidates = 1 << TreesSettings.model_validate(plan.settings).depth, sum(plan.widths.values())
     matrix = 4 * plan.train * candidates
     per_tree = (plan.train + plan.validation) * (
@@ -59,12 +53,13 @@ def _sizes(plan: Plan) -> dict[str, int]:
     return {"bins_bytes": matrix, "disk_bytes": kept if kept > MEMORY_BYTES else 0, "tree_bytes": per_tree}
 
 
-def forecast(plan: Plan) -> Forecast:
+def scoring_forecast(plan: ModelPlan, rows: int) -> Forecast:
+    nodes, candidates = int(np.prod(plan.shares["choices"].shape[:2])), sum(plan.widths.values())
+    return Forecast(6 * plan.stored_bytes + 80 * max(_SCORED_CELLS, nodes), rows * (6 * nodes + candidates / 8))
+
+
+def fit_forecast(plan: FitPlan) -> Forecast:
     candidates, rows = sum(plan.widths.values()), plan.train + plan.validation
-    if plan.program != "fit":
-        nodes = int(np.prod(plan.shares["choices"].shape[:2]))
-        scored = plan.validation + plan.test * (len(plan.groups) if plan.program == "evaluate" else 1)
-        return Forecast(6 * plan.stored_bytes + 80 * max(_SCORED_CELLS, nodes), scored * (6 * nodes + candidates / 8))
     settings, sizes = TreesSettings.model_validate(plan.settings), _sizes(plan)
     leaves, trees = 1 << settings.depth, settings.rounds * plan.outputs
     growing = max(TREE_CELLS, leaves * max(min(rows, BLOCK_ROWS), 8 * candidates))
@@ -73,7 +68,7 @@ def forecast(plan: Plan) -> Forecast:
     return Forecast(memory, sizes["bins_bytes"] + trees * sizes["tree_bytes"], sizes["disk_bytes"])
 
 
-async def fit(context: Context) -> Fit:
+async def fit(context: Fitting) -> Fitted:
     engine, plan, spans = context.engine, context.plan, context.layout.spans
     forest = await boost(context, TreesSettings.model_validate(plan.settings))
     gains = await _by_candidate(forest.trees)
@@ -86,10 +81,10 @@ async def fit(context: Context) -> Fit:
     if context.labels and totals is not None:
         summaries[SERVER] |= {
             "rounds": len(forest.trees.leaves) // plan.outputs,
-            "gain": dict(zip(spans, (totals.clip(0) * context.labels.unit**2).tolist(), strict=True)),
+            "gain": dict(zip(spans, (totals.clip(0) * context.labels.coding.unit**2).tolist(), strict=True)),
             "plan": _sizes(plan),
         }
-    return Fit(
+    return Fitted(
         {"intercepts": forest.intercepts, "choices": forest.trees.choices, "leaves": forest.trees.leaves}, summaries
     )
 
@@ -104,7 +99,7 @@ async def _by_candidate(trees: Trees) -> Shared:
     return stack(parts).sum(0).within(gains.bound * len(gains))
 
 
-async def _own_gains(context: Context, party: str, gains: Shared) -> dict[str, float] | None:
+async def _own_gains(context: Fitting, party: str, gains: Shared) -> dict[str, float] | None:
     """Add up `party`'s gains by column, on shares, and open them there. Only it knows whose each candidate is."""
     engine, own, columns = context.engine, context.own.get(party), context.plan.columns[party]
 
@@ -131,13 +126,13 @@ def client_summary(inputs: Candidates, own: dict[str, Any]) -> dict[str, Any]:
     return {TREES.name: own, "privacy": {"bin_epsilon": inputs.epsilon, "row_epsilon": row_epsilon}}
 
 
-def scoring_rows(plan: Plan) -> int:
+def scoring_rows(plan: ModelPlan) -> int:
     nodes, candidates = int(np.prod(plan.shares["choices"].shape[:2])), sum(plan.widths.values())
     return max(1, min(_SCORED_CELLS // max(nodes, 1), 4 * _SCORED_CELLS // max(candidates, 1), BLOCK_ROWS))
 
 
 async def margins(
-    context: Context, inputs: Callable[[str], Array], rows: int, without: Sequence[Sequence[str]]
+    context: Scoring, inputs: Callable[[str], Array], rows: int, without: Sequence[Sequence[str]]
 ) -> list[Shared]:
     """The rounds depend on the depth alone: every tree's turns are found at once."""
     engine, shares, spans = context.engine, context.shares, context.layout.spans

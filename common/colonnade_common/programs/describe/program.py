@@ -7,19 +7,22 @@ says which counts *guard* it: if any of those is small in any class, the statist
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal, Self, cast
 
 import numpy as np
 
 from colonnade_common.arrays import Floats, Indices, Mask, blocks
 from colonnade_common.config.links import SERVER
-from colonnade_common.models.plan import MAX_ROWS, Forecast, Plan
-from colonnade_common.models.program import Context
-from colonnade_common.models.spec import RARE_ROWS, TABLE_ONE
+from colonnade_common.models.context import Context
+from colonnade_common.models.plan import MAX_ROWS, Forecast, LearningPlan, Outputs
+from colonnade_common.models.spec import TABLE_ONE
 from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.columns import Columns, Layout
 from colonnade_common.numeric.comparisons import negative, rounded
 from colonnade_common.numeric.functions import normalise
 from colonnade_common.numeric.products import both, masked, multiply, number, where
+from colonnade_common.programs.program import Program
+from colonnade_common.shares.disclosure import RARE_ROWS, Opening
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Shared
 
@@ -46,33 +49,40 @@ class ByClass:
     shown: Mask  # by statistic
 
 
-def forecast(plan: Plan) -> Forecast:
-    width = max(plan.widths.values())
-    if width > MAX_TERMS:
-        return Forecast(math.inf, math.inf)
-    matrix = 8 * plan.train * width
-    return Forecast(
-        2 * min(matrix, 1e9) + 80 * width * width + 3e3 * width * plan.outputs,
-        len(plan.shown) * (matrix + 24 * width * width),
-        matrix,
-    )
+class Describe(LearningPlan, Program[Statistics, Floats, dict[str, ByClass]]):
+    """The server puts in rows × classes. `columns` counts each party's statistics, and `widths` their terms."""
+
+    program: Literal["describe"] = "describe"
+    outputs: Outputs  # the classes
+
+    @property
+    def openings(self) -> tuple[Opening, ...]:
+        return (TABLE_ONE,)
+
+    @property
+    def _remedy(self) -> str:
+        return REMEDY
+
+    def _cost(self) -> Forecast:
+        if (width := max(self.widths.values())) > MAX_TERMS:
+            return Forecast(math.inf, math.inf)
+        matrix = 8 * self.train * width
+        memory = 2 * min(matrix, 1e9) + 80 * width * width + 3e3 * width * self.outputs
+        return Forecast(memory, len(self.shown) * (matrix + 24 * width * width), matrix)
+
+    async def _run(self, context: Context[Self, Statistics, Floats]) -> dict[str, ByClass]:
+        """Return the statistics of each party here."""
+        shape, found = (self.outputs, self.train), {}
+        classes = context.engine.input(SERVER, lambda: context.server_labels.T, shape, bits=0, bound=1)
+        for party in (party for party in self.shown if self.columns[party]):
+            if own := await _by_class(context, party, classes):
+                found[party] = own
+        return found
 
 
-async def describe(context: Context) -> dict[str, ByClass]:
-    """Return the statistics of each party here. `columns` counts them, and `widths` their terms."""
-    engine, plan, found = context.engine, context.plan, {}
-    classes = engine.input(
-        SERVER, lambda: context.server_labels.true.train.T, (plan.outputs, plan.train), bits=0, bound=1
-    )
-    for party in (party for party in plan.shown if plan.columns[party]):
-        if own := await _by_class(context, party, classes):
-            found[party] = own
-    return found
-
-
-async def _by_class(context: Context, party: str, classes: Shared) -> ByClass | None:
+async def _by_class(context: Context[Describe, Statistics, Floats], party: str, classes: Shared) -> ByClass | None:
     engine, plan, layout = context.engine, context.plan, Layout([[party]], context.plan.widths)
-    own: Statistics = context.own[party].input_map if party in context.own else None  # type: ignore[assignment]
+    own = cast(Statistics, context.own.get(party))  # only its owner reads it
     terms = await Columns.share(
         engine, layout, lambda _, rows: own.terms[rows], rows=plan.train, bits=_BITS, bound=plan.train
     )

@@ -13,9 +13,9 @@ from colonnade_common.arrays import Array, Floats, Indices, Mask
 from colonnade_common.data.tables.cleaner import type_of
 from colonnade_common.errors import DataError
 from colonnade_common.models.owners import revealing_columns
-from colonnade_common.models.spec import RARE_ROWS
 from colonnade_common.programs.describe.program import MAX_TERMS, REMEDY, ByClass, Statistics
 from colonnade_common.programs.published import MAX_NAME, Line, Statistic
+from colonnade_common.shares.disclosure import RARE_ROWS
 
 _NOBODY = 1  # a term that is small in every class
 _OTHER_LEVELS = "(suppressed)"

@@ -8,7 +8,7 @@ import numpy as np
 from colonnade_common.arrays import Floats, Indices
 from colonnade_common.models.linear.inputs import moments
 from colonnade_common.models.owners import rare_columns, revealing_columns
-from colonnade_common.models.spec import RARE_ROWS
+from colonnade_common.shares.disclosure import RARE_ROWS
 
 
 @dataclass(frozen=True)

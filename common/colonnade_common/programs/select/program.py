@@ -2,23 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal, Self
 
 import numpy as np
 
 from colonnade_common.arrays import Floats, Indices, blocks
 from colonnade_common.config.links import SERVER
-from colonnade_common.models.plan import Forecast, Plan
-from colonnade_common.models.program import Context
+from colonnade_common.models.context import Context
+from colonnade_common.models.plan import Forecast, LearningPlan, Outputs
 from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout
 from colonnade_common.numeric.comparisons import rounded
 from colonnade_common.numeric.products import dot, masked, number
 from colonnade_common.numeric.ranking import top
+from colonnade_common.programs.program import Program
 from colonnade_common.programs.select.elimination import eliminate, fit_all, ratios
+from colonnade_common.programs.select.inputs import CandidateColumns
 from colonnade_common.programs.select.settings import MAX_SURVIVORS, SelectSettings
-from colonnade_common.programs.select.spec import COLUMN_COUNTS, F_STATISTICS, KEPT
+from colonnade_common.programs.select.spec import COLUMN_COUNTS, F_STATISTICS, KEPT, OPENS
+from colonnade_common.shares.disclosure import Opening
 from colonnade_common.shares.values import Bits, Shared, concatenate
 
-REMEDY = "Lower keep under [select], or set eliminate = false there."
 _BITS = 30  # columns of length 1 then cannot overflow, at any number of rows
 _TIE_BITS = 26  # copies of a column differ by rounding alone, and stay in order
 _BLOCK_CELLS = 1 << 20
@@ -34,33 +37,55 @@ class Selection:
     f_statistics: dict[str, list[float | None]]
 
 
-def survivors_of(plan: Plan) -> int:
-    return min(SelectSettings.model_validate(plan.settings).keep or 1, sum(plan.widths.values()))
+class Select(LearningPlan, Program[CandidateColumns, Floats, Selection]):
+    """The server puts in its orthonormal targets."""
+
+    program: Literal["select"] = "select"
+    settings: SelectSettings
+    outputs: Outputs  # the targets
+
+    on_cluster = True
+
+    @property
+    def survivors(self) -> int:
+        return min(self.settings.keep or 1, sum(self.widths.values()))
+
+    @property
+    def elimination_room(self) -> int:
+        """The most survivors that the elimination takes."""
+        return max(min(self.train - self.outputs - 1, MAX_SURVIVORS), 0)
+
+    @property
+    def openings(self) -> tuple[Opening, ...]:
+        return OPENS
+
+    @property
+    def _remedy(self) -> str:
+        return "Lower keep under [select], or set eliminate = false there."
+
+    def _cost(self) -> Forecast:
+        width, joint = sum(self.widths.values()), min(self.survivors, self.elimination_room) + self.outputs
+        matrix = 8 * self.train * (width + joint)
+        disk = matrix if matrix > MEMORY_BYTES else 0
+        memory = 1e8 + matrix - disk + 200 * joint * joint + 300 * width * self.outputs
+        return Forecast(memory, 3 * matrix + 4e3 * width + joint * joint * (2e3 + 300 * self.outputs), disk)
+
+    async def _run(self, context: Context[Self, CandidateColumns, Floats]) -> Selection:
+        return await _select(context)
 
 
-def elimination_room(plan: Plan) -> int:
-    """Return the most survivors that the elimination takes."""
-    return max(min(plan.train - plan.outputs - 1, MAX_SURVIVORS), 0)
+_Context = Context[Select, CandidateColumns, Floats]
 
 
-def forecast(plan: Plan) -> Forecast:
-    width, joint = sum(plan.widths.values()), min(survivors_of(plan), elimination_room(plan)) + plan.outputs
-    matrix = 8 * plan.train * (width + joint)
-    disk = matrix if matrix > MEMORY_BYTES else 0
-    memory = 1e8 + matrix - disk + 200 * joint * joint + 300 * width * plan.outputs
-    return Forecast(memory, 3 * matrix + 4e3 * width + joint * joint * (2e3 + 300 * plan.outputs), disk)
-
-
-async def select(context: Context) -> Selection:
-    """Each holding's `input_map` is its `CandidateColumns`. The server's labels are its orthonormal targets."""
-    engine, plan, settings = context.engine, context.plan, SelectSettings.model_validate(context.plan.settings)
+async def _select(context: _Context) -> Selection:
+    engine, plan, settings = context.engine, context.plan, context.plan.settings
     survivors: dict[str, Indices] = {party: np.arange(plan.widths[party]) for party in context.own}
     counts = {"candidates": dict(plan.widths), "screened": dict(plan.widths)}
-    if (keep := survivors_of(plan)) < sum(plan.widths.values()):
+    if (keep := plan.survivors) < sum(plan.widths.values()):
         counts["screened"], survivors = await _tell_owners(
             context, context.layout, await _screen(context, survivors, keep)
         )
-    if not settings.eliminate or keep > elimination_room(plan):
+    if not settings.eliminate or keep > plan.elimination_room:
         return Selection({**counts, "kept": counts["screened"]}, False, survivors, survivors, {})
 
     layout = Layout(plan.groups, counts["screened"])
@@ -90,20 +115,20 @@ async def select(context: Context) -> Selection:
     return Selection(counts, True, {party: survivors[party][kept[party]] for party in kept}, survivors, statistics)
 
 
-async def _share(context: Context, layout: Layout, chosen: Mapping[str, Indices]) -> Columns:
+async def _share(context: _Context, layout: Layout, chosen: Mapping[str, Indices]) -> Columns:
     def values(party: str, rows: slice) -> Floats:
-        own: Floats = context.own[party].input_map.values(rows, chosen[party])
+        own: Floats = context.own[party].values(rows, chosen[party])
         return own
 
     return await Columns.share(context.engine, layout, values, rows=context.plan.train, bits=_BITS, bound=1)
 
 
-def _targets(context: Context, rows: slice) -> Shared:
+def _targets(context: _Context, rows: slice) -> Shared:
     shape = context.plan.outputs, rows.stop - rows.start
-    return context.engine.input(SERVER, lambda: context.server_labels.taught.train[rows].T, shape, bits=_BITS, bound=1)
+    return context.engine.input(SERVER, lambda: context.server_labels[rows].T, shape, bits=_BITS, bound=1)
 
 
-async def _screen(context: Context, candidates: Mapping[str, Indices], keep: int) -> Bits:
+async def _screen(context: _Context, candidates: Mapping[str, Indices], keep: int) -> Bits:
     """A column's own F (one-way ANOVA, for classes) grows with the length of its correlations with the targets."""
     plan, columns = context.plan, await _share(context, context.layout, candidates)
     parts = [
@@ -116,7 +141,7 @@ async def _screen(context: Context, candidates: Mapping[str, Indices], keep: int
     return await top(keys, keep)
 
 
-async def _gram(context: Context, layout: Layout, survivors: Mapping[str, Indices]) -> Shared:
+async def _gram(context: _Context, layout: Layout, survivors: Mapping[str, Indices]) -> Shared:
     """Return the inner products among all parties' survivors, and then the targets."""
     engine, plan = context.engine, context.plan
     columns, size = await _share(context, layout, survivors), layout.width
@@ -125,7 +150,7 @@ async def _gram(context: Context, layout: Layout, survivors: Mapping[str, Indice
         own = [
             engine.input(
                 party,
-                lambda party=party, rows=rows: context.own[party].input_map.values(rows, survivors[party]).T,  # type: ignore[misc]
+                lambda party=party, rows=rows: context.own[party].values(rows, survivors[party]).T,  # type: ignore[misc]
                 (layout.widths[party], rows.stop - rows.start),
                 bits=_BITS,
                 bound=1,
@@ -137,7 +162,7 @@ async def _gram(context: Context, layout: Layout, survivors: Mapping[str, Indice
     return concatenate([products, concatenate([products[size:].T, among_targets])], 1).within(1.001)
 
 
-async def _tell_owners(context: Context, layout: Layout, marked: Bits) -> tuple[dict[str, int], dict[str, Indices]]:
+async def _tell_owners(context: _Context, layout: Layout, marked: Bits) -> tuple[dict[str, int], dict[str, Indices]]:
     """Open each party's marks to it, and their counts to everyone."""
     engine, spans, numbers = context.engine, layout.spans, await number(marked)
     opened = await engine.each(engine.open(marked[span], to=party, what=KEPT) for party, span in spans.items())

@@ -1,38 +1,40 @@
 """The loss that the head minimises. Arrays are rows × outputs."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from colonnade_common.arrays import Floats, Indices
-from colonnade_common.jobs.settings import Task
+from colonnade_common.tasks.classes import Classification
+from colonnade_common.tasks.task import Coding, Room, Task
 from colonnade_server.labels.weights import row_weights
-from colonnade_server.losses import mean_loss, probabilities
 from colonnade_server.training import Training
 
 
 @dataclass(frozen=True)
 class Objective:
-    """In regression the head predicts the standardised label: `(label − centre) / scale`."""
+    """The head learns the coded labels."""
 
     task: Task
     labels: Floats
     weights: Floats | None
-    centre: float = 0.0
-    scale: float = 1.0
+    coding: Coding = field(default_factory=Coding)
+    least_loss: float = 0
 
     def errors(self, margins: Floats, rows: Indices) -> Floats:
-        return probabilities(self.task, margins) - self.labels[rows]
+        return self.task.errors(margins, self.labels[rows])
 
     def gradient(self, margins: Floats, rows: Indices) -> Floats:
         """Return the gradient of the batch's mean loss."""
-        errors = self.errors(margins, rows)
-        errors /= len(rows) if self.task == "multiclass" else errors.size / (2 if self.task == "regression" else 1)
+        errors = self.errors(margins, rows).astype(margins.dtype, copy=False)
+        errors /= len(rows) if self.task.exclusive else errors.size / (2 if self.task.quadratic else 1)
         return errors if self.weights is None else errors * self.weights[rows]
 
     def loss(self, margins: Floats) -> float:
-        return mean_loss(self.task, margins, self.labels, self.weights) * self.scale**2
+        losses = self.task.losses(margins, self.labels)
+        mean = float(np.mean(losses if self.weights is None else losses * self.weights))
+        return mean * self.coding.loss_unit - self.least_loss
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,12 @@ class ResponseObjective(Objective):
 
     def errors(self, margins: Floats, rows: Indices) -> Floats:
         responses = self.labels[rows]
-        evidence = self.epsilon * (responses if self.task == "multiclass" else 2 * responses - 1)
-        return probabilities(self.task, margins) - probabilities(self.task, margins + evidence)
+        evidence = self.epsilon * (responses if self.task.exclusive else 2 * responses - 1)
+        return self.task.predict(margins) - self.task.predict(margins + evidence)
 
     def loss(self, margins: Floats) -> float:
-        responses, chances = self.labels, probabilities(self.task, margins.astype(np.float64))
-        if self.task == "multiclass":
+        responses, chances = self.labels, self.task.predict(margins.astype(np.float64))
+        if self.task.exclusive:
             truthful, choices = (chances * responses).sum(axis=1), responses.shape[1]
         else:
             truthful, choices = np.where(responses > 0, chances, 1 - chances), 2
@@ -63,16 +65,20 @@ def objectives(training: Training) -> tuple[Objective, Objective]:
     """Return the objective on the training rows, and on the validation rows."""
     task, (train, validation, _) = training.division.task, training.taught
     if (epsilon := training.config.privacy.label_epsilon) is not None:
-        each = epsilon / train.shape[1] if task == "multilabel" else epsilon
+        assert isinstance(task, Classification)
+        each = task.epsilon_each(epsilon, train.shape[1])
         first, second = (
             ResponseObjective(task, (y > 0.5).astype(np.float32), None, epsilon=each) for y in (train, validation)
         )
         return first, second
-    centre, scale = (float(train.mean()), float(train.std()) or 1.0) if task == "regression" else (0.0, 1.0)
-    weights = row_weights(training)
+    coding, weights = task.coding(train, train, Room(math.inf, None)), row_weights(training)
+    if task.quadratic:  # in the clear, the unit need not be a power of two
+        coding = Coding(coding.centre, unit := float(train.std()) or 1, unit * unit)
 
     def objective(part: str) -> Objective:
-        scaled = ((getattr(training.taught, part) - centre) / scale).astype(np.float32)
-        return Objective(task, scaled, getattr(weights, part).astype(np.float32) if weights else None, centre, scale)
+        labels, own = getattr(training.taught, part), getattr(weights, part).astype(np.float32) if weights else None
+        least = task.least_losses(labels, coding) * (1 if own is None else own[:, :1])
+        coded = task.coded(labels, coding).astype(np.float32)
+        return Objective(task, coded, own, coding, float(least.sum()) / max(len(labels), 1))
 
     return objective("train"), objective("validation")

@@ -8,8 +8,7 @@ from colonnade_common.arrays import Floats, Mask
 from colonnade_common.link.link import Link, gather
 from colonnade_common.open.network.learners import check_finite
 from colonnade_common.storage.state import State
-from colonnade_server.losses import probabilities
-from colonnade_server.metrics import HALF, Metrics, measure
+from colonnade_common.tasks.task import HALF, Metrics
 from colonnade_server.open.network.inputs import collect
 from colonnade_server.open.network.network import Network
 from colonnade_server.training import Evaluation, Scoring, Training
@@ -44,8 +43,8 @@ async def evaluate(training: Training, state: State) -> Evaluation:
         return await model.embeddings({name: getattr(rows, part) for name, rows in division.order.supplied.items()})
 
     def judged(part: str, inputs: list[Floats]) -> tuple[Floats, Metrics]:
-        scores = probabilities(division.task, model.margins(getattr(training.features.rows, part), inputs))
-        return scores, measure(division.task, getattr(division.labels, part), scores, training.threshold or HALF)
+        scores = division.task.predict(model.margins(getattr(training.features.rows, part), inputs))
+        return scores, division.task.measure(getattr(division.labels, part), scores, training.threshold or HALF)
 
     validation = judged("validation", await embeddings("validation"))[1] if len(division.labels.validation) else None
     test, without = await embeddings("test"), {}

@@ -37,7 +37,7 @@ MAX_CUT = 1 << 14
 
 async def train(training: Training) -> Trained:
     config, division, links = training.config, training.division, training.links
-    rows, outputs = division.labels.train.shape
+    rows, outputs = len(division.labels.train), division.task.count_outputs(division.classes)
     columns = training.features.width + sum(training.columns[group[0]] for group in training.groups)
     chosen = completed(config.splitnn, rows=rows, columns=columns, outputs=outputs)
     told = {**config.splitnn.model_dump(), **asdict(chosen), "width": defaults.width(outputs)}
@@ -93,7 +93,7 @@ class _Training:
                 for source in inputs
             ],
             "head": head,
-            "outputs": training.taught.train.shape[1],
+            "outputs": training.division.task.count_outputs(training.division.classes),
         }
         self._network = network = Network.build(layout, seed=training.seed)
         self._head = learner_for(network.head, self._settings, self._device)
@@ -135,8 +135,8 @@ class _Training:
         state = {
             "layout": self._network.layout,
             "weights": self._best["weights"] if self._best else self._network.weights(),
-            "centre": self._objective.centre,
-            "scale": self._objective.scale,
+            "centre": self._objective.coding.centre,
+            "scale": self._objective.coding.unit,
         }
         summary = {
             "epochs": len(self._curve),
@@ -172,7 +172,7 @@ class _Training:
         seed_generators(derive(self._training.seed, "dropout", epoch), self._device)
         for learner in self._learners:
             learner.optimiser.learning_rate = schedule.learning_rate(settings, epoch)
-        margins = np.empty_like(self._objective.labels)
+        margins = np.empty((len(self._objective.labels), self._network.layout["outputs"]), np.float32)
         for index in random.permutation(len(self._turns)).tolist():
             members, rows = self._turns[index]
             links: list[Link] = []

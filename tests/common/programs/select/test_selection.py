@@ -6,12 +6,9 @@ import scipy.stats
 from sklearn.feature_selection import f_classif
 from statsmodels.datasets import longley
 
-from colonnade_common.data.partition import Partition
 from colonnade_common.errors import DataError, PolicyError
-from colonnade_common.models.plan import Plan
-from colonnade_common.models.program import Context, Holding, Labels
 from colonnade_common.programs.select.inputs import CandidateColumns, orthonormal_targets
-from colonnade_common.programs.select.program import select
+from colonnade_common.programs.select.program import Select
 from colonnade_common.programs.select.spec import OPENS
 from common.programs.select.pooled import backward_elimination, correlated, federation, kept, standardised
 from common.shares.harness import names, plain
@@ -171,21 +168,17 @@ def test_a_class_or_a_server_column_of_one_row_changes_nothing_that_selection_op
 def selected(x, y, widths, **settings):
     """Run the program on plain integers, and return the pooled positions that stay."""
     parties, columns = names(len(widths)), np.split(x, np.cumsum(widths)[:-1], axis=1)
-    own = {party: Holding(None, CandidateColumns.of(part)) for party, part in zip(parties, columns, strict=True)}
+    own = {party: CandidateColumns.of(part) for party, part in zip(parties, columns, strict=True)}
     targets, counts = orthonormal_targets(y.reshape(len(y), -1) * 1.0), dict(zip(parties, widths, strict=True))
-    plan = Plan(
-        program="select",
-        model="linear",
+    plan = Select(
         settings={"keep": x.shape[1], **settings},
-        task="regression",
         outputs=targets.shape[1],
         groups=[[party] for party in parties],
         columns=counts,
         widths=counts,
         train=len(x),
     )
-    labels = Labels(Partition(targets, None, None), None)
-    found = plain(lambda engine: select(Context(engine, plan, own, labels)), parties, declared=OPENS)
+    found = plain(lambda engine: plan.run(engine, own, targets), parties, declared=OPENS)
     return [
         int(start + j)
         for start, party in zip(np.cumsum([0, *widths]), parties, strict=False)

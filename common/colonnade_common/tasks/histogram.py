@@ -1,16 +1,13 @@
 """The scores of a binary task by class, and all that follows from them: metrics for rare outcomes, and thresholds."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from colonnade_common.arrays import Array, Floats, Mask
-from colonnade_common.jobs.settings import Rule, Sensitivity
-from colonnade_server.losses import probabilities
-
-if TYPE_CHECKING:
-    from colonnade_common.programs.evaluate import Counts
+from colonnade_common.tasks.tally import Counts
+from colonnade_common.tasks.thresholds import Rule, Sensitivity
 
 _CALIBRATION_BINS, _OPERATING_POINTS = 10, 101
 
@@ -30,14 +27,13 @@ class Histogram:
         return cls(distinct, distinct, np.bincount(bins, ~truth), np.bincount(bins, truth))
 
     @classmethod
-    def of_counts(cls, counts: "Counts") -> Self | None:
+    def of_counts(cls, counts: Counts) -> Self | None:
         """Return none if a class was too rare for the histogram to be opened."""
         if counts.by_threshold is None or not (used := counts.by_threshold[0].any(axis=0)).any():
             return None
         margins, half = counts.edges[used], (counts.edges[1] - counts.edges[0]) / 2
-        return cls(
-            probabilities("binary", margins - half), probabilities("binary", margins), *counts.by_threshold[0][:, used]
-        )
+        middles, edges = 1 / (1 + np.exp([half - margins, -margins]))
+        return cls(middles, edges, *counts.by_threshold[0][:, used])
 
     @classmethod
     def pooled(cls, parts: "list[Histogram]") -> Self:

@@ -1,25 +1,29 @@
-"""What a model's folder provides, and what its programs are given."""
+"""What a program on shares is given."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from colonnade_common.arrays import Array, Floats, Mask
+from colonnade_common.arrays import Array, Floats
 from colonnade_common.config.links import SERVER
-from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.contrast import Contrast
 from colonnade_common.data.partition import Partition
-from colonnade_common.models.plan import Forecast, Plan
+from colonnade_common.models.plan import FitPlan, ModelPlan, Plan
 from colonnade_common.models.spec import STOP
 from colonnade_common.numeric.columns import Layout
 from colonnade_common.shares.engine import Engine
 from colonnade_common.shares.values import Bits, Shared
 from colonnade_common.storage.state import State
+from colonnade_common.tasks.task import Coding
 
 Shares = Mapping[str, Any]  # `Shared` or `Bits`, by name
 Curve = list[dict[str, float]]
+
+Plan_co = TypeVar("Plan_co", bound=Plan, covariant=True)
+Own_co = TypeVar("Own_co", covariant=True)
+Labels_co = TypeVar("Labels_co", covariant=True)
 
 
 class InputMap(Protocol):
@@ -32,41 +36,26 @@ class InputMap(Protocol):
 
 
 @dataclass(frozen=True)
-class Variants:
-    """What one party puts into the search for reasons."""
-
-    inputs: Callable[[slice], list[Array]]  # of some scored rows: as they are, then with each column blank in turn
-    texts: Sequence[int]  # for each column, the number of its text; 0 stands for the party's name
-    held: Mask  # the scored rows that this party supplies
+class Mapped:
+    input_map: Any
 
 
 @dataclass(frozen=True)
-class Holding:
+class Holding(Mapped):
     """One data party's own inputs, with a row for each row of the job."""
 
     inputs: Partition[Array]
-    input_map: Any = None
     names: Sequence[str] = ()
-    variants: Variants | None = None
     contrasts: Sequence[Contrast] = ()
-
-    @classmethod
-    def to_score(cls, inputs: Array, input_map: object) -> "Holding":
-        return cls(Partition(inputs[:0], inputs[:0], inputs), input_map)
-
-    @classmethod
-    def without_rows(cls, input_map: object, variants: Variants | None = None) -> "Holding":
-        return cls(Partition(*[np.empty((0, 0))] * 3), input_map, variants=variants)
 
 
 @dataclass(frozen=True)
 class Labels:
-    """The server's labels, rows × outputs. A quantity is given as (label − `centre`) / `unit`."""
+    """The server's labels."""
 
-    taught: Partition[Floats]  # after any randomised response
-    true: Partition[Floats]
-    centre: float = 0
-    unit: float = 1  # a power of two
+    taught: Partition[Floats]  # coded, after any randomised response
+    true: Partition[Floats]  # as they were read
+    coding: Coding = field(default_factory=Coding)
     weights: Partition[Floats] | None = None  # in the loss, with a mean of 1
     seed: int = 0  # the server's own
     # In a binary task, the margin above which a row counts as positive, given the validation rows' counts, if any yet.
@@ -79,8 +68,8 @@ class Labels:
 
     @property
     def offset(self) -> Floats | float:
-        """A prediction's margin is the program's × `unit`, plus this."""
-        return self.centre + self.shift
+        """A prediction's margin is the program's × the coding's unit, plus this."""
+        return self.coding.centre + self.shift
 
 
 class Progress:
@@ -94,13 +83,13 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Context:
-    """One party's view of a program. `own` has its holding: none at the dealer, and all in the plain role."""
+class Context(Generic[Plan_co, Own_co, Labels_co]):
+    """One party's view of a program. `own` has its inputs: none at the dealer, and everyone's in the plain role."""
 
     engine: Engine
-    plan: Plan
-    own: Mapping[str, Holding] = field(default_factory=dict)
-    labels: Labels | None = None
+    plan: Plan_co
+    own: Mapping[str, Own_co] = field(default_factory=dict)
+    labels: Labels_co | None = None  # what else the server puts in
     shares: Shares = field(default_factory=dict)
     progress: Progress = field(default_factory=Progress)
 
@@ -109,11 +98,16 @@ class Context:
         return Layout(self.plan.groups, self.plan.widths)
 
     @property
-    def server_labels(self) -> Labels:
+    def server_labels(self) -> Labels_co:
         """For the inputs of the server, which nobody else evaluates."""
         assert self.labels is not None
         return self.labels
 
+
+Scoring = Context[ModelPlan, Mapped, object]
+
+
+class Fitting(Context[FitPlan, Holding, Labels]):
     def fitted_rows(self, party: str, rows: slice) -> Array:
         """Return these of `party`'s training rows followed by its validation rows."""
         train, validation, _ = self.own[party].inputs
@@ -133,40 +127,6 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Fit:
+class Fitted:
     shares: dict[str, Shared | Bits]  # the model
     summaries: dict[str, dict[str, Any]]  # for each party here, its entry in summary.json
-
-
-class Model(Protocol):
-    """The module `model` of a model's folder."""
-
-    REMEDY: str  # for a job that is too large
-
-    def complete(self, settings: Any, plan: Plan) -> Any:
-        """At the server: return `settings` with the defaults that depend on the table's shape."""
-
-    def label_unit(self, centred: Floats) -> float:
-        """Return about what a quantity should be divided by."""
-
-    def fit_inputs(self, settings: Any, train: Floats, *, at_server: bool, privacy: ColumnPrivacy) -> InputMap: ...
-
-    def load_inputs(self, state: State) -> InputMap: ...
-
-    def forecast(self, plan: Plan) -> Forecast: ...
-
-    async def fit(self, context: Context) -> Fit: ...
-
-    def client_summary(self, inputs: Any, own: dict[str, Any]) -> dict[str, Any]:
-        """Return the entries of a client's summary.json, from its map of inputs and its part of `Fit.summaries`."""
-
-    def scoring_rows(self, plan: Plan) -> int:
-        """Return how many rows `margins` takes at a time."""
-
-    async def margins(
-        self, context: Context, inputs: Callable[[str], Array], rows: int, without: Sequence[Sequence[str]]
-    ) -> list[Shared]:
-        """Return rows × outputs, and then the same with each group's inputs replaced by their average."""
-
-    def upgrade(self, state: State, *, at_server: bool, site_key: Callable[[], bytes]) -> State:
-        """Return a part of format 1 as one of format 2."""

@@ -1,0 +1,46 @@
+"""What a model's folder provides."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from colonnade_common.arrays import Array, Floats
+from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.models.context import Fitted, Fitting, InputMap, Scoring
+from colonnade_common.models.plan import FitPlan, Forecast, ModelPlan
+from colonnade_common.shares.values import Shared
+from colonnade_common.storage.state import State
+from colonnade_common.tasks.task import Room
+
+
+class Model(Protocol):
+    """The module `model` of a model's folder. Its `Spec` loads it, which is where mypy holds it to this."""
+
+    REMEDY: str  # for a job that is too large
+    ROW_ROOM: Room
+
+    def complete(self, settings: Any, plan: FitPlan) -> Any:
+        """At the server: return `settings` with the defaults that depend on the table's shape."""
+
+    def fit_inputs(self, settings: Any, train: Floats, *, at_server: bool, privacy: ColumnPrivacy) -> InputMap: ...
+
+    def load_inputs(self, state: State) -> InputMap: ...
+
+    def fit_forecast(self, plan: FitPlan) -> Forecast: ...
+
+    async def fit(self, context: Fitting) -> Fitted: ...
+
+    def client_summary(self, inputs: Any, own: dict[str, Any]) -> dict[str, Any]:
+        """Return the entries of a client's summary.json, from its map of inputs and its part of `Fitted.summaries`."""
+
+    def scoring_forecast(self, plan: ModelPlan, rows: int) -> Forecast: ...
+
+    def scoring_rows(self, plan: ModelPlan) -> int:
+        """Return how many rows `margins` takes at a time."""
+
+    async def margins(
+        self, context: Scoring, inputs: Callable[[str], Array], rows: int, without: Sequence[Sequence[str]]
+    ) -> list[Shared]:
+        """Return rows × outputs, and then the same with each group's inputs replaced by their average."""
+
+    def upgrade(self, state: State, *, at_server: bool, site_key: Callable[[], bytes]) -> State:
+        """Return a part of format 1 as one of format 2."""

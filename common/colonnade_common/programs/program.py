@@ -1,0 +1,63 @@
+"""What every program provides. A program is its plan: the server sends that, and every party runs it."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import ClassVar, Generic, Self, TypeVar
+
+from colonnade_common.arrays import Array
+from colonnade_common.models.context import Context, Progress
+from colonnade_common.models.plan import Forecast, Plan
+from colonnade_common.models.stored import restore
+from colonnade_common.shares.cluster import connect
+from colonnade_common.shares.disclosure import Opening
+from colonnade_common.shares.engine import Engine
+
+Own = TypeVar("Own")  # what each data party puts in
+Given = TypeVar("Given")  # what else the server puts in
+Result = TypeVar("Result")
+
+
+class Program(Plan, Generic[Own, Given, Result]):
+    on_cluster: ClassVar[bool] = False  # it uses its matrices again and again, so a party's workers may keep them
+
+    @property
+    @abstractmethod
+    def openings(self) -> tuple[Opening, ...]: ...
+
+    @property
+    @abstractmethod
+    def _remedy(self) -> str:
+        """For a job that is too large."""
+
+    @abstractmethod
+    def _cost(self) -> Forecast: ...
+
+    @abstractmethod
+    async def _run(self, context: Context[Self, Own, Given]) -> Result: ...
+
+    def forecast(self) -> Forecast:
+        """Return what it would take at one party, or refuse a program that could not finish."""
+        cost = self._cost()
+        cost = replace(cost, memory=cost.memory + self.stored_bytes + 24 * sum(self.columns.values()))
+        cost.check(self._remedy)
+        return cost
+
+    async def run(
+        self,
+        engine: Engine,
+        own: Mapping[str, Own],
+        given: Given | None = None,
+        *,
+        words: Mapping[str, Array] | None = None,
+        progress: Progress | None = None,
+        cluster: str | None = None,
+    ) -> Result:
+        """`words` are this party's shares of what is `stored`."""
+        context = Context(engine, self, own, given, restore(engine, self.stored, words), progress or Progress())
+        async with connect(cluster) if cluster and self.on_cluster else nullcontext() as workers:
+            engine.cluster = workers
+            result = await self._run(context)
+        await engine.finish()
+        return result

@@ -1,0 +1,315 @@
+"""Two classes, several classes, and several labels. The loss is cross-entropy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from colonnade_common.arrays import Array, Floats, Indices, Mask
+from colonnade_common.numeric.comparisons import rounded, shortened
+from colonnade_common.numeric.functions import sigmoid_and_softplus, softmax
+from colonnade_common.numeric.polynomials import Precision
+from colonnade_common.numeric.products import masked, multiply
+from colonnade_common.shares.ring import NARROW, ROOM, SPARE_BITS, WIDE, size_of
+from colonnade_common.shares.values import Shared
+from colonnade_common.tasks.class_tally import ClassTally, SoftmaxTally, ThresholdTally
+from colonnade_common.tasks.histogram import Histogram
+from colonnade_common.tasks.tally import Counts, Judged, Tally
+from colonnade_common.tasks.task import HALF, Metrics, Outcome, Room, Task, Threshold, numbers, weighted_mean
+
+_RARE_COMBINATION = 5
+_LEAST_SHARE = 1e-6
+
+
+@dataclass(frozen=True)
+class Classification(Task):
+    """Each output is the logit of a class of its own."""
+
+    effect = "Odds ratio"
+    has_classes = True
+    boosted_curvature: ClassVar[float] = 0.26
+
+    def choices(self, outputs: int) -> int:
+        """Return among how many values a label is randomised."""
+        return 2
+
+    def epsilon_each(self, epsilon: float, outputs: int) -> float:
+        """The labels of a row share its ε."""
+        return epsilon / outputs
+
+    def count_outputs(self, classes: Sequence[str]) -> int:
+        return len(classes)
+
+    def members(self, labels: Floats) -> Mask:
+        return labels > HALF
+
+    def strata(self, labels: Floats) -> Indices:
+        flags = np.packbits(labels > HALF, axis=1)
+        return np.unique(flags.view(f"S{flags.shape[1]}").ravel(), return_inverse=True)[1]
+
+    def prior(self, coded: Floats, weights: Floats | None = None) -> Floats:
+        share = weighted_mean(coded, weights).clip(_LEAST_SHARE, 1 - _LEAST_SHARE)
+        return self.margins(share)
+
+    def predict(self, margins: Floats) -> Floats:
+        return np.exp(margins - np.logaddexp(0, margins))
+
+    def margins(self, scores: Floats) -> Floats:
+        inside = scores.clip(1e-12, 1 - 1e-12)
+        logits: Floats = np.log(inside / (1 - inside))
+        return logits
+
+    def losses(self, margins: Floats, coded: Floats) -> Floats:
+        losses: Floats = np.logaddexp(0, margins) - coded * margins
+        return losses
+
+    def decide(self, scores: Floats, threshold: Threshold = HALF) -> Mask:
+        """Return which outputs are predicted."""
+        return np.greater(scores, threshold)
+
+    def measure(self, labels: Floats, scores: Floats, threshold: Threshold = HALF) -> Metrics:
+        truth, decided = labels > HALF, self.decide(scores, threshold)
+        areas = [area for found in zip(truth.T, scores.T, strict=True) if (area := auc(*found)) is not None]
+        return self._of_decisions(truth, decided.sum(axis=0), (truth & decided).sum(axis=0), areas)
+
+    def measure_counts(self, labels: Floats, counts: Counts, threshold: Threshold | None = None) -> Metrics:
+        """Rows in one bin count as tied."""
+        assert counts.ordered is not None and counts.decided is not None
+        truth, (given, hits) = labels > HALF, self._decided(counts, threshold)
+        pairs = truth.sum(axis=0) * (~truth).sum(axis=0)
+        return self._of_decisions(truth, given, hits, (counts.ordered[pairs > 0] / pairs[pairs > 0]).tolist())
+
+    def _decided(self, counts: Counts, threshold: Threshold | None) -> Floats:
+        assert counts.decided is not None
+        return counts.decided.T
+
+    def _of_decisions(self, truth: Mask, given: Floats, hits: Floats, areas: list[float]) -> Metrics:
+        """`given` and `hits` count, for each output, the rows given it and those given it rightly.
+
+        F1 and AUC are macro averages over the outputs.
+        """
+        counted = truth.sum(axis=0) + given
+        f1 = 2 * hits[counted > 0] / counted[counted > 0]
+        right = hits.sum() / len(truth) if self.exclusive else 1 - (counted - 2 * hits).sum() / truth.size
+        return {
+            "accuracy": float(right),
+            "f1": float(f1.mean()) if len(f1) else None,
+            "auc": float(np.mean(areas)) if areas else None,
+        }
+
+    def label_bound(self, rows: int, outputs: int, epsilon: float | None) -> float:
+        if epsilon is None:
+            return 1
+        each = self.epsilon_each(epsilon, outputs)
+        # Unbiased responses are at most 1 + (choices − 1) / (e^ε − 1).
+        return 1 + (self.choices(outputs) - 1) / (each + each * each / 2)
+
+    def error_spread(self, labels: Shared, room: Room) -> float:
+        """A probability lies between 0 and 1, and so does a label without fractional bits."""
+        return 1.01 + labels.bound * bool(labels.bits)
+
+    async def chances(self, margins: Shared, bits: int, precision: Precision) -> tuple[Shared, Shared]:
+        """Return the probabilities, and the logarithm of their normaliser."""
+        return await sigmoid_and_softplus(margins, bits, precision)
+
+    async def judge(self, margins: Shared, labels: Shared, *, bits: int, precision: Precision, room: Room) -> Outcome:
+        chances, losses = await self._cross_entropy(margins, labels, bits, precision)
+        errors = (chances - labels).within(self.error_spread(labels, room), because="see `error_spread`")
+        return Outcome(chances.broadcast(*labels.shape), errors, losses)
+
+    async def _cross_entropy(
+        self, margins: Shared, labels: Shared, bits: int, precision: Precision
+    ) -> tuple[Shared, Shared]:
+        return await sigmoid_and_softplus(margins, bits, precision, labels)
+
+    async def curvature(self, predicted: Shared, bits: int) -> Shared:
+        return await rounded(await _variance(predicted), bits)
+
+    async def derivatives(self, outcome: Outcome, bits: int) -> Sequence[Shared]:
+        # Twice the diagonal bounds the softmax's whole hessian.
+        spread = (await _variance(outcome.predicted.narrowed())).scaled(self.exclusive)
+        return await spread.engine.each(rounded(value, bits, NARROW) for value in (outcome.errors, spread))
+
+    def tally(self, rows: Judged) -> Tally:
+        return ClassTally(rows)
+
+
+@dataclass(frozen=True)
+class Multilabel(Classification):
+    name = "multilabel"
+    words = "Predicts each of {classes} labels."
+    labels_are = "flags"
+
+    def strata(self, labels: Floats) -> Indices:
+        strata = super().strata(labels)
+        return np.where(np.bincount(strata)[strata] < _RARE_COMBINATION, -1, strata)
+
+    def label_columns(self, labels: Floats, classes: Sequence[str]) -> dict[str, Array]:
+        return _by_class("label", classes, labels.astype(int))
+
+    def score_columns(
+        self, scores: Floats, classes: Sequence[str], threshold: Threshold, measured: Floats | None
+    ) -> dict[str, Array]:
+        decided = self.decide(scores, threshold).astype(int)
+        return _by_class("prediction", classes, decided) | _by_class("score", classes, scores)
+
+    def read_columns(self, columns: Mapping[str, Sequence[str]], classes: Sequence[str]) -> tuple[Floats, Floats]:
+        labels, scores = (numbers(columns, *(f"{kind}_{name}" for name in classes)) for kind in ("label", "score"))
+        return labels, scores
+
+
+@dataclass(frozen=True)
+class Binary(Classification):
+    """The classes are the negative, then the positive. The one output is the positive's."""
+
+    name = "binary"
+    words = "Tells {positive} from {negative}."
+    labels_are = "two classes"
+    has_threshold = True
+
+    def count_outputs(self, classes: Sequence[str]) -> int:
+        return 1
+
+    def members(self, labels: Floats) -> Mask:
+        return np.column_stack([labels[:, 0] <= HALF, labels[:, 0] > HALF])
+
+    def measure(self, labels: Floats, scores: Floats, threshold: Threshold = HALF) -> Metrics:
+        histogram = Histogram.of_rows(labels[:, 0] > HALF, scores[:, 0])
+        return super().measure(labels, scores, threshold) | histogram.metrics()
+
+    def measure_counts(self, labels: Floats, counts: Counts, threshold: Threshold | None = None) -> Metrics:
+        histogram, keys = Histogram.of_counts(counts), ("pr_auc", "ks", "brier", "calibration_error")
+        further = histogram.metrics() if histogram else dict.fromkeys(keys)
+        return super().measure_counts(labels, counts, threshold) | further
+
+    def _decided(self, counts: Counts, threshold: Threshold | None) -> Floats:
+        if isinstance(threshold, float) and (histogram := Histogram.of_counts(counts)):
+            return np.transpose([histogram.decided(threshold)])
+        return super()._decided(counts, threshold)
+
+    def _of_decisions(self, truth: Mask, given: Floats, hits: Floats, areas: list[float]) -> Metrics:
+        positives, negatives = int(truth.sum()), int((~truth).sum())
+        return super()._of_decisions(truth, given, hits, areas) | {
+            "sensitivity": float(hits[0] / positives) if positives else None,
+            "specificity": float(1 - (given - hits)[0] / negatives) if negatives else None,
+        }
+
+    def label_columns(self, labels: Floats, classes: Sequence[str]) -> dict[str, Array]:
+        return {"label": named(classes, self.members(labels))}
+
+    def score_columns(
+        self, scores: Floats, classes: Sequence[str], threshold: Threshold, measured: Floats | None
+    ) -> dict[str, Array]:
+        decided = self.decide(scores, threshold).astype(np.float64)
+        return {"prediction": named(classes, self.members(decided)), "score": scores[:, 0]}
+
+    def read_columns(self, columns: Mapping[str, Sequence[str]], classes: Sequence[str]) -> tuple[Floats, Floats]:
+        return one_hot_of(columns["label"], classes)[:, 1:], numbers(columns, "score")
+
+    def tally(self, rows: Judged) -> Tally:
+        return ThresholdTally(rows)
+
+
+@dataclass(frozen=True)
+class Multiclass(Classification):
+    name = "multiclass"
+    words = "Predicts one of {classes} classes."
+    labels_are = "classes"
+    exclusive = True
+    boosted_curvature = 0.51
+
+    def choices(self, outputs: int) -> int:
+        return outputs
+
+    def epsilon_each(self, epsilon: float, outputs: int) -> float:
+        return epsilon
+
+    def prior(self, coded: Floats, weights: Floats | None = None) -> Floats:
+        logarithms = np.log(weighted_mean(coded, weights).clip(_LEAST_SHARE, 1 - _LEAST_SHARE))
+        centred: Floats = logarithms - logarithms.mean()
+        return centred
+
+    def predict(self, margins: Floats) -> Floats:
+        return np.exp(_log_softmax(margins))
+
+    def losses(self, margins: Floats, coded: Floats) -> Floats:
+        losses: Floats = -np.sum(coded * _log_softmax(margins), axis=1, keepdims=True)
+        return losses
+
+    def decide(self, scores: Floats, threshold: Threshold = HALF) -> Mask:
+        """Return the class that is likeliest for its threshold."""
+        likeliest: Mask = np.arange(scores.shape[1]) == (scores / threshold).argmax(axis=1)[:, None]
+        return likeliest
+
+    def explained(self, scores: Floats) -> Floats:
+        """The likeliest class's lead over the others' mean."""
+        lead: Floats = scores.shape[1] * super().explained(scores) - 1
+        return lead
+
+    def label_columns(self, labels: Floats, classes: Sequence[str]) -> dict[str, Array]:
+        return {"label": named(classes, self.members(labels))}
+
+    def score_columns(
+        self, scores: Floats, classes: Sequence[str], threshold: Threshold, measured: Floats | None
+    ) -> dict[str, Array]:
+        return {"prediction": named(classes, self.decide(scores, threshold)), **_by_class("score", classes, scores)}
+
+    def read_columns(self, columns: Mapping[str, Sequence[str]], classes: Sequence[str]) -> tuple[Floats, Floats]:
+        return one_hot_of(columns["label"], classes), numbers(columns, *(f"score_{name}" for name in classes))
+
+    async def chances(self, margins: Shared, bits: int, precision: Precision) -> tuple[Shared, Shared]:
+        return await softmax(await shortened(margins, ROOM - 3), bits, precision)
+
+    async def _cross_entropy(
+        self, margins: Shared, labels: Shared, bits: int, precision: Precision
+    ) -> tuple[Shared, Shared]:
+        async def labelled() -> Shared:
+            room = size_of(margins.ring) - SPARE_BITS - 1 - labels.width - labels.shape[1].bit_length()
+            products = await multiply(await shortened(margins, room), labels)
+            return await rounded(products.sum(1, keepdims=True), min(bits, margins.bits))
+
+        (chances, normaliser), hit = await margins.engine.together(self.chances(margins, bits, precision), labelled())
+        return chances, normaliser - hit
+
+    async def told(self, margins: Shared) -> Shared:
+        """The softmax hides what all of a row's margins have in common."""
+        margins = await shortened(await rounded(margins, margins.bits, WIDE), ROOM - 1)
+        return margins - margins[:, :1]
+
+    def tally(self, rows: Judged) -> Tally:
+        return SoftmaxTally(rows)
+
+
+def auc(truth: Mask, scores: Floats) -> float | None:
+    """Return the chance that a positive row scores above a negative one, with ties as a half."""
+    positives, negatives = np.sort(scores[truth]), np.sort(scores[~truth])
+    if not len(positives) or not len(negatives):
+        return None
+    below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
+    return float(below.mean() / 2 / len(negatives))
+
+
+def named(classes: Sequence[str], members: Mask) -> Array:
+    names: Array = np.array(classes)[members.argmax(axis=1)]
+    return names
+
+
+def one_hot_of(cells: Sequence[str], classes: Sequence[str]) -> Floats:
+    places = {name: place for place, name in enumerate(classes)}
+    rows: Floats = np.eye(len(classes))[[places[cell] for cell in cells]]
+    return rows
+
+
+def _by_class(prefix: str, classes: Sequence[str], values: Array) -> dict[str, Array]:
+    return {f"{prefix}_{name}": column for name, column in zip(classes, values.T, strict=True)}
+
+
+def _log_softmax(margins: Floats) -> Floats:
+    result: Floats = margins - np.logaddexp.reduce(margins, axis=1, keepdims=True)
+    return result
+
+
+async def _variance(chances: Shared) -> Shared:
+    factor = await masked(chances)
+    return (chances - await multiply(factor, factor)).within(0.251, because="p(1 − p) is at most a quarter")

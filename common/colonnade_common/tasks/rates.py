@@ -1,0 +1,281 @@
+"""Counts and costs, with a log link. A label's variance is in step with a power p of its mean (Tweedie's family).
+
+The labels are the amount y and the exposure e. With r the table's own rate and η the model's margin, the mean is
+μ = e r exp(η), and half the deviance is, but for a constant,
+
+    a exp((2 − p) η) / (2 − p) − b exp((1 − p) η) / (1 − p),     a = (e r)^(2 − p),  b = y (e r)^(1 − p).
+
+A term whose exponent is 0 is a η, or b η. So the coded labels are log a, log b and that term's factor, and a model
+never meets the exposure.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from colonnade_common.arrays import Array, Floats
+from colonnade_common.config.links import SERVER
+from colonnade_common.numeric.comparisons import clamp, rounded, shortened, total
+from colonnade_common.numeric.exponential import exponential
+from colonnade_common.numeric.polynomials import FINE, Precision
+from colonnade_common.numeric.products import multiply, square
+from colonnade_common.shares.ring import WIDE, ceil_log2
+from colonnade_common.shares.values import Shared, stack
+from colonnade_common.tasks.tally import Counts, Judged, Tally
+from colonnade_common.tasks.task import HALF, Coding, Metrics, Outcome, Room, Task, Threshold, numbers, weighted_mean
+
+LEAST_POWER, MOST_POWER = 1.01, 1.99
+_MARGIN_REACH, _MARGIN_BITS, _EXPONENT_BITS = 64, 20, 20
+_LABEL_REACH, _LOG_OF_ZERO = 2.0**12, -256.0  # no margin lifts that into the exponential's range
+_TALLIED, _TALLIED_BITS = Room(_LABEL_REACH), 20
+_RESIDUAL_REACH = 2.0**8
+
+
+@dataclass(frozen=True)
+class Rate(Task):
+    """Scores are rates: the mean for an exposure of 1."""
+
+    effect = "Rate ratio"
+    labels_are = "numbers"
+    measured = "exposure"
+    dispersed = True
+    boosted_curvature: ClassVar[float] = 1.01
+    damping: ClassVar[int] = 0  # XGBoost's curvature is about 2 to this power times the true one
+
+    @property
+    def power(self) -> float:
+        raise NotImplementedError
+
+    @property
+    def _exponents(self) -> tuple[float, float]:
+        return 2 - self.power, 1 - self.power
+
+    def fault(self, values: Floats) -> str | None:
+        if values.min() < 0:
+            return f"has {values.min():g}, and a {self.name} task takes no negative number"
+        return None if values.any() else "is 0 in every usable row, so there is nothing to learn"
+
+    def outputs(self, labels: Floats) -> Floats:
+        return labels[:, :1] / labels[:, 1:]
+
+    def average(self, labels: Floats) -> Floats:
+        amounts, exposures = labels.T
+        first, second = self._exponents
+        return np.array([amounts @ exposures**second / (exposures**first).sum()])
+
+    def _factors(self, labels: Floats, rate: float) -> Floats:
+        """Return a and b."""
+        factors: Floats = (labels[:, 1:] * rate) ** self._exponents
+        factors[:, 1] *= labels[:, 0]
+        return factors
+
+    def coding(self, train: Floats, table: Floats, room: Room) -> Coding:
+        overall = float(self.average(table)[0])
+        rate = float(self.average(train)[0]) or overall
+        if room.curvature is None:
+            typical, steepest = self._factors(train, rate)[:, 0].mean(), self._factors(train, rate).max()
+            return Coding(math.log(rate), loss_unit=2 * float(max(typical, 2 * steepest / room.gradient)))
+        # A fitted mean lies between the table's own and the label.
+        factors = self._factors(table, overall)
+        curviest = max(factors[:, 0].max(), table[:, 0].max() ** self._exponents[0]) * 2**self.damping
+        power = 1 + ceil_log2(max(curviest / room.curvature, factors.max() / room.gradient))
+        return Coding(math.log(rate), loss_unit=2.0 ** (power + 1), loss_power=min(max(power, 0), 60))
+
+    def coded(self, labels: Floats, coding: Coding) -> Floats:
+        factors = self._factors(labels, math.exp(coding.centre)) * 2 / coding.loss_unit
+        with np.errstate(divide="ignore"):
+            logarithms = np.log(factors).clip(_LOG_OF_ZERO)
+        return np.column_stack([logarithms, factors @ np.equal(self._exponents, 0)]).clip(max=_LABEL_REACH)
+
+    def least_losses(self, labels: Floats, coding: Coding) -> Floats:
+        flat = np.zeros((len(labels), 1))
+        deviances = self._deviances(labels, flat + math.exp(coding.centre))[:, None]
+        least: Floats = coding.loss_unit * self.losses(flat, self.coded(labels, coding)) - deviances
+        return least
+
+    def prior(self, coded: Floats, weights: Floats | None = None) -> Floats:
+        first, second = weighted_mean(np.exp(coded[:, :2]), weights)
+        return np.full(1, min(max(math.log(second / first), -8), 8))
+
+    def predict(self, margins: Floats) -> Floats:
+        rates: Floats = np.exp(margins.clip(max=700))
+        return rates
+
+    def margins(self, scores: Floats) -> Floats:
+        return np.log(scores)
+
+    def _terms(self, margins: Floats, coded: Floats) -> Floats:
+        terms: Floats = np.exp(coded[:, :2] + margins.clip(-_MARGIN_REACH, _MARGIN_REACH) * self._exponents)
+        return terms
+
+    def errors(self, margins: Floats, coded: Floats) -> Floats:
+        terms = self._terms(margins, coded)
+        return terms[:, :1] - terms[:, 1:]
+
+    def losses(self, margins: Floats, coded: Floats) -> Floats:
+        first, second = (
+            term / exponent if exponent else term * margins[:, 0]
+            for term, exponent in zip(self._terms(margins, coded).T, self._exponents, strict=True)
+        )
+        losses: Floats = (first - second)[:, None]
+        return losses
+
+    def _deviances(self, labels: Floats, rates: Floats) -> Floats:
+        amounts, means = labels[:, 0], labels[:, 1] * rates[:, 0]
+        present = np.where(amounts > 0, amounts, 1)
+
+        def integral(exponent: float) -> Floats:
+            """Of t^(exponent − 1), from the mean to the label."""
+            if not exponent:
+                return np.log(present / means)
+            return ((amounts if exponent > 0 else present) ** exponent - means**exponent) / exponent
+
+        first, second = map(integral, self._exponents)
+        deviances: Floats = 2 * (amounts * second - first)
+        return deviances
+
+    def measure(self, labels: Floats, scores: Floats, threshold: Threshold = HALF) -> Metrics:
+        counts = Counts(loss=float(self._deviances(labels, scores).sum()), expected=float(labels[:, 1] @ scores[:, 0]))
+        return self.measure_counts(labels, counts)
+
+    def measure_counts(self, labels: Floats, counts: Counts, threshold: Threshold | None = None) -> Metrics:
+        """`d2` compares with the one rate that suits these rows best."""
+        rate = self.average(labels)[None]
+        unexplained = float(self._deviances(labels, rate).sum()) if np.ptp(self.outputs(labels)) else 0
+        return {
+            "deviance": counts.loss / len(labels),
+            "d2": 1 - counts.loss / unexplained if unexplained > 0 else None,
+            "actual_to_expected": float(labels[:, 0].sum()) / counts.expected if counts.expected > 0 else None,
+        }
+
+    def label_columns(self, labels: Floats, classes: Sequence[str]) -> dict[str, Array]:
+        return {"label": labels[:, 0], "label_exposure": labels[:, 1]}
+
+    def score_columns(
+        self, scores: Floats, classes: Sequence[str], threshold: Threshold, measured: Floats | None
+    ) -> dict[str, Array]:
+        return {"prediction": scores[:, 0] * (1 if measured is None else measured), "score": scores[:, 0]}
+
+    def read_columns(self, columns: Mapping[str, Sequence[str]], classes: Sequence[str]) -> tuple[Floats, Floats]:
+        return numbers(columns, "label", "label_exposure"), numbers(columns, "score")
+
+    def coded_width(self, outputs: int) -> int:
+        return 3
+
+    def label_bound(self, rows: int, outputs: int, epsilon: float | None) -> float:
+        return _LABEL_REACH
+
+    def error_spread(self, labels: Shared, room: Room) -> float:
+        return 1.02 * room.gradient
+
+    async def judge(self, margins: Shared, labels: Shared, *, bits: int, precision: Precision, room: Room) -> Outcome:
+        """A term beyond the `room` goes on as a straight line, so the loss stays convex. `predicted` has both terms."""
+        margins = await _held(margins)
+
+        async def term(place: int, exponent: float) -> tuple[Shared, Shared]:
+            if not exponent:
+                factor = await clamp(labels[:, 2:], 0, room.gradient)
+                return factor, await rounded(await multiply(factor, margins), bits)
+            power = labels[:, [place]] + margins.times(exponent, _EXPONENT_BITS)
+            value, integral = await exponential(power, most=room.gradient, bits=bits, precision=precision)
+            return value, await rounded((await shortened(integral, 40)).times(1 / exponent, 14), bits)
+
+        (first, gained), (second, lost) = await margins.engine.each(map(term, range(2), self._exponents))
+        errors = (first - second).within(1.02 * room.gradient, because="neither term is negative")
+        return Outcome(stack([first[:, 0], second[:, 0]], 1), errors, gained - lost)
+
+    async def curvature(self, predicted: Shared, bits: int) -> Shared:
+        return await clamp(predicted[:, :1], 0, 1, bits=bits)
+
+    async def derivatives(self, outcome: Outcome, bits: int) -> Sequence[Shared]:
+        """The curvature is the observed one."""
+        observed = outcome.predicted.times(np.abs(self._exponents), 8).sum(1, keepdims=True).scaled(self.damping)
+        found = await observed.engine.together(
+            clamp(outcome.errors, -1, 1, bits=bits), clamp(observed, 0, 1, bits=bits)
+        )
+        return [value.narrowed() for value in found]
+
+    async def squared_residuals(self, margins: Shared, labels: Shared) -> Shared:
+        """A residual is √a exp((2 − p) η / 2) − b / √a exp(−p η / 2)."""
+        half = labels[:, 0].scaled(-1)
+        slopes = np.array([2 - self.power, -self.power]) / 2
+        powers = stack([half, labels[:, 1] - half], 1) + (await _held(margins)).times(slopes, _EXPONENT_BITS)
+        terms, _ = await exponential(powers, most=_RESIDUAL_REACH, bits=20, precision=FINE)
+        return await square(terms[:, 0] - terms[:, 1])
+
+    def tally(self, rows: Judged) -> Tally:
+        return _DevianceTally(self, rows)
+
+
+@dataclass(frozen=True)
+class Poisson(Rate):
+    name = "poisson"
+    words = "Predicts a count, by a Poisson model."
+    power = 1
+    damping = 1
+
+
+@dataclass(frozen=True)
+class Gamma(Rate):
+    name = "gamma"
+    words = "Predicts a positive amount, by a gamma model."
+    power = 2
+    may_separate = False
+
+    def fault(self, values: Floats) -> str | None:
+        if values.min() == 0:
+            return 'has 0, and a gamma task takes only positive numbers. With zeros, the task is "tweedie"'
+        return super().fault(values)
+
+
+@dataclass(frozen=True)
+class Tweedie(Rate):
+    tweedie_power: float = 1.5
+
+    name = "tweedie"
+    words = "Predicts an amount that is often zero, by a Tweedie model."
+
+    def __post_init__(self) -> None:
+        if not LEAST_POWER <= self.tweedie_power <= MOST_POWER:
+            raise ValueError(f"The power must lie from {LEAST_POWER} to {MOST_POWER}.")
+
+    @property
+    def power(self) -> float:
+        return self.tweedie_power
+
+
+async def _held(margins: Shared) -> Shared:
+    held = await clamp(margins, -_MARGIN_REACH, _MARGIN_REACH, bits=min(margins.bits, _MARGIN_BITS))
+    return await rounded(held, held.bits, WIDE)
+
+
+class _DevianceTally(Tally):
+    def __init__(self, task: Rate, judged: Judged) -> None:
+        super().__init__(judged)
+        self._task, self._sums = task, list[Shared]()
+
+    async def add(self, margins: Shared, rows: slice) -> None:
+        def coded() -> Floats:
+            labels = self.judged.labels()
+            exposures = np.log(labels[rows, 1] / labels[:, 1].mean()).clip(_LOG_OF_ZERO)
+            return np.column_stack([self._task.coded(labels[rows], self.judged.coding), exposures])
+
+        labels = self.engine.input(SERVER, coded, (len(margins), 4), bits=_TALLIED_BITS, bound=_LABEL_REACH)
+        margins = await _held(margins)
+        outcome, (expected, _) = await self.engine.together(
+            self._task.judge(margins, labels[:, :3], bits=_TALLIED_BITS, precision=FINE, room=_TALLIED),
+            exponential(labels[:, 3:] + margins, most=_LABEL_REACH, bits=_TALLIED_BITS, precision=FINE),
+        )
+        self._sums.append(stack([outcome.losses[:, 0], expected[:, 0]], 1).sum(0))
+
+    async def open(self) -> Counts | None:
+        if (sums := await self.opened(await total(stack(self._sums), 0))) is None:
+            return None
+        labels, coding = self.judged.labels(), self.judged.coding
+        return Counts(
+            loss=float(coding.loss_unit * sums[0] - self._task.least_losses(labels, coding).sum()),
+            expected=float(sums[1] * labels[:, 1].mean() * math.exp(coding.centre)),
+        )

@@ -1,0 +1,210 @@
+"""What every task provides.
+
+Arrays have a row for each person. `labels` are as the server read them: a column for each output, and then the task's
+`measured` column. `coded` labels are those that a model learns from.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+
+from colonnade_common.arrays import Array, Floats, Indices, Mask
+from colonnade_common.shares.values import Shared
+from colonnade_common.tasks import TaskName
+
+if TYPE_CHECKING:
+    from colonnade_common.numeric.polynomials import Precision
+    from colonnade_common.tasks.tally import Counts, Judged, Tally
+
+# None where the rows leave a metric undefined, such as the AUC of one class.
+Metrics = dict[str, float | None]
+Threshold = float | list[float]  # one, or under class weights one for each output
+HALF = 0.5
+
+
+@dataclass(frozen=True)
+class Room:
+    """The most that a model's arithmetic takes of one row."""
+
+    gradient: float
+    curvature: float | None = 1  # none, if the model uses no curvature
+
+
+@dataclass(frozen=True)
+class Coding:
+    """How the server's labels are scaled for a model. A prediction's margin is the model's × `unit` + `centre`."""
+
+    centre: float = 0
+    unit: float = 1  # a power of two
+    loss_unit: float = 1  # the task's loss over that of the coded labels
+    loss_power: int = 0  # this power of two in `loss_unit` is public, so that penalties keep their meaning
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Some rows' margins, judged on shares."""
+
+    predicted: Shared  # what the curvature follows from, such as probabilities
+    errors: Shared  # the gradient of each row's loss; in least squares, half of it
+    losses: Shared
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    """Its fields are the keys of [job] that it takes."""
+
+    name: ClassVar[TaskName]
+    words: ClassVar[str]  # what a model does, for a report; `{positive}`, `{negative}` and `{classes}` are filled in
+    effect: ClassVar[str]  # what a linear model's effect is called
+    labels_are: ClassVar[Literal["two classes", "classes", "flags", "numbers"]]
+    measured: ClassVar[Literal["time", "exposure"] | None] = None  # the key of [server] that names a further column
+    has_classes: ClassVar[bool] = False  # its loss is a cross-entropy, so classes can be weighed or randomised
+    has_threshold: ClassVar[bool] = False
+    exclusive: ClassVar[bool] = False  # its outputs share one softmax
+    quadratic: ClassVar[bool] = False  # its loss is the squared error, and its effects are in the label's unit
+    by_row: ClassVar[bool] = True  # its loss is a sum over rows, so every model can learn it
+    dispersed: ClassVar[bool] = False  # the labels' variance is estimated, and scales the standard errors
+    may_separate: ClassVar[bool] = True  # without a penalty, its loss may have no minimum
+    boosted_curvature: ClassVar[float] = 1  # the most that `derivatives` gives
+
+    @classmethod
+    def job_keys(cls) -> list[str]:
+        return [field.name for field in fields(cls)]
+
+    def state(self) -> str | dict[str, Any]:
+        return {"name": self.name, **asdict(self)} if self.job_keys() else self.name
+
+    # The labels, at the server.
+
+    def fault(self, values: Floats) -> str | None:
+        """Say what is wrong with a label column of numbers, if anything. It completes "the label …"."""
+        return None
+
+    def outputs(self, labels: Floats) -> Floats:
+        """Return a column for each of the model's outputs."""
+        return labels
+
+    def count_outputs(self, classes: Sequence[str]) -> int:
+        return 1
+
+    def members(self, labels: Floats) -> Mask:
+        """Return rows × classes."""
+        return np.zeros((len(labels), 0), np.bool_)
+
+    def strata(self, labels: Floats) -> Indices:
+        """Number the kinds of row that a split keeps in proportion."""
+        return np.zeros(len(labels), np.intp)
+
+    def coding(self, train: Floats, table: Floats, room: Room) -> Coding:
+        """What is public follows from the server's whole `table`, so that it says nothing of the cohort."""
+        return Coding()
+
+    def coded(self, labels: Floats, coding: Coding) -> Floats:
+        return labels
+
+    def least_losses(self, labels: Floats, coding: Coding) -> Floats:
+        """Return what each row's loss leaves out for being constant: that of a perfect prediction."""
+        return np.zeros((len(labels), 1))
+
+    @abstractmethod
+    def prior(self, coded: Floats, weights: Floats | None = None) -> Floats:
+        """Return the best constant margin for each output."""
+
+    def average(self, labels: Floats) -> Floats:
+        """Return the scores of a model without columns."""
+        mean: Floats = labels.mean(axis=0)
+        return mean
+
+    # In the clear.
+
+    def predict(self, margins: Floats) -> Floats:
+        """Return the scores: the inverse of the link."""
+        return margins
+
+    def margins(self, scores: Floats) -> Floats:
+        return scores
+
+    def errors(self, margins: Floats, coded: Floats) -> Floats:
+        """As `Outcome.errors`."""
+        return self.predict(margins) - coded
+
+    def losses(self, margins: Floats, coded: Floats) -> Floats:
+        raise NotImplementedError
+
+    def explained(self, scores: Floats) -> Floats:
+        """Return whole weights of the margins whose sum the reasons explain: the output with the highest score."""
+        highest: Floats = np.eye(scores.shape[1])[scores.argmax(axis=1)]
+        return highest
+
+    @abstractmethod
+    def measure(self, labels: Floats, scores: Floats, threshold: Threshold = HALF) -> Metrics: ...
+
+    @abstractmethod
+    def measure_counts(self, labels: Floats, counts: "Counts", threshold: Threshold | None = None) -> Metrics:
+        """As `measure`. A `threshold` is one chosen after the rows were counted."""
+
+    def label_columns(self, labels: Floats, classes: Sequence[str]) -> dict[str, Array]:
+        """Return the labels as predictions.csv has them."""
+        return {"label": labels[:, 0]}
+
+    def score_columns(
+        self, scores: Floats, classes: Sequence[str], threshold: Threshold, measured: Floats | None
+    ) -> dict[str, Array]:
+        return {"prediction": scores[:, 0]}
+
+    def read_columns(self, columns: Mapping[str, Sequence[str]], classes: Sequence[str]) -> tuple[Floats, Floats]:
+        """Return the labels and the scores of predictions.csv."""
+        return numbers(columns, "label"), numbers(columns, "prediction")
+
+    # On shares.
+
+    def coded_width(self, outputs: int) -> int:
+        return outputs
+
+    @abstractmethod
+    def label_bound(self, rows: int, outputs: int, epsilon: float | None) -> float:
+        """Return how far from zero a coded training label can be."""
+
+    def error_spread(self, labels: Shared, room: Room) -> float:
+        """Return the most that the root mean square of the training rows' errors can be."""
+        return room.gradient
+
+    async def judge(self, margins: Shared, labels: Shared, *, bits: int, precision: "Precision", room: Room) -> Outcome:
+        """One row of margins stands for all."""
+        raise NotImplementedError
+
+    async def curvature(self, predicted: Shared, bits: int) -> Shared:
+        """Return each margin's own expected second derivative, from 0 to 1."""
+        raise NotImplementedError
+
+    async def derivatives(self, outcome: Outcome, bits: int) -> Sequence[Shared]:
+        """Return the gradient and the curvature as XGBoost takes them, in 32-bit words."""
+        raise NotImplementedError
+
+    async def squared_residuals(self, margins: Shared, labels: Shared) -> Shared:
+        """Return each row's part of Pearson's statistic, if the task is `dispersed`."""
+        raise NotImplementedError
+
+    async def told(self, margins: Shared) -> Shared:
+        """Return as much of the margins as the scores tell."""
+        return margins
+
+    @abstractmethod
+    def tally(self, rows: "Judged") -> "Tally":
+        """Return what counts some held-out rows for `measure_counts`."""
+
+    def tally_bytes(self, rows: int) -> float:
+        return 0
+
+
+def numbers(columns: Mapping[str, Sequence[str]], *names: str) -> Floats:
+    return np.array([columns[name] for name in names], dtype=np.float64).T
+
+
+def weighted_mean(values: Floats, weights: Floats | None) -> Floats:
+    spread = None if weights is None else np.broadcast_to(weights, values.shape)
+    mean: Floats = np.average(values.astype(np.float64), 0, spread)
+    return mean
