@@ -102,7 +102,7 @@ def split_table(
     notes, features = [*table.notes, *target.notes], table.features.get_columns()
 
     # Mixing in the file makes the order repeatable, yet unknown to anyone who has the seed and one party's file.
-    with (max(visible_files(path), key=os.path.getsize) if path.is_dir() else path).open("rb") as file:
+    with (max(sorted(visible_files(path)), key=os.path.getsize) if path.is_dir() else path).open("rb") as file:
         generator = np.random.default_rng(derive(seed, "rows", hashlib.file_digest(file, "sha256").hexdigest()))
     kind_of = dict.fromkeys(quasi_identifiers, sharding.QUASI_IDENTIFIER) | dict.fromkeys(sensitive, sharding.SENSITIVE)
     own, *shards = deal_columns(features, target.cells.get_columns(), kind_of, clients, server_columns, method, seed)

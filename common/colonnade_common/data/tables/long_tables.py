@@ -40,6 +40,7 @@ def find_dividers(source: Source, ids: pl.Series, skipped: Collection[int]) -> l
     codes, present = cells.codes.reshape(shape), ~cells.absent.reshape(shape)
     numbers = np.fmax.reduce(list(vocabulary.numbers.values()))[codes]
     numeric = np.isfinite(numbers).sum(axis=1) > present.sum(axis=1) / 2
+    ranks = np.reshape([_ranks_within(own, people) for own in numbers[numeric][:_MOST_MEASURES]], (-1, len(rows)))
     dividers = []
     for index, position in enumerate(positions):
         words, owners = codes[index, present[index]].astype(np.int64), people[present[index]]
@@ -51,7 +52,7 @@ def find_dividers(source: Source, ids: pl.Series, skipped: Collection[int]) -> l
         if numeric[index]:  # as the numbers of visits or tests do, but no measurement
             divides = pairs == len(words) and distinct <= 2 * np.bincount(owners).max()
         else:
-            divides = pairs >= 0.9 * len(words) or _sets_the_scale(words, numbers[numeric][:, present[index]], owners)
+            divides = pairs >= 0.9 * len(words) or _sets_the_scale(words, ranks[:, present[index]])
         if dated or (divides and 3 * distinct <= len(words)):
             order = numbers[index]
             if dates:
@@ -79,16 +80,13 @@ def _cells(source: Source, positions: list[int], rows: Indices) -> pl.Series:
     return stack([part for column in zip(*parts, strict=True) for part in column])
 
 
-def _sets_the_scale(words: Indices, numbers: Floats, owners: Indices) -> bool:
-    """Whether the words explain most of how some column's values rank within an ID, as the names of tests do."""
-    for column in numbers[:_MOST_MEASURES]:
-        frame = pl.DataFrame({"word": words, "owner": owners, "value": column}).drop_nans()
-        ranks = frame.with_columns(pl.col("value").rank()).with_columns(
-            pl.col("value") - pl.col("value").mean().over("owner")
-        )
-        explained, total = ranks.select(
-            explained=pl.col("value").mean().over("word").pow(2).sum(), total=pl.col("value").pow(2).sum()
-        ).row(0)
-        if explained > total / 2:
-            return True
-    return False
+def _ranks_within(values: Floats, people: Indices) -> Floats:
+    """Return how far each value ranks from the mean of its ID's, and 0 where there is none."""
+    frame = pl.DataFrame({"rank": pl.Series(values, nan_to_null=True).rank(), "person": people})
+    return frame.select(pl.col("rank") - pl.col("rank").mean().over("person")).to_series().fill_null(0).to_numpy()
+
+
+def _sets_the_scale(words: Indices, ranks: Floats) -> bool:
+    """Whether the words explain most of how some column varies within an ID, as the names of tests do."""
+    _, kinds, sizes = np.unique(words, return_inverse=True, return_counts=True)
+    return any((np.bincount(kinds, own) ** 2 / sizes).sum() > own @ own / 2 for own in ranks)

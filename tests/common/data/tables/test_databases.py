@@ -147,6 +147,11 @@ def test_a_binary_id_is_its_text_or_is_refused(query, url):
         query(url, "select x'00ff' as id" if kind == "blob" else "select decode('00ff', 'hex') as id")
 
 
+def test_an_interval_is_a_number_of_seconds(query, postgresql):
+    table = query(postgresql, "select 1 as id, interval '2 days 1 second' as stay")
+    assert (table.features["stay"][0], table.describe_columns()["stay"]) == (172_801, "number (a duration, in seconds)")
+
+
 def test_an_id_in_a_32_bit_float_is_refused(query, postgresql):
     with pytest.raises(DataError, match="rounded"):
         query(postgresql, "select short as id from lab")

@@ -85,6 +85,12 @@ def test_every_date_format_gives_its_date(read, saved, ending, displays, stored,
         assert read(path).features["x"].to_list() == [expected, None], display
 
 
+def test_statas_whole_numbers_with_gaps_are_dates_too(read, tmp_path):
+    frame = pd.DataFrame({"id": ["a", "b"], "x": pd.array([22462, None], object)})
+    pyreadstat.write_dta(frame, str(tmp_path / "lab.dta"), variable_format={"x": "%td"})
+    assert read(tmp_path / "lab.dta").features["x"].to_list() == [DAY, None]
+
+
 def test_a_declared_date_matches_as_a_key_and_a_model_of_its_numbers_still_scores(read, saved):
     path = saved("dta", [since(SIXTY, DAY, days=1)], variable_format="%tdDD/NN/CCYY")
     assert read(path, id=["id", "x"]).ids.to_list() == read("id,x\np0,2021-07-01\n", id=["id", "x"]).ids.to_list()

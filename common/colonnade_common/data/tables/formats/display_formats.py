@@ -8,7 +8,7 @@ from datetime import date
 
 import polars as pl
 
-from colonnade_common.data.tables.formats.typed import DATED, TIMED, date_text, paired
+from colonnade_common.data.tables.formats.typed import DATED, MIXED, TIMED, date_text, paired
 
 _DAY = 86_400
 # By program: the names of formats, what they count, and how many seconds one count is where that is fixed.
@@ -53,9 +53,10 @@ def as_declared(column: pl.Series, display: str, program: str) -> pl.Series:
     """The stored numbers stay beside the dates' text, for a column that is declared to be a number."""
     name = display if program == "Stata" else re.sub(r"[\d.]*$", "", display.upper())
     found = [(kind, seconds) for pattern, kind, seconds in _FORMATS[program] if re.fullmatch(pattern, name)]
-    if not found or column.dtype.is_nested() or (column.dtype == pl.String and column.count()):
+    if not found or (column.dtype == pl.String and column.count()):
         return column
-    (kind, seconds), counts = found[0], column.cast(pl.Float64).fill_nan(None)
+    stored = column.struct[0] if column.dtype == MIXED else column
+    (kind, seconds), counts = found[0], stored.cast(pl.Float64).fill_nan(None)
     if kind == "time":
         # A model that took a few times of day for categories knows them by their text.
         lengths = counts * seconds

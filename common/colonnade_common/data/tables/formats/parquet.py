@@ -25,7 +25,7 @@ class Parquet(TypedSource):
     """Columns are loaded as they are needed, so that a large table is never held twice."""
 
     def __init__(self, path: Path, form: FormatSettings, section: str | None) -> None:
-        super().__init__(path.name, form, section)
+        super().__init__(path.name or str(path), form, section)
         with self._reading():
             parts = self._parts(path)
             self._file = self._joined(path, parts)
@@ -75,7 +75,8 @@ class Parquet(TypedSource):
             parts.append(part)
         if not parts:
             raise self.fault("is a folder with no Parquet file in it. Correct the path.")
-        return parts
+        # So part.2 precedes part.10.
+        return sorted(parts, key=lambda part: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(part)))
 
     def _joined(self, path: Path, parts: list[Path]) -> pl.LazyFrame:
         """A folder named `site=north` gives its rows that value. It stays text, so that `007` keeps its zeros."""
@@ -106,16 +107,13 @@ class Parquet(TypedSource):
             ]
 
 
-def visible_files(folder: Path) -> list[Path]:
-    """Return a folder's files in order, without those that Spark and Hive hide, such as `_SUCCESS`."""
+def visible_files(folder: Path) -> Iterator[Path]:
+    """Yield a folder's files, without those that Spark and Hive hide, such as `_SUCCESS`."""
 
     def is_hidden(path: Path) -> bool:
         return any(name[0] == "." or (name[0] == "_" and "=" not in name) for name in path.relative_to(folder).parts)
 
-    def order(path: Path) -> str:
-        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))  # part.2 precedes part.10
-
-    return sorted((path for path in folder.rglob("*") if path.is_file() and not is_hidden(path)), key=order)
+    return (path for path in folder.rglob("*") if path.is_file() and not is_hidden(path))
 
 
 def _scanned(path: Path) -> pl.LazyFrame:
