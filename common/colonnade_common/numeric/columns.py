@@ -8,6 +8,7 @@ multiply by a shared v, all open V = v + u, where u is the sum of the parties' o
 The owner computes the first term, each other party one term of the sum, and the last is dealt.
 """
 
+import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -126,6 +127,11 @@ class Columns:
                 if matrix:
                     await matrix.write(block, words.astype(ring, copy=False))
         return cls(engine, layout, matrices, range(rows), bits, bound + 2.0**-bits if bits else bound, ring, masks)
+
+    @property
+    def width(self) -> int:
+        """Of its words, as `Shared.width`."""
+        return math.ceil(math.ldexp(self.bound, self.bits)).bit_length()
 
     def __len__(self) -> int:
         return len(self.rows)

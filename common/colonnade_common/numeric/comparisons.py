@@ -141,7 +141,15 @@ async def rounded(x: Shared, bits: int, ring: Ring | None = None) -> Shared:
     if x.bound < half_step(x, bits):  # the half itself might not fit beside so many fractional bits
         return Shared(x.engine, np.zeros(x.shape, ring or x.ring), bits, math.ldexp(1, -bits))
     result = await truncate(x, bits, ring, nudge=half_step(x, bits))
-    return result.within(math.ldexp(math.ceil(math.ldexp(x.bound, bits)), -bits))
+    return result.within(
+        math.ldexp(math.ceil(math.ldexp(x.bound, bits)), -bits), because="rounding passes no step of its grid"
+    )
+
+
+async def absolute(x: Shared, bits: int) -> Shared:
+    """Return |x|, after rounding x to `bits`."""
+    [near], sign = await floors_of(x, [bits], x.ring, ranges=[(-math.inf, 0)], nudge=half_step(x, bits))
+    return (near - (await sign[0].times(near)) * 2).within(near.bound, because="only signs change")
 
 
 async def shortened(x: Shared, width: int) -> Shared:
@@ -170,4 +178,4 @@ async def clamp(x: Factor, low: float, high: float, *, bits: int | None = None) 
         _, on = await floors_of(x := await masked(x), [], value.ring, ranges=ranges)
     inside, over = on[0].number(), on[1].number()
     edges = over.times(high, kept) + (1 - inside - over).times(low, kept)
-    return (await on[0].times(x) + edges).within(max(abs(low), abs(high))).padded(bits)
+    return (await on[0].times(x) + edges).within(max(abs(low), abs(high)), because="it is clamped").padded(bits)

@@ -17,6 +17,7 @@ from colonnade_common.shares.values import Shared, stack
 _FADED = 16  # a piece short of this logit, a probability is within 4e-7 of 0 or 1
 _LOG_4 = 1.3862943611198906
 _ROOT_BITS = 29
+_FROM_1 = "a mantissa is at least 1"
 
 
 def _logistic(x: Decimal) -> Decimal:
@@ -55,9 +56,9 @@ async def sigmoid_and_softplus(
     )
     tables = [fit(function, -_FADED, _FADED, half, fading=True) for function in (_logistic, _softplus)]
     lesser, curved = await evaluate(tables, places.sum(0), at.fraction + turn)
-    away = (lesser - (await on[0].times(lesser)) * 2).within(lesser.bound)
+    away = (lesser - (await on[0].times(lesser)) * 2).within(lesser.bound, because="only signs change")
     tails = await rounded(stack([away, curved]), bits, x.ring)
-    return (tails[0] + positive.narrowed(x.ring)).within(1), tails[1] + straight
+    return (tails[0] + positive.narrowed(x.ring)).within(1, because="it is a probability"), tails[1] + straight
 
 
 async def exp(x: Shared, bits: int, precision: Precision = FINE) -> Shared:
@@ -66,7 +67,8 @@ async def exp(x: Shared, bits: int, precision: Precision = FINE) -> Shared:
     at, on = await locate(x, _FADED / precision.pieces, precision, ring, [(0, math.inf), (-_FADED, 0)])
     table = fit(Decimal.exp, -_FADED, _FADED, precision, fading=True)
     [power] = await evaluate([table], await on[1].times(at.place + precision.pieces), at.fraction)
-    return (await rounded(power, bits, x.ring) + on[0].number().narrowed(x.ring)).within(1)
+    power = await rounded(power, bits, x.ring) + on[0].number().narrowed(x.ring)
+    return power.within(1, because="the exponent is at most 0")
 
 
 async def softmax(x: Shared, bits: int, precision: Precision = FINE) -> tuple[Shared, Shared]:
@@ -77,11 +79,12 @@ async def softmax(x: Shared, bits: int, precision: Precision = FINE) -> tuple[Sh
     inverse, logarithm = await scaled.apply([_reciprocal, Decimal.ln], bits + 6, FINE)
     inverse = await rounded(await multiply(inverse, scaled.power(-2)), bits + 6)
     chances, log_sum, largest = await x.engine.together(
-        rounded(await multiply(powers, inverse.within(1.01)), bits),
+        rounded(await multiply(powers, inverse.within(1.01, because="the largest term of the sum is 1")), bits),
         rounded(logarithm + scaled.log(bits), kept := min(bits, x.bits)),
         rounded(largest, kept),
     )
-    return chances.within(1.01), largest + log_sum.within(x.shape[-1])
+    log_sum = log_sum.within(x.shape[-1], because="no term of the sum is above 1")
+    return chances.within(1.01, because="a term is no larger than the sum"), largest + log_sum
 
 
 @dataclass(frozen=True)
@@ -107,25 +110,25 @@ class Normalised:
     async def reciprocal(self, bits: int, precision: Precision = FINE) -> Shared:
         """Return 1 / mantissa."""
         [inverse] = await self.apply([_reciprocal], bits, precision)
-        return inverse.within(1.01)
+        return inverse.within(1.01, because=_FROM_1)
 
     async def inverse_root(self, bits: int, precision: Precision = FINE) -> Shared:
         """Return mantissa^−½."""
         [root] = await self.apply([_inverse_root], bits, precision)
-        return root.within(1.01)
+        return root.within(1.01, because=_FROM_1)
 
     async def refined_inverse_root(self) -> Shared:
         """Return mantissa^−½ within 2^−27, by a step of Newton's method."""
         guess, mantissa = await self.hot.engine.together(self.inverse_root(19), rounded(self.mantissa, 31))
         root = await masked(guess)
-        # The product is near 1, or else 0.
-        excess = (await multiply(mantissa, await rounded(await square(root), 30)) - 1).within(1)
+        excess = await multiply(mantissa, await rounded(await square(root), 30)) - 1
+        excess = excess.within(1, because="the product is near 1, or else 0")
         return (await rounded(await multiply(root, 2 - await rounded(excess, 38)), _ROOT_BITS - 1)).scaled(-1)
 
 
 def _pick(hot: Shared, values: list[float], bits: int) -> Shared:
     weighted = hot.times(np.reshape(values, (-1, *[1] * (len(hot.shape) - 1))), bits)
-    return weighted.sum(0).reshape(*hot.shape[1:]).within(weighted.bound)
+    return weighted.sum(0).reshape(*hot.shape[1:]).within(weighted.bound, because="one of them is picked")
 
 
 async def normalise(x: Shared, *, least: float) -> Normalised:
@@ -137,7 +140,7 @@ async def normalise(x: Shared, *, least: float) -> Normalised:
     _, on = await floors_of(factor, [], WIDE, ranges=list(pairwise([*(4.0**k for k in exponents), math.inf])))
     hot = on.number()
     scale = _pick(hot, [4.0**-k for k in exponents], 2 * exponents[-1])
-    return Normalised((await multiply(factor, scale)).within(4), hot, exponents)
+    return Normalised((await multiply(factor, scale)).within(4, because="it is a mantissa"), hot, exponents)
 
 
 async def inverse_root(x: Shared, *, least: float, bits: int, precision: Precision = FINE) -> Shared:

@@ -59,7 +59,7 @@ async def locate(
     """Pieces are `step` long, a power of two. Also return whether the point lies in each range."""
     coarse, fine = -ceil_log2(step), precision.bits - ceil_log2(step)
     (point, start), on = await floors_of(x, [fine, coarse], ring, ranges=ranges, nudge=half_step(x, fine))
-    fraction = (point - start).narrowed(precision.ring).scaled(coarse).within(1)
+    fraction = (point - start).narrowed(precision.ring).scaled(coarse).within(1, because="it is what a floor dropped")
     return Location(point, start.scaled(coarse).narrowed(BYTE), fraction), on
 
 

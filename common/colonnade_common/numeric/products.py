@@ -36,6 +36,9 @@ class Masked(Arranged):
             raise TypeError("These shares have different fractional bits.")
         return Masked(self.value - other.value, self.public - other.public, self.mask - other.mask)
 
+    def within(self, bound: float, *, because: str) -> "Masked":
+        return Masked(self.value.within(bound, because=because), self.public, self.mask)
+
     def joined(self, other: "Masked", axis: int = 0) -> "Masked":
         if self.value.bits != other.value.bits:
             raise TypeError("These shares have different fractional bits.")

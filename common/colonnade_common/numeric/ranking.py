@@ -77,7 +77,11 @@ async def _play(groups: Shared) -> tuple[Bits, Masked]:
 
 
 async def _best(won: Bits, values: Masked) -> Shared:
-    return (await (await switch(won, values.value.ring)).times(values)).sum(1).within(values.value.bound)
+    return (
+        (await (await switch(won, values.value.ring)).times(values))
+        .sum(1)
+        .within(values.value.bound, because="a group has one winner")
+    )
 
 
 async def top(keys: Shared, count: int) -> Bits:

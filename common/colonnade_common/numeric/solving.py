@@ -8,6 +8,7 @@ import numpy as np
 from colonnade_common.numeric.comparisons import clamp, floors_of, half_step, negative, rounded, shortened
 from colonnade_common.numeric.functions import normalise
 from colonnade_common.numeric.products import Masked, dot, masked, matmul, multiply, square
+from colonnade_common.numeric.room import product, shortened_for
 from colonnade_common.shares.disclosure import Opening
 from colonnade_common.shares.ring import ROOM, ceil_log2
 from colonnade_common.shares.values import Shared, concatenate
@@ -16,6 +17,9 @@ _PRECISE_BITS, _FACTOR_BITS = 40, 20
 _REFLECTION = 1.07  # the top of the spectrum lands on a fifth of it at the least, and not on zero
 _UNIT_BITS = 28  # of vectors about as long as 1
 _REACH = 16  # how far a direction may grow beyond the residual
+_SPECTRAL = "no entry exceeds the spectral norm"
+_SHORT = "the residual starts shorter than 3, and never grows"
+_PROJECTED = "taking off a projection lengthens nothing"
 
 
 async def inverse(matrix: Shared, *, least: float, most: float, error: float) -> Shared:
@@ -28,7 +32,7 @@ async def inverse(matrix: Shared, *, least: float, most: float, error: float) ->
     """
     engine, size, scale = matrix.engine, len(matrix), -ceil_log2(most)
     low, high = least * 2.0**scale, most * 2.0**scale
-    a, b = matrix.scaled(scale).within(1.001), engine.constant(np.eye(size)).scaled(scale)
+    a, b = matrix.scaled(scale).within(1.001, because=_SPECTRAL), engine.constant(np.eye(size)).scaled(scale)
     while high - low > error * (high + low):
         shift = max(low + high, _REFLECTION * high)
         coarse = half_step(a, _FACTOR_BITS)
@@ -38,17 +42,16 @@ async def inverse(matrix: Shared, *, least: float, most: float, error: float) ->
         )
         factor, a = -factor, a - coarse
         # The two halves have different fractional bits, so they are multiplied as bare words.
-        words = await matmul(factor + shift * np.eye(size), concatenate([a.scaled(a.bits), b.scaled(b.bits)], 1))
+        words = await matmul(factor + shift * np.eye(size), concatenate([a.words, b.words], 1))
         scale = -ceil_log2(shift * shift / 4)
         low, high = (2.0**scale * edge for edge in (min(low * (shift - low), high * (shift - high)), shift * shift / 4))
-        # No entry exceeds the spectral norm, and M's is at most `shift`.
-        a = words[:, :size].scaled(scale - a.bits).within(1.001)
-        b = words[:, size:].scaled(scale - b.bits).within(1.001 * b.bound * shift * 2.0**scale)
+        a = words[:, :size].scaled(scale - a.bits).within(1.001, because=_SPECTRAL)
+        b = words[:, size:].scaled(scale - b.bits).within(1.001 * b.bound * shift * 2.0**scale, because=_SPECTRAL)
     return (await shortened(b, _PRECISE_BITS)).times(2 / (low + high), _FACTOR_BITS)
 
 
 async def conjugate_residuals(
-    product: Callable[[Shared], Awaitable[Shared]],
+    apply: Callable[[Shared], Awaitable[Shared]],
     target: Shared,
     *,
     least: float,
@@ -59,7 +62,7 @@ async def conjugate_residuals(
 ) -> Shared:
     """Solve Ax = `target`, until the residual is `error` times as long as that, or for `limit` steps.
 
-    `product` multiplies by A, whose eigenvalues lie from `least` to `most`. Unlike conjugate gradients, this method
+    `apply` multiplies by A, whose eigenvalues lie from `least` to `most`. Unlike conjugate gradients, this method
     never lengthens the residual, which bounds every vector that enters an inner product. It opens a bit at each step.
     """
     engine, size = target.engine, target.share.size
@@ -67,27 +70,31 @@ async def conjugate_residuals(
     # With this floor, what rounding took from `coarse` cannot make the scaled target much longer than 2.
     floor = size * 4.0**-coarse.bits
     length = await normalise((await square(coarse)).sum() + floor, least=floor)
-    residual = await masked(await rounded((await multiply(target, length.power(-1))).within(3), _UNIT_BITS))
-    goal = (await shortened((await dot(residual, residual, 0)).within(9), 40)).times(error * error, 16)
+    residual = await masked(await product(target, length.power(-1), bits=_UNIT_BITS, within=3, because=_SHORT))
+    goal = (await shortened((await dot(residual, residual, 0)).within(9, because=_SHORT), 40)).times(error * error, 16)
     image_bits = _UNIT_BITS - max(ceil_log2(most), 0)
     solution, direction, image = engine.zeros((size,)), residual, None  # x, p and Ap
     for _ in range(limit):
-        fresh = await masked(await rounded((await product(residual.value)).within(3.1 * most), image_bits))
+        applied = (await apply(residual.value)).within(3.1 * most, because=_SHORT)
+        fresh = await masked(await rounded(applied, image_bits))
         if image:
             overlap = await image.coefficient(fresh, 3.1 * most, limit=_REACH, bits=22)
             old_p, old_q = await engine.together(multiply(overlap, direction), multiply(overlap, image.vector))
             p, q = await engine.together(
-                _bounded(residual.value - old_p, _REACH), rounded((fresh.value - old_q).within(3.2 * most), image_bits)
+                _bounded(residual.value - old_p, _REACH),
+                rounded((fresh.value - old_q).within(3.2 * most, because=_PROJECTED), image_bits),
             )
             direction, fresh = await engine.together(masked(p), masked(q))
         image = await _Axis.along(fresh, least=least / 16, most=3.2 * most)
         step = await image.coefficient(residual, 3.1, limit=1 / least, bits=29 + ceil_log2(least))
         gained, lost = await engine.together(multiply(step, direction), multiply(step, image.vector))
         solution, shorter = await engine.together(
-            _bounded(solution + gained, 4 / least), rounded((residual.value - lost).within(3.05), _UNIT_BITS)
+            _bounded(solution + gained, 4 / least),
+            rounded((residual.value - lost).within(3.05, because=_PROJECTED), _UNIT_BITS),
         )
         residual = await masked(shorter)
-        if (await engine.publish(await negative((await dot(residual, residual, 0)).within(10) - goal), what=what))[0]:
+        left = (await dot(residual, residual, 0)).within(10, because=_SHORT)
+        if (await engine.publish(await negative(left - goal), what=what))[0]:
             break
     return await multiply(solution, length.power(1))
 
@@ -103,16 +110,19 @@ class _Axis:
     @classmethod
     async def along(cls, q: Masked, *, least: float, most: float) -> "_Axis":
         engine = q.value.engine
-        norm = await normalise((await dot(q, q, 0)).within(most * most), least=least * least)
+        square = (await dot(q, q, 0)).within(most * most, because="q is no longer than `most`")
+        norm = await normalise(square, least=least * least)
         power = await masked(norm.power(-1))
         unit, inverse = await engine.together(
-            rounded((await multiply(q, power)).within(2.01), _UNIT_BITS), norm.reciprocal(22)
+            product(q, power, bits=_UNIT_BITS, within=2.01, because="its square is a mantissa"), norm.reciprocal(22)
         )
-        return cls(q, await masked(await rounded((await multiply(unit, inverse)).within(1.01), _UNIT_BITS)), power)
+        dual = await product(unit, inverse, bits=_UNIT_BITS, within=1.01, because="its square is 1 over a mantissa")
+        return cls(q, await masked(dual), power)
 
     async def coefficient(self, v: Masked, length: float, *, limit: float, bits: int) -> Masked:
         """Return the multiple of q that is nearest to v. Less of it, as `limit` may give, still leaves v no longer."""
-        along = await shortened((await dot(v, self.dual, 0)).within(1.02 * length), ROOM - 1 - self.power.value.width)
+        along = (await dot(v, self.dual, 0)).within(1.02 * length, because="the dual is no longer than 1")
+        along = await shortened_for(along, self.power)
         return await masked(await clamp(await multiply(along, self.power), -limit, limit, bits=bits))
 
 

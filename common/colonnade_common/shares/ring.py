@@ -34,6 +34,11 @@ def ceil_log2(value: float) -> int:
     return exponent - (fraction == 0.5)
 
 
+def on_grid(values: ArrayLike, bits: int) -> Floats:
+    """Round to `bits` fractional bits, where that may leave 0."""
+    return np.ldexp(np.rint(np.ldexp(np.asarray(values, np.float64), bits)), -bits)
+
+
 def encode(values: ArrayLike, bits: int, ring: Ring = WIDE) -> Array:
     """Round to `bits` fractional bits."""
     scaled = np.rint(np.ldexp(np.asarray(values, np.float64), bits))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from colonnade_common.arrays import Array
-from colonnade_common.shares.ring import NARROW, SPARE_BITS, Ring, RingOverflowError, encode, signed, size_of
+from colonnade_common.shares.ring import NARROW, SPARE_BITS, Ring, RingOverflowError, encode, on_grid, signed, size_of
 
 if TYPE_CHECKING:
     from colonnade_common.shares.engine import Engine
@@ -87,7 +87,11 @@ class Shared(Arranged):
 
     def within(self, bound: float, *, because: str = "") -> "Shared":
         """Claim a tighter bound. The plain role tests every claim, and quotes the reason of a false one."""
-        return Shared(self.engine, self.share, self.bits, min(bound, self.bound))._verified(because)
+        return self.with_bound(min(bound, self.bound), because=because)
+
+    def with_bound(self, bound: float, *, because: str) -> "Shared":
+        """Claim this very bound, even if it is looser, so that what follows does not depend on its history."""
+        return Shared(self.engine, self.share, self.bits, bound)._verified(because)
 
     def _verified(self, because: str = "") -> Self:
         if self.engine.plain and self.share.size:
@@ -106,6 +110,11 @@ class Shared(Arranged):
         """Multiply by 2^`power`, by moving the point."""
         return Shared(self.engine, self.share, self.bits - power, math.ldexp(self.bound, power))
 
+    @property
+    def words(self) -> "Shared":
+        """The same shares as whole numbers, for values with different fractional bits that go through one operation."""
+        return self.scaled(self.bits)
+
     def padded(self, bits: int) -> "Shared":
         """Return the same numbers with at least `bits` fractional bits."""
         if bits <= self.bits:
@@ -118,12 +127,18 @@ class Shared(Arranged):
         return Shared(self.engine, self.share.astype(ring, copy=False), self.bits, self.bound)
 
     def times(self, factors: ArrayLike, bits: int) -> "Shared":
-        """Multiply by public `factors`, rounded to `bits`. Every party must get the very same ones."""
+        """Multiply by public `factors`, rounded to `bits`, but never to 0. Every party must get the very same ones."""
         words, largest = _public(factors, bits, self.ring)
+        if np.count_nonzero(on_grid(factors, bits)) != np.count_nonzero(factors):
+            raise ValueError(
+                f"A factor would round to 0 at {bits} fractional bits. Take more, or round it by `on_grid`."
+            )
         return Shared(self.engine, self.share * words, self.bits + bits, self.bound * largest)
 
     def __mul__(self, factors: int | Array) -> "Shared":
         """Multiply by public whole numbers."""
+        if not isinstance(factors, int) and np.any(factors % 1):
+            raise TypeError("`*` takes whole numbers. For other factors, call `times` with their fractional bits.")
         return self.times(factors, 0)
 
     def __neg__(self) -> "Shared":

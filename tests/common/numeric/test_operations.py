@@ -7,7 +7,7 @@ from colonnade_common.numeric import columns
 from colonnade_common.numeric.binary import binary, xor_of_marked
 from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.columns import BitColumns, Columns, Layout
-from colonnade_common.numeric.comparisons import below, clamp, floors_of, rounded, total, truncate
+from colonnade_common.numeric.comparisons import absolute, below, clamp, floors_of, rounded, total, truncate
 from colonnade_common.numeric.lookups import look_up, one_hot
 from colonnade_common.numeric.products import both, dot, masked, matmul, multiply, number, powers, where
 from colonnade_common.numeric.ranking import arg_max, top
@@ -99,6 +99,11 @@ def test_rounding_goes_to_the_nearest(parties):
 
 def test_a_value_far_below_the_step_rounds_to_zero(parties):
     assert not computed(lambda e: rounded(scattered(e, edgy(40), bits=80), 2), parties).any()
+
+
+def test_absolute_values(parties):
+    x = edgy(40)
+    assert (computed(lambda e: absolute(scattered(e, x, bits=12), 2), parties) == abs((x + 512) >> 10)).all()
 
 
 def test_a_sum_makes_room_for_itself(parties):

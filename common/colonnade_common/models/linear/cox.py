@@ -2,14 +2,10 @@
 
 Row i of that matrix A weighs the people at risk at i's event. With e their hazards and D = Ae, the events expected of
 each person are e ∘ Aᵀ(δ / D), and S = A(e ∘ Z) / D holds the mean of the inputs in each risk set.
-
-Hazards span more bits than a share has. So they are kept in several units, each 2⁸ times smaller than the last, and a
-risk set is summed in the smallest unit that none of its members exceeds. Which one that is stays in shares.
 """
 
 import math
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import cache, partial
 from typing import ClassVar, Self
 
@@ -32,20 +28,15 @@ from colonnade_common.models.spec import STOP
 from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout
 from colonnade_common.numeric.comparisons import below, clamp, negative, rounded, total
-from colonnade_common.numeric.functions import exp, normalise
-from colonnade_common.numeric.polynomials import FINE
+from colonnade_common.numeric.functions import normalise
 from colonnade_common.numeric.products import Masked, Switch, dot, masked, matmul, multiply, number, switch
+from colonnade_common.numeric.room import matrix_product
+from colonnade_common.numeric.wide import HIGHEST, LOWEST, Wide, WideSums
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Shared, concatenate
 
 MAX_ROWS = 8_000  # the matrix has rows² words, and the bits below leave room for sums over this many
-_INPUT_BITS, _SET_BITS, _BITS = 18, 14, 24
-_UNITS, _UNIT_BITS = 8, 8
-_STRIDE = _UNIT_BITS * math.log(2)
-# Of the margins, whose mean is 0. The last unit reaches twice as far down as the others.
-_HIGHEST, _LOWEST = 5.5 * _STRIDE, (4.5 - _UNITS) * _STRIDE
-_CONVERSIONS = np.tril(2.0 ** (_UNIT_BITS * (np.arange(_UNITS) - np.arange(_UNITS)[:, None])))
-_LEAST_SUM = 2.0**-16
+_INPUT_BITS, _SET_BITS = 18, 14
 _LEAD = 8  # in margin, at which the next row has no weight to speak of
 
 
@@ -64,10 +55,7 @@ def forecast(plan: FitPlan) -> Forecast:
 class CoxPoint(Point):
     """`chances` are the expected events."""
 
-    hazards: Masked  # rows × units, and 0 in a unit that is too small
-    units: Masked  # each risk set's, one-hot
-    inverse: Masked  # δ / D is this times `power`
-    power: Masked
+    at_risk: WideSums
 
 
 @dataclass(frozen=True)
@@ -114,59 +102,28 @@ class Cox:
         return sums.scaled(-ceil_log2(self.context.plan.train))
 
     async def _margins(self, weights: Shared) -> Shared:
-        # A row's squares add up to at most N at each party.
         plan = self.context.plan
         reach = 1.01 * sum(math.sqrt(width * 2.0 ** ceil_log2(plan.train)) for width in plan.widths.values())
-        return await rounded((await matmul(self.inputs, weights)).within(reach * WEIGHT_REACH), _BITS)
+        why = "a row's squares add up to at most N at each party"
+        return await matrix_product(self.inputs, weights, bits=24, within=reach * WEIGHT_REACH, because=why)
 
     async def at(self, weights: Shared, *, flat: bool = False) -> CoxPoint:
-        engine, rows = self.context.engine, self.context.plan.train
-        margins = await clamp(await self._margins(weights), _LOWEST, _HIGHEST) - _HIGHEST
-        fits = (await number(await below(margins, [-_STRIDE * unit for unit in range(1, _UNITS)]))).reshape(-1, rows).T
-        mantissas = await exp(margins + fits.sum(1, keepdims=True).times(_STRIDE, _BITS), _BITS)
-        factors = _last_of(fits)[:, :, None].times(_CONVERSIONS, 32).sum(1).within(1)
-        hazards = await masked(await rounded(await multiply(mantissas, factors), _BITS))
-        sums, misfits = await engine.each(self.risk_sets.times(part) for part in (hazards.value, 1 - fits))
-        set_fits = await number(await negative(misfits - 2.0**-_SET_BITS))
-        units = await masked(_last_of(set_fits))
-        chosen = await rounded((await dot(units, sums, 1)).within(sums.bound)[:, None], 28)
-        # Only the discount of hundreds of tied events could take a sum so low.
-        at_risk = await normalise(await clamp(chosen, _LEAST_SUM, chosen.bound), least=_LEAST_SUM)
-        in_unit = margins + set_fits.sum(1, keepdims=True).times(_STRIDE, _BITS)
-        inverse, (logarithm,), power = await engine.together(
-            at_risk.reciprocal(22), at_risk.apply([Decimal.ln], _BITS, FINE), masked(at_risk.power(-2))
-        )
-        inverse, losses = await engine.together(
-            self.events.times(inverse), self.events.times(logarithm + at_risk.log(_BITS) - in_unit)
-        )
-        factor = await masked(inverse)
-        # δ / D spans too many bits for one product, so it goes in two parts.
-        whole = await multiply(await multiply(factor, power), units)
-        high = await rounded(whole, 8)
-        parts = await engine.each(
-            self.risk_sets.premultiplied(part.T) for part in (high, (whole - high).within(2.0**-8))
-        )
-        cumulative = parts[0] + await rounded(parts[1], _BITS)
-        # Each event is shared out among its risk set, so all of these add up to the events.
-        expected = await rounded((await dot(hazards, cumulative.T, 1)).within(1.01 * rows + 1)[:, None], 22)
+        rows = self.context.plan.train
+        at_risk = await (await Wide.exp(await self._margins(weights))).summed(self.risk_sets, self.events)
+        expected = await at_risk.portions()
         slope = await matmul(self.inputs.T, expected - self.events.number())
         slope = await rounded(
             self._over_rows(slope.within(2.1 * (rows + 1) * self.inputs.value.bound)), GRADIENT_BITS + 8
         )
-        loss = await total(losses)
+        loss = await total(at_risk.log_ratios)
         value, gradient = await penalised(self._over_rows(loss), slope, await multiply(self.penalty, weights), weights)
-        return CoxPoint(weights, value, gradient, expected, loss, None, hazards, units, factor, power)
+        return CoxPoint(weights, value, gradient, expected, loss, None, at_risk)
 
     async def hessian(self, point: Point) -> Shared:
         assert isinstance(point, CoxPoint)
         engine, plan, inputs = self.context.engine, self.context.plan, self.inputs
-        reach, most = 1.01 * inputs.value.bound, 1.1 * (plan.train + 1) * inputs.value.bound**2
-        sums = await self._weighted_sums(point, 0)
-        for unit in range(1, _UNITS):
-            sums = (sums + await self._weighted_sums(point, unit)).within(sums.bound)  # a set has one unit
-        # These are weighted means of the inputs, times a mantissa below 4. A hazard's rounding is a thousandth of it.
-        means = await rounded((await multiply(await rounded(sums, 30), point.power)).within(4.1 * reach), _BITS)
-        centres = await masked(await rounded((await multiply(means, point.inverse)).within(1.03 * reach), 16))
+        most = 1.1 * (plan.train + 1) * inputs.value.bound**2
+        centres = await masked(await point.at_risk.means(inputs))
         weighted = await rounded(await multiply(await rounded(point.chances, 20), inputs), 14)
         first, second = await engine.together(matmul(inputs.T, weighted), matmul(centres.T, centres))
         hessian = await rounded(self._over_rows(first.within(most) - second.within(most)), 26)
@@ -176,13 +133,9 @@ class Cox:
         shrink = (await normalise(await clamp(trace, 1, trace.bound + 1), least=1)).power(-2)
         return (await multiply(hessian, shrink)).within(1.02 * limit) + self.penalty.value * np.eye(width)
 
-    async def _weighted_sums(self, point: CoxPoint, unit: int) -> Shared:
-        weighted = await rounded(await multiply(point.hazards[:, [unit]], self.inputs), 26)
-        return await multiply(point.units[:, [unit]], await self.risk_sets.times(weighted))
-
     async def is_in_range(self, weights: Shared) -> bool:
         """A row beyond the units leads any risk set or counts for nothing, unless another is out there with it."""
-        engine, limits = self.context.engine, [_LOWEST, _LOWEST + _LEAD, _HIGHEST - _LEAD, _HIGHEST]
+        engine, limits = self.context.engine, [LOWEST, LOWEST + _LEAD, HIGHEST - _LEAD, HIGHEST]
         under = (await number(await below(await self._margins(weights), limits))).reshape(4, -1, 1)
         low = [under[0].sum(), under[1].sum(), (await self.events.times(under[1])).sum()]
         high = [(1 - under[3]).sum(), (1 - under[2]).sum(), (1 - under[2]).sum()]
@@ -192,11 +145,6 @@ class Cox:
     async def mean_square_move(self, step: Shared) -> Shared:
         factor = await masked(await clamp(await self._margins(step), -8, 8, bits=12))
         return self._over_rows(await dot(factor, factor, 0))
-
-
-def _last_of(fits: Shared) -> Shared:
-    """Mark the last unit that fits. The first always does, and for the others `fits` has ones and then zeros."""
-    return concatenate([1 - fits[:, :1], fits[:, :-1] - fits[:, 1:], fits[:, -1:]], 1).within(1)
 
 
 @dataclass(frozen=True)

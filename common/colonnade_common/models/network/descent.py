@@ -21,7 +21,7 @@ from colonnade_common.numeric.comparisons import clamp, negative, rounded, short
 from colonnade_common.numeric.polynomials import COARSE
 from colonnade_common.numeric.products import multiply, number, where
 from colonnade_common.seeds import derive, shuffled
-from colonnade_common.shares.ring import ceil_log2
+from colonnade_common.shares.ring import ceil_log2, on_grid
 from colonnade_common.shares.values import Shared, concatenate, stack
 from colonnade_common.tasks.classes import Classification
 from colonnade_common.tasks.task import Room
@@ -167,7 +167,7 @@ class Trainer:
         upwards, momentum = await gradient.engine.together(
             _negative_number(gradient + momentum), rounded((momentum * 7 + gradient * 4).scaled(-3), 0)
         )
-        step = (upwards * 2 - 1).within(1).times(rate, WEIGHT_BITS)
+        step = (upwards * 2 - 1).within(1).times(on_grid(rate, WEIGHT_BITS), WEIGHT_BITS)
         return _State(self.bounded(state.weights + step), momentum, state.best)
 
     async def validation_loss(self, weights: Shared) -> Shared | None:

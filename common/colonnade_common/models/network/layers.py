@@ -5,7 +5,7 @@ A party with `layers` has an encoder of its own. The head reads the other partie
 
 import math
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -18,7 +18,7 @@ from colonnade_common.models.plan import ModelPlan
 from colonnade_common.numeric.columns import Columns
 from colonnade_common.numeric.comparisons import clamp, negative, rounded, shortened
 from colonnade_common.numeric.products import Masked, Switch, masked, matmul, switch
-from colonnade_common.shares.ring import ROOM
+from colonnade_common.numeric.room import room_beside
 from colonnade_common.shares.values import Shared, concatenate
 
 ACTIVATION_REACH = 256.0  # where bounds would outgrow the ring, values are cut to this
@@ -132,7 +132,8 @@ async def _layer(layer: Dense, weights: Shared, own: Columns, values: Shared | N
     factors: tuple[Masked, Masked] | None = None
     products = [own.times(matrix[: layer.direct])] if layer.direct else []
     if values is not None:
-        room = ROOM - max(weights.width + layer.inputs.bit_length() + 1, _ERROR_WIDTH + layer.batch.bit_length())
+        # The bias doubles the terms at most, and the backward pass multiplies the same values by errors.
+        room = min(room_beside(weights.width, terms=2 * layer.inputs), room_beside(_ERROR_WIDTH, terms=layer.batch))
         factors = await engine.together(masked(await _tamed(values, room)), masked(matrix[layer.direct :]))
         products.append(matmul(*factors))
     result = sum(await engine.each(products), weights[layer.biases].broadcast(rows, layer.outputs))
@@ -143,13 +144,13 @@ async def _layer(layer: Dense, weights: Shared, own: Columns, values: Shared | N
         result = await active.times(sums)
 
     async def backward(gradient: Shared, found: Gradients) -> Shared | None:
-        widest = max(factors[0].value.width if factors else 0, math.ceil(own.bound * 2**own.bits).bit_length())
-        room = ROOM - max(widest + layer.batch.bit_length(), weights.width + layer.outputs.bit_length())
+        widest = max(factors[0].value.width if factors else 0, own.width)
+        room = min(room_beside(widest, terms=layer.batch), room_beside(weights.width, terms=layer.outputs))
         gradient = await _tamed(gradient, room)
         gradient = await active.times(gradient) if active else gradient
 
         def note(start: int, sums: Shared, input_bound: float) -> None:
-            found[start] = replace(sums, bound=input_bound * gradient.bound * layer.batch)
+            found[start] = sums.with_bound(input_bound * gradient.bound * layer.batch, because="no batch is larger")
 
         note(layer.biases.start, gradient.sum(0), 1)
 

@@ -14,12 +14,13 @@ from colonnade_common.models.trees.settings import TreesSettings
 from colonnade_common.numeric.binary import binary, xor_of_marked
 from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.columns import BitColumns, Columns
-from colonnade_common.numeric.comparisons import below, clamp, floors_of, half_step, negative, shortened, truncate
+from colonnade_common.numeric.comparisons import absolute, below, clamp, negative, shortened, truncate
 from colonnade_common.numeric.functions import inverse_root
 from colonnade_common.numeric.polynomials import Precision
 from colonnade_common.numeric.products import Masked, both, masked, multiply, square, switch, where
 from colonnade_common.numeric.ranking import place_of_largest
-from colonnade_common.shares.ring import NARROW, ROOM, WIDE, Ring, ceil_log2
+from colonnade_common.numeric.room import bits_left
+from colonnade_common.shares.ring import NARROW, WIDE, Ring, ceil_log2
 from colonnade_common.shares.values import Bits, Joinable, Shared, concatenate, stack
 
 LEAF_REACH = 8.0
@@ -29,7 +30,8 @@ CANDIDATE_CELLS = 1 << 15  # nodes × candidates that are ranked at once
 _LEAST_WEIGHT = 2.0**-7  # of a child, whatever min_child_weight says
 _ROOTS = Precision(NARROW, pieces=16, degree=2, bits=7)
 _SUM_WIDTH, _LEAST_SUM_WIDTH = 30, 6  # an l2 that leaves the sums less is refused as too large
-_GAIN_WIDTH = 40
+_GAIN_WIDTH, _ROOT_BITS = 40, 13
+_SOME_ROWS = "it is a sum over some of the rows"
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,11 @@ class Grower:
         """Limits beyond the weight of all rows are alike, and would only take up bits."""
         return min(max(self.settings.min_child_weight, _LEAST_WEIGHT), 2 * self.hessian_sum + 1)
 
+    def _apart(self, sums: Shared) -> tuple[Shared, Shared]:
+        """Return the gradients' sums and the hessians', which stand along the last axis."""
+        gradient = sums[..., 0].within(self.gradient_sum, because=_SOME_ROWS)
+        return gradient, sums[..., 1].within(self.hessian_sum, because=_SOME_ROWS)
+
     async def grow(self, derivatives: Sequence[Shared], allowed: Bits | None) -> tuple[Trees, list[Bits]]:
         """Return the trees, and for each block the rows of each inner node's left child.
 
@@ -77,7 +84,7 @@ class Grower:
         for level in range(self.settings.depth):
             if level:
                 found = await self._histograms(factors, [left[-1] for left in lefts])
-                sums = _siblings(found, sums - found).within(found.bound)
+                sums = _siblings(found, sums - found).within(found.bound, because=_SOME_ROWS)
             penalty_bits = ceil_log2(sums.bound + 2 * self.settings.l2) - ceil_log2(sums.bound)
             coarse = await shortened(sums, max(_SUM_WIDTH - penalty_bits, _LEAST_SUM_WIDTH))
             hot = await self._choose(coarse, allowed)
@@ -88,8 +95,8 @@ class Grower:
                 members[index] = _siblings(left, members[index] ^ left)
             choices.append(hot)
             totals.append(coarse[..., 0])
-        last = (await where(hot[:, :, None], coarse)).sum(3).within(coarse.bound)
-        totals.append(_siblings(last, totals[-1] - last).within(coarse.bound))
+        last = (await where(hot[:, :, None], coarse)).sum(3).within(coarse.bound, because="one candidate is chosen")
+        totals.append(_siblings(last, totals[-1] - last).within(coarse.bound, because=_SOME_ROWS))
         leaves, gains = await self._leaves_and_gains(concatenate(totals, 1))
         return Trees(concatenate(choices, 1), leaves, gains), [concatenate(left, 1) for left in lefts]
 
@@ -102,7 +109,7 @@ class Grower:
             assert numbers is not None
             sums = await numbers.premultiplied(values.reshape(-1, len(numbers)))
             parts.append((await truncate(sums, sums.bits, WIDE)).reshape(*values.shape[:3], -1))
-        return sum(parts[1:], parts[0]).within(max(self.gradient_sum, self.hessian_sum))
+        return sum(parts[1:], parts[0]).within(max(self.gradient_sum, self.hessian_sum), because=_SOME_ROWS)
 
     async def _choose(self, sums: Shared, allowed: Bits | None) -> Bits:
         trees, nodes, _, candidates = sums.shape
@@ -122,17 +129,16 @@ class Grower:
         """
         engine, l2 = sums.engine, self.settings.l2
         least = self._least_weight + l2
-        gradient, hessian = sums[:, 0].within(self.gradient_sum), sums[:, 1].within(self.hessian_sum)
+        gradient, hessian = self._apart(sums.transpose(0, 2, 1))
         heaviest = self.hessian_sum + l2 + 1
         left, a, both_sides = await engine.together(
             masked(gradient), masked(hessian + l2), masked(hessian[:, :1] + 2 * l2)
         )
         b = both_sides - a
-        weights = a[None].joined(b[None])
-        weights = Masked(weights.value.within(heaviest), weights.public, weights.mask)
-        product = (await multiply(a, b)).within((heaviest + l2) ** 2 / 4)
+        weights = a[None].joined(b[None]).within(heaviest, because=_SOME_ROWS)
+        product = (await multiply(a, b)).within((heaviest + l2) ** 2 / 4, because="A + B is the node's weight and 2 l2")
         difference = await multiply(left, both_sides) - await multiply(left[:, :1], a)
-        difference = difference.within(self.gradient_sum * heaviest)
+        difference = difference.within(self.gradient_sum * heaviest, because="the children share no row")
         bound = 1.02 * self.gradient_sum * math.sqrt(heaviest / least)
 
         async def usable() -> Bits:
@@ -141,24 +147,20 @@ class Grower:
             no_split = np.broadcast_to(np.arange(found.shape[1]) == 0, found.shape)
             return (found & ~no_split) ^ engine.constant_bits(no_split)
 
-        async def absolute() -> Shared:
-            root_bits = 13 + max(ceil_log2(product.bound) // 2, 0)
-            bits = min(difference.bits, ROOM - 3 - root_bits - ceil_log2(bound))
-            nudge = half_step(difference, bits)
-            [coarse], sign = await floors_of(difference, [bits], WIDE, ranges=[(-math.inf, 0)], nudge=nudge)
-            return (coarse - (await sign[0].times(coarse)) * 2).within(coarse.bound)
-
         async def size() -> Shared:
-            return await where(*await engine.together(usable(), absolute()))
+            root_bits = _ROOT_BITS + max(ceil_log2(product.bound) // 2, 0)
+            bits = min(difference.bits, bits_left(4 * bound, taken=root_bits))
+            return await where(*await engine.together(usable(), absolute(difference, bits)))
 
         roots, sizes = await engine.together(
-            inverse_root(product, least=least * least / 4, bits=13, precision=_ROOTS), size()
+            inverse_root(product, least=least * least / 4, bits=_ROOT_BITS, precision=_ROOTS), size()
         )
-        return await place_of_largest((await multiply(sizes, roots)).within(bound))
+        ranks = (await multiply(sizes, roots)).within(bound, because="|D| ≤ G max(A, B), and neither is below `least`")
+        return await place_of_largest(ranks)
 
     async def _leaves_and_gains(self, totals: Shared) -> tuple[Bits, Shared]:
         engine, settings, inner = totals.engine, self.settings, (1 << self.settings.depth) - 1
-        gradient, hessian = totals[..., 0].within(self.gradient_sum), totals[..., 1].within(self.hessian_sum)
+        gradient, hessian = self._apart(totals)
         weight = self._least_weight
         roots, heavy = await engine.together(
             inverse_root(hessian + settings.l2, least=weight + settings.l2, bits=20), negative(hessian - weight)
@@ -197,4 +199,4 @@ async def leaf_values(lefts: Bits, leaves: Bits, ring: Ring) -> Shared:
     jumps = leaves[:, last - np.array([span // 2 for span, _ in spans])] ^ leaves[:, last]
     marks = concatenate([lefts, lefts.engine.constant_bits(np.ones((len(lefts), 1, lefts.shape[2])))], 1)
     words = await xor_of_marked(marks, concatenate([jumps, leaves[:, -1:]], 1), ring)
-    return (words.scaled(WHOLE_DIGITS - leaves.shape[2]) - LEAF_REACH).within(LEAF_REACH)
+    return (words.scaled(WHOLE_DIGITS - leaves.shape[2]) - LEAF_REACH).within(LEAF_REACH, because="leaves are clamped")

@@ -1,0 +1,119 @@
+"""Products that make their own room, against Python's integers; and the factors and claims that are refused."""
+
+import numpy as np
+import pytest
+
+from colonnade_common.numeric.columns import Columns, Layout
+from colonnade_common.numeric.products import masked, multiply, switch
+from colonnade_common.numeric.room import limbs, matrix_product, product, shortened_for
+from colonnade_common.numeric.wide import HIGHEST, LOWEST, Wide
+from colonnade_common.shares.ring import RingOverflowError, on_grid
+from colonnade_common.shares.values import concatenate, stack
+from common.shares.harness import computed, plain, real, scattered, scattered_bits
+
+
+def words(width, *shape, seed=0):
+    most = 2**width - max(1, 2 ** (width - 51))
+    drawn = np.random.default_rng(seed).integers(-most, most, shape)
+    drawn.flat[:4] = most, -most, -1, 0
+    return drawn
+
+
+def alone(function):
+    async def program(engine):
+        return function(engine)
+
+    return plain(program)
+
+
+@pytest.mark.parametrize(("width", "limb", "count"), [(20, 20, 1), (21, 20, 2), (61, 31, 2), (61, 30, 3), (50, 13, 4)])
+def test_limbs_are_short_and_add_up(width, limb, count):
+    x = words(width, 50)
+
+    async def program(engine):
+        parts = await limbs(scattered(engine, x, bits=10), limb)
+        assert len(parts) == count and max(part.checked().width for part in parts) <= limb
+        return stack(parts).sum(0)
+
+    assert (computed(program, 2) == x).all()
+
+
+@pytest.mark.parametrize(("first", "second"), [(20, 20), (31, 31), (60, 12), (12, 60), (45, 45), (61, 61)])
+@pytest.mark.parametrize("parties", [2, 3])
+def test_products_of_any_width_are_right_to_their_last_bits(parties, first, second):
+    x, y, drop = words(first, 6, 6), words(second, 6, 6, seed=1), max(first + second - 57, 3)
+
+    async def program(engine):
+        a, b = await masked(scattered(engine, x, bits=drop)), scattered(engine, y)
+        return stack([await product(a, b, bits=0), await matrix_product(a, b, bits=0)]).checked()
+
+    x_exact, y_exact = x.astype(object), y.astype(object)
+    assert abs(computed(program, parties) - (np.stack([x_exact * y_exact, x_exact @ y_exact]) >> drop)).max() <= 3
+
+
+def test_a_product_that_is_claimed_small_keeps_the_bits_that_its_terms_have_no_room_for():
+    x, y = np.array([[2**55 + 5, -(2**55)]]), np.array([[2**40], [2**40]])
+
+    async def program(engine):
+        a, b = scattered(engine, x, bits=20), scattered(engine, y, bits=40)
+        return (await matrix_product(a, b, bits=20, within=1024, because="the terms cancel")).checked()
+
+    assert computed(program, 2).tolist() == [[5]]
+
+
+def test_a_cut_product_is_exact_where_it_fits_and_keeps_its_sign_elsewhere():
+    x = np.array([3, -5, 2**50, -(2**50)])
+
+    async def program(engine):
+        return (await product(scattered(engine, x), scattered(engine, abs(x), bits=20), bits=20, cut=True)).checked()
+
+    found = computed(program, 2)
+    assert found[:2].tolist() == [9, -25] and found[2:] / 2.0**60 == pytest.approx([1, -1], abs=0.01)
+
+
+def test_a_factor_gives_up_the_bits_that_a_sum_of_products_has_no_room_for():
+    async def program(engine):
+        x, y = real(engine, np.full(100, 0.75), 60), real(engine, np.full(100, 3.0), 20)
+        return (await multiply(await shortened_for(x, y, terms=100), y)).sum().checked()
+
+    assert computed(program, 2) / 2.0 ** plain(program).bits == [225]
+
+
+@pytest.mark.parametrize("factor", [0.1, 1.5, np.array([1, 0.25])])
+def test_a_star_takes_no_fraction(factor):
+    with pytest.raises(TypeError, match="call `times`"):
+        alone(lambda engine: engine.constant([1, 2], 20) * factor)
+
+
+def test_a_factor_is_rounded_away_only_on_request():
+    with pytest.raises(ValueError, match="round to 0 at 2 fractional bits"):
+        alone(lambda engine: engine.constant([1, 2]).times([1, 0.1], 2))
+    assert alone(lambda engine: engine.constant([1, 2]).times(on_grid([1, 0.1], 2), 2)).share.tolist() == [4, 0]
+
+
+def test_a_false_claim_quotes_its_reason():
+    with pytest.raises(RingOverflowError, match="it is a probability"):
+        alone(lambda engine: engine.constant([2]).within(1, because="it is a probability"))
+    assert alone(lambda engine: engine.constant([2]).with_bound(8, because="no batch is larger")).bound == 8
+
+
+def test_sums_of_exponentials_keep_their_digits_over_the_whole_range():
+    random = np.random.default_rng(0)
+    x, values = np.linspace(HIGHEST, LOWEST + 4, 60)[:, None], random.normal(size=(60, 2))
+    weights, counted = np.triu(np.ones((60, 60))), random.integers(2, size=(60, 1))
+
+    async def program(engine):
+        layout = Layout([["server"]], {"server": 60})
+        matrix = await Columns.share(engine, layout, lambda _, rows: weights[rows], rows=60, bits=14, bound=1)
+        sums = await (await Wide.exp(real(engine, x, 24))).summed(matrix, await switch(scattered_bits(engine, counted)))
+        means = await sums.means(await masked(real(engine, values, 20)))
+        return concatenate([sums.log_ratios, await sums.portions(), means], 1)
+
+    e = np.exp(x)
+    sums = weights @ e
+    expected = [
+        counted * np.log(sums / e),
+        e * (weights.T @ (counted / sums)),
+        counted * (weights @ (e * values)) / sums,
+    ]
+    assert computed(program, 2) / 2.0 ** plain(program).bits == pytest.approx(np.hstack(expected), abs=1e-3)
