@@ -89,6 +89,9 @@ class Scorer:
         own = self._pipeline.columns | (self._fallback_pipeline.columns if self._fallback_pipeline else {})
         return own | ({self._exposure: "number"} if self._exposure else {})
 
+    def pipeline_behind(self, status: str) -> Pipeline | None:
+        return {"ok": self._pipeline, "partial": self._pipeline, "fallback": self._fallback_pipeline}.get(status)
+
     async def offer(self, attempt: Attempt, job: str) -> dict[str, Published]:
         answers = await attempt.offer(job, dict.fromkeys(attempt.links, self.request), model_job=self.part.job)
         return {

@@ -73,7 +73,17 @@ def test_an_odd_cell_reads_alike_beside_other_callers_rows_and_fails_none_of_the
     alone = [online.score([row]) for row in rows]
     with ThreadPoolExecutor(len(rows)) as callers:
         assert list(callers.map(online.score, [[row] for row in rows])) == alone
-    assert alone[0] == alone[2]
+    assert alone[0] == [alone[2][0] | {"scored_as_blank": ["server_0"]}]
+
+
+def test_a_category_that_the_model_has_never_seen_is_marked_in_its_own_row(sites, online):
+    row = next(row for row in applicants(sites) if row["id"].startswith("P"))
+    asked = [[row | {"ward": ward}] for ward in ("north", None, "", "EAST", "east")]
+    with ThreadPoolExecutor(len(asked)) as callers:
+        [unseen], [blank], [empty], [respelt], [known] = callers.map(online.score, asked)
+    assert unseen == blank | {"scored_as_blank": ["ward"]} and blank == empty and respelt == known
+    assert "scored_as_blank" not in blank | known
+    assert 'colonnade_scored_as_blank_total{column="ward"} 1.0' in online.http.get("/metrics").text
 
 
 def test_the_order_of_a_batch_tells_nothing_of_its_tags(sites, online):

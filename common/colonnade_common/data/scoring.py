@@ -14,6 +14,7 @@ from colonnade_common.config.table import TableSettings
 from colonnade_common.data.codes import Coder
 from colonnade_common.data.preparation import Preparation
 from colonnade_common.data.tables import Profile, Table, check_drift, read_table
+from colonnade_common.data.tables.cells import match_categories
 from colonnade_common.progress import NOTICE
 from colonnade_common.storage.state import State
 
@@ -46,6 +47,20 @@ class Pipeline:
         if not self.raw:  # a cell near the largest float must not overflow, and so fail the rows beside it
             prepared.clip(-_FARTHEST, _FARTHEST, out=prepared)
         return self.coder.transform(prepared) if self.coder else prepared
+
+    def blanks(self, features: pl.DataFrame) -> dict[str, list[int]]:
+        """Return, by column, the rows that the model gets as blank: they have no value, or an unknown category."""
+        found, categories = {}, self.preparation.cleaner.categories
+        for column in features.get_columns():
+            if column.name not in self.columns:
+                continue
+            if column.name in categories:
+                cells, known = column.to_list(), set(categories[column.name])
+                known.update(match_categories(set(cells) - {None}, known))
+                found[column.name] = [row for row, cell in enumerate(cells) if cell not in known]
+            elif column.has_nulls():
+                found[column.name] = column.is_null().arg_true().to_list()
+        return found
 
     def variants(self, features: pl.DataFrame, rows: Indices) -> list[Floats]:
         """Return `rows` as they are, and then with each of the model's columns blank in turn."""

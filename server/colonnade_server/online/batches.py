@@ -23,6 +23,7 @@ from colonnade_server.online.rows import rows_in
 from colonnade_server.scorer import Scorer
 
 MAX_WAITING_ROWS = 5 * MAX_BATCH_ROWS
+SCORED_AS_BLANK = "scored_as_blank"
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,9 @@ class Batcher:
         requests, tables = self._read(scorer, [request for request in batch if request.rows])
         if not requests:
             return
-        rows = iter((await self._partners.score(_joined(tables))).to_dicts())
+        results = (await self._partners.score(table := _joined(tables))).to_dicts()
+        _mark_blanks(results, [row for request in requests for row in request.rows], table, scorer)
+        rows = iter(results)
         for request in requests:
             scores = Scores([next(rows) for _ in request.rows], scorer.part.job)
             if not request.answer.done():
@@ -115,6 +118,16 @@ class Batcher:
                 requests.append(request)
                 tables.append(table)
         return requests, tables
+
+
+def _mark_blanks(results: list[dict[str, Any]], asked: Sequence[Record], table: Table, scorer: Scorer) -> None:
+    """Name the columns in which a row gave a value that its model took for a blank."""
+    for status in {result["status"] for result in results}:
+        pipeline = scorer.pipeline_behind(status)
+        for name, rows in pipeline.blanks(table.features).items() if pipeline else ():
+            for row in rows:
+                if results[row]["status"] == status and asked[row][name] not in (None, ""):
+                    results[row].setdefault(SCORED_AS_BLANK, []).append(name)
 
 
 def _is_plain(scorer: Scorer, rows: Sequence[Record]) -> bool:

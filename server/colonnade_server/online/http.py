@@ -20,12 +20,12 @@ from prometheus_client import (
     ProcessCollector,
     generate_latest,
 )
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from colonnade_common.errors import AbsentError, ColonnadeError, DataError, PeerError
-from colonnade_server.online.batches import Batcher
+from colonnade_server.online.batches import SCORED_AS_BLANK, Batcher
 from colonnade_server.online.partners import Partners
 from colonnade_server.online.rows import Asked
 
@@ -37,6 +37,9 @@ class ScoredRow(BaseModel, extra="allow"):
     """The ID, the status, and the prediction, scores and reasons that `colonnade predict` would write."""
 
     status: Literal["ok", "partial", "fallback", "unmatched", "limited"]
+    scored_as_blank: list[str] = Field(
+        [], description="Only if there are any: the columns whose value counted as blank, such as an unknown category."
+    )
 
 
 class Answered(BaseModel):
@@ -122,6 +125,8 @@ def application(batcher: Batcher, partners: Partners, *, token: str) -> FastAPI:
         metrics.seconds.observe(time.perf_counter() - start)
         for row in scores.rows:
             metrics.rows.labels(row["status"]).inc()
+            for column in row.get(SCORED_AS_BLANK, ()):
+                metrics.blanked.labels(column).inc()
         return JSONResponse({"rows": scores.rows}, headers={"Colonnade-Model": scores.model_job})
 
     @app.head("/healthz", include_in_schema=False)
@@ -177,6 +182,7 @@ class _Metrics:
         self.registry = CollectorRegistry()
         own: dict[str, Any] = {"namespace": "colonnade", "registry": self.registry}
         self.rows = Counter("rows", "Rows answered, by status.", ["status"], **own)
+        self.blanked = Counter("scored_as_blank", "Values that counted as blank, by column.", ["column"], **own)
         self.refusals = Counter("refusals", "Requests that got no scores, by HTTP status.", ["code"], **own)
         for code in _FAULTS:  # so that Prometheus sees the first as an increase
             self.refusals.labels(code)

@@ -16,7 +16,7 @@ EIGHT = LAB[:8]
 # A column of the lab's next eight rows, and what its owner is told.
 CHANGES = {
     "blank": ({"weight": None}, '"weight" is blank in 8 of 8 rows'),
-    "respelt": ({"smoker": np.where(SMOKER[:8], "Yes", "No")}, '"smoker" has "yes", "no" in 8 of 8'),
+    "respelt": ({"smoker": np.where(SMOKER[:8], "Oui", "Non")}, '"smoker" has "Oui", "Non" in 8 of 8'),
     "in grams": ({"weight": SIGNAL[:8] * 1000}, '"weight" has values around'),
     "day numbers": ({"visit": 44958 + np.arange(8)}, '"visit".*spreadsheet\'s day number'),
 }

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import polars as pl
 
 from colonnade_common.config.table import FormatSettings
+from colonnade_common.data.tables.yes_no import yes_no_spellings
 
 _MISSING = {
     *("", "?", "--", "NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NAN", "NaT"),
@@ -84,6 +85,7 @@ def match_categories(words: Iterable[str], known: Collection[str]) -> dict[str, 
         return {}
     folded = Counter(map(fold, known))
     only = {fold(category): category for category in known if folded[fold(category)] == 1}
+    only = yes_no_spellings(only, len(known)) | only
     return {word: only[fold(word)] for word in new if fold(word) in only}
 
 

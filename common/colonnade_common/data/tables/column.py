@@ -1,5 +1,6 @@
 """Reading a column of text as numbers or dates, and refusing what has two readings or none."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -8,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Floats, Indices, Mask
-from colonnade_common.data.tables.cells import count, quote
+from colonnade_common.data.tables.cells import count, quote, unify
 from colonnade_common.data.tables.formats.source import Source
 from colonnade_common.data.tables.limits import FEW_VALUES
 from colonnade_common.data.tables.reading import Reading
@@ -64,6 +65,22 @@ class Column:
         bare = written.str.replace(DETECTION_LIMIT, "$1").set(pl.Series(self.blank), "")
         halved = limited & matches(written, "^[<≤]") & (rule == "half")
         return replace(self.of_text(self.source, bare.alias(self.name), self.lines, self.stored), halved=halved)
+
+    def as_flags(self) -> Self:
+        """Return the column with yes and no as 1 and 0."""
+        truths = np.where(self.absent, np.nan, self.vocabulary.truths[self.codes])
+        return replace(
+            self, stored=truths if self.stored is None else np.where(np.isnan(self.stored), truths, self.stored)
+        )
+
+    def relabelled(self, labels: Mapping[str, str]) -> Self:
+        """Return the column with `labels` in place of their codes. A word that is itself a label stays."""
+        names = set(labels.values())
+        if not (labels := {code: label for code, label in labels.items() if code not in names}):
+            return self
+        written = self.vocabulary.words.gather(self.codes)
+        named = unify(written).replace_strict(labels, default=written).alias(self.name)
+        return replace(self.of_text(self.source, named, self.lines), missing=self.missing)
 
     def numbers(self, decimal: str | None, *, strict: bool = True) -> tuple[Floats, Reading]:
         """`decimal` settles what could be read with either mark. Unless `strict`, a word gives NaN."""

@@ -58,11 +58,15 @@ def check_drift(table: Table, profile: Profile, *, section: str, accept: bool) -
         stability[name], notable = batch.stability()
         if change := next(batch.changes(profile.readings[name], table.readings[name]), None):
             changes.append(f"The column {quote(name)} {change}.")
-        elif notable:
+            continue
+        if notable:
             notes.append(
                 f"The column {quote(name)} has drifted since training: its stability index is {stability[name]:.2f}."
             )
-        elif novelty := batch.novelty(profile.readings[name]):
+        # New categories are scored as blank, which is said whatever else has changed.
+        if (not notable or isinstance(column.dtype, pl.Categorical)) and (
+            novelty := batch.novelty(profile.readings[name])
+        ):
             notes.append(f"The column {quote(name)} {novelty}.")
     if changes and not accept:
         more = f" In all, {len(changes):,} columns have changed." if len(changes) > 5 else ""

@@ -53,6 +53,7 @@ class FeatureReader:
                     self._note_limits(column)
                 elif not declared:
                     self.labels.note_lacking(position, name)
+                reading = replace(reading, labels=[[*pair] for pair in source.labels_by_text(position).items()])
                 return self._trained_categories(column, reading, declared=declared is not None)
             if reading.type == "date":
                 return self._dates(column, None)
@@ -78,7 +79,7 @@ class FeatureReader:
         if position in self._scan.numbers:
             values, reading = self._plain_numbers(position)
         elif trained.type == "category":
-            return self._categories(self._column(position, name)), trained
+            return self._categories(self._column(position, name).relabelled(dict(trained.labels))), trained
         elif trained.type == "date":
             return self._dates(self._column(position, name), trained)
         else:
@@ -86,6 +87,7 @@ class FeatureReader:
             mark = trained.decimal if trained.separator == self._source.separator else None
             column = self._column(position, name)
             column = column.at_limits(trained.limits or self._source.form.detection_limits, known=True)
+            column = column.as_flags() if trained.span == [0, 1] else column
             values, reading = column.numbers(self._scan.decimal or mark)
         codes = [code for code in self._table_codes if code not in trained.real]
         codes += [
@@ -190,9 +192,9 @@ class FeatureReader:
         return dates, Reading("date", date=form)
 
     def _categories(self, column: Column) -> pl.Series:
-        cells = self._vocabulary.categories.gather(column.codes).alias(column.name)
+        cells = column.vocabulary.categories.gather(column.codes).alias(column.name)
         if column.missing:
-            return cells.scatter(np.flatnonzero(self._vocabulary.among(list(column.missing))[column.codes]), None)
+            return cells.scatter(np.flatnonzero(column.vocabulary.among(list(column.missing))[column.codes]), None)
         return cells
 
     def _trained_categories(self, column: Column, reading: Reading, *, declared: bool) -> _Feature:

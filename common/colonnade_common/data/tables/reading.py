@@ -17,6 +17,7 @@ class Reading:
     missing: list[float] = field(default_factory=list)  # placeholders that were found, such as -999
     real: list[float] = field(default_factory=list)  # codes in `format.missing` that are values here
     span: list[float] = field(default_factory=list)  # the least and greatest value in training; dates in days
+    labels: list[list[str]] = field(default_factory=list)  # each code that the file named, and its label
     why: str = ""
 
     def __str__(self) -> str:

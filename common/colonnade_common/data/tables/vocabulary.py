@@ -9,6 +9,7 @@ from colonnade_common.arrays import Floats, Indices, Mask
 from colonnade_common.config.table import FormatSettings
 from colonnade_common.data.tables import spellings
 from colonnade_common.data.tables.cells import blank, missing_words, quote, trim, unify
+from colonnade_common.data.tables.yes_no import TRUTHS
 from colonnade_common.errors import ConfigError
 
 
@@ -44,6 +45,11 @@ class Vocabulary:
     @cached_property
     def numeric(self) -> Mask:
         return np.asarray(np.isfinite(list(self.numbers.values())).any(axis=0))
+
+    @cached_property
+    def truths(self) -> Floats:
+        """1 for a word for yes, 0 for one for no, and otherwise NaN."""
+        return self.words.str.to_lowercase().replace_strict(TRUTHS, default=None, return_dtype=pl.Float64).to_numpy()
 
     @cached_property
     def units(self) -> pl.Series:

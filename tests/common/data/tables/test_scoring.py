@@ -88,7 +88,7 @@ def test_categories_match_whatever_their_case_unless_two_could_be_meant(read):
         ("weight", lambda cells: None, 8, "is blank in 8 of 8"),
         ("smoker", lambda cells: None, 8, "is blank in 8 of 8"),
         ("weight", lambda cells: 0, 8, "is 0 in 8 of 8"),
-        ("smoker", lambda cells: cells.map({"Y": "Yes", "N": "No"}), 8, '.* where training had only "N", "Y"'),
+        ("smoker", lambda cells: cells.map({"Y": "Oui", "N": "Non"}), 8, '.* where training had only "N", "Y"'),
         ("weight", lambda cells: cells * 2.2, 8, "has values around"),
         ("weight", lambda cells: -cells, 8, "has values around"),
         ("income", lambda cells: cells / 1000, 8, "has values around"),
@@ -98,7 +98,7 @@ def test_categories_match_whatever_their_case_unless_two_could_be_meant(read):
         ("year", lambda cells: cells - 2000, 8, "is more than 30 years"),
         ("seen", lambda cells: "1970-01-01", 8, "is more than 30 years"),
         ("weight", lambda cells: -999, 8, "is blank in 8 of 8"),
-        ("rare", lambda cells: cells.replace("yes", "Y"), 400, 'has "Y"'),
+        ("rare", lambda cells: cells.replace("yes", "J"), 400, 'has "J"'),
         ("gaps", lambda cells: None, 50, "is blank"),
         ("income", lambda cells: cells * 12, 50, "has values around"),
     ],
@@ -173,3 +173,9 @@ def test_check_lists_the_columns_and_holds_the_table_to_score_against_training(t
     assert 'warning new.csv lacks "z"' in said
     assert 'fault the table to score is not what the model was trained on. The column "weight"' in said
     assert "fault" not in findings(accept_drift=True)
+
+
+def test_a_new_category_is_named_to_its_owner_even_in_a_column_that_has_drifted(score):
+    batch = people(300, 1).assign(smoker=["gave up"] + ["Y"] * 299)
+    drifted, unknown = (note for note in score(people(200, 0), batch)[1].notes if '"smoker"' in note)
+    assert "has drifted" in drifted and '"gave up", which training lacked' in unknown

@@ -75,6 +75,10 @@ class Source(ABC):
         """Return the names that the file gives to a column's numbers."""
         return {}
 
+    def labels_by_text(self, position: int) -> Mapping[str, str]:
+        """Return the names that the file gives to a column's codes, which may be words too."""
+        return {}
+
     def exact_below(self, position: int) -> float:
         """Return the size from which a stored whole number may have lost digits."""
         return 2.0**53

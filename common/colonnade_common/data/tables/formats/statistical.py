@@ -49,6 +49,9 @@ class StatisticalFile(TypedSource):
     def value_labels(self, position: int) -> Mapping[float, str]:
         return {code: label.strip() for code, label in self._labels[position].items() if not isinstance(code, str)}
 
+    def labels_by_text(self, position: int) -> Mapping[str, str]:
+        return {cell_text(code) or "": label.strip() for code, label in self._labels[position].items() if label}
+
     def exact_below(self, position: int) -> float:
         return self._exact_below[position]
 
