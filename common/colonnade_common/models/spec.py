@@ -7,29 +7,39 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field
 
 from colonnade_common.config.base import Settings
+from colonnade_common.config.links import MAX_CLIENTS
+from colonnade_common.numeric.grids import THREE_DIGITS
 from colonnade_common.shares.disclosure import Opening
+from colonnade_common.shares.grid import BIT, Unrounded, Whole
 
 if TYPE_CHECKING:
     from colonnade_common.models import ModelName
     from colonnade_common.models.protocol import Model
 
-STOP = Opening("decisions", "everyone", "each decision to stop or go on")
-LOSS = Opening("loss", "server", "the loss at each epoch, iteration or round")
-SCORES = Opening("scores", "server", "the scores of the test rows, and of scored rows", in_scoring=True)
-COUNTS = Opening("metric counts", "server", "the counts and sums behind the metrics")
+STOP = Opening("decisions", "everyone", "each decision to stop or go on", BIT)
+LOSS = Opening("loss", "server", "the loss at each epoch, iteration or round", Unrounded())
+SCORES = Opening("scores", "server", "the scores of the test rows, and of scored rows", Unrounded(), in_scoring=True)
+COUNTS = Opening("metric counts", "server", "the counts and sums behind the metrics", Unrounded())
 ALWAYS = (STOP, LOSS, SCORES, COUNTS)
 
+MAX_REASONS, MAX_REASON_TEXTS, MAX_REASON_CHARACTERS = 10, 1000, 200
+_REASON_CODES = (MAX_CLIENTS + 1) * (MAX_REASON_TEXTS + 1)
 REASONS = Opening(
     "reasons",
     "server",
     "which columns moved a scored row's score most, and which way; a client's only as its published text or its name",
+    Whole(-_REASON_CODES, _REASON_CODES),
 )
-MAX_REASONS, MAX_REASON_TEXTS, MAX_REASON_CHARACTERS = 10, 1000, 200
 TABLE_ONE = Opening(
-    "Table 1", "owner", "the counts, means and deviations of its own columns in each class, but no small cell"
+    "Table 1",
+    "owner",
+    "the counts, means and deviations of its own columns in each class, but no small cell",
+    THREE_DIGITS,
 )
 
-UNIT = Opening("label unit", "client", "in regression, the power of two in which those figures are measured")
+UNIT = Opening(
+    "label unit", "client", "in regression, the power of two in which those figures are measured", Whole(-1024, 1023)
+)
 
 # With fewer training rows to a column, a party could solve its own statistics for each row's residual.
 ROWS_PER_COLUMN = 10

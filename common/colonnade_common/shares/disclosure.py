@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from colonnade_common.arrays import Array
 from colonnade_common.config.links import HELPER, SERVER
+from colonnade_common.shares.grid import Grid
 
 EVERYONE = "everyone"
 # A figure about a column in which fewer rows differ from the rest would be about those rows.
@@ -20,7 +21,12 @@ class Opening:
     what: str
     to: Literal["everyone", "server", "client", "owner"]
     words: str  # for people; it completes "… learns"
+    grid: Grid = field(compare=False)
     in_scoring: bool = False
+
+    def on(self, grid: Grid) -> "Opening":
+        """Return the same kind, for values whose range follows from the plan or differs from the usual."""
+        return replace(self, grid=grid)
 
     def reaches(self, party: str) -> bool:
         if self.to in (EVERYONE, "owner"):
@@ -42,21 +48,26 @@ Witness = Callable[[Opening, Array], None]
 
 
 class Disclosures:
-    """Counts the values that a job opens, at every party, whoever they are for."""
+    """Counts the values that a job opens and their bits, at every party, whoever they are for."""
 
     def __init__(self, declared: Iterable[Opening], witness: Witness | None = None) -> None:
         self.witness = witness
         self._declared = frozenset(declared)
         self._counts: Counter[tuple[str, str]] = Counter()
+        self._bits: Counter[tuple[str, str]] = Counter()
 
     def record(self, what: Opening, *, to: str, values: int) -> None:
         if what not in self._declared or not what.reaches(to):
             raise UndeclaredOpeningError(f'This job does not declare that it opens "{what.what}" to {to}.')
         if values:
             self._counts[to, what.what] += values
+            self._bits[to, what.what] += values * what.grid.bits
 
     def values(self, what: Opening) -> int:
         return sum(count for (_, name), count in self._counts.items() if name == what.what)
 
     def summary(self) -> list[dict[str, Any]]:
-        return [{"to": to, "what": what, "values": values} for (to, what), values in self._counts.items()]
+        return [
+            {"to": to, "what": what, "values": values, "bits": self._bits[to, what]}
+            for (to, what), values in self._counts.items()
+        ]

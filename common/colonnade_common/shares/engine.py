@@ -23,9 +23,10 @@ from numpy.typing import ArrayLike
 
 from colonnade_common.arrays import Array, Floats, Indices
 from colonnade_common.shares.disclosure import EVERYONE, Disclosures, Opening
+from colonnade_common.shares.grid import BIT, Unrounded, Whole
 from colonnade_common.shares.masks import SEED_BYTES, Masks
 from colonnade_common.shares.matrices import Cluster
-from colonnade_common.shares.ring import BYTE, WIDE, Ring, RingOverflowError, decode, encode
+from colonnade_common.shares.ring import BYTE, WIDE, Ring, RingOverflowError, decode, encode, signed, size_of
 from colonnade_common.shares.rounds import Rounds
 from colonnade_common.shares.values import Bits, Shared
 
@@ -174,33 +175,56 @@ class Engine(ABC):
     # The ways out.
 
     async def open(self, value: Shared | Bits, *, to: str, what: Opening) -> Floats | None:
-        """Return `value` at the party `to`, or at every data party, and None elsewhere."""
+        """Return `value`, rounded and clamped to `what`'s grid, at the party `to` or at every data party."""
+        what = what.on(BIT) if isinstance(value, Bits) else what
         self._disclosures.record(what, to=to, values=value.share.size)
-        form = BITS if isinstance(value, Bits) else sums(value.checked().ring)
-        learns = not self.deals and (to == EVERYONE or self.holds(to))
-        words = value.share
-        if not self.plain:
-            # Shares of zero make each message uniform, and the recipient's pad hides their sum from the others.
-            zero = await self.deal(lambda: np.zeros_like(value.share), value.shape, form)
-            pad = np.zeros_like(words)
-            if learns and to != EVERYONE:
-                pad = draw(Masks(secrets.token_bytes(SEED_BYTES)), value.shape, form)
-            padded = await self.exchange(form.plus(form.plus(words, zero), pad), form)
-            words = padded ^ pad if form.xor else padded - pad
-        if not learns:
-            return None
-        opened = words.astype(np.float64) if isinstance(value, Bits) else decode(words, value.bits)
-        if self._disclosures.witness:
-            self._disclosures.witness(what, opened)
-        return opened
+        if isinstance(value, Bits) or isinstance(what.grid, Unrounded) or not value.share.size:
+            return self._seen(what, await self._reveal(value, to))
+        places, (first, last) = (await what.grid.places(value)).padded(0), what.grid.span
+        if places.bits or what.grid.bits > size_of(places.ring):
+            raise TypeError(f'"{what.what}" is declared as whole numbers that these shares do not hold.')
+        if self.plain and not first <= signed(places.share).min() <= signed(places.share).max() <= last:
+            raise RingOverflowError(f'"{what.what}" passed its range, which is a bug in Colonnade.')
+        # Only the counted bits stay in the word. So the count holds even if a false claim has spoilt the clamp.
+        spare = size_of(places.ring) - what.grid.bits
+        words = await self._reveal_words((places - first).share << spare, sums(places.ring), to)
+        return self._seen(what, None if words is None else what.grid.values((words >> spare).astype(np.int64) + first))
 
     async def publish(self, counts: Shared | Bits, *, what: Opening) -> list[int]:
         """Open a few whole numbers that shape the rest of the program, to the dealer too."""
-        opened = await self.open(counts, to=EVERYONE, what=what)
-        numbers = None if opened is None else opened.astype(np.int64).ravel()
         most = 1 if isinstance(counts, Bits) else int(counts.bound)
+        what = what.on(Whole(0, most))
+        self._disclosures.record(what, to=EVERYONE, values=counts.share.size)
+        opened = self._seen(what, await self._reveal(counts, EVERYONE))
+        numbers = None if opened is None else opened.astype(np.int64).ravel()
         published: list[int] = (await self._tell_dealer(numbers, count=counts.share.size, most=most)).tolist()
         return published
+
+    def _seen(self, what: Opening, values: Floats | None) -> Floats | None:
+        if values is not None and self._disclosures.witness:
+            self._disclosures.witness(what, values)
+        return values
+
+    async def _reveal(self, value: Shared | Bits, to: str) -> Floats | None:
+        words = await self._reveal_words(
+            value.share, BITS if isinstance(value, Bits) else sums(value.checked().ring), to
+        )
+        if words is None:
+            return None
+        return words.astype(np.float64) if isinstance(value, Bits) else decode(words, value.bits)
+
+    async def _reveal_words(self, share: Array, form: Form, to: str) -> Array | None:
+        learns = not self.deals and (to == EVERYONE or self.holds(to))
+        if self.plain:
+            return share
+        # Shares of zero make each message uniform, and the recipient's pad hides their sum from the others.
+        zero = await self.deal(lambda: np.zeros_like(share), share.shape, form)
+        pad = np.zeros_like(share)
+        if learns and to != EVERYONE:
+            pad = draw(Masks(secrets.token_bytes(SEED_BYTES)), share.shape, form)
+        padded = await self.exchange(form.plus(form.plus(share, zero), pad), form)
+        words: Array = padded ^ pad if form.xor else padded - pad
+        return words if learns else None
 
 
 def draw(masks: Masks, shape: Shape, form: Form) -> Array:

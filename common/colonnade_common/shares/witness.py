@@ -1,5 +1,6 @@
 """The values that are opened to a party, in its transcript."""
 
+import json
 from pathlib import Path
 
 from colonnade_common.arrays import Array
@@ -14,7 +15,8 @@ def witness(folder: Path | None, party: str) -> Witness | None:
         return None
 
     def note(opening: Opening, values: Array) -> None:
-        message = Opened(what=opening.what, shape=values.shape, values=values.astype("<f8").tobytes())
+        grid = json.dumps({"kind": type(opening.grid).__name__, **vars(opening.grid)})
+        message = Opened(what=opening.what, shape=values.shape, values=values.astype("<f8").tobytes(), grid=grid)
         record(
             transcript_path(folder, receiver=party, sender=ENGINE), Opened.DESCRIPTOR.name, message.SerializeToString()
         )

@@ -31,11 +31,13 @@ class Decision(_message.Message):
     def __init__(self, numbers: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Opened(_message.Message):
-    __slots__ = ("what", "shape", "values")
+    __slots__ = ("what", "shape", "values", "grid")
     WHAT_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
+    GRID_FIELD_NUMBER: _ClassVar[int]
     what: str
     shape: _containers.RepeatedScalarFieldContainer[int]
     values: bytes
-    def __init__(self, what: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., values: _Optional[bytes] = ...) -> None: ...
+    grid: str
+    def __init__(self, what: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., values: _Optional[bytes] = ..., grid: _Optional[str] = ...) -> None: ...

@@ -76,4 +76,9 @@ def assert_stays_within_the_ring(model, task, outputs, rows, weight_bound, **cha
     shares = asyncio.run(plan.run(engine, {})).shares
     plan = Evaluate.following(plan.model_dump(), shares=outlines(shares), test=rows // 4 + 1)
     asyncio.run(plan.run(engine, {}))
-    assert {"what": "scores", "to": "server", "values": plan.test * outputs} in opened.summary()
+    assert {
+        "what": "scores",
+        "to": "server",
+        "values": (values := plan.test * outputs),
+        "bits": 64 * values,
+    } in opened.summary()

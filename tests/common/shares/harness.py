@@ -10,12 +10,13 @@ from colonnade_common.config.links import LinkSettings
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.traffic import Meter
 from colonnade_common.shares.disclosure import EVERYONE, Disclosures, Opening
+from colonnade_common.shares.grid import Unrounded
 from colonnade_common.shares.masks import Masks
 from colonnade_common.shares.ring import WIDE, signed
 from colonnade_common.shares.roles import Client, Dealer, Plain, Server
 from colonnade_common.shares.values import Bits, Shared
 
-ANYTHING = Opening("anything", EVERYONE, "anything")
+ANYTHING = Opening("anything", EVERYONE, "anything", Unrounded())
 
 
 class Pipe:

@@ -14,13 +14,14 @@ from colonnade_common.numeric.functions import sigmoid_and_softplus
 from colonnade_common.numeric.products import masked, multiply
 from colonnade_common.shares import roles, transfer
 from colonnade_common.shares.disclosure import Disclosures, Opening, UndeclaredOpeningError
+from colonnade_common.shares.grid import Unrounded
 from colonnade_common.shares.masks import Masks
 from colonnade_common.shares.ring import WIDE, RingOverflowError
 from colonnade_common.shares.roles import Dealer, Server
 from colonnade_common.wire.shares_pb2 import Dealt, Decision, Masked
 from common.shares.harness import ANYTHING, computed, link_pair, names, plain, run, scattered
 
-OWN = Opening("own", "owner", "its own")
+OWN = Opening("own", "owner", "its own", Unrounded())
 
 
 @pytest.mark.parametrize("parties", [2, 3, 5])
@@ -47,8 +48,8 @@ def test_a_value_is_opened_to_its_recipient_alone(parties, tmp_path):
     [
         ("server", ANYTHING),
         ("everyone", OWN),
-        ("c1", Opening("loss", "server", "")),
-        ("server", Opening("x", "client", "")),
+        ("c1", Opening("loss", "server", "", Unrounded())),
+        ("server", Opening("x", "client", "", Unrounded())),
     ],
 )
 def test_what_the_spec_does_not_declare_is_not_opened(to, what):
@@ -62,7 +63,7 @@ def test_openings_are_counted():
     engine = roles.Plain(["server"], disclosures)
     for _ in range(2):
         asyncio.run(engine.open(engine.zeros((3, 2)), to="server", what=OWN))
-    assert disclosures.summary() == [{"to": "server", "what": "own", "values": 12}]
+    assert disclosures.summary() == [{"to": "server", "what": "own", "values": 12, "bits": 768}]
 
 
 @pytest.mark.parametrize(

@@ -95,5 +95,5 @@ def test_mild_drift_goes_in_the_owners_summary_and_the_models_folder_stays_as_it
     assert (own["rows"], server["rows"]) == ({"aligned": 100, "table": ROWS}, {"aligned": 100, "table": 100})
     for found in own, server:
         assert found["model_job"] == model.summary["job"] != found["job"] == server["job"]
-        assert found["opened"] == [{"to": "server", "what": "scores", "values": 100}]
+        assert found["opened"] == [{"to": "server", "what": "scores", "values": 100, "bits": 6400}]
     assert contents() == before

@@ -12,22 +12,23 @@ import numpy as np
 
 from colonnade_common.arrays import Floats, Mask
 from colonnade_common.models.context import Fitting, Holding
+from colonnade_common.models.figures import open_estimates
 from colonnade_common.models.linear.inputs import Whitening
 from colonnade_common.models.linear.newton import Solution
 from colonnade_common.models.linear.spec import ERRORS
 from colonnade_common.numeric.comparisons import clamp, negative, rounded
 from colonnade_common.numeric.products import dot, masked, matmul, multiply, where
+from colonnade_common.shares.grid import Whole
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Shared
 
-_TURN_BITS, _VARIANCE_BITS, _LOSS_BITS = 20, 10, 28
+_TURN_BITS, _ESTIMATE_BITS, _VARIANCE_BITS, _LOSS_BITS = 20, 28, 10, 28
 _RATIOS = {"": "estimate", "_low": "low", "_high": "high"}  # of odds, hazards or rates
 _MOST_SHRINKAGE = 0.1  # of a variance by the ridge, whose square is what remains after correcting for it
 
 
 @dataclass(frozen=True)
 class _Turn:
-    contrasts: Floats  # effects × standardised columns
     matrix: Floats  # effects × inputs, with a row of zeros for an effect that is withheld or has no estimate
     known: Mask
 
@@ -42,13 +43,11 @@ class _Turn:
         # Among columns that copy each other, no one has an effect of its own.
         outside = np.linalg.norm(standard - standard @ axes @ axes.T, axis=1) > 1e-6 * np.linalg.norm(standard, axis=1)
         known = ~outside & ~contrasts[:, whitening.withheld | (whitening.factor == 0)].any(axis=1)
-        return cls(standard, standard @ whitening.basis * known[:, None], known)
+        return cls(standard @ whitening.basis * known[:, None], known)
 
 
-async def own_effects(
-    context: Fitting, party: str, solution: Solution, coefficients: Floats | None, unit: float
-) -> dict[str, Any] | None:
-    """Return `party`'s effects, there, from the `coefficients` of its standardised columns."""
+async def own_effects(context: Fitting, party: str, solution: Solution, unit: float) -> dict[str, Any] | None:
+    """Return `party`'s effects, there."""
     engine, plan, span, own = context.engine, context.plan, context.layout.spans[party], context.own.get(party)
     turn, shape = _Turn.of(own) if own else None, (plan.columns[party], plan.widths[party])
     lengths = np.linalg.norm(turn.matrix, axis=1) if turn else np.empty(0)
@@ -73,19 +72,25 @@ async def own_effects(
         mean_square = await clamp(solution.loss.scaled(-ceil_log2(plan.train)), 0, 2 << spare)
         variances = await multiply(variances, await rounded(mean_square, _LOSS_BITS - spare))
         first, *others = (_rank(context, other) for other in plan.parties)
-        degrees = await engine.open(plan.train - sum(others, first), to=party, what=ERRORS)
+        freedom = ERRORS.on(Whole(-context.layout.width, plan.train))
+        degrees = await engine.open(plan.train - sum(others, first), to=party, what=freedom)
     opened = await engine.open(variances, to=party, what=ERRORS)
-    if not (own and turn) or opened is None or degrees is None or coefficients is None:
+
+    def spread() -> Floats:
+        assert opened is not None and degrees is not None
+        return np.sqrt(opened / (max(degrees[0], 1) if plan.task.dispersed else 2.0 ** ceil_log2(plan.train)))
+
+    weights = solution.weights[span]
+    along = await matmul(engine.input(party, directions, shape, bits=_ESTIMATE_BITS, bound=1), weights)
+    found = await open_estimates(along[:, 0].within(1.01 * len(weights) ** 0.5 * weights.bound), spread, to=party)
+    if not (own and turn) or found is None or degrees is None:
         return None
-    scale = 1 / max(degrees[0], 1) if plan.task.dispersed else 2.0 ** -ceil_log2(plan.train)
-    errors = np.sqrt(opened[: len(lengths)].clip(0) * scale) * lengths * unit
+    estimates, errors = (values[: len(lengths)] * lengths * unit for values in (found, spread()))
     return {
         contrast.name: _effect(estimate, error, degrees[0], contrast.reference, ratios=not plan.task.quadratic)
         if known and error
         else None
-        for contrast, estimate, error, known in zip(
-            own.contrasts, turn.contrasts @ coefficients, errors, turn.known, strict=True
-        )
+        for contrast, estimate, error, known in zip(own.contrasts, estimates, errors, turn.known, strict=True)
     }
 
 

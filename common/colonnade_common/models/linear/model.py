@@ -125,9 +125,8 @@ async def _own_statistics(
         engine.open(product, to=party, what=COEFFICIENTS), open_label_unit(context, party)
     )
     coefficients, effects = None if opened is None else opened * lengths * unit, {}
-    if with_effects and (columns := context.plan.columns[party]):
-        own_part = None if coefficients is None else coefficients[:columns, 0]
-        effects["effects"] = await own_effects(context, party, solution, own_part, unit)
+    if with_effects and context.plan.columns[party]:
+        effects["effects"] = await own_effects(context, party, solution, unit)
     if coefficients is None or own is None:
         return None
     values = [row[0] if len(row) == 1 else row for row in coefficients.tolist()]

@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING
 
 from colonnade_common.models.spec import ALWAYS, UNIT, Spec
 from colonnade_common.models.trees.settings import TreesSettings
+from colonnade_common.numeric.grids import SIZE
 from colonnade_common.shares.disclosure import Opening
 
 if TYPE_CHECKING:
     from colonnade_common.models.protocol import Model
 
-PARTY_GAINS = Opening("party gains", "server", "each party's total gain")
-COLUMN_GAINS = Opening("column gains", "owner", "the total gain of each of its own columns")
+PARTY_GAINS = Opening("party gains", "server", "each party's total gain", SIZE)
+COLUMN_GAINS = Opening("column gains", "owner", "the total gain of each of its own columns", SIZE)
 
 
 def _load() -> "Model":

@@ -2,16 +2,24 @@
 
 from colonnade_common.open.protocol import OpenProtocol
 from colonnade_common.shares.disclosure import Opening
+from colonnade_common.shares.grid import Unrounded
 
 EMBEDDINGS = Opening(
     "embeddings",
     "server",
     "an embedding of every row, from which it can rebuild nearly all of a client's columns",
+    Unrounded(32),
     in_scoring=True,
 )
-GRADIENTS = Opening("gradients", "client", "a gradient for every training row, which gives it nearly all of the labels")
+GRADIENTS = Opening(
+    "gradients", "client", "a gradient for every training row, which gives it nearly all of the labels", Unrounded(32)
+)
 CODES = Opening(
-    "codes", "server", "a code for every row, from which it can rebuild much of a client's columns", in_scoring=True
+    "codes",
+    "server",
+    "a code for every row, from which it can rebuild much of a client's columns",
+    Unrounded(32),
+    in_scoring=True,
 )
 
 

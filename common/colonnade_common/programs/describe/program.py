@@ -23,6 +23,7 @@ from colonnade_common.numeric.functions import normalise
 from colonnade_common.numeric.products import both, masked, multiply, number, where
 from colonnade_common.programs.program import Program
 from colonnade_common.shares.disclosure import RARE_ROWS, Opening
+from colonnade_common.shares.grid import Unrounded
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Shared
 
@@ -120,6 +121,7 @@ async def _by_class(context: Context[Describe, Statistics, Floats], party: str, 
     summed = engine.input_bits(party, lambda: own.denominators[:, None] == 0, (plan.columns[party], 1))
     figures = (ratios + await where(summed, above - ratios)).within(max(above.bound, ratios.bound))
     values, marks = await engine.together(
-        engine.open(await where(shown, figures), to=party, what=TABLE_ONE), engine.open(shown, to=party, what=TABLE_ONE)
+        engine.open(await where(shown, figures), to=party, what=TABLE_ONE.on(Unrounded())),
+        engine.open(shown, to=party, what=TABLE_ONE),
     )
     return None if values is None or marks is None else ByClass(values, marks[:, 0] > 0)

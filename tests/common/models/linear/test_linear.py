@@ -111,7 +111,9 @@ def test_each_party_keeps_its_own_coefficients_and_the_server_sees_what_each_add
     model = Ridge().fit(z[:280], y[:280])
 
     for summary, columns in [(run.summary, range(3)), (run.parties["a"], range(3, 6)), (run.parties["b"], range(6, 9))]:
-        assert summary["linear"]["coefficients"] == pytest.approx({f"x{j}": model.coef_[j] for j in columns}, abs=1e-5)
+        assert summary["linear"]["coefficients"] == pytest.approx(
+            {f"x{j}": model.coef_[j] for j in columns}, rel=1e-3, abs=1e-5
+        )
     assert run.summary["linear"]["intercept"] == pytest.approx(model.intercept_)
     validation_loss = np.mean((model.predict(z[280:320]) - y[280:320]) ** 2)
     assert run.summary["curve"][-1]["validation_loss"] == pytest.approx(validation_loss, rel=1e-5)

@@ -3,8 +3,10 @@
 from colonnade_common.models.trees import boosting
 from colonnade_common.models.trees.spec import TREES
 from colonnade_common.shares.disclosure import Opening
+from colonnade_common.shares.grid import Unrounded
 
-MARGINS, ERRORS = Opening("margins", "server", "margins"), Opening("errors", "client", "errors")
+MARGINS = Opening("margins", "server", "margins", Unrounded())
+ERRORS = Opening("errors", "client", "errors", Unrounded())
 object.__setattr__(TREES, "opens", (*TREES.opens, MARGINS, ERRORS))
 judge = boosting.judge
 
