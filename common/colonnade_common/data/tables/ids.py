@@ -36,27 +36,34 @@ def read_key(
         columns.append(column)
     ids = _joined(columns)
     if settings.id_match == "loose":
-        exact, ids = ids, _joined([_loosened(column) for column in columns])
-        # Case, accents and zeros are spellings of one ID. With other breaks, as in 1-23 and 12-3, it may be two.
-        broken = _joined(
-            [_loosened(column, "" if at in across else " ") for at, column in zip(parts, columns, strict=True)]
-        )
-        collisions = (broken.is_first_distinct() & ~ids.is_first_distinct() & ids.is_not_null()).arg_true()
-        if len(collisions):
-            first, second = (ids == ids[collisions[0]]).arg_true()[0], collisions[0]
-            name = next(
-                quote(part.name)
-                for (at, part), column in zip(parts.items(), columns, strict=True)
-                if at not in across and _loosened(column.gather([first, second]), " ").n_unique() > 1
-            )
-            confirm = source.setting("duplicates_across", f"[{name}]", f"--duplicates-across {name}")
-            raise source.fault(
-                f'has {count(len(collisions), "ID")} that id_match = "loose" cannot tell from another (first '
-                f"{quote(exact[first])} at {source.unit} {lines[first]} and {quote(exact[second])} at {source.unit} "
-                f"{lines[second]}). If they are two people, add a column to `id` that tells them apart. If they are "
-                f"one, write the ID alike, or {confirm}."
-            )
+        ids = _joined([_loosened(column) for column in columns])
+        _refuse_confused(source, ids, dict(zip(parts, columns, strict=True)), lines, settings, across)
     return ids, readings
+
+
+def _refuse_confused(
+    source: Source,
+    ids: pl.Series,
+    parts: Mapping[int, pl.Series],
+    lines: Indices,
+    settings: TableSettings,
+    across: Collection[int],
+) -> None:
+    """Where IDs may repeat, case, accents and zeros are spellings of one. But 1-23 and 12-3 may be two people."""
+    exact, repeats = _joined(list(parts.values())), settings.duplicates != "error"
+    told = [_loosened(part, "" if at in across else " ") if repeats else part for at, part in parts.items()]
+    collisions = (_joined(told).is_first_distinct() & ~ids.is_first_distinct() & ids.is_not_null()).arg_true()
+    if not len(collisions):
+        return
+    first, second = (ids == ids[collisions[0]]).arg_true()[0], collisions[0]
+    name = next(quote(source.names[at]) for at, own in zip(parts, told, strict=True) if own[first] != own[second])
+    confirm = source.setting("duplicates_across", f"[{name}]", f"--duplicates-across {name}")
+    raise source.fault(
+        f'has {count(len(collisions), "ID")} that id_match = "loose" cannot tell from another (first '
+        f"{quote(exact[first])} at {source.unit} {lines[first]} and {quote(exact[second])} at {source.unit} "
+        f"{lines[second]}). If they are two people, add a column to `id` that tells them apart. If they are one, "
+        f"remove a row, or {confirm if repeats else 'give `duplicates` a rule'}."
+    )
 
 
 def _refuse_rounded(source: Source, position: int, part: pl.Series, lines: Indices) -> None:

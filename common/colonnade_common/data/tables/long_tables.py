@@ -45,14 +45,14 @@ def find_dividers(source: Source, ids: pl.Series, skipped: Collection[int]) -> l
     for index, position in enumerate(positions):
         words, owners = codes[index, present[index]].astype(np.int64), people[present[index]]
         pairs, distinct = len(np.unique(words * len(rows) + owners)), len(np.unique(words))
-        if pairs == len(np.unique(owners)):
+        if pairs == (seen := len(np.unique(owners))):
             continue
         dates = vocabulary.datelike[words].mean() >= 0.9
         dated = dates or bool(_TIME_NAME.search(source.names[position]))
         if numeric[index]:  # as the numbers of visits or tests do, but no measurement
             divides = pairs == len(words) and distinct <= 2 * np.bincount(owners).max()
         else:
-            divides = pairs >= 0.9 * len(words) or _sets_the_scale(words, ranks[:, present[index]])
+            divides = pairs - seen >= 0.9 * (len(words) - seen) or _sets_the_scale(words, ranks[:, present[index]])
         if dated or (divides and 3 * distinct <= len(words)):
             order = numbers[index]
             if dates:

@@ -118,7 +118,7 @@ def test_ids_that_only_loose_matching_confuses_are_refused(read, duplicates):
 def test_loose_spellings_of_one_person_are_a_repeated_id(read):
     content = "id,x\nMüller-Lee 07,1\nBo,5\nMULLER  LEE 7.,3\n"
     assert read(content, id_match="loose", duplicates="aggregate").features["x"].to_list() == [2, 5]
-    with pytest.raises(DataError, match=r"1 repeated value .* lines 2 and 4"):
+    with pytest.raises(DataError, match=r"cannot tell from another .* line 4.*`duplicates`"):
         read(content, id_match="loose")
 
 
