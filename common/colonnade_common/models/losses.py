@@ -10,9 +10,10 @@ from colonnade_common.arrays import Floats
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Fitting
 from colonnade_common.models.spec import LOSS
-from colonnade_common.numeric.comparisons import rounded, shortened, total
+from colonnade_common.numeric.comparisons import rounded, total
 from colonnade_common.numeric.products import Masked, masked, multiply
-from colonnade_common.shares.ring import ROOM, WIDE, Ring, ceil_log2
+from colonnade_common.numeric.room import shortened_for
+from colonnade_common.shares.ring import WIDE, Ring, ceil_log2
 from colonnade_common.shares.values import Shared, concatenate
 
 _QUANTITY_BITS, _RESPONSE_BITS, _WEIGHT_BITS = 22, 12, 22
@@ -64,7 +65,7 @@ class RowWeights:
         """Multiply `values`, which are `rows` × outputs, and keep their ring."""
         if self.values is None:
             return values
-        wide = await shortened(await rounded(values, values.bits, WIDE), ROOM - 2 - _WEIGHT_BITS)
+        wide = await shortened_for(await rounded(values, values.bits, WIDE), self.values)
         return await rounded(await multiply(wide, self.values[rows]), wide.bits, values.ring)
 
 

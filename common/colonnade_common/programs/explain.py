@@ -114,8 +114,8 @@ async def _moves(context: _Context, rows: slice) -> Shared:
         return moves[:, :, 0].T
     shape = count, plan.outputs
     weights = engine.input(SERVER, lambda: context.server_labels[rows], shape, bits=0, bound=plan.outputs)
-    # A row's weights are one 1, or else outputs − 1 and −1 for each of the others.
-    return (await dot(moves, weights[None], 2)).within(2 * plan.outputs * moves.bound).T
+    why = "a row's weights are one 1, or else outputs − 1 and −1 for each of the others"
+    return (await dot(moves, weights[None], 2)).within(2 * plan.outputs * moves.bound, because=why).T
 
 
 def _codes(context: _Context, rows: slice) -> Shared:
@@ -139,12 +139,13 @@ async def _winners(moves: Shared, codes: Shared, count: int) -> Shared:
     factor = await masked(moves)
     lowering = await switch(await negative(factor))
     below, flipped = await engine.together(lowering.times(factor), lowering.times(codes))
-    sizes, signed = (moves - below * 2).within(moves.bound), await masked((codes - flipped * 2).within(codes.bound))
+    sizes = (moves - below * 2).within(moves.bound, because="only signs change")
+    signed = await masked((codes - flipped * 2).within(codes.bound, because="only signs change"))
     found, largest = [], []
     for _ in range(count):
         hot, best = await arg_max(sizes)
         chosen, remaining = await engine.together(switch(hot), masked(sizes))
-        found.append((await chosen.times(signed)).sum(1).within(codes.bound))
+        found.append((await chosen.times(signed)).sum(1).within(codes.bound, because="one is chosen"))
         largest.append(best)
         sizes = await (~chosen).times(remaining)
     return await where(await negative(-stack(largest, 1)), stack(found, 1))

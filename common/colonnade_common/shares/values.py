@@ -85,7 +85,7 @@ class Shared(Arranged):
             )
         return self._verified()
 
-    def within(self, bound: float, *, because: str = "") -> "Shared":
+    def within(self, bound: float, *, because: str) -> "Shared":
         """Claim a tighter bound. The plain role tests every claim, and quotes the reason of a false one."""
         return self.with_bound(min(bound, self.bound), because=because)
 

@@ -11,7 +11,8 @@ from colonnade_common.numeric.comparisons import rounded, shortened
 from colonnade_common.numeric.functions import sigmoid_and_softplus, softmax
 from colonnade_common.numeric.polynomials import Precision
 from colonnade_common.numeric.products import masked, multiply
-from colonnade_common.shares.ring import NARROW, ROOM, SPARE_BITS, WIDE, size_of
+from colonnade_common.numeric.room import shortened_for
+from colonnade_common.shares.ring import NARROW, ROOM, WIDE
 from colonnade_common.shares.values import Shared
 from colonnade_common.tasks.class_tally import ClassTally, SoftmaxTally, ThresholdTally
 from colonnade_common.tasks.histogram import Histogram
@@ -265,8 +266,7 @@ class Multiclass(Classification):
         self, margins: Shared, labels: Shared, bits: int, precision: Precision
     ) -> tuple[Shared, Shared]:
         async def labelled() -> Shared:
-            room = size_of(margins.ring) - SPARE_BITS - 1 - labels.width - labels.shape[1].bit_length()
-            products = await multiply(await shortened(margins, room), labels)
+            products = await multiply(await shortened_for(margins, labels, terms=2 * labels.shape[1]), labels)
             return await rounded(products.sum(1, keepdims=True), min(bits, margins.bits))
 
         (chances, normaliser), hit = await margins.engine.together(self.chances(margins, bits, precision), labelled())

@@ -89,7 +89,7 @@ def test_an_input_beyond_its_bound_is_refused(value):
 
 def test_the_plain_role_tests_every_claimed_bound():
     async def program(engine):
-        scattered(engine, [5]).within(4)
+        scattered(engine, [5]).within(4, because="it is false")
 
     with pytest.raises(RingOverflowError, match="passed its bound"):
         plain(program)

@@ -90,7 +90,9 @@ class Cox:
         )
         events = engine.input_bits(SERVER, lambda: context.server_labels.taught.train[:, :1], (plan.train, 1))
         # The likelihood ignores the intercept, so the penalty holds it at 0.
-        penalty = (penalties(context) + np.eye(context.layout.width, 1)).within(1)
+        penalty = (penalties(context) + np.eye(context.layout.width, 1)).within(
+            1, because="the intercept has no penalty"
+        )
         return cls(context, await masked(concatenate(parts, 1)), sets, await switch(events), await masked(penalty))
 
     @property
@@ -113,7 +115,8 @@ class Cox:
         expected = await at_risk.portions()
         slope = await matmul(self.inputs.T, expected - self.events.number())
         slope = await rounded(
-            self._over_rows(slope.within(2.1 * (rows + 1) * self.inputs.value.bound)), GRADIENT_BITS + 8
+            self._over_rows(slope.within(2.1 * (rows + 1) * self.inputs.value.bound, because="by Cauchy-Schwarz")),
+            GRADIENT_BITS + 8,
         )
         loss = await total(at_risk.log_ratios)
         value, gradient = await penalised(self._over_rows(loss), slope, await multiply(self.penalty, weights), weights)
@@ -126,12 +129,24 @@ class Cox:
         centres = await masked(await point.at_risk.means(inputs))
         weighted = await rounded(await multiply(await rounded(point.chances, 20), inputs), 14)
         first, second = await engine.together(matmul(inputs.T, weighted), matmul(centres.T, centres))
-        hessian = await rounded(self._over_rows(first.within(most) - second.within(most)), 26)
+        hessian = await rounded(
+            self._over_rows(
+                first.within(most, because="by Cauchy-Schwarz") - second.within(most, because="by Cauchy-Schwarz")
+            ),
+            26,
+        )
         # Far from the optimum the curvature may be beyond what can be inverted. A smaller one only lengthens the step.
         limit, width = (self.steepest - 1) / 1.05, len(hessian)
-        trace = (hessian * np.eye(width)).sum().within(width * hessian.bound).scaled(2 - ceil_log2(limit))
+        trace = (
+            (hessian * np.eye(width))
+            .sum()
+            .within(width * hessian.bound, because="it is a trace")
+            .scaled(2 - ceil_log2(limit))
+        )
         shrink = (await normalise(await clamp(trace, 1, trace.bound + 1), least=1)).power(-2)
-        return (await multiply(hessian, shrink)).within(1.02 * limit) + self.penalty.value * np.eye(width)
+        return (await multiply(hessian, shrink)).within(
+            1.02 * limit, because="it is shrunk"
+        ) + self.penalty.value * np.eye(width)
 
     async def is_in_range(self, weights: Shared) -> bool:
         """A row beyond the units leads any risk set or counts for nothing, unless another is out there with it."""

@@ -59,10 +59,18 @@ async def own_effects(context: Fitting, party: str, solution: Solution, unit: fl
     assert solution.inverse is not None and solution.loss is not None
     rows = await masked(engine.input(party, directions, shape, bits=_TURN_BITS, bound=1))
     reach = 3 / solution.ridge  # of the inverse's eigenvalues
-    turned = await masked(await rounded((await matmul(rows, solution.inverse[span])).within(reach), _VARIANCE_BITS))
+    turned = await masked(
+        await rounded(
+            (await matmul(rows, solution.inverse[span])).within(reach, because="the ridge bounds the inverse"),
+            _VARIANCE_BITS,
+        )
+    )
     # B inverts H + λ, so H⁻¹ is B + λB² and less.
     plain, squared = await engine.together(dot(turned[:, span], rows, 1), dot(turned, turned, 1))
-    parts = plain.within(reach), squared.within(1.1 * reach * reach).scaled(ceil_log2(solution.ridge))
+    parts = (
+        plain.within(reach, because="the ridge bounds the inverse"),
+        squared.within(1.1 * reach * reach, because="the ridge bounds the inverse").scaled(ceil_log2(solution.ridge)),
+    )
     plain, correction = await engine.each(rounded(part, _VARIANCE_BITS) for part in parts)
     # Columns that two parties have in common have no variance worth the name.
     variances = await where(await negative(correction - plain.times(_MOST_SHRINKAGE, 8)), plain + correction)

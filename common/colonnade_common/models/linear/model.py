@@ -120,7 +120,7 @@ async def _own_statistics(
     matrix = await Columns.share(
         engine, layout, lambda _, block: turn[block] / lengths[block], rows=rows, bits=32, bound=1
     )
-    product = (await matrix.times(weights)).within(1.01 * weights.bound)
+    product = (await matrix.times(weights)).within(1.01 * weights.bound, because="by Cauchy-Schwarz")
     opened, unit = await engine.together(
         engine.open(product, to=party, what=COEFFICIENTS), open_label_unit(context, party)
     )
@@ -164,4 +164,4 @@ async def margins(
     whole, *parts = await context.engine.each(
         [columns.times(weights), *(columns.of([group]).times(weights[spans[group[0]]]) for group in without)]
     )
-    return [margin.within(bound) for margin in (whole, *(whole - part for part in parts))]
+    return [margin.within(bound, because="by Cauchy-Schwarz") for margin in (whole, *(whole - part for part in parts))]

@@ -113,7 +113,7 @@ class _Newton:
             self.kept["inverse"] = await rounded(found, 11)
         # No eigenvalue of the inverse is much above 1 / objective.ridge, and no entry of the gradient above 1.
         step = (await matmul(self.kept["inverse"], gradient[:, None])).within(
-            2 / objective.ridge * len(gradient) ** 0.5
+            2 / objective.ridge * len(gradient) ** 0.5, because="by Cauchy-Schwarz"
         )
         return await _bounded(step.reshape(*shape))
 

@@ -91,7 +91,9 @@ class Objective:
         bits = min(24, ROOM - self.columns.bits - ceil_log2(1.1 * spread) - ceil_log2(plan.train))
         outcomes = []
         for rows in blocks(len(self.columns), BLOCK_CELLS // plan.outputs):
-            margins = (await self.columns[slice(1) if flat else rows].times(weights)).within(self.reach * WEIGHT_REACH)
+            margins = (await self.columns[slice(1) if flat else rows].times(weights)).within(
+                self.reach * WEIGHT_REACH, because="by Cauchy-Schwarz"
+            )
             if plan.task.quadratic:
                 margins = await clamp(margins, -4 * plan.label_bound, 4 * plan.label_bound)
             outcomes.append(await plan.task.judge(margins, self.labels[rows], bits=bits, precision=FINE, room=ROW_ROOM))
@@ -103,7 +105,9 @@ class Objective:
         async def slope() -> Shared:
             sums = await self.columns[train].premultiplied((await rounded(errors[train], bits)).T)
             # By the Cauchy-Schwarz inequality.
-            return await rounded(self._over_rows(sums).T.within(1.05 * spread), GRADIENT_BITS + 8)
+            return await rounded(
+                self._over_rows(sums).T.within(1.05 * spread, because="by Cauchy-Schwarz"), GRADIENT_BITS + 8
+            )
 
         async def pulling() -> Shared:
             return await rounded(await self._pull(weights), GRADIENT_BITS)
@@ -136,12 +140,12 @@ class Objective:
             products = chances.value[first] * (first == second)[:, None] - await multiply(
                 chances[first], chances[second]
             )
-            curvatures = await rounded(products.within(0.26), _CURVATURE_BITS)
+            curvatures = await rounded(products.within(0.26, because="p(1 − p) is at most a quarter"), _CURVATURE_BITS)
         curvatures = (await self.row_weights.weigh(curvatures.T, slice(plan.train))).T
         sums = engine.zeros((len(first), width, width))
         for rows in blocks(plan.train, _HESSIAN_CELLS // (len(first) * width)):
             sums += await coarse[rows].grams(curvatures[:, rows])
-        grams = await rounded(self._over_rows(sums).within(1.05), 40)
+        grams = await rounded(self._over_rows(sums).within(1.05, because="by Cauchy-Schwarz"), 40)
         places = np.full((outputs, outputs), len(first))
         places[first, second] = places[second, first] = np.arange(len(first))
         whole = concatenate([grams, engine.zeros((1, width, width))])[places].transpose(2, 0, 3, 1)
@@ -158,17 +162,24 @@ class Objective:
         bits = ROOM - 1 - self.columns.bits - ceil_log2(plan.train) - ceil_log2(3.2 * self.steepest)
         sums = engine.zeros(direction.T.shape)
         for rows in blocks(plan.train, 8 * BLOCK_CELLS // plan.outputs):
-            moves = (await self.columns[rows].times(direction)).within(length)
+            moves = (await self.columns[rows].times(direction)).within(length, because="by Cauchy-Schwarz")
             if not plan.task.quadratic:
                 moves = await shortened(moves, ROOM - 3 - curvatures.value.width)
                 if plan.task.exclusive:
-                    mean = (await dot(curvatures[rows], moves, 1)).within(1.02 * length)
+                    mean = (await dot(curvatures[rows], moves, 1)).within(1.02 * length, because="by Cauchy-Schwarz")
                     moves -= (await rounded(mean, moves.bits))[:, None]
                 moves = await multiply(curvatures[rows], moves)
             moves = await self.row_weights.weigh(moves, rows)
             sums += await self.columns[rows].premultiplied((await rounded(moves, min(bits, 30))).T)
-        parts = self._over_rows(sums).T.within(3.2 * self.steepest), await self._pull(direction)
-        return stack(await engine.each(rounded(part.within(3.2 * self.steepest), 32) for part in parts)).sum(0)
+        parts = (
+            self._over_rows(sums).T.within(3.2 * self.steepest, because="by Cauchy-Schwarz"),
+            await self._pull(direction),
+        )
+        return stack(
+            await engine.each(
+                rounded(part.within(3.2 * self.steepest, because="by Cauchy-Schwarz"), 32) for part in parts
+            )
+        ).sum(0)
 
     async def curvatures(self, point: Point) -> Masked:
         """Return what `curved` needs of a point: p(1 − p), or in multiclass p itself."""
@@ -181,7 +192,9 @@ class Objective:
         """Return the sum of the training rows' squared Pearson residuals."""
         plan, squares = self.context.plan, []
         for rows in blocks(plan.train, BLOCK_CELLS):
-            margins = (await self.columns[rows].times(weights)).within(self.reach * WEIGHT_REACH)
+            margins = (await self.columns[rows].times(weights)).within(
+                self.reach * WEIGHT_REACH, because="by Cauchy-Schwarz"
+            )
             squares.append(await plan.task.squared_residuals(margins, self.labels[rows]))
         return await summed(squares)
 
@@ -189,7 +202,9 @@ class Objective:
         """Return the mean square of what `step` does to the margins, each of which counts as at most 8."""
         plan, squares = self.context.plan, []
         for rows in blocks(plan.train, 8 * BLOCK_CELLS // plan.outputs):
-            moves = (await self.columns[rows].times(step)).within(self.reach * WEIGHT_REACH)
+            moves = (await self.columns[rows].times(step)).within(
+                self.reach * WEIGHT_REACH, because="by Cauchy-Schwarz"
+            )
             factor = await masked(await clamp(moves, -8, 8, bits=12))
             squares.append((await dot(factor, factor, 0)).sum())
         return self._over_rows(await total(concatenate(squares)))

@@ -112,7 +112,8 @@ class Trainer:
 
     def bounded(self, weights: Shared) -> Shared:
         """Weights start within 1. If they could pass twice their reach, they are cut back to it in time."""
-        return replace(weights, bound=min(1 + self._travel, 2 * _WEIGHT_REACH + 1)).checked()
+        bound = min(1 + self._travel, 2 * _WEIGHT_REACH + 1)
+        return weights.with_bound(bound, because="each step has a fixed length").checked()
 
     def first_state(self) -> _State:
         context, size = self.context, self.network.size
@@ -153,7 +154,7 @@ class Trainer:
                 pull = weights[start:stop].times(
                     self.training.weight_decay * len(margins), _DECAY_BITS - ceil_log2(most)
                 )
-                pull = replace(pull, bound=1.01 * most * weights.bound)
+                pull = pull.with_bound(1.01 * most * weights.bound, because="no batch is larger")
                 has_room = pull.bits <= piece.bits + max(_GRADIENT_WIDTH - piece.width - 1, 0)
                 piece += pull if has_room else await rounded(pull, piece.bits)
             return await shortened(piece, _GRADIENT_WIDTH)
@@ -162,12 +163,12 @@ class Trainer:
 
     async def _update(self, state: _State, pieces: list[Shared], rate: float) -> _State:
         """Step against g + m, and then m becomes 7/8 m + g/2. Only signs matter, so the pieces are bare words."""
-        gradient = concatenate([piece.scaled(piece.bits) for piece in pieces])
-        momentum = replace(state.momentum, bound=4.01 * gradient.bound + 8)
+        gradient = concatenate([piece.words for piece in pieces])
+        momentum = state.momentum.with_bound(4.01 * gradient.bound + 8, because="its series adds up to 4 gradients")
         upwards, momentum = await gradient.engine.together(
             _negative_number(gradient + momentum), rounded((momentum * 7 + gradient * 4).scaled(-3), 0)
         )
-        step = (upwards * 2 - 1).within(1).times(on_grid(rate, WEIGHT_BITS), WEIGHT_BITS)
+        step = (upwards * 2 - 1).within(1, because="it is a sign").times(on_grid(rate, WEIGHT_BITS), WEIGHT_BITS)
         return _State(self.bounded(state.weights + step), momentum, state.best)
 
     async def validation_loss(self, weights: Shared) -> Shared | None:
@@ -206,7 +207,7 @@ class Trainer:
         losses = normalisers[0] - normalisers[1]
         if not task.exclusive:
             losses += (responses - 1).times(epsilon, WEIGHT_BITS)
-        return (chances[0] - chances[1]).within(1.01), losses
+        return (chances[0] - chances[1]).within(1.01, because="both are probabilities"), losses
 
     @property
     def _classes(self) -> Classification:

@@ -21,7 +21,7 @@ from colonnade_common.models.trees.spec import COLUMN_GAINS, PARTY_GAINS, TREES
 from colonnade_common.numeric.columns import MEMORY_BYTES, BitColumns, Columns, Layout
 from colonnade_common.numeric.comparisons import shortened
 from colonnade_common.numeric.products import both, where
-from colonnade_common.shares.ring import ROOM
+from colonnade_common.numeric.room import room_beside
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 from colonnade_common.storage.state import State
 
@@ -72,7 +72,8 @@ async def fit(context: Fitting) -> Fitted:
     engine, plan, spans = context.engine, context.plan, context.layout.spans
     forest = await boost(context, TreesSettings.model_validate(plan.settings))
     gains = await _by_candidate(forest.trees)
-    by_party = concatenate([gains[span].sum() for span in spans.values()]).within(gains.bound)
+    by_party = concatenate([gains[span].sum() for span in spans.values()])
+    by_party = by_party.within(gains.bound, because="the bound is that of all nodes' gains together")
     totals = await engine.open(by_party, to=SERVER, what=PARTY_GAINS)
     summaries: dict[str, dict[str, Any]] = {party: {"column_gain": None} for party in context.own}
     for party in plan.shown:
@@ -92,11 +93,10 @@ async def fit(context: Fitting) -> Fitted:
 async def _by_candidate(trees: Trees) -> Shared:
     """Return each candidate's total gain."""
     candidates = trees.choices.shape[-1]
-    gains = await shortened(trees.gains.reshape(-1, 1), ROOM - 2 - trees.gains.share.size.bit_length())
+    gains = await shortened(trees.gains.reshape(-1, 1), room_beside(2, terms=trees.gains.share.size))
     choices = trees.choices.reshape(-1, candidates)
     parts = [(await where(choices[part], gains[part])).sum(0) for part in blocks(len(gains), (1 << 20) // candidates)]
-    # Each node has one candidate.
-    return stack(parts).sum(0).within(gains.bound * len(gains))
+    return stack(parts).sum(0).within(gains.bound * len(gains), because="each node has one candidate")
 
 
 async def _own_gains(context: Fitting, party: str, gains: Shared) -> dict[str, float] | None:
@@ -110,7 +110,7 @@ async def _own_gains(context: Fitting, party: str, gains: Shared) -> dict[str, f
 
     layout = Layout([[party]], context.plan.widths)
     matrix = await Columns.share(engine, layout, belongs, rows=columns, bits=0, bound=1)
-    sums = (await matrix.times(gains[:, None])).within(gains.bound)
+    sums = (await matrix.times(gains[:, None])).within(gains.bound, because="the bound is that of all nodes' gains")
     opened, unit = await engine.together(
         engine.open(sums, to=party, what=COLUMN_GAINS), open_label_unit(context, party)
     )

@@ -90,7 +90,7 @@ async def _by_class(context: Context[Describe, Statistics, Floats], party: str, 
     parts = [
         await terms[rows].premultiplied(classes[:, rows]) for rows in blocks(plan.train, _BLOCK_CELLS // plan.outputs)
     ]
-    sums = sum(parts[1:], parts[0]).within(1.01 * plan.train + 1).T
+    sums = sum(parts[1:], parts[0]).within(1.01 * plan.train + 1, because="no term is above 1").T
 
     async def picked(marks: Callable[[slice], Mask], values: Shared) -> Shared:
         matrix = await Columns.share(
@@ -102,8 +102,9 @@ async def _by_class(context: Context[Describe, Statistics, Floats], party: str, 
         marks: Mask = places[:, None] == np.arange(plan.widths[party])
         return marks
 
-    above = (await picked(lambda rows: one_hot(own.numerators[rows]), sums)).within(sums.bound)
-    below = (await picked(lambda rows: one_hot(own.denominators[rows]), sums)).within(sums.bound)
+    above = (await picked(lambda rows: one_hot(own.numerators[rows]), sums)).within(sums.bound, because="one is picked")
+    below = await picked(lambda rows: one_hot(own.denominators[rows]), sums)
+    below = below.within(sums.bound, because="one is picked")
     # A site may ask for larger cells than the labels need, but not for smaller.
     more = engine.input(party, lambda: np.clip(own.rare_rows - RARE_ROWS, 0, MAX_ROWS), (1,), bits=0, bound=MAX_ROWS)
     small = await number(~await all_of(~await negative(sums - more - RARE_ROWS)))
@@ -113,13 +114,15 @@ async def _by_class(context: Context[Describe, Statistics, Floats], party: str, 
     scaled = await normalise(below, least=1)
     # A ratio is at most the rows, and the mantissa below 4.
     bits = 36 - ceil_log2(plan.train)
+    raised = await multiply(await rounded(above, 12), await masked(scaled.power(-2)))
     share = await rounded(
-        (await multiply(await rounded(above, 12), await masked(scaled.power(-2)))).within(1.02 * plan.train + 2),
+        raised.within(1.02 * plan.train + 2, because="a denominator counts rows"),
         min(bits, 20),
     )
     ratios = await rounded(await multiply(share, await scaled.reciprocal(22)), min(bits, 20))
     summed = engine.input_bits(party, lambda: own.denominators[:, None] == 0, (plan.columns[party], 1))
-    figures = (ratios + await where(summed, above - ratios)).within(max(above.bound, ratios.bound))
+    figures = ratios + await where(summed, above - ratios)
+    figures = figures.within(max(above.bound, ratios.bound), because="each is one of the two")
     values, marks = await engine.together(
         engine.open(await where(shown, figures), to=party, what=TABLE_ONE.on(Unrounded())),
         engine.open(shown, to=party, what=TABLE_ONE),

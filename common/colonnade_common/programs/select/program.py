@@ -135,8 +135,11 @@ async def _screen(context: _Context, candidates: Mapping[str, Indices], keep: in
         await columns[rows].premultiplied(_targets(context, rows))
         for rows in blocks(plan.train, _BLOCK_CELLS // plan.outputs)
     ]
-    correlations = await masked(await rounded(sum(parts[1:], parts[0]).within(1.01), 28))
-    scores = await rounded((await dot(correlations, correlations, 0)).within(1.03), _TIE_BITS)
+    correlations = await masked(
+        await rounded(sum(parts[1:], parts[0]).within(1.01, because="they are correlations"), 28)
+    )
+    explained = (await dot(correlations, correlations, 0)).within(1.03, because="the targets are uncorrelated")
+    scores = await rounded(explained, _TIE_BITS)
     keys = scores.scaled(_TIE_BITS + len(scores).bit_length()).padded(0) + np.arange(len(scores))[::-1]
     return await top(keys, keep)
 
@@ -159,7 +162,8 @@ async def _gram(context: _Context, layout: Layout, survivors: Mapping[str, Indic
         ]
         products += await columns[rows].premultiplied(concatenate([*own, _targets(context, rows)]))
     among_targets = engine.constant(np.eye(plan.outputs))
-    return concatenate([products, concatenate([products[size:].T, among_targets])], 1).within(1.001)
+    gram = concatenate([products, concatenate([products[size:].T, among_targets])], 1)
+    return gram.within(1.001, because="they are correlations")
 
 
 async def _tell_owners(context: _Context, layout: Layout, marked: Bits) -> tuple[dict[str, int], dict[str, Indices]]:
