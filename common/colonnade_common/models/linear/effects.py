@@ -90,7 +90,9 @@ async def own_effects(context: Fitting, party: str, solution: Solution, unit: fl
 
     weights = solution.weights[span]
     along = await matmul(engine.input(party, directions, shape, bits=_ESTIMATE_BITS, bound=1), weights)
-    found = await open_estimates(along[:, 0].within(1.01 * len(weights) ** 0.5 * weights.bound), spread, to=party)
+    found = await open_estimates(
+        along[:, 0].within(1.01 * len(weights) ** 0.5 * weights.bound, because="by Cauchy-Schwarz"), spread, to=party
+    )
     if not (own and turn) or found is None or degrees is None:
         return None
     estimates, errors = (values[: len(lengths)] * lengths * unit for values in (found, spread()))
