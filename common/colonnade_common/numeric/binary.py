@@ -60,3 +60,20 @@ async def xor_of_marked(marks: Bits, table: Bits, ring: Ring) -> Shared:
         if not engine.deals:
             share += (dealt * (1 - 2 * (public >> places & 1)) << places).sum(0, ring)
     return Shared(engine, share, 0, 2**count - 1)
+
+
+async def xor_products(x: Bits, y: Bits) -> Bits:
+    """Return a stack of matrix products modulo 2, by Beaver's method."""
+    engine, shape = x.engine, (*x.shape[:2], y.shape[2])
+
+    def times(left: Array, right: Array) -> Array:
+        # Single precision counts exactly up to 2^24.
+        product: Array = (left.astype(np.float32) @ right.astype(np.float32)).astype(np.int32).astype(BYTE) & 1
+        return product
+
+    if engine.plain:
+        return Bits(engine, times(x.share, y.share))
+    r, s = engine.random(x.shape, BITS), engine.random(y.shape, BITS)
+    first, second = await engine.together(engine.exchange(x.share ^ r, BITS), engine.exchange(y.share ^ s, BITS))
+    share = await engine.deal(lambda: times(r, s), shape, BITS)
+    return Bits(engine, share if engine.deals else share ^ times(first, y.share) ^ times(r, second))

@@ -4,9 +4,9 @@ import numpy as np
 
 from colonnade_common.arrays import Array
 from colonnade_common.shares import kernels
-from colonnade_common.shares.engine import Engine, sums
+from colonnade_common.shares.engine import BITS, Engine, sums
 from colonnade_common.shares.ring import BYTE, Ring
-from colonnade_common.shares.values import Shared
+from colonnade_common.shares.values import Bits, Shared
 
 
 async def look_up(at: Shared, table: Array) -> Array:
@@ -42,3 +42,17 @@ async def _open_place(engine: Engine, place: Array, size: int, ring: Ring) -> tu
         return hot
 
     return public, await engine.deal(rows, (len(mask), size), sums(ring))
+
+
+async def below_each(at: Shared, size: int) -> Bits:
+    """Return `at`'s shape × `size`: whether each word, modulo `size`, is less than 0, 1, 2 and so on."""
+    engine, place, steps = at.engine, at.share.astype(BYTE, copy=False).ravel(), np.arange(size).astype(BYTE)
+    if engine.plain:
+        return Bits(engine, ((place & size - 1)[:, None] < steps).view(BYTE)).reshape(*at.shape, size)
+    mask = engine.random(place.shape, sums(BYTE))
+    public = await engine.exchange(place - mask, sums(BYTE))
+    hot = await engine.deal(lambda: ((mask & size - 1)[:, None] == steps).view(BYTE), (len(mask), size), BITS)
+    if not engine.deals:
+        hot = np.take_along_axis(hot, steps - public[:, None] & size - 1, axis=1)
+        hot = np.bitwise_xor.accumulate(hot, axis=1) ^ hot
+    return Bits(engine, hot).reshape(*at.shape, size)

@@ -111,6 +111,10 @@ class Engine(ABC):
         """Carry what `party` has masked to the other data parties."""
 
     @abstractmethod
+    async def to_server(self, party: str, masked: Array | None, shape: Shape, form: Form) -> Array | None:
+        """Carry what the client `party` has masked to the server alone."""
+
+    @abstractmethod
     async def _exchange(self, exchanges: Sequence[Exchange]) -> None: ...
 
     @abstractmethod

@@ -73,14 +73,14 @@ def row_blocks(rows: int, width: int, ring: Ring) -> list[slice]:
 
 
 class Drawn:
-    """A matrix of masks, drawn when its rows are asked for."""
+    """A matrix of masks, drawn when its rows are asked for: the sum of one from each seed."""
 
-    def __init__(self, seed: bytes, shape: tuple[int, int], ring: Ring) -> None:
-        self._seed, self.shape, self._ring = seed, shape, ring
+    def __init__(self, seeds: Sequence[bytes], shape: tuple[int, int], ring: Ring) -> None:
+        self._seeds, self.shape, self._ring = seeds, shape, ring
 
     def __getitem__(self, rows: slice) -> Array:
-        masks = Masks(self._seed, offset=rows.start * self.shape[1] * self._ring.itemsize)
-        return masks.words((rows.stop - rows.start, self.shape[1]), self._ring)
+        offset, shape = rows.start * self.shape[1] * self._ring.itemsize, (rows.stop - rows.start, self.shape[1])
+        return added([Masks(seed, offset=offset).words(shape, self._ring) for seed in self._seeds])
 
 
 @dataclass(frozen=True)

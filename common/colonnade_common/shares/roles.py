@@ -54,6 +54,9 @@ class Client(Engine):
             return None
         return from_bytes(await receive_masked(self._server, length_of(shape, form.size)), shape, form.ring, form.size)
 
+    async def to_server(self, party: str, masked: Array | None, shape: Shape, form: Form) -> Array | None:
+        return None if masked is None else await self.broadcast(party, masked, shape, form)
+
     async def _exchange(self, exchanges: Sequence[Exchange]) -> None:
         if len(self.parties) == 2:
             _add(exchanges, await swap_masked(self._server, _packed(exchanges)))
@@ -100,6 +103,10 @@ class Server(Engine):
             return None
         data = await receive_masked(self._clients[party], length_of(shape, form.size))
         await send_masked((link for name, link in self._clients.items() if name != party), [data])
+        return from_bytes(data, shape, form.ring, form.size)
+
+    async def to_server(self, party: str, masked: Array | None, shape: Shape, form: Form) -> Array | None:
+        data = await receive_masked(self._clients[party], length_of(shape, form.size))
         return from_bytes(data, shape, form.ring, form.size)
 
     async def _exchange(self, exchanges: Sequence[Exchange]) -> None:
@@ -157,6 +164,8 @@ class Dealer(Engine):
         await asyncio.sleep(0)
         return None
 
+    to_server = broadcast
+
     async def _exchange(self, exchanges: Sequence[Exchange]) -> None:
         pass
 
@@ -187,7 +196,7 @@ class Plain(Engine):
     def _has_no_masks(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TypeError("The plain role has no masks.")
 
-    random = random_by_party = seed_of = deal = broadcast = _exchange = _has_no_masks
+    random = random_by_party = seed_of = deal = broadcast = to_server = _exchange = _has_no_masks
 
     async def _tell_dealer(self, numbers: Indices | None, *, count: int, most: int) -> Indices:
         assert numbers is not None
