@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
-from colonnade_common.arrays import Array, Floats
+from colonnade_common.arrays import Array, Floats, Indices
 from colonnade_common.config.links import SERVER
 from colonnade_common.data.contrast import Contrast
 from colonnade_common.data.partition import Partition
 from colonnade_common.models.plan import FitPlan, ModelPlan, Plan
 from colonnade_common.models.spec import STOP
 from colonnade_common.numeric.columns import Layout
+from colonnade_common.numeric.join import JobRows
 from colonnade_common.shares.engine import Engine
 from colonnade_common.shares.values import Bits, Shared
 from colonnade_common.storage.state import State
@@ -35,6 +36,15 @@ class InputMap(Protocol):
     def state(self) -> State: ...
 
 
+@runtime_checkable
+class Ranking(Protocol):
+    """A map of inputs that may bring some columns as ranks."""
+
+    @property
+    def ranks(self) -> tuple[int, int]:
+        """As `JoinedTable.ranked` and `slots`."""
+
+
 @dataclass(frozen=True)
 class Mapped:
     input_map: Any
@@ -42,7 +52,7 @@ class Mapped:
 
 @dataclass(frozen=True)
 class Holding(Mapped):
-    """One data party's own inputs, with a row for each row of the job."""
+    """One data party's own inputs, with a row for each row of the job. A joined table stands whole in each part."""
 
     inputs: Partition[Array]
     names: Sequence[str] = ()
@@ -92,6 +102,13 @@ class Context(Generic[Plan_co, Own_co, Labels_co]):
     labels: Labels_co | None = None  # what else the server puts in
     shares: Shares = field(default_factory=dict)
     progress: Progress = field(default_factory=Progress)
+    places: Mapping[str, Indices] = field(default_factory=dict)  # of the job's rows in each joined table
+
+    def rows(self, count: int, *, start: int = 0) -> JobRows:
+        """Return this many of the job's rows: the training rows come first, then validation rows and test rows."""
+        tables = {party: table.rows for party, table in self.plan.joined.items()}
+        places = {party: own[start : start + count] for party, own in self.places.items()}
+        return JobRows.of(self.engine, count, tables, places)
 
     @property
     def layout(self) -> Layout:
@@ -109,7 +126,7 @@ Scoring = Context[ModelPlan, Mapped, object]
 
 class Fitting(Context[FitPlan, Holding, Labels]):
     def fitted_rows(self, party: str, rows: slice) -> Array:
-        """Return these of `party`'s training rows followed by its validation rows."""
+        """Return these of `party`'s training rows followed by its validation rows, or these of its joined table."""
         train, validation, _ = self.own[party].inputs
         later = slice(max(rows.start - len(train), 0), max(rows.stop - len(train), 0))
         return np.concatenate([train[rows], validation[later]])

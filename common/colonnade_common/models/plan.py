@@ -51,6 +51,21 @@ class Outline(Settings):
     bound: float = Field(1, ge=0)
 
 
+class JoinedTable(Settings):
+    """All that is public about a client's table, of which the client does not know the job's rows."""
+
+    rows: SomeRows  # padded
+    optional: bool = False  # its last row stands for everyone whom it lacks
+    # The last columns that it brings as ranks, and how many inputs each of those stands for.
+    ranked: _Width = 0
+    slots: Literal[0, 4, 8, 16, 32, 64, 128, 256] = 0
+
+    @property
+    def absent_rows(self) -> int:
+        """Its owner fits its inputs as if it had this many of the last row."""
+        return -(-self.rows // 4) * self.optional
+
+
 class Plan(Settings):
     """Who takes part, and how wide each one's inputs are."""
 
@@ -83,6 +98,15 @@ class Plan(Settings):
         return [party for group in self.groups for party in group]
 
     @property
+    def joined(self) -> Mapping[str, JoinedTable]:
+        return {}
+
+    @property
+    def joined_rows(self) -> int:
+        """How many of the job's rows need their places in those tables."""
+        return 0
+
+    @property
     def stored(self) -> Mapping[str, Outline]:
         """The shares that the parties bring from their disks."""
         return {}
@@ -92,10 +116,29 @@ class Plan(Settings):
         return sum(math.prod(outline.shape) * max(outline.ring // 8, 1) for outline in self.stored.values())
 
 
-class LearningPlan(Plan):
+class JoiningPlan(Plan):
+    """Of a program on the cohort."""
+
+    tables: dict[str, JoinedTable] = Field({})  # of the clients; none if each has just the job's rows, in order
+
+    @model_validator(mode="after")
+    def _joins_all_clients_or_none(self) -> Self:
+        if self.tables and set(self.tables) != set(self.parties[1:]):
+            raise ValueError("its tables are not those of its clients")
+        if any(table.ranked * table.slots > self.widths[party] for party, table in self.tables.items()):
+            raise ValueError("a table has more ranks than inputs")
+        return self
+
+    @property
+    def joined(self) -> Mapping[str, JoinedTable]:
+        return self.tables
+
+
+class LearningPlan(JoiningPlan):
     """Of a program that learns from the labels."""
 
     train: SomeRows
+    repeats: SomeRows = 1  # no more of the server's rows have one ID
     shown: list[str] = Field([])  # the parties that see their own statistics
 
     @model_validator(mode="after")
@@ -106,7 +149,15 @@ class LearningPlan(Plan):
 
     def mass(self, party: str) -> float:
         """Return the most that the training rows' squares add up to, along any axis of `party`'s whitened inputs."""
-        return 2.0 ** ceil_log2(self.train)
+        if (table := self.tables.get(party)) is None:
+            return 2.0 ** ceil_log2(self.train)
+        # An optional client's rows count as a quarter more, and any number of training rows may take its last one.
+        uses = 2 * max(self.repeats, self.train / table.absent_rows) if table.optional else self.repeats
+        return 2.0 ** (ceil_log2(table.rows) + ceil_log2(uses))
+
+    @property
+    def joined_rows(self) -> int:
+        return self.train
 
 
 class ModelPlan(Plan):
@@ -145,6 +196,10 @@ class FitPlan(LearningPlan, ModelPlan):
     effective_rows: int | None = Field(None, ge=0)  # what the training rows are worth under `job.weight`, roughly
     seed: int = Field(0, ge=0, lt=2**63)  # it orders batches and samples columns, and does not depend on any data
     step: int = Field(0, ge=0, le=100_000)  # at which a resumed fit goes on
+
+    @property
+    def joined_rows(self) -> int:
+        return self.train + self.validation
 
     @property
     def label_bound(self) -> float:

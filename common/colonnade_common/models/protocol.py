@@ -7,6 +7,7 @@ from colonnade_common.arrays import Array, Floats
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.models.context import Fitted, Fitting, InputMap, Scoring
 from colonnade_common.models.plan import FitPlan, Forecast, ModelPlan
+from colonnade_common.numeric.join import JobRows
 from colonnade_common.shares.values import Shared
 from colonnade_common.storage.state import State
 from colonnade_common.tasks.task import Room
@@ -21,7 +22,10 @@ class Model(Protocol):
     def complete(self, settings: Any, plan: FitPlan) -> Any:
         """At the server: return `settings` with the defaults that depend on the table's shape."""
 
-    def fit_inputs(self, settings: Any, train: Floats, *, at_server: bool, privacy: ColumnPrivacy) -> InputMap: ...
+    def fit_inputs(
+        self, settings: Any, train: Floats, *, at_server: bool, privacy: ColumnPrivacy, crowd: float = 1
+    ) -> InputMap:
+        """A client that is joined unseen gives its whole table, which is `crowd` times as long as the training rows."""
 
     def load_inputs(self, state: State) -> InputMap: ...
 
@@ -38,9 +42,12 @@ class Model(Protocol):
         """Return how many rows `margins` takes at a time."""
 
     async def margins(
-        self, context: Scoring, inputs: Callable[[str], Array], rows: int, without: Sequence[Sequence[str]]
+        self, context: Scoring, inputs: Callable[[str], Array], rows: JobRows, without: Sequence[Sequence[str]]
     ) -> list[Shared]:
-        """Return rows × outputs, and then the same with each group's inputs replaced by their average."""
+        """Return rows × outputs, and then the same with each group's inputs replaced by their average.
+
+        `inputs` gives a party's rows, or its joined table.
+        """
 
     def upgrade(self, state: State, *, at_server: bool, site_key: Callable[[], bytes]) -> State:
         """Return a part of format 1 as one of format 2."""

@@ -256,7 +256,7 @@ class BitColumns:
         cls, engine: Engine, layout: Layout, values: Callable[[str], Mask], *, rows: int, joined: Mapping[str, Bits]
     ) -> "BitColumns":
         """`joined` has rows × columns for each party that does not have its own rows."""
-        matrices, masks = {}, {}
+        matrices, masks = dict[str, Array](), dict[str, Array]()
         for party, bits in joined.items():
             matrices[party] = words = _packed(bits.share)
             if not engine.plain:

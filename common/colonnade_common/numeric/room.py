@@ -109,3 +109,8 @@ def _limb_widths(x: Shared, y: Shared, room: int) -> tuple[int, int]:
         for n in counts
     ]
     return min(option for option in options if option[2] + option[3] <= room)[2:]
+
+
+async def mean_of(sums: Shared, count: int, *, bits: int) -> Shared:
+    """Divide by a public `count`, within a relative 2⁻²⁴."""
+    return await rounded((await shortened(sums, ROOM - 27)).times(1 / count, 24 + ceil_log2(count)), bits)

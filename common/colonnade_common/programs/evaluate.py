@@ -9,7 +9,7 @@ from pydantic import model_validator
 from colonnade_common.arrays import Floats, blocks
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Context, Holding, Labels
-from colonnade_common.models.plan import Forecast, ModelPlan, Rows
+from colonnade_common.models.plan import Forecast, JoiningPlan, ModelPlan, Rows
 from colonnade_common.models.spec import COUNTS, SCORES
 from colonnade_common.programs.program import Program
 from colonnade_common.programs.score import margins_of, open_scores
@@ -28,7 +28,7 @@ class Evaluation:
     without: list[Counts]  # for each group of clients
 
 
-class Evaluate(ModelPlan, Program[Holding, Labels, Evaluation | None]):
+class Evaluate(JoiningPlan, ModelPlan, Program[Holding, Labels, Evaluation | None]):
     """The server gets the evaluation."""
 
     program: Literal["evaluate"] = "evaluate"
@@ -44,6 +44,10 @@ class Evaluate(ModelPlan, Program[Holding, Labels, Evaluation | None]):
         return self
 
     @property
+    def joined_rows(self) -> int:
+        return self.train + self.validation + self.test
+
+    @property
     def openings(self) -> tuple[Opening, ...]:
         return SCORES, COUNTS
 
@@ -57,16 +61,19 @@ class Evaluate(ModelPlan, Program[Holding, Labels, Evaluation | None]):
         return replace(cost, traffic=cost.traffic + tallies)
 
     async def _run(self, context: Context[Self, Holding, Labels]) -> Evaluation | None:
+        held_out = context.rows(self.validation + self.test, start=self.train)
         groups = self.groups[1:] * (not self.rehearsal)
         validation, inputs = _tally(context, "validation", None), {p: o.inputs for p, o in context.own.items()}
         async for rows, (margins,) in margins_of(
-            context, {p: o.validation for p, o in inputs.items()}, self.validation
+            context, {p: o.validation for p, o in inputs.items()}, held_out[: self.validation]
         ):
             await _add(validation, margins, rows)
         validated = await validation.open() if self.validation else None
         test, opened = _tally(context, "test", validated), []
         without = [_tally(context, "test", validated, rough=True) for _ in groups]
-        tested = margins_of(context, {party: own.test for party, own in inputs.items()}, self.test, groups)
+        tested = margins_of(
+            context, {party: own.test for party, own in inputs.items()}, held_out[self.validation :], groups
+        )
         async for rows, (margins, *others) in tested:
             if self.withhold_scores:
                 await _add(test, margins, rows)

@@ -106,7 +106,7 @@ async def _moves(context: _Context, rows: slice) -> Shared:
         (whole, *blanked), span = context.own[party].inputs(rows), plan.layout.spans[party]
         return np.concatenate([*[whole] * (1 + span.start), *blanked, *[whole] * (copies - 1 - span.stop)])
 
-    [margins] = await plan.spec.load().margins(context, inputs, copies * count, [])
+    [margins] = await plan.spec.load().margins(context, inputs, context.rows(copies * count), [])
     margins = await shortened(await rounded(margins, margins.bits, WIDE), _MARGIN_WIDTH)
     margins = margins.reshape(copies, count, plan.outputs)
     moves = margins[:1] - margins[1:]

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import ClassVar, Generic, Self, TypeVar
 
-from colonnade_common.arrays import Array
+from colonnade_common.arrays import Array, Indices
 from colonnade_common.models.context import Context, Progress
 from colonnade_common.models.plan import Forecast, Plan
 from colonnade_common.models.stored import restore
@@ -40,7 +40,14 @@ class Program(Plan, Generic[Own, Given, Result]):
     def forecast(self) -> Forecast:
         """Return what it would take at one party, or refuse a program that could not finish."""
         cost = self._cost()
-        cost = replace(cost, memory=cost.memory + self.stored_bytes + 24 * sum(self.columns.values()))
+        # A joined table travels whole a few times, and the job's rows of it are dealt and opened.
+        columns = {party: self.columns[party] for party in self.joined}
+        whole, picked = (
+            (24 * self.joined[p].rows * width for p, width in columns.items()),
+            24 * self.joined_rows * sum(columns.values()),
+        )
+        memory = cost.memory + self.stored_bytes + 24 * sum(self.columns.values()) + picked
+        cost = replace(cost, memory=memory, traffic=cost.traffic + max(whole, default=0) + 2 * picked)
         cost.check(self._remedy)
         return cost
 
@@ -53,9 +60,12 @@ class Program(Plan, Generic[Own, Given, Result]):
         words: Mapping[str, Array] | None = None,
         progress: Progress | None = None,
         cluster: str | None = None,
+        places: Mapping[str, Indices] | None = None,
     ) -> Result:
-        """`words` are this party's shares of what is `stored`."""
-        context = Context(engine, self, own, given, restore(engine, self.stored, words), progress or Progress())
+        """`words` are this party's shares of what is `stored`. The server and the dealer have the `places`."""
+        context = Context(
+            engine, self, own, given, restore(engine, self.stored, words), progress or Progress(), places or {}
+        )
         async with connect(cluster) if cluster and self.on_cluster else nullcontext() as workers:
             engine.cluster = workers
             result = await self._run(context)

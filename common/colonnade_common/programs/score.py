@@ -11,6 +11,7 @@ from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Context, Mapped, Scoring
 from colonnade_common.models.plan import Forecast, ModelPlan, Rows
 from colonnade_common.models.spec import SCORES
+from colonnade_common.numeric.join import JobRows
 from colonnade_common.programs.program import Program
 from colonnade_common.shares.disclosure import Opening
 from colonnade_common.shares.values import Shared
@@ -40,18 +41,21 @@ class Score(ModelPlan, Program[Scored, None, Floats | None]):
 
     async def _run(self, context: Context[Self, Scored, None]) -> Floats | None:
         inputs = {party: own.inputs for party, own in context.own.items()}
-        opened = [await open_scores(context, margins) async for _, (margins,) in margins_of(context, inputs, self.test)]
+        opened = [
+            await open_scores(context, margins)
+            async for _, (margins,) in margins_of(context, inputs, context.rows(self.test))
+        ]
         return np.vstack([part for part in opened if part is not None]) if context.engine.holds(SERVER) else None
 
 
 async def margins_of(
-    context: Scoring, inputs: Mapping[str, Array], count: int, without: Sequence[Sequence[str]] = ()
+    context: Scoring, inputs: Mapping[str, Array], rows: JobRows, without: Sequence[Sequence[str]] = ()
 ) -> AsyncIterator[tuple[slice, list[Shared]]]:
     """Yield `Model.margins`, a block of rows at a time."""
     model = context.plan.spec.load()
-    for rows in blocks(count, model.scoring_rows(context.plan)):
-        own = {party: values[rows] for party, values in inputs.items()}
-        yield rows, await model.margins(context, own.__getitem__, rows.stop - rows.start, without)
+    for block in blocks(len(rows), model.scoring_rows(context.plan)):
+        own = {party: values if party in rows.tables else values[block] for party, values in inputs.items()}
+        yield block, await model.margins(context, own.__getitem__, rows[block], without)
 
 
 async def open_scores(context: Scoring, margins: Shared) -> Floats | None:

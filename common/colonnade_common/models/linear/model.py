@@ -21,6 +21,7 @@ from colonnade_common.models.linear.spec import COEFFICIENTS, LINEAR
 from colonnade_common.models.owners import label_unit as open_label_unit
 from colonnade_common.models.plan import FitPlan, Forecast, ModelPlan
 from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout
+from colonnade_common.numeric.join import JobRows
 from colonnade_common.shares.ring import ROOM, ceil_log2
 from colonnade_common.shares.values import Shared
 from colonnade_common.storage.state import State
@@ -36,7 +37,9 @@ def complete(settings: LinearSettings, plan: FitPlan) -> LinearSettings:
     return settings
 
 
-def fit_inputs(settings: LinearSettings, train: Floats, *, at_server: bool, privacy: ColumnPrivacy) -> Whitening:
+def fit_inputs(
+    settings: LinearSettings, train: Floats, *, at_server: bool, privacy: ColumnPrivacy, crowd: float = 1
+) -> Whitening:
     return Whitening.fit(train, l2=settings.l2, intercept=at_server)
 
 
@@ -147,7 +150,7 @@ def scoring_rows(plan: ModelPlan) -> int:
 
 
 async def margins(
-    context: Scoring, inputs: Callable[[str], Array], rows: int, without: Sequence[Sequence[str]]
+    context: Scoring, inputs: Callable[[str], Array], rows: JobRows, without: Sequence[Sequence[str]]
 ) -> list[Shared]:
     plan, weights, spans = context.plan, context.shares["weights"], context.layout.spans
     reach = max(_MARGIN_REACH / weights.bound, training_reach(plan.train, max(plan.widths.values())) * bool(plan.train))

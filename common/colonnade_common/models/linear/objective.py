@@ -61,11 +61,13 @@ class Objective:
             return pulled_in(context.fitted_rows(party, block), reaches[party])
 
         bits = min(22, ROOM - 2 - WEIGHT_BITS - ceil_log2(WEIGHT_REACH * reach), (ROOM - 8 - rows) // 2)
-        columns = await Columns.share(engine, layout, values, rows=plan.train + plan.validation, bits=bits, bound=reach)
+        columns = await Columns.share(
+            engine, layout, values, rows=context.rows(plan.train + plan.validation), bits=bits, bound=reach
+        )
         coarse = None
         if layout.width * plan.outputs <= DENSE_UNKNOWNS:
             bits = (ROOM - 1 - rows - _CURVATURE_BITS) // 2
-            coarse = await Columns.share(engine, layout, values, rows=plan.train, bits=bits, bound=reach)
+            coarse = await Columns.share(engine, layout, values, rows=context.rows(plan.train), bits=bits, bound=reach)
         labels = taught_labels(context, bound=plan.label_bound, bits=label_bits(context))
         weights = await RowWeights.share(context)
         penalty = await rounded(penalties(context).scaled(-weights.power), _PENALTY_BITS)

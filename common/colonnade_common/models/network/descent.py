@@ -13,10 +13,9 @@ from colonnade_common.config.links import SERVER
 from colonnade_common.data.partition import Partition
 from colonnade_common.models.context import Fitting
 from colonnade_common.models.losses import prior_of, record_losses, summed, taught_labels
+from colonnade_common.models.network.cohort import CohortInputs
 from colonnade_common.models.network.defaults import Training
-from colonnade_common.models.network.inputs import REACH
 from colonnade_common.models.network.layers import Network
-from colonnade_common.numeric.columns import Columns
 from colonnade_common.numeric.comparisons import clamp, negative, rounded, shortened
 from colonnade_common.numeric.polynomials import COARSE
 from colonnade_common.numeric.products import multiply, number, where
@@ -26,7 +25,7 @@ from colonnade_common.shares.values import Shared, concatenate, stack
 from colonnade_common.tasks.classes import Classification
 from colonnade_common.tasks.task import Room
 
-INPUT_BITS, WEIGHT_BITS = 9, 16
+WEIGHT_BITS = 16
 ROW_ROOM = Room(gradient=1024, curvature=None)
 CELLS = 1 << 18  # rows × units of a pass outside the training steps
 _ERROR_BITS, _DECAY_BITS, _GRADIENT_WIDTH = 12, 8, 56
@@ -56,7 +55,8 @@ async def descend(context: Fitting, training: Training) -> tuple[dict[str, Share
             best = state.best + await where(better, state.weights - state.best)
             state = replace(state, best=trainer.bounded(best))
         await context.progress.step_done(epoch, training.epochs, vars(state).copy)
-    return {"weights": state.best if plan.patience else state.weights, "prior": trainer.prior}, epoch
+    weights = await trainer.inputs.folded(trainer.network, state.best if plan.patience else state.weights)
+    return {"weights": weights, "prior": trainer.prior}, epoch
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Trainer:
     context: Fitting
     training: Training
     network: Network
-    columns: Columns  # the training rows, then the validation rows
+    inputs: CohortInputs
     labels: Shared
     row_weights: Shared | None
     prior: Shared
@@ -73,9 +73,6 @@ class Trainer:
     async def start(cls, context: Fitting, training: Training) -> "Trainer":
         engine, plan = context.engine, context.plan
         rows = plan.train + plan.validation
-        columns = await Columns.share(
-            engine, context.layout, context.fitted_rows, rows=rows, bits=INPUT_BITS, bound=REACH
-        )
 
         def fitted(parts: Partition[Floats] | None) -> Floats:
             assert parts is not None
@@ -97,7 +94,9 @@ class Trainer:
                 bound=plan.weight_bound,
             )
         prior = engine.input(SERVER, lambda: prior_of(context), (plan.outputs,), bits=WEIGHT_BITS, bound=32)
-        return cls(context, training, Network(plan, training), columns, labels, row_weights, prior)
+        return cls(
+            context, training, Network(plan, training), await CohortInputs.share(context), labels, row_weights, prior
+        )
 
     @property
     def _batches(self) -> list[slice]:
@@ -141,7 +140,7 @@ class Trainer:
 
     async def gradient(self, weights: Shared, rows: slice) -> tuple[list[Shared], Shared]:
         """Return the gradient of the sum of these rows' losses, in pieces that stand in order, and each row's loss."""
-        margins, backward = await self.network.forward(weights, self.columns[rows])
+        margins, backward = await self.network.forward(weights, self.inputs.columns[rows])
         errors, losses = await self._judge(margins + self.prior, rows)
         if self.row_weights:
             errors = await multiply(errors, self.row_weights[rows])
@@ -176,7 +175,7 @@ class Trainer:
         size = CELLS // max(layer.outputs for layer in self.network.layers)
         parts = [slice(plan.train + rows.start, plan.train + rows.stop) for rows in blocks(plan.validation, size)]
         for rows in parts:
-            margins, _ = await self.network.forward(weights, self.columns[rows])
+            margins, _ = await self.network.forward(weights, self.inputs.columns[rows])
             losses.append((await self._judge(margins + self.prior, rows))[1])
         return await self._summed(losses, parts) if parts else None
 

@@ -9,13 +9,15 @@ from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.models.context import Fitted, Fitting, Scoring
 from colonnade_common.models.network import defaults
-from colonnade_common.models.network.descent import CELLS, INPUT_BITS, descend
+from colonnade_common.models.network.cohort import INPUT_BITS
+from colonnade_common.models.network.descent import CELLS, descend
 from colonnade_common.models.network.descent import ROW_ROOM as ROW_ROOM
 from colonnade_common.models.network.inputs import REACH, Clipping
 from colonnade_common.models.network.layers import Network
 from colonnade_common.models.network.settings import SplitnnSettings
 from colonnade_common.models.plan import FitPlan, Forecast, ModelPlan
 from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout
+from colonnade_common.numeric.join import JobRows
 from colonnade_common.shares.values import Shared
 from colonnade_common.storage.state import State
 
@@ -33,7 +35,9 @@ def complete(settings: SplitnnSettings, plan: FitPlan) -> SplitnnSettings:
     return settings.model_copy(update=asdict(_training(plan)))
 
 
-def fit_inputs(settings: SplitnnSettings, train: Floats, *, at_server: bool, privacy: ColumnPrivacy) -> Clipping:
+def fit_inputs(
+    settings: SplitnnSettings, train: Floats, *, at_server: bool, privacy: ColumnPrivacy, crowd: float = 1
+) -> Clipping:
     return Clipping.fit(train, privacy if settings.frozen else None)
 
 
@@ -91,7 +95,7 @@ def scoring_rows(plan: ModelPlan) -> int:
 
 
 async def margins(
-    context: Scoring, inputs: Callable[[str], Array], rows: int, without: Sequence[Sequence[str]]
+    context: Scoring, inputs: Callable[[str], Array], rows: JobRows, without: Sequence[Sequence[str]]
 ) -> list[Shared]:
     network = Network(context.plan, _training(context.plan))
     columns = await Columns.share(

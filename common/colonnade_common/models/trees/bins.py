@@ -40,10 +40,11 @@ class Bins:
     medians: Indices
 
     @classmethod
-    def fit(cls, features: Floats, most: int) -> Self:
+    def fit(cls, features: Floats, most: int, *, fine: int = 0) -> Self:
         """Give each column of `features` up to `most` bins, and one more if it has missing cells (NaN).
 
         A column in which hardly any row differs gets one bin, since its gain would be about those few rows.
+        With `fine`, a column of more than `most` values gets up to that many bins.
         """
         width = features.shape[1]
         layout = Layout(np.empty(width, np.int32), np.empty(width, np.bool_))
@@ -52,6 +53,8 @@ class Bins:
             rare = rare_columns(np.where(np.isnan(column), np.inf, column)[:, None], RARE_ROWS)[0]
             present = np.empty(0) if rare else np.sort(column[~np.isnan(column)]).astype(np.float64)
             edges = quantile_edges(present[:1] if marks_few(present) else present, most)
+            if fine and len(edges) and len(np.unique(present)) > most:
+                edges = _fine_edges(present, fine)
             missing = 0 < len(present) < len(column)
             median = np.searchsorted(edges, present[len(present) // 2]) if len(present) else 0
             layout.counts[index], layout.missing[index] = len(edges) + 1 + missing, missing
@@ -79,6 +82,15 @@ class Bins:
     def from_state(cls, state: State) -> Self:
         edges = np.split(state["edges"], np.cumsum(state["counts"] - 1 - state["missing"]))[:-1]
         return cls(Layout(state["counts"], state["missing"]), edges, state["missing_bins"], state["medians"])
+
+
+def _fine_edges(ascending: Floats, most: int) -> Floats:
+    """Half of them crowd towards the ends, where the people of a study often are."""
+    if len(edges := quantile_edges(ascending, most)) < most - 1:
+        return edges
+    logits = np.linspace(-1, 1, most // 2) * np.log(len(ascending) / RARE_ROWS)
+    tails = ascending[(len(ascending) / (1 + np.exp(logits))).astype(int)]
+    return np.union1d(quantile_edges(ascending, most - most // 2), tails[tails < ascending[-1]])
 
 
 def sent_blocks(rows: int, columns: int) -> Iterator[slice]:

@@ -1,5 +1,6 @@
 """Second-order boosting, as in XGBoost. It opens the loss to the server, and to everyone whether to stop."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,10 +21,11 @@ from colonnade_common.models.plan import FitPlan
 from colonnade_common.models.spec import STOP
 from colonnade_common.models.trees.growth import LEAF_REACH, Block, Grower, Trees, leaf_values
 from colonnade_common.models.trees.histograms import BinnedMatrix
+from colonnade_common.models.trees.joined import Shortlist
 from colonnade_common.models.trees.settings import TreesSettings
 from colonnade_common.numeric.columns import BitColumns, Columns
 from colonnade_common.numeric.polynomials import COARSE
-from colonnade_common.numeric.products import where
+from colonnade_common.numeric.products import number, where
 from colonnade_common.seeds import derive, shuffled
 from colonnade_common.shares.matrices import Readable
 from colonnade_common.shares.ring import NARROW, WIDE, Ring, ceil_log2
@@ -43,7 +45,8 @@ class Forest:
     trees: Trees  # round by round, one for each output
 
 
-async def boost(context: Fitting, settings: TreesSettings) -> Forest:
+async def boost(shortlist: Shortlist, settings: TreesSettings) -> Forest:
+    context = shortlist.context
     engine, plan = context.engine, context.plan
     reach = _PRIOR_REACH + settings.rounds * LEAF_REACH
     ring, bits = _margin_type(plan, reach)
@@ -54,7 +57,7 @@ async def boost(context: Fitting, settings: TreesSettings) -> Forest:
         ring=ring,
     )
     weights = await RowWeights.share(context)
-    booster = _Booster(context, settings, labels, weights, await _share_blocks(context), bits)
+    booster = _Booster(context, settings, labels, weights, await _share_blocks(shortlist), bits)
     intercepts = engine.input(
         SERVER,
         lambda: prior_of(context),
@@ -95,7 +98,8 @@ def _checkpoint(margins: Shared, grown: list[Trees]) -> Shares:
     return {"margins": margins, **vars(_joined(grown))}
 
 
-async def _share_blocks(context: Fitting) -> list[Block]:
+async def _share_blocks(shortlist: Shortlist) -> list[Block]:
+    context = shortlist.context
     engine, plan, layout = context.engine, context.plan, context.layout
 
     def goes_left(party: str, rows: slice) -> Mask:
@@ -105,18 +109,32 @@ async def _share_blocks(context: Fitting) -> list[Block]:
     async def binned(party: str) -> Readable:
         return await BinnedMatrix.of(engine, context.own[party].inputs.train, context.own[party].input_map)
 
+    async def widened(group: Sequence[str], rows: slice) -> Shared:
+        [party] = group
+        return await number(shortlist.sides(party, rows), NARROW)
+
+    async def bits(rows: slice) -> BitColumns:
+        joined = {party: shortlist.sides(party, rows) for party in plan.tables}
+        return await BitColumns.share(
+            engine, layout, partial(goes_left, rows=rows), rows=rows.stop - rows.start, joined=joined
+        )
+
     numbers = await Columns.share(
-        engine, layout, goes_left, rows=plan.train, bits=0, bound=1, ring=NARROW, compact=binned
+        engine,
+        layout,
+        goes_left,
+        rows=context.rows(plan.train),
+        bits=0,
+        bound=1,
+        ring=NARROW,
+        compact=binned,
+        computed=widened,
     )
     validation = (
         slice(plan.train + rows.start, plan.train + rows.stop) for rows in blocks(plan.validation, BLOCK_ROWS)
     )
     return [
-        Block(
-            rows,
-            await BitColumns.share(engine, layout, partial(goes_left, rows=rows), rows=rows.stop - rows.start),
-            numbers[rows] if rows.start < plan.train else None,
-        )
+        Block(rows, await bits(rows), numbers[rows] if rows.start < plan.train else None)
         for rows in (*blocks(plan.train, BLOCK_ROWS), *validation)
     ]
 

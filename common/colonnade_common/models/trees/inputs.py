@@ -14,10 +14,12 @@ from colonnade_common.models.trees.bins import Binned, Bins, Splits
 from colonnade_common.privacy.keys import KEY_BYTES
 from colonnade_common.privacy.randomness import uniform_from
 from colonnade_common.privacy.response import respond
+from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.storage.state import State
 
 NO_SPLIT = -1  # in place of a column: every row goes left. It is the server's first candidate.
 _BLOCK_CELLS = 1 << 20
+_FEWEST_SHARE, _MOST_SLOTS = 3, 256  # a cohort at one end of a column has at least a third of `bins` to itself
 
 
 @dataclass(frozen=True)
@@ -26,14 +28,30 @@ class Candidates:
     splits: Splits
     epsilon: float | None = None
     key: str = ""  # of the randomised response
+    ranks: tuple[int, int] = 0, 0  # the last splits are this many runs, each of this many rising cuts of one column
 
     @classmethod
-    def fit(cls, train: Floats, *, most: int, epsilon: float | None, at_server: bool) -> Self:
-        bins = Bins.fit(train, most)
-        splits = bins.layout.splits()
+    def fit(cls, train: Floats, *, most: int, epsilon: float | None, at_server: bool, crowd: float = 1) -> Self:
+        """A cohort may lie in a corner of a table that is `crowd` times as long, so such a table gets finer bins."""
+        slots = min(1 << ceil_log2(max(most * crowd / _FEWEST_SHARE, 1)), _MOST_SLOTS)
+        # Randomised response over more bins would say less.
+        fine = slots - 1 if slots > most + 1 and crowd > _FEWEST_SHARE and not epsilon else 0
+        bins = Bins.fit(train, most, fine=fine)
+        splits, ranked = bins.layout.splits(), np.flatnonzero(bins.layout.counts - bins.layout.missing > most)
+        runs = [_run(int(column), left, slots) for column in ranked for left in range(1 + bins.layout.missing[column])]
+        splits = np.vstack([splits[~np.isin(splits[:, 0], ranked)], *runs])
         if at_server:
             splits = np.vstack([np.array([NO_SPLIT, 0, 0], np.int32), splits])
-        return cls(bins, splits, epsilon, secrets.token_hex(KEY_BYTES) if epsilon else "")
+        return cls(
+            bins, splits, epsilon, secrets.token_hex(KEY_BYTES) if epsilon else "", (len(runs), slots * bool(runs))
+        )
+
+    def ranks_of(self, binned: Binned) -> Binned:
+        """Return rows × runs. A row goes left at just those cuts of a run whose number is above its rank."""
+        count, slots = self.ranks
+        columns, _, missing_left = self.splits[self.width - count * slots + 1 :: slots].T
+        ranks: Binned = ((binned[:, columns] + missing_left) % self.bins.layout.counts[columns]).astype(np.uint8)
+        return ranks
 
     @property
     def width(self) -> int:
@@ -68,8 +86,28 @@ class Candidates:
         return self.bins.medians.astype(np.uint8)[None]
 
     def state(self) -> State:
-        return {"bins": self.bins.state(), "splits": self.splits, "epsilon": self.epsilon, "key": self.key}
+        return {
+            "bins": self.bins.state(),
+            "splits": self.splits,
+            "epsilon": self.epsilon,
+            "key": self.key,
+            "ranks": list(self.ranks),
+        }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        return cls(Bins.from_state(state["bins"]), state["splits"], state["epsilon"], state["key"])
+        return cls(
+            Bins.from_state(state["bins"]),
+            state["splits"],
+            state["epsilon"],
+            state["key"],
+            tuple(state.get("ranks", (0, 0))),
+        )
+
+
+def _run(column: int, missing_left: int, slots: int) -> Splits:
+    """No row goes left at the first cut. Missing cells rank last, or with `missing_left` first."""
+    numbers = np.arange(slots)
+    return np.column_stack(
+        [np.full(slots, column), (numbers - missing_left).clip(0), missing_left * (numbers > 0)]
+    ).astype(np.int32)

@@ -16,10 +16,12 @@ from colonnade_common.models.trees.boosting import ROW_ROOM as ROW_ROOM
 from colonnade_common.models.trees.format1 import upgrade as upgrade
 from colonnade_common.models.trees.growth import CANDIDATE_CELLS, Trees, leaf_values
 from colonnade_common.models.trees.inputs import Candidates
+from colonnade_common.models.trees.joined import JoinedSides, Shortlist, shortlisted
 from colonnade_common.models.trees.settings import TreesSettings
 from colonnade_common.models.trees.spec import COLUMN_GAINS, PARTY_GAINS, TREES
 from colonnade_common.numeric.columns import MEMORY_BYTES, BitColumns, Columns, Layout
 from colonnade_common.numeric.comparisons import shortened
+from colonnade_common.numeric.join import JobRows
 from colonnade_common.numeric.products import both, where
 from colonnade_common.numeric.room import room_beside
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
@@ -35,8 +37,10 @@ def complete(settings: TreesSettings, plan: FitPlan) -> TreesSettings:
     return settings
 
 
-def fit_inputs(settings: TreesSettings, train: Floats, *, at_server: bool, privacy: ColumnPrivacy) -> Candidates:
-    return Candidates.fit(train, most=settings.bins, epsilon=privacy.bin_epsilon, at_server=at_server)
+def fit_inputs(
+    settings: TreesSettings, train: Floats, *, at_server: bool, privacy: ColumnPrivacy, crowd: float = 1
+) -> Candidates:
+    return Candidates.fit(train, most=settings.bins, epsilon=privacy.bin_epsilon, at_server=at_server, crowd=crowd)
 
 
 def load_inputs(state: State) -> Candidates:
@@ -49,7 +53,9 @@ def _sizes(plan: FitPlan) -> dict[str, int]:
     per_tree = (plan.train + plan.validation) * (
         _LEAF_BYTES * leaves + _ROW_BYTES
     ) + _CANDIDATE_BYTES * leaves * candidates
-    kept = matrix - 4 * plan.train * min(plan.widths.values())  # no party stores its own part
+    # No party stores its own part, and a joined one is stored with its mask.
+    joined = sum(plan.widths[party] for party in plan.tables)
+    kept = matrix + 4 * plan.train * (joined - (not joined) * min(plan.widths.values()))
     return {"bins_bytes": matrix, "disk_bytes": kept if kept > MEMORY_BYTES else 0, "tree_bytes": per_tree}
 
 
@@ -59,6 +65,7 @@ def scoring_forecast(plan: ModelPlan, rows: int) -> Forecast:
 
 
 def fit_forecast(plan: FitPlan) -> Forecast:
+    plan = shortlisted(plan, TreesSettings.model_validate(plan.settings).bins)
     candidates, rows = sum(plan.widths.values()), plan.train + plan.validation
     settings, sizes = TreesSettings.model_validate(plan.settings), _sizes(plan)
     leaves, trees = 1 << settings.depth, settings.rounds * plan.outputs
@@ -69,8 +76,11 @@ def fit_forecast(plan: FitPlan) -> Forecast:
 
 
 async def fit(context: Fitting) -> Fitted:
+    settings = TreesSettings.model_validate(context.plan.settings)
+    shortlist = await Shortlist.draw(context, settings.bins)
+    context = shortlist.context
     engine, plan, spans = context.engine, context.plan, context.layout.spans
-    forest = await boost(context, TreesSettings.model_validate(plan.settings))
+    forest = await boost(shortlist, settings)
     gains = await _by_candidate(forest.trees)
     by_party = concatenate([gains[span].sum() for span in spans.values()])
     by_party = by_party.within(gains.bound, because="the bound is that of all nodes' gains together")
@@ -86,7 +96,12 @@ async def fit(context: Fitting) -> Fitted:
             "plan": _sizes(plan),
         }
     return Fitted(
-        {"intercepts": forest.intercepts, "choices": forest.trees.choices, "leaves": forest.trees.leaves}, summaries
+        {
+            "intercepts": forest.intercepts,
+            "choices": await shortlist.lengthened(forest.trees.choices),
+            "leaves": forest.trees.leaves,
+        },
+        summaries,
     )
 
 
@@ -132,25 +147,35 @@ def scoring_rows(plan: ModelPlan) -> int:
 
 
 async def margins(
-    context: Scoring, inputs: Callable[[str], Array], rows: int, without: Sequence[Sequence[str]]
+    context: Scoring, inputs: Callable[[str], Array], rows: JobRows, without: Sequence[Sequence[str]]
 ) -> list[Shared]:
     """The rounds depend on the depth alone: every tree's turns are found at once."""
     engine, shares, spans = context.engine, context.shares, context.layout.spans
     trees, nodes, candidates = shares["choices"].shape
-    choices = shares["choices"].reshape(-1, candidates)
+    choices, count = shares["choices"].reshape(-1, candidates), len(rows)
 
     def goes_left(party: str) -> Mask:
         own = context.own[party].input_map
         left: Mask = own.goes_left(np.vstack([inputs(party), own.typical()]) if without else inputs(party))
         return left
 
+    def typical(party: str) -> Bits:
+        def own() -> Mask:
+            candidates: Candidates = context.own[party].input_map
+            return candidates.goes_left(candidates.typical())
+
+        return engine.input_bits(party, own, (1, context.plan.widths[party]))
+
     # With `without`, a last row of medians stands in for each group's rows in turn.
-    matrix = await BitColumns.share(engine, context.layout, goes_left, rows=rows + bool(without))
+    joined = {party: await JoinedSides(context, party, inputs).at(rows) for party in rows.tables}
+    if without:
+        joined = {party: concatenate([sides, typical(party)]) for party, sides in joined.items()}
+    matrix = await BitColumns.share(engine, context.layout, goes_left, rows=count + bool(without), joined=joined)
     turns = await matrix.chosen(choices)
-    results = [await _add_up(shares, turns[:, :rows].reshape(trees, nodes, rows))]
+    results = [await _add_up(shares, turns[:, :count].reshape(trees, nodes, count))]
     for group in without:
         part = await matrix.of([group]).chosen(choices[:, spans[group[0]]])
-        results.append(await _add_up(shares, (turns ^ part ^ part[:, rows:])[:, :rows].reshape(trees, nodes, rows)))
+        results.append(await _add_up(shares, (turns ^ part ^ part[:, count:])[:, :count].reshape(trees, nodes, count)))
     return results
 
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from colonnade_common.arrays import Floats, Indices
+from colonnade_common.arrays import Floats, Indices, Mask
 from colonnade_common.models.linear.inputs import moments
 from colonnade_common.models.owners import rare_columns, revealing_columns
 from colonnade_common.shares.disclosure import RARE_ROWS
@@ -20,19 +20,35 @@ class CandidateColumns:
     factor: Floats
     positions: Indices
     withheld: Indices
+    usual: Floats  # each column's two commonest values
+    order: Indices | None  # of a joined table: the row at each place, or -1 in its padding
 
     @classmethod
-    def of(cls, train: Floats) -> Self:
+    def of(cls, train: Floats, order: Indices | None = None) -> Self:
         mean, factor = moments(train)
         revealing = revealing_columns(train, mean, factor)
         positions, withheld = np.flatnonzero((factor > 0) & ~revealing), np.flatnonzero(revealing)
-        return cls(train, mean, factor / np.sqrt(len(train)), positions, withheld)
+        usual = np.empty((2, 0)) if order is None else np.transpose([_commonest(column) for column in train.T])
+        return cls(train, mean, factor / np.sqrt(len(train)), positions, withheld, usual, order)
 
     def values(self, rows: slice, chosen: Indices) -> Floats:
         """Return these rows of the candidates at the places `chosen`."""
         columns = self.positions[chosen]
-        values: Floats = (self.train[rows][:, columns] - self.mean[columns]) * self.factor[columns]
+        values: Floats = (self._cells(rows, columns) - self.mean[columns]) * self.factor[columns]
         return values.clip(-1, 1)
+
+    def unusual(self, rows: slice, chosen: Indices) -> Mask:
+        """Return whether each cell differs from its column's commonest value, and beside that from the next."""
+        cells = self._cells(rows, columns := self.positions[chosen])
+        return np.hstack([cells != usual for usual in self.usual[:, columns]])
+
+    def _cells(self, rows: slice, columns: Indices) -> Floats:
+        return self.train[rows][:, columns] if self.order is None else self.train[np.ix_(self.order[rows], columns)]
+
+
+def _commonest(column: Floats) -> Floats:
+    values, counts = np.unique(column, return_counts=True)
+    return np.resize(values[np.argsort(-counts, kind="stable")[:2]], 2)
 
 
 def without_rare_classes(labels: Floats, *, one_hot: bool) -> Floats:

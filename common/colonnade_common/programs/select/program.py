@@ -1,6 +1,6 @@
 """Selection on shares: a screen of each column by itself, and then the joint elimination."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -15,6 +15,7 @@ from colonnade_common.numeric.comparisons import rounded
 from colonnade_common.numeric.products import dot, masked, number
 from colonnade_common.numeric.ranking import top
 from colonnade_common.programs.program import Program
+from colonnade_common.programs.select.cohort import BITS, centred_columns
 from colonnade_common.programs.select.elimination import eliminate, fit_all, ratios
 from colonnade_common.programs.select.inputs import CandidateColumns
 from colonnade_common.programs.select.settings import MAX_SURVIVORS, SelectSettings
@@ -22,7 +23,7 @@ from colonnade_common.programs.select.spec import COLUMN_COUNTS, F_STATISTICS, K
 from colonnade_common.shares.disclosure import Opening
 from colonnade_common.shares.values import Bits, Shared, concatenate
 
-_BITS = 30  # columns of length 1 then cannot overflow, at any number of rows
+_UNIT = "the columns and the targets are no longer than 1"
 _TIE_BITS = 26  # copies of a column differ by rounding alone, and stay in order
 _BLOCK_CELLS = 1 << 20
 
@@ -65,10 +66,14 @@ class Select(LearningPlan, Program[CandidateColumns, Floats, Selection]):
 
     def _cost(self) -> Forecast:
         width, joint = sum(self.widths.values()), min(self.survivors, self.elimination_room) + self.outputs
-        matrix = 8 * self.train * (width + joint)
+        matrix = 16 * self.train * joint
         disk = matrix if matrix > MEMORY_BYTES else 0
-        memory = 1e8 + matrix - disk + 200 * joint * joint + 300 * width * self.outputs
-        return Forecast(memory, 3 * matrix + 4e3 * width + joint * joint * (2e3 + 300 * self.outputs), disk)
+        memory = 4e8 + 2 * matrix - disk + 200 * joint * joint + 300 * width * self.outputs
+        return Forecast(
+            memory,
+            8 * matrix + 40 * self.train * width + 4e3 * width + joint * joint * (2e3 + 300 * self.outputs),
+            disk,
+        )
 
     async def _run(self, context: Context[Self, CandidateColumns, Floats]) -> Selection:
         return await _select(context)
@@ -115,55 +120,47 @@ async def _select(context: _Context) -> Selection:
     return Selection(counts, True, {party: survivors[party][kept[party]] for party in kept}, survivors, statistics)
 
 
-async def _share(context: _Context, layout: Layout, chosen: Mapping[str, Indices]) -> Columns:
-    def values(party: str, rows: slice) -> Floats:
-        own: Floats = context.own[party].values(rows, chosen[party])
-        return own
-
-    return await Columns.share(context.engine, layout, values, rows=context.plan.train, bits=_BITS, bound=1)
-
-
 def _targets(context: _Context, rows: slice) -> Shared:
     shape = context.plan.outputs, rows.stop - rows.start
-    return context.engine.input(SERVER, lambda: context.server_labels[rows].T, shape, bits=_BITS, bound=1)
+    return context.engine.input(SERVER, lambda: context.server_labels[rows].T, shape, bits=BITS, bound=1)
 
 
 async def _screen(context: _Context, candidates: Mapping[str, Indices], keep: int) -> Bits:
     """A column's own F (one-way ANOVA, for classes) grows with the length of its correlations with the targets."""
-    plan, columns = context.plan, await _share(context, context.layout, candidates)
-    parts = [
-        await columns[rows].premultiplied(_targets(context, rows))
-        for rows in blocks(plan.train, _BLOCK_CELLS // plan.outputs)
-    ]
-    correlations = await masked(
-        await rounded(sum(parts[1:], parts[0]).within(1.01, because="they are correlations"), 28)
-    )
-    explained = (await dot(correlations, correlations, 0)).within(1.03, because="the targets are uncorrelated")
-    scores = await rounded(explained, _TIE_BITS)
+    targets, parts = await masked(_targets(context, slice(0, context.plan.train))), []
+    for party in context.plan.parties:
+        async for columns in centred_columns(context, party, candidates, context.plan.widths[party]):
+            parts.append(await columns.correlations(targets))
+    correlations = await masked(concatenate(parts, 1))
+    scores = await rounded((await dot(correlations, correlations, 0)).within(1.03, because=_UNIT), _TIE_BITS)
     keys = scores.scaled(_TIE_BITS + len(scores).bit_length()).padded(0) + np.arange(len(scores))[::-1]
     return await top(keys, keep)
 
 
 async def _gram(context: _Context, layout: Layout, survivors: Mapping[str, Indices]) -> Shared:
     """Return the inner products among all parties' survivors, and then the targets."""
-    engine, plan = context.engine, context.plan
-    columns, size = await _share(context, layout, survivors), layout.width
+    engine, plan, size = context.engine, context.plan, layout.width
+    parts = [
+        await columns.of_unit_length()
+        for party in plan.parties
+        async for columns in centred_columns(context, party, survivors, layout.widths[party])
+    ]
+    whole = concatenate(parts, 1)
+
+    async def computed(group: Sequence[str], rows: slice) -> Shared:
+        return whole[rows, layout.spans[group[0]]]
+
+    def values(party: str, rows: slice) -> Floats:
+        return context.own[party].values(rows, survivors[party])
+
+    matrix = await Columns.share(
+        engine, layout, values, rows=context.rows(plan.train), bits=BITS, bound=whole.bound, computed=computed
+    )
     products = engine.zeros((size + plan.outputs, size))
     for rows in blocks(plan.train, _BLOCK_CELLS // (size + plan.outputs)):
-        own = [
-            engine.input(
-                party,
-                lambda party=party, rows=rows: context.own[party].values(rows, survivors[party]).T,  # type: ignore[misc]
-                (layout.widths[party], rows.stop - rows.start),
-                bits=_BITS,
-                bound=1,
-            )
-            for party in plan.parties
-        ]
-        products += await columns[rows].premultiplied(concatenate([*own, _targets(context, rows)]))
-    among_targets = engine.constant(np.eye(plan.outputs))
-    gram = concatenate([products, concatenate([products[size:].T, among_targets])], 1)
-    return gram.within(1.001, because="they are correlations")
+        products += await matrix[rows].premultiplied(concatenate([whole[rows].T, _targets(context, rows)]))
+    among_targets = concatenate([products[size:].T, engine.constant(np.eye(plan.outputs))])
+    return concatenate([products, among_targets], 1).within(1.001, because=_UNIT)
 
 
 async def _tell_owners(context: _Context, layout: Layout, marked: Bits) -> tuple[dict[str, int], dict[str, Indices]]:
