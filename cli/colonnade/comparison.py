@@ -49,6 +49,7 @@ def print_comparison(folders: Sequence[Path], console: Console) -> None:
         for key, cells in settings.items()
         if len({defaults.get(key, cell) if cell == wording.ABSENT else cell for cell in cells}) > 1
     }
+    differing |= {key: _numbered(cells) for key, cells in differing.items() if key.endswith("seed")}
     sizes, costs = (_side_by_side([part(summary) for summary in summaries]) for part in (_sizes, _costs))
     sections = [differing, *_metrics(summaries), sizes, costs]
 
@@ -64,6 +65,12 @@ def print_comparison(folders: Sequence[Path], console: Console) -> None:
         console.print(
             "These runs were tested on different rows. For a fair comparison, give them one job.seed, or none."
         )
+
+
+def _numbered(seeds: Sequence[str]) -> list[str]:
+    """A seed is a secret, so say only which runs share one."""
+    kinds = list(dict.fromkeys(seed for seed in seeds if seed != wording.ABSENT))
+    return [f"secret {kinds.index(seed) + 1}" if seed in kinds else seed for seed in seeds]
 
 
 def _read(folder: Path) -> _Run:

@@ -13,6 +13,7 @@ from colonnade_common.errors import ColonnadeError, explained
 _COMMANDS = {
     "Trials on one machine": ("demo", "split", "run", "compare", "leakage", "provision"),
     "Real sites": ("server", "client", "helper", "describe", "predict", "serve", "models", "report", "check"),
+    "Studies": ("studies", "approve", "audit"),
 }
 
 app = typer.Typer(

@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 
 from colonnade_client.site.entry import JobEntry
 from colonnade_client.site.site import Site
+from colonnade_client.site.study import Study
 from colonnade_client.site.watch import TrafficLimit
 from colonnade_client.stages.align import align, send_tags
 from colonnade_common.alignment.ids import nothing_shared, report_shared
@@ -18,8 +19,8 @@ from colonnade_common.arrays import Indices
 from colonnade_common.config.links import HELPER
 from colonnade_common.data.scoring import read_to_score
 from colonnade_common.data.signals import SignalProfile, Signals, read_signals
-from colonnade_common.data.tables import Table, read_table
-from colonnade_common.errors import ConfigError, DataError, LinkLostError, PeerError
+from colonnade_common.data.tables import Table
+from colonnade_common.errors import DataError, LinkLostError, PeerError
 from colonnade_common.federation.peers import dialler
 from colonnade_common.federation.schema import Federation, require
 from colonnade_common.interruption import FEW_ROWS, in_thread
@@ -44,14 +45,12 @@ _HELPER_SECONDS = 10.0
 
 
 class Attempt:
-    def __init__(self, site: Site, config: Federation, link: Link, offer: Offer, entry: JobEntry) -> None:
-        if site.name not in config.clients:
-            raise ConfigError(f"the config has no [clients.{site.name}] any more.")
+    def __init__(self, site: Site, config: Federation, link: Link, offer: Offer, entry: JobEntry, study: Study) -> None:
         self.site, self.config, self.link, self.offer = site, config, link, offer
         self.settings = config.clients[site.name]
         self.folder = site.job_folder(offer.job)
         self.credentials = site.read_credentials(config)
-        self.entry = entry
+        self.entry, self.study = entry, study
         self.masks: Masks | None = None
         self._helper: Link | None = None
         self._published = False
@@ -63,11 +62,9 @@ class Attempt:
         self.link.on_message = TrafficLimit(self.settings.policy).count
 
     async def read_data(self) -> Table:
-        data, signal = self.settings.data, self.settings.signal
+        """Return the copy that was locked for the study, unless the site approves every job."""
         require(self.config, f"{self._section}.data", f"{self._section}.id")
-        assert data is not None
-        text, columns = ([signal.column], dict[str, str]()) if signal else ([], None)
-        table = await in_thread(read_table, data, self.settings, section=self._section, text=text, columns=columns)
+        table = await self.study.read_table()
         for note in table.notes:
             log.warning("%s", note)
         return table
@@ -108,6 +105,7 @@ class Attempt:
             )
             self._helper.on_message = self.link.on_message
             self.entry.links.append(self._helper)
+        grant = self.study.admit()
         self.entry.decide("accepted", request)
         self.entry.disclosures = Disclosures(request.openings, witness(self.config.network.transcripts, self.site.name))
         log.info("Accepted job %s: %s, %s.", self.offer.job, request.kind, request.model)
@@ -115,7 +113,7 @@ class Attempt:
         await self.link.send(
             Accept(
                 checkpoints=held,
-                most_scores=self.settings.policy.max_predict_rows,
+                grant=grant,
                 key_answer=answer,
                 explained_columns=explained,
                 reasons=texts,
@@ -131,7 +129,7 @@ class Attempt:
     async def align(self, table: Table) -> tuple[Indices, list[str]]:
         """Return the shared rows, and any note on the others."""
         await self._begin_alignment()
-        rows = await align(table.ids, self.link, self._helper)
+        rows = await align(table.ids, self.link, self._helper, self.study.limits)
         await self.leave_helper()
         self.entry.rows = len(rows)
         return rows, report_shared(table.ids, rows)
@@ -150,6 +148,7 @@ class Attempt:
         await self.enter("align")
         if self._helper:
             self._helper.meter.enter("align")
+            await self._helper.send(self.study.limits)
             if len(seed := (await self._helper.receive(MaskSeed)).seed) != SEED_BYTES:
                 raise self._helper.violation("a seed of the wrong length")
             self.masks = Masks(seed)

@@ -17,8 +17,7 @@ from colonnade_common.data.partition import Partition
 from colonnade_common.data.scoring import Pipeline
 from colonnade_common.data.signals import Rows, SignalProfile
 from colonnade_common.data.tables import Table
-from colonnade_common.errors import ConfigError, PolicyError
-from colonnade_common.jobs.features import check_at_site
+from colonnade_common.errors import ConfigError
 from colonnade_common.jobs.request import Request
 from colonnade_common.models.parts import load_part
 from colonnade_common.programs.explain import Explain, Variants
@@ -40,17 +39,7 @@ class Scorer:
         part = load_part(
             attempt.site.job_folder(model_job), party=attempt.site.name, job=model_job, site_key=attempt.site.key
         )
-        if part.model != request.model or part.state["protection"] not in (None, request.protection):
-            raise attempt.link.violation("a request for another model than the one that was trained")
-        training = Request.model_validate({**part.state["request"], "protection": request.protection})
-        policy.check_use(site.policy, training, consented=part.format == 1)
-        if request.reasons > site.policy.max_reasons:
-            raise PolicyError(
-                f"refuses to give {request.reasons} reasons: its policy's max_reasons is {site.policy.max_reasons}."
-            )
-        settled = {key: getattr(training, key) for key in ("frozen", "optional", "relay")}
-        request = request.model_copy(update=settled)
-        check_at_site(request, noise=bool(training.privacy.bin_epsilon or training.privacy.code_epsilon))
+        request = policy.agree_to_score(site, request, part)
         if (has_columns := bool(part.state["preparation"])) == (site.signal is not None):
             raise ConfigError(
                 f"the model was trained on {'columns' if has_columns else 'signals'}. Set `signal` as it was then."
@@ -59,7 +48,7 @@ class Scorer:
             Pipeline.from_state(part.state, raw=request.spec.raw_columns, device=site.device) if has_columns else None
         )
         table, summary = await attempt.read_to_score(part.state, pipeline.columns if pipeline else {})
-        method_for(training)
+        method_for(request)
         return cls(attempt, request, part.state, pipeline, table, summary)
 
     async def accept(self) -> None:

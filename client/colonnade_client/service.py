@@ -16,21 +16,27 @@ from colonnade_client.jobs import serve as online
 from colonnade_client.jobs.describe import describe
 from colonnade_client.jobs.score import predict
 from colonnade_client.jobs.train import train
+from colonnade_client.site import proposals
 from colonnade_client.site.entry import JobEntry
+from colonnade_client.site.lock import delete_ended
 from colonnade_client.site.site import Site
-from colonnade_client.site.watch import until_expiry
+from colonnade_client.site.study import Study
+from colonnade_client.site.watch import while_allowed
 from colonnade_common.config.links import SERVER
-from colonnade_common.errors import ColonnadeError, LinkLostError, explained
+from colonnade_common.errors import ColonnadeError, ConfigError, LinkLostError, explained
 from colonnade_common.federation.peers import dialler
+from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.request import Request
 from colonnade_common.link.dialler import Dialler, keep_dialling
 from colonnade_common.link.link import Link
-from colonnade_common.wire.job_pb2 import Offer
+from colonnade_common.wire.job_pb2 import Offer, Propose, Verdict
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 MAX_JOBS = 4  # at once: an online session, the one that replaces it, training and a batch
+_TIDY_SECONDS = 3600.0  # between looks for locked copies whose study has ended
+_DIGEST_DIGITS = 64
 _JOB_ID = re.compile("[0-9a-f]{32}")  # it names a folder
 
 
@@ -67,7 +73,16 @@ async def serve(site: Site) -> None:
         gc.collect()
         room.release()
 
+    async def tidy() -> None:
+        delete_ended(site.register)
+
+    async def keep_tidy() -> None:
+        while True:
+            await outliving(tidy())
+            await asyncio.sleep(_TIDY_SECONDS)
+
     async with asyncio.TaskGroup() as jobs:
+        jobs.create_task(keep_tidy())
         while await room.acquire():
             if offered := await outliving(wait_for_offer(site, seconds=None)):
                 jobs.create_task(outliving(work(*offered))).add_done_callback(make_room)
@@ -77,6 +92,7 @@ async def serve(site: Site) -> None:
 
 async def serve_once(site: Site) -> None:
     """Serve one job to its end, through any interruptions."""
+    delete_ended(site.register)
     seconds = None
     while True:
         try:
@@ -102,17 +118,48 @@ async def wait_for_offer(site: Site, *, seconds: float | None) -> tuple[str, Lin
         link = await keep_dialling(to_server, seconds=seconds)
         log.info("Connected to the server, and waiting for a job.")
         try:
-            offer = await link.receive(Offer, seconds=math.inf)
-            if not _JOB_ID.fullmatch(offer.job) or (offer.model_job and not _JOB_ID.fullmatch(offer.model_job)):
-                raise link.violation("a job ID that is not 32 hexadecimal digits")
             who = server.certificate_name if server.credentials else "a server without a certificate"
-            return f"{who} at {server.address}", link, offer
+            asked_by = f"{who} at {server.address}"
+            # A proposal takes no slot: the link stays this client's spare one.
+            while isinstance(message := await link.receive_any(Offer, Propose, seconds=math.inf), Propose):
+                await link.send(await _consider(site, asked_by, link, _checked(message.offer, link)))
+            return asked_by, link, _checked(message, link)
         except LinkLostError:
             await link.close()
             await asyncio.sleep(min(0.1, server.link_settings.redial_seconds))
         except BaseException as error:
             await link.close(error)
             raise
+
+
+async def _consider(site: Site, asked_by: str, link: Link, offer: Offer) -> Verdict:
+    """A refusal stands in the ledger, as that of the offer would."""
+    entry, request = JobEntry(site.ledger, offer, link, asked_by=asked_by), None
+    try:
+        request, config = _request_in(offer, link), site.read_config()
+        study = _study_of(site, config, offer, request, entry)
+        return await proposals.answer(site, config.clients[site.name], study, offer, request)
+    except (ColonnadeError, OSError) as error:
+        entry.end(request, error)
+        raise
+
+
+def _study_of(site: Site, config: Federation, offer: Offer, request: Request, entry: JobEntry) -> Study:
+    if site.name not in config.clients:
+        raise ConfigError(f"the config has no [clients.{site.name}] any more.")
+    # The server's address may change, and it is still the same party.
+    who = entry.asked_by.rpartition(" at ")[0]
+    study = Study(site, config.clients[site.name], offer, request, entry.links[0], asked_by=who)
+    entry.study = study.name
+    return study
+
+
+def _checked(offer: Offer, link: Link) -> Offer:
+    if not _JOB_ID.fullmatch(offer.job) or (offer.model_job and not _JOB_ID.fullmatch(offer.model_job)):
+        raise link.violation("a job ID that is not 32 hexadecimal digits")
+    if not _JOB_ID.fullmatch(offer.series) or len(offer.digest) > _DIGEST_DIGITS or offer.ids >= 2**40:
+        raise link.violation("an offer that this release does not allow")
+    return offer
 
 
 async def serve_offer(site: Site, asked_by: str, link: Link, offer: Offer) -> None:
@@ -123,9 +170,11 @@ async def serve_offer(site: Site, asked_by: str, link: Link, offer: Offer) -> No
     try:
         request = _request_in(offer, link)
         # The file may have changed while this client waited.
-        attempt = Attempt(site, site.read_config(), link, offer, entry)
+        study = _study_of(site, config := site.read_config(), offer, request, entry)
+        study.check()
+        attempt = Attempt(site, config, link, offer, entry, study)
         job = {"train": train, "predict": predict, "serve": online.serve, "describe": describe}[request.kind]
-        await until_expiry(job(attempt, request), site, attempt.settings.policy)
+        await while_allowed(job(attempt, request), site, attempt.settings.policy, study)
     except BaseException as error:
         failure = error
         raise
@@ -143,7 +192,7 @@ def _request_in(offer: Offer, link: Link) -> Request:
         request = Request.model_validate_json(offer.request)
     except ValidationError:
         raise link.violation("a request that this release does not allow") from None
-    if (request.kind in ("predict", "serve")) != bool(offer.model_job):
+    if request.scores != bool(offer.model_job):
         raise link.violation("a scoring job without a model, or a training job with one")
     # The policy judges `frozen`, and the noise follows the model's settings.
     if request.kind == "train" and request.frozen != request.model_settings.is_frozen:

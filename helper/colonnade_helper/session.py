@@ -14,6 +14,7 @@ from colonnade_common.shares.masks import SEED_BYTES, Masks
 from colonnade_common.wire.session_pb2 import MaskSeed, SessionStarted, StartSession, TrafficReport
 from colonnade_helper.alignment import Directory, align
 from colonnade_helper.dealer import deal
+from colonnade_helper.limits import ListLimits
 
 
 class Session:
@@ -69,10 +70,11 @@ class Session:
             groups.setdefault(member.group, []).append(name)
         optional = [name for name, member in self._members.items() if member.optional]
         streams, directory = {name: Masks(seed) for name, seed in seeds.items()}, None
+        limits = await ListLimits.receive(clients)
         if self._online:
-            directory = await Directory.register(clients, streams, list(groups.values()), optional)
+            directory = await Directory.register(clients, streams, list(groups.values()), optional, limits)
         else:
-            await align(self._server, clients, list(groups.values()), optional)
+            await align(self._server, clients, list(groups.values()), optional, limits)
         await gather(link.ended() for link in clients.values())
         flows = [asdict(flow) for link in clients.values() for flow in link.flows()]
         await gather(link.close() for link in clients.values())

@@ -11,15 +11,15 @@ from colonnade_common.certificates import Credentials
 from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.federation.peers import dialler
 from colonnade_common.federation.schema import Federation
-from colonnade_common.jobs.request import Request
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.traffic import Flow, summarise
 from colonnade_common.link.watching import while_linked
 from colonnade_common.shares.disclosure import Disclosures, Opening
 from colonnade_common.shares.masks import SEED_BYTES, Masks
 from colonnade_common.shares.witness import witness
-from colonnade_common.wire.job_pb2 import Accept, Offer, Phase
+from colonnade_common.wire.job_pb2 import Accept, Phase
 from colonnade_common.wire.session_pb2 import CloseSession, MaskSeed, SessionStarted, StartSession, TrafficReport
+from colonnade_server.studies.study import Study
 
 
 class Tally:
@@ -55,14 +55,16 @@ class Attempt:
         groups: Sequence[Sequence[str]],
         optional: Sequence[str],
         tally: Tally,
+        study: Study,
     ) -> None:
-        self.links, self.groups, self.tally = links, groups, tally
+        self.links, self.groups, self.tally, self.study = links, groups, tally, study
         self._optional = optional
         self.helper: Link | None = None
         self.masks: Masks | None = None
         self.config, self._session = config, ""
         self._counted = list(links.values())
-        tally.attempts.append(self._counted)
+        if links:
+            tally.attempts.append(self._counted)
 
     async def call_helper(self, credentials: Credentials | None, *, seconds: float, online: bool = False) -> None:
         """Open a session at the helper, if the federation has one."""
@@ -83,20 +85,21 @@ class Attempt:
         await self.helper.send(StartSession(members=members, online=online))
         self._session = (await self.helper.receive(SessionStarted)).session
 
-    async def offer(self, job: str, requests: Mapping[str, Request], *, model_job: str = "") -> list[Accept]:
+    async def offer(self) -> list[Accept]:
         """Return once every client has accepted, and makes its IDs as the server does."""
         check = KeyCheck(self.config.server)
 
         async def ask(name: str, link: Link) -> Accept:
-            request = requests[name].model_dump_json()
-            await link.send(
-                Offer(job=job, request=request, session=self._session, model_job=model_job, key_question=check.question)
-            )
+            offer = self.study.offer(name)
+            offer.session, offer.key_question = self._session, check.question
+            await link.send(offer)
             check.verify((answer := await link.receive(Accept)).key_answer, client=name)
             return answer
 
         # Clients join the helper's session before they answer, and would dial in vain for one that is gone.
-        return await while_linked(gather(ask(*client) for client in self.links.items()), filter(None, [self.helper]))
+        answers = await while_linked(gather(ask(*client) for client in self.links.items()), filter(None, [self.helper]))
+        self.study.accepted({name: answer.grant for name, answer in zip(self.links, answers, strict=True)})
+        return answers
 
     def without(self, clients: Sequence[str]) -> "Attempt":
         """Return a view of this attempt for a fit that `clients` sit out."""

@@ -15,6 +15,7 @@ from colonnade_common.errors import ConfigError
 from colonnade_common.federation.schema import Federation
 from colonnade_common.interruption import on_rows
 from colonnade_common.jobs.features import check_scoring
+from colonnade_common.jobs.register import Register
 from colonnade_common.jobs.request import Request
 from colonnade_common.jobs.settings import Protection
 from colonnade_common.models.parts import ModelPart
@@ -22,9 +23,12 @@ from colonnade_common.models.spec import MAX_REASONS
 from colonnade_common.storage.state import State
 from colonnade_common.tasks import task_named
 from colonnade_common.tasks.task import HALF
+from colonnade_common.wire.job_pb2 import Offer
 from colonnade_server.attempt import Attempt
 from colonnade_server.jobs import predictions
 from colonnade_server.stages.reasons import Published, explain, reason_names
+from colonnade_server.studies.proposing import to_score
+from colonnade_server.studies.study import Study, register_of
 from colonnade_server.training import Scoring, lacking, method_for
 
 ROW = "row"
@@ -37,6 +41,7 @@ class Scorer:
         self,
         config: Federation,
         part: ModelPart,
+        folder: Path,
         *,
         scratch: Path,
         kind: Literal["predict", "serve"] = "predict",
@@ -45,7 +50,7 @@ class Scorer:
     ) -> None:
         state = part.state
         self.part, self.groups, self.optional = part, state["groups"], state.get("optional", [])
-        self._config, self._scratch = config, scratch
+        self._config, self._folder, self._scratch = config, folder, scratch
         self._task, self._exposure = task_named(state["task"]), state.get("exposure")
         if absent := [name for group in self.groups for name in group if name not in config.clients]:
             raise ConfigError(
@@ -92,8 +97,19 @@ class Scorer:
     def pipeline_behind(self, status: str) -> Pipeline | None:
         return {"ok": self._pipeline, "partial": self._pipeline, "fallback": self._fallback_pipeline}.get(status)
 
-    async def offer(self, attempt: Attempt, job: str) -> dict[str, Published]:
-        answers = await attempt.offer(job, dict.fromkeys(attempt.links, self.request), model_job=self.part.job)
+    def study(self, config: Federation, job: str, *, listed: int = 0) -> Study:
+        """Return the proposal to score with this model: a batch of `listed` IDs, or online."""
+        proposal = to_score(config, self.part, self._folder, listed=listed)
+        proposals, requests = dict.fromkeys(proposal.parties, proposal), dict.fromkeys(proposal.parties, self.request)
+        offer = Offer(job=job, series=job, model_job=self.part.job, ids=listed)
+        return Study(config, proposals, requests, offer, self._register)
+
+    @cached_property
+    def _register(self) -> Register:
+        return register_of(self._config)
+
+    async def offer(self, attempt: Attempt) -> dict[str, Published]:
+        answers = await attempt.offer()
         return {
             link.peer: Published.by(link, answer) for link, answer in zip(attempt.links.values(), answers, strict=True)
         }

@@ -6,7 +6,8 @@ While `colonnade serve` has the port, another job dials it under the server's ow
 import asyncio
 import logging
 import math
-from collections.abc import AsyncIterator, Sequence
+import secrets
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from colonnade_common.certificates import Credentials
@@ -32,6 +33,7 @@ class Service:
         self._lender: Dialler | None = None
         self._waiting: dict[str, Link] = {}
         self._arrival = asyncio.Event()
+        self.series = secrets.token_hex(16)  # the jobs of one command count as one job of their study
 
     async def listen(self) -> None:
         """A job calls this once it has found no fault in its own files, so that such a fault troubles no client."""
@@ -67,6 +69,13 @@ class Service:
         if missing := self._missing(roster):
             raise AbsentError(f"{', '.join(missing)} did not join within {seconds:g} s. {remedy}")
         return {name: self._waiting.pop(name) for name in roster}
+
+    async def give_back(self, links: Mapping[str, Link]) -> None:
+        """Keep links that no job has begun on for the next. A borrowed one is closed, since the scorer may need it."""
+        for name, link in links.items():
+            if self._lender or self._waiting.setdefault(name, link) is not link:
+                await link.close()
+        self._arrival.set()
 
     async def dismiss(self, error: BaseException | None) -> None:
         await gather(link.close(error) for link in self._waiting.values())

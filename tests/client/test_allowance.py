@@ -6,8 +6,8 @@ import sqlite3
 from contextlib import closing
 
 from colonnade_client.site.allowance import Allowance
-from colonnade_client.site.ledger import Ledger
 from colonnade_common.federation.policy import Policy
+from colonnade_common.storage.ledger import Ledger
 
 
 def test_the_counts_reach_the_ledger_once_by_statements_that_sqlite_3_26_knows(tmp_path, monkeypatch):

@@ -112,7 +112,7 @@ class Sites(ExitStack):
             holder.close()
         return address
 
-    def provision(self, settings=None):
+    def provision(self, settings=None, *, ask=False):
         write_tables(self.folder)
         tables = {
             name: {"data": f"{name}.csv", "predict_data": f"{name}.csv", "id": "id"} for name in ("server", *CLIENTS)
@@ -127,7 +127,7 @@ class Sites(ExitStack):
             "network": {"redial_seconds": 0.05},
         }
         config = validate(override(document, settings or {}), folder=self.folder, source="the test's config")
-        provision_folders(config, self.folder)
+        provision_folders(config, self.folder, ask=ask)
         return self
 
     def file(self, party):
@@ -167,19 +167,19 @@ class Sites(ExitStack):
         assignments = [f"--set={key}={json.dumps(value)}" for key, value in (settings or {}).items()]
         return self.start("server", "--out", out, *assignments, *arguments)
 
-    def train(self, out, settings=None, *, resume=False):
+    def train(self, out, settings=None, *, resume=False, **options):
         """Play the server in this process, which spares its start, and return its summary."""
-        self._play(settings, train, out, home=self.folder / "server", resume=resume)
+        self._play(settings, train, out, home=self.folder / "server", resume=resume, **options)
         return summary(out)
 
-    def predict(self, model, out, settings=None):
-        self._play(settings, predict, model, out)
+    def predict(self, model, out, settings=None, **options):
+        self._play(settings, predict, model, out, **options)
         return pl.read_csv(out)
 
     def _play(self, settings, job, *arguments, **options):
         async def role():
             async with start_service(self.config("server", settings), self.keys("server")) as service:
-                await job(service, *arguments, wait=PATIENCE_SECONDS, **options)
+                await job(service, *arguments, **{"wait": PATIENCE_SECONDS, **options})
 
         asyncio.run(asyncio.wait_for(role(), 2 * PATIENCE_SECONDS))
 

@@ -87,13 +87,14 @@ def test_what_others_can_learn_follows_the_policy(sites, command):
     for spec in SPECS.values():
         listed = "; ".join(o.words for o in spec.opens if o.to != "client").replace("its own", "the server's own")
         assert f"show the server only {listed}." in default
-    assert "Open split networks are refused" in default and "Open trees are refused" in default
+    assert "Open split networks cannot be trained here. One that release 0.1.0 trained still scores" in default
+    assert "Open trees cannot be trained here" in default and "The promise does not hold here" in default
     assert "no end date" in default
 
-    policy = {"models": ["splitnn"], "max_width": 4, "max_predict_rows": 1000, "expires": datetime.date(2020, 1, 31)}
+    policy = {"models": ["splitnn"], "max_width": 4, "min_match": 0.1, "expires": datetime.date(2020, 1, 31)}
     sites.edit("lab", {"clients.lab.policy": {**policy, "allow_open": True}, "clients.lab.exclude": ["lab_0"]})
     strict = command("check", sites.file("lab"))[1]
-    for text in "Sealed trees are refused", "up to 4 numbers", "up to 1,000 rows", '"lab_0"', "ended on 2020-01-31":
+    for text in "Sealed trees are refused", "up to 4 numbers", "under 10% of", '"lab_0"', "ended on 2020-01-31":
         assert text in strict
     assert "Open split networks show the server an embedding of every row, from which it can rebuild nearly" in strict
 

@@ -9,7 +9,7 @@ from colonnade_common.federation.policy import Policy
 from colonnade_common.models import SPECS
 from colonnade_common.models.plan import Forecast
 from colonnade_common.storage.checkpoints import CheckpointStore
-from deployment.sites import CLIENTS, ROWS, UNSHARED, assert_same_scores, received, scores, wait_until
+from deployment.sites import CLIENTS, ROWS, UNSHARED, assert_same_scores, received, wait_until
 from support import QUICK
 
 TRAINING_ROWS = ROWS * 4 // 5
@@ -46,14 +46,13 @@ def test_a_site_refuses_what_its_policy_forbids_until_it_changes_its_own_file(ru
     assert running.train(tmp_path / "allowed", job)["status"] == "finished"
 
 
-def test_a_large_test_fraction_gets_around_neither_limit_on_rows(running, tmp_path):
-    running.edit("lab", {"clients.lab.policy": {"min_rows": 500, "max_predict_rows": 10}})
+def test_a_large_test_fraction_does_not_get_around_min_rows(running, tmp_path):
+    running.edit("lab", {"clients.lab.policy.min_rows": 500})
     with pytest.raises(PolicyError, match=r"^lab: refuses to train on 60 rows"):
         running.train(tmp_path / "refused", {"job.test_fraction": 0.9})
-    result = running.train(tmp_path / "counted", {**LINEAR, "job.test_fraction": 0.1})
+    running.train(tmp_path / "allowed", {**LINEAR, "job.test_fraction": 0.1})
     end = running.settled_ledger("lab")[-1]
-    assert (end["rows"], end["train_rows"], end["scored_rows"]) == (ROWS, ROWS * 9 // 10, 0)
-    assert scores(tmp_path / "counted").is_empty() and result["test"]["auc"] > 0.8
+    assert (end["rows"], end["train_rows"]) == (ROWS, ROWS * 9 // 10)
 
 
 @pytest.mark.parametrize("job", [{}, {**OPEN, "splitnn.pipeline": 64, "splitnn.batch_size": 8}])
@@ -115,12 +114,9 @@ def test_a_refusal_ends_the_servers_command_with_status_4(running, tmp_path):
     assert "clients.bank.policy.models has no effect: each site sets that in its own file." in server.log
 
 
-def test_scoring_is_limited_in_rows_and_ends_with_the_policy(running, tmp_path):
+def test_scoring_ends_with_the_policy(running, tmp_path):
     running.train(tmp_path / "model")
-    running.edit("lab", {"clients.lab.policy.max_predict_rows": ROWS - 1})
-    with pytest.raises(PolicyError, match=r"^lab: .*max_predict_rows"):
-        running.predict(tmp_path / "model", tmp_path / "scores.csv")
-    running.edit("lab", {"clients.lab.policy": {"max_predict_rows": ROWS, "expires": YESTERDAY}})
+    running.edit("lab", {"clients.lab.policy.expires": YESTERDAY})
     with pytest.raises(PolicyError, match=r"^lab: .*expired"):
         running.predict(tmp_path / "model", tmp_path / "scores.csv")
     assert not (tmp_path / "scores.csv").exists()

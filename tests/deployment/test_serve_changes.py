@@ -145,7 +145,7 @@ def test_a_client_reads_its_table_again_when_it_changes_and_refuses_one_that_has
 
 
 def test_the_limit_for_one_person_survives_a_kill_and_the_ledger_sums_what_was_served(sites):
-    _, (probed, other, *rest) = trained(sites, {})
+    _, (probed, other, *_) = trained(sites, {})
     online = Online(sites, sites.folder / "first")
     probes = [probed | {"server_0": value / 10} for value in range(-6, 6)]
     assert {online.score([row])[0]["status"] for row in probes} == {"ok"}
@@ -158,13 +158,10 @@ def test_the_limit_for_one_person_survives_a_kill_and_the_ledger_sums_what_was_s
     found = [online.score([row, other])[0] for row in probes]
     assert [row["status"] for row in found] == ["ok"] * 8 + ["limited"] * 4 and found[-1]["score"] is None
 
-    sites.edit("lab", {"clients.lab.policy.max_predict_rows": 35})
-    wait_until(lambda: online.process.log.count("Online with") == 3, lambda: online.process.log)
-    assert sorted(row["status"] for row in online.score(rest[:5])) == ["limited"] * 2 + ["ok"] * 3
     online.stop()
-    ledger = wait_until(lambda: [e["event"] for e in sites.ledger("lab")].count("end") == 3 and sites.ledger("lab"))
+    ledger = wait_until(lambda: [e["event"] for e in sites.ledger("lab")].count("end") == 2 and sites.ledger("lab"))
     served = [entry for entry in ledger if entry["event"] == "served"]
-    assert [sum(entry[key] for entry in served) for key in ("scored_rows", "limited_rows")] == [35, 6]
+    assert [sum(entry[key] for entry in served) for key in ("ids_tried", "scored_rows", "limited_rows")] == [36, 32, 4]
 
 
 def test_beyond_loopback_it_needs_tls_and_with_a_certificate_it_speaks_it(sites):

@@ -215,13 +215,6 @@ def test_weights_get_round_neither_min_rows_nor_the_rule_for_own_statistics(tria
     assert [own["linear"]["coefficients"] for own in run.parties.values()] == [None] * 3
 
 
-def test_repeated_folds_count_towards_max_predict_rows(trial, tmp_path):
-    config = dealt(rare(600), job={"folds": 2, "repeats": 2})
-    config["clients"]["a"]["policy"] = {"max_predict_rows": 100}
-    with pytest.raises(PolicyError, match="refuses to score 600 rows"):
-        trial.run(config, out=tmp_path)
-
-
 @pytest.mark.parametrize(("folds", "repeats", "stratified"), [(5, 1, True), (20, 10, False)])
 def test_many_folds_are_drawn_without_the_labels(folds, repeats, stratified):
     names, job = pl.Series([str(row) for row in range(200)]), JobSettings(folds=folds, repeats=repeats)

@@ -1,6 +1,5 @@
 """What a party's settings let the others learn, in plain words. docs/security.md has the full account."""
 
-import datetime
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
@@ -15,6 +14,7 @@ from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.parties import PINNABLE
 from colonnade_common.jobs.request import Request
 from colonnade_common.jobs.settings import Protection
+from colonnade_common.jobs.study import today
 from colonnade_common.models import SPECS
 from colonnade_common.models.spec import TABLE_ONE, Spec
 from colonnade_common.open.registry import PROTOCOLS, ColumnDefences, OpenProtocol
@@ -26,13 +26,19 @@ _HELPER = "The helper learns counts of rows and columns, settings, and each deci
 
 def check_policy(config: Federation, party: str) -> Iterator[Finding]:
     policy = config.clients[party].policy
-    if policy.expires and policy.expires < datetime.datetime.now(datetime.UTC).date():
+    if policy.expires and policy.expires < today():
         yield Finding("warning", f"the policy of {party} ended on {policy.expires}, so it refuses every job.")
 
 
 def at_client(config: Federation, party: str, helped: bool) -> Iterator[str]:
     site = config.clients[party]
-    policy = site.policy
+    policy, asks = site.policy, site.policy.approve == "ask"
+    yield (
+        "Nothing runs until this site approves its study, nor any scoring until it approves the model."
+        if asks
+        else 'With approve = "all", every job runs unasked, with no lock and no limit on bits or IDs, and opens its '
+        "test rows' scores. The promise does not hold here: the server can find everyone in this table, and copy it."
+    )
     yield f"Never sent: {'column names, ' * (not policy.publish)}raw rows, and IDs that the server does not hold."
     yield (
         f"The server is shown this site's column names, effects and gains, and its rows of Table 1 up to "
@@ -65,14 +71,13 @@ def at_client(config: Federation, party: str, helped: bool) -> Iterator[str]:
                 yield f"{protocol.title} show the server {protocol.opens[0].words}.{_limited_by(request, protocol)}"
                 widths = widths or spec.uses_encoders
             else:
-                yield f"{protocol.title} are refused."
+                yield f"{protocol.title} {_refused(site, spec, protocol)}."
     if widths:
         yield f"An embedding or a code has up to {policy.max_width:,} numbers."
     if site.relay and policy.relay_with:
         yield f"This site's fitted steps and encoder are handed to {', '.join(policy.relay_with)}."
-    yield f"Training is refused on fewer than {policy.min_rows:,} rows."
-    most = "any number of" if policy.max_predict_rows is None else f"up to {policy.max_predict_rows:,}"
-    yield f"Each job may show the server the scores of {most} rows, and a score says something of a row's columns."
+    share = f", or if this site holds under {100 * policy.min_match:g}% of the server's list" * asks
+    yield f"Training is refused on fewer than {policy.min_rows:,} rows{share}."
     yield (
         f"Online, one person may be scored {policy.max_scores_per_id:,} times a day."
         if policy.max_scores_per_id
@@ -85,7 +90,7 @@ def at_client(config: Federation, party: str, helped: bool) -> Iterator[str]:
         if policy.max_reasons
         else "Reasons for scores are refused."
     )
-    yield f"Every job after {policy.expires} is refused." if policy.expires else "This permission has no end date."
+    yield f"Every job after {policy.expires} is refused." if policy.expires else "The policy has no end date."
 
 
 def at_server(config: Federation, helped: bool) -> Iterator[str]:
@@ -119,6 +124,16 @@ def _listed(openings: Iterable[Opening], party: str) -> str:
     """At a client, "its own columns" would pass for that client's."""
     listed = "; ".join(in_words(openings, party))
     return listed.replace("its own", "the server's own") if party == SERVER else listed
+
+
+def _refused(site: ClientSettings, spec: Spec, protocol: OpenProtocol) -> str:
+    """A site agreed to the models of release 0.1.0 before jobs could be sealed."""
+    consenting = site.model_copy(update={"policy": site.policy.model_copy(update={"allow_open": True})})
+    if not _agreed(consenting, spec, "open", [protocol]):
+        return "are refused"
+    once = ", once approved" * (site.policy.approve == "ask")
+    shows = f"and shows the server {protocol.opens[0].words}"
+    return f"cannot be trained here. One that release 0.1.0 trained still scores here{once}, {shows}"
 
 
 def _protocols(spec: Spec) -> list[OpenProtocol]:

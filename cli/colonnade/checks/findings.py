@@ -1,6 +1,6 @@
 """What a check has to say."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -10,3 +10,5 @@ class Finding:
 
     level: Literal["ok", "note", "warning", "fault"]
     text: str
+    # With the server's table: the name and the terms of the study that it would propose.
+    proposal: tuple[str, dict[str, list[str]]] | None = field(default=None, compare=False)

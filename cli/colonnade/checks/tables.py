@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from colonnade.checks.findings import Finding
+from colonnade.checks.study import proposed
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.table import Location
 from colonnade_common.data.signals import SignalProfile, read_signals
@@ -49,7 +50,7 @@ class _TableCheck:
                 labelled = LabelledTable(self._config)
                 self._profile = Profile.fit(labelled.table)
                 yield from _describe(name, labelled.table, labelled.notes)
-                yield Finding("ok", labelled.targets.describe())
+                yield Finding("ok", labelled.targets.describe(), proposed(self._config, labelled))
             return
         table = read_table(location, site, section=self._section, text=self._text)
         yield from _describe(name, table, table.notes)

@@ -47,9 +47,11 @@ def check(
     for party in parties:
         assert config is not None
         typer.secho(party, bold=True)
+        proposal = None
         for finding in check_party(config, party, trial=trial, insecure=insecure):
             tally[finding.level] += 1
             _show(finding.level, finding.text)
+            proposal = finding.proposal or proposal
         # With a faulty key left out, this could describe a policy that the site never meant.
         if party != HELPER and not faults:
             helped = config.helper.enabled if trial else config.helper_address is not None
@@ -57,6 +59,18 @@ def check(
             lines = exposure.at_server(config, helped) if party == SERVER else exposure.at_client(config, party, helped)
             for line in lines:
                 _show("-", line, width=2)
+        if proposal and not faults:
+            from colonnade.studies import display
+
+            typer.secho(f'\nWhat each site would be asked to approve, as the study "{proposal[0]}"', bold=True)
+            typer.echo("\n".join(display.lines(proposal[1])))
+        typer.echo()
+    if set(parties) - {HELPER} and not faults:
+        from colonnade.checks.study import PROMISE
+
+        typer.secho("The promise, with default settings and whatever table and config another party brings", bold=True)
+        for line in PROMISE:
+            _show("-", line, width=2)
         typer.echo()
     if trial:
         typer.echo("This file describes several parties, as for `colonnade run`. To check one's keys, give --name.")

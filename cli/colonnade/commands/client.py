@@ -34,9 +34,9 @@ def client(
 
     from colonnade.report import write_report
     from colonnade_client.service import serve, serve_once
-    from colonnade_client.site.ledger import LEDGER, Ledger
     from colonnade_client.site.site import Site
     from colonnade_common.storage.files import close_to_others
+    from colonnade_common.storage.ledger import LEDGER, Ledger
     from colonnade_common.storage.locks import locked_folder
 
     site = Site(
@@ -46,6 +46,7 @@ def client(
         job_folder=lambda job: out / "jobs" / job,
         ledger=Ledger(out / LEDGER),
         write_report=write_report,
+        file=file,
     )
 
     async def role() -> None:

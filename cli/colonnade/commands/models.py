@@ -20,9 +20,9 @@ def models(
     from rich.console import Console
     from rich.table import Column, Table
 
-    from colonnade_client.site.ledger import LEDGER, Ledger
     from colonnade_common.errors import ConfigError
     from colonnade_common.models import parts as storage
+    from colonnade_common.storage.ledger import LEDGER, Ledger
 
     if not (parts := list(storage.find_parts(folder))):
         raise ConfigError(f"there is no model under {folder}. Name the --out folder of a client, or of a training job.")

@@ -25,7 +25,9 @@ Local = Annotated[bool, typer.Option("--local", help="Launch every party here, a
 Insecure = Annotated[
     bool, typer.Option("--insecure", help="No TLS: anyone on the network can read the traffic and pose as any party.")
 ]
-Wait = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="How long to wait for the other parties to join.")]
+Wait = Annotated[
+    float, typer.Option(min=0, metavar="SECONDS", help="How long to wait for the other parties to join and to approve.")
+]
 Open = Annotated[
     bool,
     typer.Option("--open", help="Write an open job, the papers' protocol, which gives away labels and columns."),
@@ -40,3 +42,6 @@ Reasons = Annotated[
     int, typer.Option(min=0, max=10, metavar="N", help="Name the N columns that raised or lowered each score most.")
 ]
 Model = Annotated[Path, typer.Option(metavar="DIR", help="The --out folder of the training job.")]
+PartyFolder = Annotated[
+    Path, typer.Argument(metavar="DIR", help="A client's --out folder, or the folder of the server's file.")
+]

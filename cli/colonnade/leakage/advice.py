@@ -33,7 +33,7 @@ def advise(config: Federation, task: Task, result: dict[str, Any], *, rows: int)
     if revealing:
         advice.append(
             f"Scores tell the server part of the columns of {' and '.join(revealing)}, for the rows that are scored. "
-            "A site limits their number with max_predict_rows in its policy, and what each shows with code_epsilon "
+            "A site approves each model and the IDs tried a day, and limits what each shows with code_epsilon "
             "or bin_epsilon."
         )
     return advice

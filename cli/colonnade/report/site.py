@@ -8,16 +8,17 @@ from colonnade.report.rendering import fill
 from colonnade_common.models import SPECS
 
 _PARTS = "train", "validation", "test"
-_KINDS = {"train": "training", "predict": "scoring", "serve": "online scoring", "describe": "Table 1"}
+KINDS = {"train": "training", "predict": "scoring", "serve": "online scoring", "describe": "Table 1"}
 
 
 def render(summary: dict[str, Any]) -> str:
     asked, spec = summary["asked"], SPECS[summary["model"]]
-    title = f"{summary['protection'].capitalize()} {_KINDS[asked['kind']]}"
+    title = f"{summary['protection'].capitalize()} {KINDS[asked['kind']]}"
     rows = summary["rows"]
     parts = [f"{rows[part]:,} for {part.replace('train', 'training')}" for part in _PARTS if rows.get(part)]
     entries = {
         "By": asked["asked_by"],
+        "Study": asked.get("study"),
         "Purpose": asked["purpose"] or "None was given.",
         "Model": asked["kind"] != "describe" and spec.title,
         "Trained in job": summary.get("model_job"),

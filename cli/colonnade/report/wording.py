@@ -5,6 +5,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from colonnade_common.jobs.wording import printable as printable
+
 METRICS = {
     "auc": "AUC",
     "pr_auc": "PR-AUC",
@@ -90,11 +92,6 @@ def duration(seconds: float) -> str:
 
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def printable(text: str) -> str:
-    """Keep a user's text from acting as a terminal's escape sequence."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 def setting(value: object) -> str:

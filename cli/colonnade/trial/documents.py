@@ -11,7 +11,10 @@ from colonnade_common.seeds import derive
 _ASKED_BY_SERVER = set(keys_of(ClientSettings, Owner.SERVER, Owner.PINNABLE)) - {"privacy"}
 
 
-def party_documents(config: Federation, *, server_address: str, helper_address: str) -> dict[str, Document]:
+def party_documents(
+    config: Federation, *, server_address: str, helper_address: str, ask: bool = False
+) -> dict[str, Document]:
+    """One person holds every table, so nobody is asked for approval, unless `ask` or the config says so."""
     whole = config.model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude={"tls"})
     clients, server = whole.get("clients", {}), {**whole.get(SERVER, {}), "address": server_address}
     helper = {**_without(whole.get(HELPER, {}), "fingerprint"), "address": helper_address}
@@ -25,6 +28,8 @@ def party_documents(config: Federation, *, server_address: str, helper_address: 
     # A trial remembers nothing from job to job, and has nobody to keep a secret from.
     job = {"split_seed": derive(config.job.seed or 0, "split"), **whole.get("job", {})}
     documents = {SERVER: {**whole, **common, "job": job, SERVER: server, "clients": roster}}
+    if not ask:
+        documents[SERVER]["study"] = {"show_owners": True, **whole.get("study", {})}
     if config.helper.enabled:
         documents[HELPER] = {**common, HELPER: helper}
     for group in config.groups():
@@ -34,6 +39,8 @@ def party_documents(config: Federation, *, server_address: str, helper_address: 
                 own.setdefault("seed", derive(config.job.seed, "client", name))
             if others := [other for other in group if other != name]:
                 own["policy"] = {"relay_with": others, **own.get("policy", {})}
+            if not ask:
+                own["policy"] = {"approve": "all", **own.get("policy", {})}
             renamed = {
                 other: _only(clients[other], "certificate_name")
                 for other in others

@@ -157,7 +157,12 @@ class Trial:
                 }
                 for client in needed
             }
-            server = {"model": folder / SERVER, "out": table, "options": {"fallback": fallback, "reasons": reasons}}
+            server = {
+                "model": folder / SERVER,
+                "out": table,
+                "home": scratch / SERVER,
+                "options": {"fallback": fallback, "reasons": reasons},
+            }
             self._launch(federation, {SERVER: server, **places}, 0, None)
             for client in needed:
                 summary = (scratch / client / folders.SUMMARY).read_bytes()
@@ -188,6 +193,8 @@ class Trial:
                     continue
                 keys = authority.issue(config.certificate_name(party), days=_DAYS)
                 own = {f"{party}.listen": listening[party]} if party in listening else {}
+                if party == SERVER:
+                    own["server.ledger_folder"] = str(places[SERVER]["home"])
                 orders[party] = {
                     "role": party if party in listening else "client",
                     "party": party,

@@ -16,12 +16,13 @@ _DAYS = 90
 _TABLES = ("data", "predict_data")
 
 
-def provision_folders(config: Federation, out: Path) -> list[str]:
+def provision_folders(config: Federation, out: Path, *, ask: bool = False) -> list[str]:
     """Write `out`/<party>/, and return the command that starts each party."""
     documents = party_documents(
         config,
         server_address=config.server.address or "127.0.0.1:7400",
         helper_address=config.helper.address or "127.0.0.1:7401",
+        ask=ask,
     )
     if taken := [party for party in documents if (out / party).exists()]:
         raise ConfigError(f"{out / taken[0]} exists, and is never overwritten. Choose another --out.")

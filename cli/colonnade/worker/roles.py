@@ -32,9 +32,10 @@ async def server(order: Order, dismissed: asyncio.Event) -> None:
 
 async def client(order: Order, dismissed: asyncio.Event) -> None:
     from colonnade_client.service import serve_offer, wait_for_offer
-    from colonnade_client.site.ledger import LEDGER, Ledger
+    from colonnade_client.site.approval import approve_pending
     from colonnade_client.site.site import Site
     from colonnade_client.training import method_for
+    from colonnade_common.storage.ledger import LEDGER, Ledger
 
     config, credentials = _settings(order)
     method_for(Request(kind="predict", **order["preload"]))  # while the server loads its own
@@ -44,6 +45,7 @@ async def client(order: Order, dismissed: asyncio.Event) -> None:
         lambda _: credentials,
         lambda job: Path(order["model"] if job == order.get("model_job") else order["out"]),
         Ledger(Path(order["home"]) / LEDGER),
+        approves=approve_pending,
     )
     offer = asyncio.create_task(wait_for_offer(site, seconds=None))
     await _until(dismissed, offer)

@@ -4,9 +4,9 @@ import logging
 
 from colonnade_client.attempt import Attempt
 from colonnade_client.scorer import Scorer
-from colonnade_client.site import policy
 from colonnade_client.stages.division import Division
 from colonnade_common.alignment.ids import nothing_shared
+from colonnade_common.data.tables import write_csv
 from colonnade_common.jobs.request import Request
 from colonnade_common.storage import folders
 
@@ -19,7 +19,7 @@ async def predict(attempt: Attempt, request: Request) -> None:
     folders.claim(attempt.folder)
     await scorer.accept()
     shared, notes = await attempt.align(table)
-    policy.check_scored_rows(attempt.settings.policy, len(shared))
+    write_csv(table.ids.gather(shared).to_frame("id"), attempt.folder / folders.SCORED)
     attempt.entry.scored_rows = len(shared)
 
     await attempt.enter("evaluate")

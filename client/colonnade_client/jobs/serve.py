@@ -9,7 +9,6 @@ import numpy as np
 
 from colonnade_client.attempt import Attempt
 from colonnade_client.scorer import Scorer
-from colonnade_client.site.allowance import Allowance
 from colonnade_client.stages.division import Division
 from colonnade_common.alignment.matching import marks
 from colonnade_common.alignment.notes import MAX_BATCH_ROWS, Notes
@@ -19,7 +18,7 @@ from colonnade_common.link.tensors import pack
 from colonnade_common.models.parts import is_retired
 from colonnade_common.storage.files import make_folder, stamp
 from colonnade_common.wire.job_pb2 import Done
-from colonnade_common.wire.online_pb2 import Answer, Ask, Batch
+from colonnade_common.wire.online_pb2 import Answer, Ask, Batch, Permit, Try
 
 _LOOK_SECONDS, _LEDGER_SECONDS = 0.5, 60.0
 _QUERY_SECONDS = 300.0  # a database does not say when its rows change
@@ -27,19 +26,25 @@ _GRACE_SECONDS = 600.0  # for the server to open a new session
 
 
 async def serve(attempt: Attempt, request: Request) -> None:
-    if not attempt.settings.policy.max_scores_per_id:
-        raise PolicyError("refuses to score online: its policy's max_scores_per_id is 0.")
-    link, offer, changes = attempt.link, attempt.offer, _Changes(attempt)
+    link, study, changes = attempt.link, attempt.study, _Changes(attempt)
     scorer = await Scorer.load(attempt, request)
     if attempt.settings.signal:
         make_folder(attempt.folder)
-    with closing(Allowance(attempt.site.ledger, job=offer.job, model_job=offer.model_job)) as allowance:
+    with closing(study.allowance()) as allowance:
         await scorer.accept()
         ids, settled = scorer.table.ids, -math.inf
         rows = await attempt.register(scorer.table)
         assert attempt.masks is not None
         notes = Notes(attempt.masks)
-        while isinstance(ask := await link.receive_any(Ask, Done, seconds=math.inf), Ask):
+        permits = None if study.automatic else Notes(attempt.masks)
+        while not isinstance(ask := await link.receive_any(Ask, Done, *[Try] * bool(permits), seconds=math.inf), Done):
+            if permits and isinstance(ask, Try):
+                study.check()
+                permitted = allowance.try_ids(min(ask.ids, MAX_BATCH_ROWS), study.scores_a_day)
+                await link.send(Permit(ids=permitted, sealed=permits.seal(np.array([permitted]))))
+                continue
+            if ask.tried and not permits:
+                allowance.try_ids(ask.tried, None)
             positions = notes.unseal(ask.note) if ask.note else rows[:0]
             if positions is None or len(positions) > MAX_BATCH_ROWS or (positions >= len(rows)).any():
                 raise link.violation("a batch that the helper did not look up")

@@ -45,9 +45,6 @@ async def train(attempt: Attempt, request: Request) -> None:
     if not len(shared):
         raise await attempt.explain_no_rows(table)
 
-    if request.repeats > 1:
-        # The counts of several folds that hold one row narrow down its score.
-        policy.check_scored_rows(site.policy, len(shared))
     for _ in range(request.rehearsals):
         await _fit(await _prepare(attempt, request, table, shared, Checkpoints(None, link, {})), table)
     training = await _prepare(attempt, request, table, shared, checkpoints)
@@ -102,7 +99,6 @@ async def _prepare(
     attempt.entry.train_rows = len(division.ids.train)
     if request.protection == "open":
         # An open job cannot judge the test rows without seeing them.
-        policy.check_scored_rows(attempt.settings.policy, len(division.ids.test))
         attempt.entry.scored_rows = len(division.ids.test)
     return await prepare(attempt, request, table, shared, division, checkpoints)
 

@@ -1,6 +1,5 @@
-"""How often each person was scored online today. Scores of one person with other values would probe the site's row."""
+"""The IDs that were tried each day, and how often each person was scored online. Each is counted before it is used."""
 
-import datetime
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -8,14 +7,14 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from colonnade_client.site.ledger import Ledger
 from colonnade_common.arrays import Mask
 from colonnade_common.errors import ConfigError
 from colonnade_common.federation.policy import Policy
+from colonnade_common.jobs.study import today
 from colonnade_common.storage.files import FILE_MODE, make_folder
+from colonnade_common.storage.ledger import Ledger
 
 FILE = "online.sqlite"
-_EVERYONE = ""  # in place of an ID, which is never blank
 # These statements suit SQLite 3.24, since Python uses the system's, and enterprise Linux has 3.26.
 # A commit to the log outlives the process without waiting for the disk.
 _SCHEMA = """
@@ -23,9 +22,23 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS scored (day TEXT, id TEXT, times INTEGER, PRIMARY KEY (day, id)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS unlogged (job TEXT PRIMARY KEY, model_job TEXT, scored INTEGER, limited INTEGER);
+CREATE TABLE IF NOT EXISTS tried (
+    day TEXT, model_job TEXT, job TEXT, ids INTEGER, logged INTEGER, PRIMARY KEY (day, model_job, job)
+);
 """
 _COUNT = "INSERT INTO scored VALUES (?, ?, 1) ON CONFLICT (day, id) DO UPDATE SET times = times + 1"
 _TIMES = "SELECT coalesce(max(times), 0) FROM scored WHERE day = ? AND id = ?"
+_TRIED = "SELECT coalesce(sum(ids), 0), coalesce(sum(ids * (job = ?)), 0) FROM tried WHERE day = ? AND model_job = ?"
+_TRY = """
+INSERT INTO tried VALUES (?, ?, ?, ?, ?)
+ON CONFLICT (day, model_job, job) DO UPDATE SET ids = ids + excluded.ids, logged = logged + excluded.logged
+"""
+_UNLOGGED = """
+SELECT job, model_job, sum(tried), sum(scored), sum(limited) FROM (
+    SELECT job, model_job, 0 AS tried, scored, limited FROM unlogged
+    UNION ALL SELECT job, model_job, ids - logged, 0, 0 FROM tried WHERE ids > logged
+) GROUP BY job, model_job
+"""
 _NOTE = """
 INSERT INTO unlogged VALUES (?, ?, ?, ?)
 ON CONFLICT (job) DO UPDATE SET scored = scored + excluded.scored, limited = limited + excluded.limited
@@ -42,32 +55,51 @@ class Allowance:
             self._database = sqlite3.connect(self._path)
             self._database.executescript(_SCHEMA)
 
+    def try_list(self, ids: int, most: int | None) -> bool:
+        """Count a batch's whole list, or none of it. An interrupted job's is counted once. Its offer logs it."""
+        job, model_job = self._jobs
+        with self._explained(), self._database as database:
+            tried, own = database.execute(_TRIED, (job, day := _today(), model_job)).fetchone()
+            more = max(ids - own, 0)
+            if fits := most is None or tried + more <= most:
+                database.execute(_TRY, (day, model_job, job, more, more))
+        return fits
+
+    def try_ids(self, ids: int, most: int | None) -> int:
+        """Return how many of an online batch's IDs may be tried, once that is recorded."""
+        job, model_job = self._jobs
+        with self._explained(), self._database as database:
+            tried, _ = database.execute(_TRIED, (job, day := _today(), model_job)).fetchone()
+            ids = ids if most is None else max(min(ids, most - tried), 0)
+            database.execute(_TRY, (day, model_job, job, ids, 0))
+        return ids
+
     def take(self, ids: Sequence[str], policy: Policy) -> Mask:
-        """Return which of `ids` may be scored, once that is recorded."""
+        """Return which of `ids` may be scored, once that is recorded. More scores of one person would probe the row."""
         day, granted = _today(), np.zeros(len(ids), np.bool_)
-        limits = {_EVERYONE: np.inf if policy.max_predict_rows is None else policy.max_predict_rows}
         with self._explained(), self._database as database:
             for place, name in enumerate(ids):
-                counted = [(day, name), (day, _EVERYONE)]
-                if all(
-                    database.execute(_TIMES, key).fetchone()[0] < limits.get(key[1], policy.max_scores_per_id)
-                    for key in counted
-                ):
-                    database.executemany(_COUNT, counted)
+                if database.execute(_TIMES, (day, name)).fetchone()[0] < policy.max_scores_per_id:
+                    database.execute(_COUNT, (day, name))
                     granted[place] = True
             if ids:
                 database.execute(_NOTE, (*self._jobs, int(granted.sum()), int((~granted).sum())))
         return granted
 
     def settle(self) -> None:
-        """Add what was served to the ledger, a killed session's too, and forget who was scored on earlier days."""
+        """Add what was served to the ledger, a killed session's too."""
         with self._explained(), self._database as database:
             database.execute("BEGIN IMMEDIATE")  # so that no other session counts between reading and deleting
-            unlogged = database.execute("SELECT * FROM unlogged").fetchall()
+            for job, model_job, tried, scored, limited in database.execute(_UNLOGGED).fetchall():
+                counts = {"ids_tried": tried, "scored_rows": scored, "limited_rows": limited}
+                self._ledger.append("served", job=job, model_job=model_job, **counts)
             database.execute("DELETE FROM unlogged")
-            for job, model_job, scored, limited in unlogged:
-                self._ledger.append("served", job=job, model_job=model_job, scored_rows=scored, limited_rows=limited)
-            database.execute("DELETE FROM scored WHERE day < ?", (_today(),))
+            database.execute("UPDATE tried SET logged = ids WHERE ids > logged")
+
+    def scored(self) -> list[tuple[str, str, int]]:
+        """Return each day, ID and number of scores online. Release 0.2.0 kept a day's total under a blank ID."""
+        with self._explained():
+            return self._database.execute("SELECT day, id, times FROM scored WHERE id != ''").fetchall()
 
     def close(self) -> None:
         try:
@@ -84,4 +116,4 @@ class Allowance:
 
 
 def _today() -> str:
-    return datetime.datetime.now(datetime.UTC).date().isoformat()
+    return today().isoformat()

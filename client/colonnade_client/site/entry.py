@@ -3,13 +3,13 @@
 import asyncio
 from typing import Any
 
-from colonnade_client.site.ledger import Ledger
 from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.errors import ColonnadeError, LinkLostError, PolicyError, explained
 from colonnade_common.jobs.request import Request
 from colonnade_common.link.link import Link
 from colonnade_common.link.traffic import summarise
 from colonnade_common.shares.disclosure import Disclosures, in_words
+from colonnade_common.storage.ledger import Ledger
 from colonnade_common.wire.job_pb2 import Offer
 
 
@@ -19,18 +19,21 @@ class JobEntry:
         self.rows = 0  # that this site shares in the job
         self.train_rows = self.scored_rows = 0  # of those; a row is scored if its score or embedding is opened
         self.disclosures = Disclosures(())
-        self._ledger, self._offer, self._asked_by = ledger, offer, asked_by
+        self._ledger, self._offer, self.asked_by = ledger, offer, asked_by
         self._decided = False
         self.asked: dict[str, Any] = {}
+        self.study: str | None = None  # its name
 
     def decide(self, decision: str, request: Request | None) -> None:
         asked = request.model_dump(mode="json", exclude={"unset"}) if request else {}
         if request:
             asked["opens"] = {role: in_words(request.openings, role) for role in (SERVER, "client", HELPER)}
-        model_job = {"model_job": self._offer.model_job} if self._offer.model_job else {}
-        self.asked = {"asked_by": self._asked_by, **asked}
+        offer, asked = self._offer, asked | ({"study": self.study} if self.study else {})
+        counted = {"model_job": offer.model_job} if offer.model_job else {"series": offer.series}
+        tried = {"ids_tried": offer.ids} if offer.ids and decision == "accepted" else {}
+        self.asked = {"asked_by": self.asked_by, **asked}
         self._ledger.append(
-            "offer", job=self._offer.job, asked_by=self._asked_by, decision=decision, **asked, **model_job
+            "offer", job=offer.job, asked_by=self.asked_by, decision=decision, **asked, **counted, **tried
         )
         self._decided = True
 

@@ -1,9 +1,6 @@
 """The site's rules, applied to what the server asks."""
 
-import datetime
-
-from colonnade_client.site.ledger import Ledger
-from colonnade_common.errors import ConfigError, PolicyError
+from colonnade_common.errors import ConfigError, PeerError, PolicyError
 from colonnade_common.extras import require_extra
 from colonnade_common.federation.parties import ClientSettings
 from colonnade_common.federation.policy import Policy
@@ -12,7 +9,10 @@ from colonnade_common.jobs.features import check_at_site
 from colonnade_common.jobs.needs import needed_extras
 from colonnade_common.jobs.parties import PINNABLE
 from colonnade_common.jobs.request import Request
+from colonnade_common.jobs.study import today
+from colonnade_common.models.parts import ModelPart
 from colonnade_common.models.plan import Forecast, size_in_words
+from colonnade_common.storage.ledger import Ledger
 
 
 def agree_to_train(site: ClientSettings, request: Request) -> Request:
@@ -31,6 +31,23 @@ def agree_to_train(site: ClientSettings, request: Request) -> Request:
             require_extra(extra, purpose)
     except ConfigError as lack:
         raise PolicyError(f"refuses the job: {lack}", public=f"refuses the job: {lack.public}") from None
+    return request
+
+
+def agree_to_score(site: ClientSettings, request: Request, part: ModelPart) -> Request:
+    """Return the request with what training settled, or refuse it."""
+    if part.model != request.model or part.state["protection"] not in (None, request.protection):
+        raise PeerError("the server asks for another model than the one that was trained in that job.")
+    training = Request.model_validate({**part.state["request"], "protection": request.protection})
+    check_use(site.policy, training, consented=part.format == 1)
+    if request.kind == "serve" and not site.policy.max_scores_per_id:
+        raise PolicyError("refuses to score online: its policy's max_scores_per_id is 0.")
+    if request.reasons > site.policy.max_reasons:
+        raise PolicyError(
+            f"refuses to give {request.reasons} reasons: its policy's max_reasons is {site.policy.max_reasons}."
+        )
+    request = request.model_copy(update={key: getattr(training, key) for key in ("frozen", "optional", "relay")})
+    check_at_site(request, noise=bool(training.privacy.bin_epsilon or training.privacy.code_epsilon))
     return request
 
 
@@ -57,7 +74,7 @@ def agree_to_describe(site: ClientSettings, request: Request) -> None:
 
 
 def check_expiry(policy: Policy) -> None:
-    if policy.expires and datetime.datetime.now(datetime.UTC).date() > policy.expires:
+    if policy.expires and today() > policy.expires:
         raise PolicyError(f"refuses the job: its policy expired on {policy.expires}. Its site must renew `expires`.")
 
 
@@ -93,13 +110,6 @@ def check_effective_rows(policy: Policy, rows: int) -> None:
         raise PolicyError(
             f"refuses to train on rows whose weights make them worth {rows:,}: "
             f"its policy's min_rows is {policy.min_rows:,}."
-        )
-
-
-def check_scored_rows(policy: Policy, rows: int) -> None:
-    if policy.max_predict_rows is not None and rows > policy.max_predict_rows:
-        raise PolicyError(
-            f"refuses to score {rows:,} rows: its policy's max_predict_rows is {policy.max_predict_rows:,}."
         )
 
 

@@ -6,20 +6,22 @@ from contextlib import suppress
 
 from colonnade_client.site import policy
 from colonnade_client.site.site import Site
+from colonnade_client.site.study import Study
 from colonnade_common.errors import ConfigError
 from colonnade_common.federation.policy import Policy
 
-_LOOK_SECONDS = 1.0
+_LOOK_SECONDS = 0.5
 
 
-async def until_expiry(job: Awaitable[None], site: Site, rules: Policy) -> None:
-    """Run `job`, and end it once `expires` has passed: at midnight, or because the site has changed its file."""
+async def while_allowed(job: Awaitable[None], site: Site, rules: Policy, study: Study) -> None:
+    """Run `job`, and end it once its study or the site's policy ends: at midnight, or because the site says so."""
     task = asyncio.ensure_future(job)
     try:
         while not (await asyncio.wait([task], timeout=_LOOK_SECONDS))[0]:
             with suppress(ConfigError, KeyError):  # while the file is being edited, the last rules hold
                 rules = site.read_config().clients[site.name].policy
             policy.check_expiry(rules)
+            study.check()
         task.result()
     finally:
         task.cancel()

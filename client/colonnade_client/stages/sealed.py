@@ -60,8 +60,9 @@ async def train(training: Training) -> Trained:
     expected = model.model_dump(exclude={"withhold_scores"}) | {"rehearsal": training.rehearsal}
     evaluation = await programs.receive_plan(attempt, Evaluate, width=width, expected=expected)
     if not evaluation.withhold_scores:
-        policy.check_scored_rows(attempt.settings.policy, scored := len(training.division.ids.test))
-        attempt.entry.scored_rows = scored
+        if not attempt.study.opens_scores:
+            raise attempt.link.violation("a plan that opens scores, which this site has not approved")
+        attempt.entry.scored_rows = len(training.division.ids.test)
     await programs.run(attempt, evaluation, own, words=(words := words_of(fit.shares)))
     state = {"inputs": own.input_map.state(), "model": {"plan": evaluation.model_dump(), "shares": words}}
     summary = request.spec.load().client_summary(own.input_map, fit.summaries[name])

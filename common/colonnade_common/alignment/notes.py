@@ -1,4 +1,4 @@
-"""What the helper tells a client of each online batch. It travels through the server, under AES-GCM."""
+"""What the helper and a client tell each other of each online batch. It travels through the server, under AES-GCM."""
 
 from itertools import count
 
@@ -13,7 +13,7 @@ MAX_BATCH_ROWS = 2_000
 
 
 class Notes:
-    """The nonce counts the notes, so each opens once, and only in its turn."""
+    """One direction. The nonce counts the notes, so each opens once, and only in its turn."""
 
     def __init__(self, masks: Masks) -> None:
         self._cipher = AESGCM(masks.bound_to("notes").seed())

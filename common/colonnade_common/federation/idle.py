@@ -97,7 +97,7 @@ def _why_idle_at(party: str, document: Document, name: str, has_columns: bool) -
 
 def _why_idle_in_scoring(key: str) -> str | None:
     table, party, name = _parts(key)
-    acts = not _is_within(name, _ONLY_IN_TRAINING) if party else table in (HELPER, "tls", "network")
+    acts = not _is_within(name, _ONLY_IN_TRAINING) if party else table in (HELPER, "tls", "network", "study")
     return None if acts or key == "job.purpose" else "scoring uses the model as it was trained"
 
 

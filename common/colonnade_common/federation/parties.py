@@ -1,10 +1,11 @@
 """The tables that describe each party."""
 
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
-from colonnade_common.config.base import Settings
+from colonnade_common.config.base import FilePath, Settings
 from colonnade_common.config.encoding import Encoding
 from colonnade_common.config.links import Address, ClusterAddress, Fingerprint
 from colonnade_common.config.owners import Owner, keys_of
@@ -46,7 +47,9 @@ class DataParty(Computing, Named, Encoding, TableSettings):
 
 
 class ServerSettings(Outcome, Listening, DataParty):
-    pass
+    ledger_folder: FilePath = Field(
+        Path(), validate_default=True, exclude=True, description="Where the server keeps its ledger and `study.key`."
+    )
 
 
 class HelperSettings(Computing, Listening, Named):

@@ -1,7 +1,7 @@
 """A site's own rules, which the server cannot change."""
 
 import datetime
-from typing import Annotated, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
@@ -13,11 +13,22 @@ ReasonText = Annotated[str, Field(min_length=1, max_length=MAX_REASON_CHARACTERS
 
 
 class Policy(Settings):
+    approve: Literal["ask", "all"] = Field(
+        "ask",
+        description='With "ask", only [studies](studies.md) that this site has approved run. "all" serves every job, '
+        "with no lock and no limit on bits or IDs, and lets it open the test rows' scores.",
+    )
     models: list[ModelName] = Field(list(get_args(ModelName)), description="The models this site takes part in.")
     allow_open: bool = Field(
         False, description="Take part in open jobs, in which the server can rebuild nearly all of this site's columns."
     )
     min_rows: int = Field(50, ge=1, description="Refuse to train on fewer of this site's rows.")
+    min_match: float = Field(
+        0.02,
+        ge=0,
+        le=1,
+        description="In training, the helper shows no match if this site holds less of the server's list.",
+    )
     publish: bool = Field(
         False, description="Show the server this site's column names, effects, gains and rows of Table 1."
     )
@@ -37,11 +48,6 @@ class Policy(Settings):
     )
     expires: datetime.date | None = Field(
         None, description="The last day (UTC) on which this site serves any job, even a running one."
-    )
-    max_predict_rows: int | None = Field(
-        None,
-        ge=0,
-        description="The most rows whose scores a job, or a day online, may open. Beyond it, tests use counts.",
     )
     max_scores_per_id: int = Field(
         20, ge=0, description="How often a day (UTC) one person may be scored online. With 0, the site is never online."

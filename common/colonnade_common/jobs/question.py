@@ -11,6 +11,7 @@ from colonnade_common.config.owners import Owner
 from colonnade_common.jobs.parties import PINNABLE, Member, Outcome
 from colonnade_common.jobs.request import Request
 from colonnade_common.jobs.settings import JobSettings, Protection
+from colonnade_common.jobs.study import StudySettings
 from colonnade_common.models import SPECS
 from colonnade_common.models.linear.settings import LinearSettings
 from colonnade_common.models.spec import ModelSettings, Spec
@@ -29,6 +30,9 @@ class Question(Settings):
     trees: Annotated[TreesSettings, Owner.SERVER] = Field(TreesSettings(), description="Boosted trees.")
     privacy: Annotated[LabelDefences, Owner.SERVER] = Field(
         LabelDefences(), description="Defences for the server's labels."
+    )
+    study: Annotated[StudySettings, Owner.SERVER] = Field(
+        StudySettings(), description="What the sites are asked to approve. The first job proposes it."
     )
     server: Outcome = Outcome()
     clients: Mapping[str, Member] = Field({}, max_length=MAX_CLIENTS)

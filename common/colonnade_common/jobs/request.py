@@ -55,6 +55,10 @@ class Request(Encoding):
         return registry.warning(self.openings) if self.protocol else None
 
     @property
+    def scores(self) -> bool:
+        return self.kind in ("predict", "serve")
+
+    @property
     def holds_all_rows(self) -> bool:
         return self.relay is None and not self.optional
 

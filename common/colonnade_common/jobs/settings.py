@@ -70,7 +70,9 @@ class JobSettings(Settings):
     baseline: bool = Field(
         True, description="Also train the same model on the server's columns alone, to show what the clients add."
     )
-    purpose: str = Field("", max_length=500, description="What the job is for. Each site's ledger records it.")
+    purpose: str = Field(
+        "", max_length=500, description="What the study is for. Each site is shown it, and approves no other."
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -19,7 +19,7 @@ from colonnade_common.link.tensors import unpack
 from colonnade_common.link.traffic import Flow, Meter
 from colonnade_common.wire.link_pb2 import Abort, Frame, Tensor
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 FRAME_BYTES = 1 << 20  # well under gRPC's 4 MiB, and large enough that framing costs nothing
 MESSAGE_BYTES = 1 << 28  # the tags of 16 million IDs; protocols send larger arrays in blocks
 _BACKLOG_BYTES = 1 << 25  # stop reading ahead here, so that flow control slows a fast sender

@@ -12,7 +12,7 @@ from colonnade_common.storage.files import make_folder
 KEY_BYTES = 32
 
 
-def stored_key(path: Path) -> bytes:
+def stored_key(path: Path, *, of: str = "the privacy noise", loss: str = "spend every row's ε again") -> bytes:
     """Return the key in `path`. The first call draws it from the operating system, and returns once it is on disk."""
     try:
         if not path.exists():
@@ -20,11 +20,10 @@ def stored_key(path: Path) -> bytes:
         key = path.read_bytes()
     except OSError as error:
         raise ConfigError(
-            f"the key of the privacy noise cannot be kept in {path}: {error.strerror}. "
-            "Let this party read and write there."
+            f"the key of {of} cannot be kept in {path}: {error.strerror}. Let this party read and write there."
         ) from None
     if len(key) != KEY_BYTES:
-        raise DataError(f"{path} is damaged. Restore it: a new key would spend every row's ε again.")
+        raise DataError(f"{path} is damaged. Restore it: a new key would {loss}.")
     return key
 
 

@@ -1,5 +1,6 @@
 from colonnade_common.wire import link_pb2 as _link_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from collections.abc import Iterable as _Iterable, Mapping as _Mapping
@@ -8,32 +9,88 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Offer(_message.Message):
-    __slots__ = ("job", "request", "session", "model_job", "key_question")
+    __slots__ = ("job", "request", "session", "model_job", "key_question", "proposal", "series", "ids", "digest")
     JOB_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     MODEL_JOB_FIELD_NUMBER: _ClassVar[int]
     KEY_QUESTION_FIELD_NUMBER: _ClassVar[int]
+    PROPOSAL_FIELD_NUMBER: _ClassVar[int]
+    SERIES_FIELD_NUMBER: _ClassVar[int]
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
     job: str
     request: str
     session: str
     model_job: str
     key_question: bytes
-    def __init__(self, job: _Optional[str] = ..., request: _Optional[str] = ..., session: _Optional[str] = ..., model_job: _Optional[str] = ..., key_question: _Optional[bytes] = ...) -> None: ...
+    proposal: str
+    series: str
+    ids: int
+    digest: str
+    def __init__(self, job: _Optional[str] = ..., request: _Optional[str] = ..., session: _Optional[str] = ..., model_job: _Optional[str] = ..., key_question: _Optional[bytes] = ..., proposal: _Optional[str] = ..., series: _Optional[str] = ..., ids: _Optional[int] = ..., digest: _Optional[str] = ...) -> None: ...
+
+class Propose(_message.Message):
+    __slots__ = ("offer",)
+    OFFER_FIELD_NUMBER: _ClassVar[int]
+    offer: Offer
+    def __init__(self, offer: _Optional[_Union[Offer, _Mapping]] = ...) -> None: ...
+
+class Verdict(_message.Message):
+    __slots__ = ("state", "name", "until", "approval", "lock", "inputs")
+    class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        STATE_PENDING: _ClassVar[Verdict.State]
+        STATE_APPROVED: _ClassVar[Verdict.State]
+        STATE_AUTOMATIC: _ClassVar[Verdict.State]
+        STATE_WITHDRAWN: _ClassVar[Verdict.State]
+    STATE_PENDING: Verdict.State
+    STATE_APPROVED: Verdict.State
+    STATE_AUTOMATIC: Verdict.State
+    STATE_WITHDRAWN: Verdict.State
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_FIELD_NUMBER: _ClassVar[int]
+    APPROVAL_FIELD_NUMBER: _ClassVar[int]
+    LOCK_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    state: Verdict.State
+    name: str
+    until: str
+    approval: str
+    lock: str
+    inputs: str
+    def __init__(self, state: _Optional[_Union[Verdict.State, str]] = ..., name: _Optional[str] = ..., until: _Optional[str] = ..., approval: _Optional[str] = ..., lock: _Optional[str] = ..., inputs: _Optional[str] = ...) -> None: ...
+
+class Grant(_message.Message):
+    __slots__ = ("scores", "show_owners", "show_cohort", "bits_approved", "bits_used", "changed")
+    SCORES_FIELD_NUMBER: _ClassVar[int]
+    SHOW_OWNERS_FIELD_NUMBER: _ClassVar[int]
+    SHOW_COHORT_FIELD_NUMBER: _ClassVar[int]
+    BITS_APPROVED_FIELD_NUMBER: _ClassVar[int]
+    BITS_USED_FIELD_NUMBER: _ClassVar[int]
+    CHANGED_FIELD_NUMBER: _ClassVar[int]
+    scores: bool
+    show_owners: bool
+    show_cohort: bool
+    bits_approved: float
+    bits_used: float
+    changed: bool
+    def __init__(self, scores: _Optional[bool] = ..., show_owners: _Optional[bool] = ..., show_cohort: _Optional[bool] = ..., bits_approved: _Optional[float] = ..., bits_used: _Optional[float] = ..., changed: _Optional[bool] = ...) -> None: ...
 
 class Accept(_message.Message):
-    __slots__ = ("checkpoints", "most_scores", "key_answer", "explained_columns", "reasons")
+    __slots__ = ("checkpoints", "key_answer", "explained_columns", "reasons", "grant")
     CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
-    MOST_SCORES_FIELD_NUMBER: _ClassVar[int]
     KEY_ANSWER_FIELD_NUMBER: _ClassVar[int]
     EXPLAINED_COLUMNS_FIELD_NUMBER: _ClassVar[int]
     REASONS_FIELD_NUMBER: _ClassVar[int]
+    GRANT_FIELD_NUMBER: _ClassVar[int]
     checkpoints: _containers.RepeatedCompositeFieldContainer[Checkpoint]
-    most_scores: int
     key_answer: bytes
     explained_columns: int
     reasons: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, checkpoints: _Optional[_Iterable[_Union[Checkpoint, _Mapping]]] = ..., most_scores: _Optional[int] = ..., key_answer: _Optional[bytes] = ..., explained_columns: _Optional[int] = ..., reasons: _Optional[_Iterable[str]] = ...) -> None: ...
+    grant: Grant
+    def __init__(self, checkpoints: _Optional[_Iterable[_Union[Checkpoint, _Mapping]]] = ..., key_answer: _Optional[bytes] = ..., explained_columns: _Optional[int] = ..., reasons: _Optional[_Iterable[str]] = ..., grant: _Optional[_Union[Grant, _Mapping]] = ...) -> None: ...
 
 class Resume(_message.Message):
     __slots__ = ("checkpoints",)

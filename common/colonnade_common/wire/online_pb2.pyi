@@ -11,11 +11,34 @@ class Registered(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
+class Try(_message.Message):
+    __slots__ = ("ids",)
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    ids: int
+    def __init__(self, ids: _Optional[int] = ...) -> None: ...
+
+class Permit(_message.Message):
+    __slots__ = ("ids", "sealed")
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    SEALED_FIELD_NUMBER: _ClassVar[int]
+    ids: int
+    sealed: bytes
+    def __init__(self, ids: _Optional[int] = ..., sealed: _Optional[bytes] = ...) -> None: ...
+
 class Lookup(_message.Message):
-    __slots__ = ("tags",)
+    __slots__ = ("tags", "permits")
+    class PermitsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
     TAGS_FIELD_NUMBER: _ClassVar[int]
+    PERMITS_FIELD_NUMBER: _ClassVar[int]
     tags: _link_pb2.Tensor
-    def __init__(self, tags: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...
+    permits: _containers.ScalarMap[str, bytes]
+    def __init__(self, tags: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., permits: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
 
 class Found(_message.Message):
     __slots__ = ("usable", "supplied", "notes")
@@ -28,10 +51,12 @@ class Found(_message.Message):
     def __init__(self, usable: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., supplied: _Optional[_Iterable[_Union[_link_pb2.Tensor, _Mapping]]] = ..., notes: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Ask(_message.Message):
-    __slots__ = ("note",)
+    __slots__ = ("note", "tried")
     NOTE_FIELD_NUMBER: _ClassVar[int]
+    TRIED_FIELD_NUMBER: _ClassVar[int]
     note: bytes
-    def __init__(self, note: _Optional[bytes] = ...) -> None: ...
+    tried: int
+    def __init__(self, note: _Optional[bytes] = ..., tried: _Optional[int] = ...) -> None: ...
 
 class Answer(_message.Message):
     __slots__ = ("refused", "stale")

@@ -37,6 +37,16 @@ class MaskSeed(_message.Message):
     seed: bytes
     def __init__(self, seed: _Optional[bytes] = ...) -> None: ...
 
+class Limits(_message.Message):
+    __slots__ = ("most_ids", "min_rows", "min_match")
+    MOST_IDS_FIELD_NUMBER: _ClassVar[int]
+    MIN_ROWS_FIELD_NUMBER: _ClassVar[int]
+    MIN_MATCH_FIELD_NUMBER: _ClassVar[int]
+    most_ids: int
+    min_rows: int
+    min_match: float
+    def __init__(self, most_ids: _Optional[int] = ..., min_rows: _Optional[int] = ..., min_match: _Optional[float] = ...) -> None: ...
+
 class TrafficReport(_message.Message):
     __slots__ = ("flows",)
     class Flow(_message.Message):

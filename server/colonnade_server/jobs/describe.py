@@ -30,6 +30,7 @@ from colonnade_server.service import Service
 from colonnade_server.stages import programs
 from colonnade_server.stages.align import align
 from colonnade_server.stages.published import hear_saved
+from colonnade_server.studies.study import Study
 
 log = logging.getLogger(__name__)
 
@@ -45,23 +46,26 @@ async def describe(service: Service, folder: Path, *, wait: float = WAIT_SECONDS
     with locked_folder(folder):
         folders.claim(folder)
         labelled = await in_thread(LabelledTable, config)
+        requests = dict.fromkeys(config.clients, request)
+        study = await in_thread(Study.of_table, config, labelled, requests, job=job, series=service.series)
 
         async def run(attempt: Attempt) -> None:
-            await attempt.offer(job, dict.fromkeys(attempt.links, request))
+            await attempt.offer()
             results = await _describe(attempt, labelled, folder, exposed=config.exposes_labels)
-            opened = {"opened": tally.disclosures.summary(), "wire": tally.wire()}
+            opened = {"study": study.summary(), "opened": tally.disclosures.summary(), "wire": tally.wire()}
             write_json(
                 folder / folders.SUMMARY,
                 {"format": folders.SUMMARY_FORMAT, "job": job, "status": "finished", **results, **opened},
             )
 
-        await retry(run, service=service, groups=config.groups(), optional=(), tally=tally, wait=wait)
+        await retry(run, service=service, groups=config.groups(), optional=(), tally=tally, study=study, wait=wait)
 
 
 async def _describe(attempt: Attempt, labelled: LabelledTable, folder: Path, *, exposed: bool) -> dict[str, Any]:
     cohort = await align(attempt, labelled.ids)
     if not (rows := len(cohort.rows)):
         raise nothing_shared(labelled.ids)
+    attempt.study.fix(rows)
     targets, notes = labelled.targets_of(cohort.rows), [*labelled.notes, *cohort.notes]
     names, marks = targets.classes, targets.task.members(targets.values).astype(np.float64)
     if (marks.sum(axis=1) != 1).any():  # where classes overlap, their cells could be subtracted
@@ -110,5 +114,5 @@ async def _describe(attempt: Attempt, labelled: LabelledTable, folder: Path, *, 
         "classes": names,
         "class_sizes": sizes,
         "table_one": {party: [line.model_dump() for line in lines] for party, lines in tables.items()},
-        "notes": notes,
+        "notes": [*notes, *attempt.study.notes],
     }

@@ -9,6 +9,8 @@ from colonnade_common.link.watching import while_linked
 from colonnade_common.wire.job_pb2 import Done
 from colonnade_server.attempt import Attempt, Tally
 from colonnade_server.service import Service
+from colonnade_server.studies.study import Study
+from colonnade_server.studies.waiting import approved_links
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +27,11 @@ async def retry(
     groups: Sequence[Sequence[str]],
     optional: Sequence[str],
     tally: Tally,
+    study: Study,
     wait: float,
     progress: Callable[[], object] = lambda: None,
 ) -> T:
-    """Gather the parties and run `job`, again after each interruption, then tell the clients that it is done.
+    """Gather the parties once they approve and run `job`, again after each interruption, then say that it is done.
 
     `progress` returns something that changes whenever the job has moved on.
     """
@@ -36,12 +39,14 @@ async def retry(
     seconds, remedy = wait, "Check that it runs and can reach this address, or raise --wait."
     fruitless, reached = 0, progress()
     while True:
-        links = await service.take(roster, seconds=seconds, remedy=remedy)
-        attempt = Attempt(service.config, links, groups, optional, tally)
+        attempt = Attempt(service.config, {}, groups, optional, tally, study)
         try:
+            links = await approved_links(service, study, roster, seconds=seconds, remedy=remedy)
+            attempt = Attempt(service.config, links, groups, optional, tally, study)
             await while_linked(attempt.call_helper(service.credentials, seconds=seconds), attempt.links.values())
             result = await while_linked(job(attempt), attempt.links.values())
         except LinkLostError as interruption:
+            study.end(interruption, tally.disclosures)
             fruitless, reached = fruitless + 1 if progress() == reached else 0, progress()
             if not rejoin or fruitless >= MAX_FRUITLESS_ATTEMPTS:
                 repeated = f" That was {fruitless} interruptions with no progress; check the network."
@@ -53,8 +58,10 @@ async def retry(
             seconds, remedy = rejoin, "Once it is back, run the same command again, with --resume if it trains."
         except BaseException as error:
             await attempt.close(error)
+            study.end(error, tally.disclosures)
             raise
         else:
+            study.end(None, tally.disclosures)
             await take_leave(attempt)
             return result
 

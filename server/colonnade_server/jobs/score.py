@@ -47,7 +47,7 @@ async def predict(
         if out.exists():
             raise ConfigError(f"{out} exists, and is never overwritten. Choose another --out.")
         part = load_part(model_folder, party=SERVER)
-        scorer = Scorer(service.config, part, scratch=out.parent, fallback=fallback, reasons=reasons)
+        scorer = Scorer(service.config, part, model_folder, scratch=out.parent, fallback=fallback, reasons=reasons)
         usual = _WAIT_TO_FALL_BACK if fallback else WAIT_SECONDS
         await _predict(service, scorer, out, usual if wait is None else wait)
 
@@ -58,7 +58,7 @@ async def _predict(service: Service, scorer: Scorer, out: Path, wait: float) -> 
     tally = Tally(config, request.openings)
 
     async def run(attempt: Attempt) -> _Scored:
-        return await _with_clients(attempt, scorer, job, table)
+        return await _with_clients(attempt, scorer, table)
 
     notes: list[str] = []
     if not scorer.groups:  # selection kept only the server's columns
@@ -66,9 +66,16 @@ async def _predict(service: Service, scorer: Scorer, out: Path, wait: float) -> 
     else:
         if request.warning:
             log.warning("%s", request.warning)
+        study = scorer.study(config, job, listed=table.ids.count())
         try:
             scored, notes = await retry(
-                run, service=service, groups=scorer.groups, optional=scorer.optional, tally=tally, wait=wait
+                run,
+                service=service,
+                groups=scorer.groups,
+                optional=scorer.optional,
+                tally=tally,
+                study=study,
+                wait=wait,
             )
         except AbsentError as absence:
             if not scorer.falls_back:
@@ -97,8 +104,8 @@ async def _predict(service: Service, scorer: Scorer, out: Path, wait: float) -> 
     log.info("Scored %s of %s rows: %s.", f"{len(table) - statuses.get('unmatched', 0):,}", f"{len(table):,}", counts)
 
 
-async def _with_clients(attempt: Attempt, scorer: Scorer, job: str, table: Table) -> _Scored:
-    clients = await scorer.offer(attempt, job)
+async def _with_clients(attempt: Attempt, scorer: Scorer, table: Table) -> _Scored:
+    clients = await scorer.offer(attempt)
     cohort = await align(attempt, table.ids)
     none = np.zeros(len(cohort.rows), np.bool_)
     order = Order.shuffled(cohort, Partition(none, none, ~none), np.random.default_rng())

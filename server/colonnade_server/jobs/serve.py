@@ -35,7 +35,7 @@ async def serve(
 
     def load(folder: Path) -> Scorer:
         part, scratch = load_part(folder, party=SERVER), Path(tempfile.gettempdir())
-        return Scorer(service.config, part, scratch=scratch, kind="serve", fallback=fallback, reasons=reasons)
+        return Scorer(service.config, part, folder, scratch=scratch, kind="serve", fallback=fallback, reasons=reasons)
 
     with endpoint.bind() as listener:
         partners = Partners(service, read_config=read_config, locate=locate_model, load=load, deadline=deadline)

@@ -23,11 +23,12 @@ def summarise(
     rows = vars(sample.ids.map(len))
     own = len(fitted.selection["kept"]) if fitted.selection else fitted.columns[SERVER].prepared
     used = {SERVER: own, **training.columns}
-    withheld = ["The test rows' scores were not opened, since they are more than a site's max_predict_rows."]
+    withheld = ["The test rows' scores were not opened, since a study opens nothing about a row."]
     return {
         "format": folders.SUMMARY_FORMAT,
         "job": job,
         "status": "finished",
+        "study": fitter.study.summary(),
         "model": config.job.model,
         "protection": config.protection,
         "task": sample.task.name,
@@ -53,7 +54,13 @@ def summarise(
         "opened": tally.disclosures.summary(),
         "helper": config.helper_address is not None,
         "attempts": len(tally.attempts),
-        "notes": [*labelled.notes, *fitter.cohort.notes, *trained.notes, *withheld * training.withhold_scores],
+        "notes": [
+            *labelled.notes,
+            *fitter.cohort.notes,
+            *fitter.study.notes,
+            *trained.notes,
+            *withheld * training.withhold_scores,
+        ],
         "seconds": tally.seconds(*_TIMED),
         "wire": tally.wire(),
         "curve": trained.curve,

@@ -32,6 +32,7 @@ from colonnade_server.stages.cross_validation import cross_validate
 from colonnade_server.stages.fit import Fitter
 from colonnade_server.stages.published import hear_saved
 from colonnade_server.stages.save import save
+from colonnade_server.studies.study import Study
 from colonnade_server.training import method_for
 
 log = logging.getLogger(__name__)
@@ -92,6 +93,9 @@ async def _train(
         log.warning("%s", request.warning)
     elif config.job.protection != config.protection:
         log.warning("This job is sealed after all, since its model has no open protocol for these settings.")
+    requests = {name: config.request(name) for name in config.clients}
+    ids = {"job": beginning["job"], "series": service.series, "seed": beginning["seed"]}
+    study = await in_thread(Study.of_table, config, table, requests, **ids)
     secret = split_seed(config, table.targets.values, home=home)
     config = config.model_copy(update={"job": config.job.model_copy(update={"split_seed": secret})})
     job = _Job(config, beginning["job"], beginning["seed"], folder, home, table)
@@ -102,6 +106,7 @@ async def _train(
         groups=config.groups(),
         optional=config.optional_clients,
         tally=tally,
+        study=study,
         wait=wait,
         progress=store.latest,
     )
@@ -139,17 +144,15 @@ class _Job:
     async def run(self, attempt: Attempt) -> None:
         config, job = self.config, self.config.job
         checkpoints = Checkpoints(CheckpointStore(self.folder), every=job.checkpoint_seconds)
-        answers = await attempt.offer(self.id, {name: config.request(name) for name in attempt.links})
+        answers = await attempt.offer()
         await checkpoints.agree(list(attempt.links.values()), answers)
         cohort = await align(attempt, self.labelled.ids)
         if not len(cohort.rows):
             raise nothing_shared(self.labelled.ids)
+        attempt.study.fix(len(cohort.rows))
         sample = self.labelled.sample(cohort.rows, split_seed=job.split_seed or 0)
         log.log(NOTICE, "%s", sample.targets.describe())
-        limits = {
-            name: a.most_scores for name, a in zip(attempt.links, answers, strict=True) if a.HasField("most_scores")
-        }
-        fitter = Fitter(config, self.seed, self.folder, self.home, self.labelled, cohort, limits)
+        fitter = Fitter(config, self.seed, self.folder, self.home, self.labelled, cohort, attempt.study)
 
         threshold, others = job.threshold if isinstance(job.threshold, float) else None, dict[str, Any]()
         if validated := job.folds and await cross_validate(fitter, attempt, sample, threshold):

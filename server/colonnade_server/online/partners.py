@@ -20,6 +20,7 @@ from colonnade_common.storage.files import stamp
 from colonnade_server.online.session import Session
 from colonnade_server.scorer import Scorer
 from colonnade_server.service import Service
+from colonnade_server.studies.waiting import ASK_SECONDS, UnapprovedError
 
 log = logging.getLogger(__name__)
 
@@ -190,9 +191,12 @@ class Partners:
             session = await Session.open(self._service, scorer, deadline=self._deadline) if scorer.groups else None
         except (AbsentError, LinkLostError) as error:
             model.report(str(error))
-        except ColonnadeError as error:
-            model.report(str(error))
-            model.pause.lengthen()
+        except (ColonnadeError, OSError) as error:
+            model.report(str(explained(error)))
+            if isinstance(error, UnapprovedError):
+                model.pause = _Pause(until=time.monotonic() + ASK_SECONDS)
+            else:
+                model.pause.lengthen()
             if model is self._current:  # the rows of its session are no longer the site's
                 async with self.turn:
                     self._replace(None)

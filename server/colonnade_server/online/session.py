@@ -14,12 +14,13 @@ from colonnade_common.link.link import Link, gather
 from colonnade_common.link.tensors import pack
 from colonnade_common.link.watching import while_linked
 from colonnade_common.wire.alignment_pb2 import TagKey
-from colonnade_common.wire.online_pb2 import Answer, Ask, Batch, Found, Lookup
+from colonnade_common.wire.online_pb2 import Answer, Ask, Batch, Found, Lookup, Permit, Try
 from colonnade_server.attempt import Attempt, Tally
 from colonnade_server.jobs.retry import take_leave
 from colonnade_server.scorer import Scorer
 from colonnade_server.service import Service
 from colonnade_server.stages.reasons import Published
+from colonnade_server.studies.waiting import ask_once
 
 _JOIN_SECONDS = 3.0  # then the caller reports who is missing, and tries again
 
@@ -39,10 +40,12 @@ class Session:
             [name for group in scorer.groups for name in group],
             Tally(service.config, scorer.request.openings),
         )
-        links = await service.take(
-            roster, seconds=_JOIN_SECONDS, remedy="Check that it runs and can reach this address."
+        study, remedy = (
+            scorer.study(service.config, secrets.token_hex(16)),
+            "Check that it runs and can reach this address.",
         )
-        session = cls(scorer, Attempt(service.config, links, scorer.groups, scorer.optional, tally))
+        links = await ask_once(service, study, roster, seconds=_JOIN_SECONDS, remedy=remedy)
+        session = cls(scorer, Attempt(service.config, links, scorer.groups, scorer.optional, tally, study))
         try:
             await while_linked(session._begin(service), links.values())
         except BaseException as error:
@@ -55,7 +58,7 @@ class Session:
     async def _begin(self, service: Service) -> None:
         attempt = self._attempt
         await attempt.call_helper(service.credentials, seconds=_JOIN_SECONDS, online=True)
-        self._clients = await self.scorer.offer(attempt, secrets.token_hex(16))
+        self._clients = await self.scorer.offer(attempt)
         await attempt.enter("align")
         await attempt.take_seed(self._helper)
         await gather(link.send(TagKey(key=self._key)) for link in attempt.links.values())
@@ -80,8 +83,10 @@ class Session:
         tags, rows = keyed_tags(table.ids, self._key)
         # Clients have the key, so in the order of the tags, the rows that one holds would bracket those that it lacks.
         order = secrets.SystemRandom().sample(range(len(rows)), len(rows))
-        tags, rows = tags[order], rows[order]
-        await helper.send(Lookup(tags=pack(tags)))
+        permits = await self._permits(len(rows))
+        tried = min([len(rows), *(permit.ids for permit in permits.values())])
+        tags, rows, untried = tags[order[:tried]], rows[order[:tried]], rows[order[tried:]]
+        await helper.send(Lookup(tags=pack(tags), permits={name: permit.sealed for name, permit in permits.items()}))
         found = await helper.receive(Found)
         self._lookups += 1
         if not len(found.supplied) == len(found.notes) == len(links):
@@ -89,7 +94,7 @@ class Session:
         rows = rows[helper.array(found.usable, np.bool_, rows.shape)]
         supplied, limited = {}, np.zeros(len(rows), np.bool_)
         for (name, link), held, answer in zip(
-            links.items(), found.supplied, await self._ask([*found.notes]), strict=True
+            links.items(), found.supplied, await self._ask([*found.notes], tried), strict=True
         ):
             refused = link.array(answer.refused, np.bool_, rows.shape)
             supplied[name] = helper.array(held, np.bool_, rows.shape) & ~refused
@@ -99,7 +104,14 @@ class Session:
         scored, supplied = [], {name: held[~limited] for name, held in supplied.items()}
         if not limited.all():
             scored.append(await scorer.score(self._attempt, table, rows[~limited], supplied, self._clients))
-        return await scorer.results(table, scored, limited=rows[limited])
+        return await scorer.results(table, scored, limited=np.concatenate([rows[limited], untried]))
+
+    async def _permits(self, ids: int) -> dict[str, Permit]:
+        """A client that limits the IDs tried counts them before the helper will look them up."""
+        links = {name: self._attempt.links[name] for name in self._attempt.study.limiting}
+        for link in links.values():
+            await link.send(Try(ids=ids))
+        return {name: await link.receive(Permit) for name, link in links.items()}
 
     async def check(self) -> None:
         """Raise if a partner has gone, and note whether one has changed."""
@@ -107,15 +119,17 @@ class Session:
             raise self._helper.failure
         await self._ask([b""] * len(self._attempt.links))
 
-    async def _ask(self, notes: list[bytes]) -> list[Answer]:
+    async def _ask(self, notes: list[bytes], tried: int = 0) -> list[Answer]:
         links = self._attempt.links.values()
         for link, note in zip(links, notes, strict=True):
-            await link.send(Ask(note=note))
+            await link.send(Ask(note=note, tried=tried))
         answers = [await link.receive(Answer) for link in links]
         self.stale |= any(answer.stale for answer in answers)
         return answers
 
     async def close(self, error: BaseException | None = None) -> None:
+        with suppress(OSError):  # the clients' ledgers have it too, and the links must close
+            self._attempt.study.end(error, self._attempt.tally.disclosures)
         if error:
             return await self._attempt.close(error)
         with suppress(PeerError):

@@ -19,6 +19,7 @@ from colonnade_server.labels.table import LabelledTable, Sample
 from colonnade_server.stages.align import Cohort
 from colonnade_server.stages.division import Division
 from colonnade_server.stages.prepare import Counts, encode, prepare
+from colonnade_server.studies.study import Study
 from colonnade_server.training import Trained, Training, method_for
 
 
@@ -41,7 +42,7 @@ class Fitter:
     home: Path
     labelled: LabelledTable
     cohort: Cohort
-    most_scores: Mapping[str, int]  # by the policies that have a limit
+    study: Study
 
     async def fit(
         self,
@@ -83,9 +84,7 @@ class Fitter:
             attempt,
             {name: counts[name].prepared for name in attempt.links},
             checkpoints,
-            withhold_scores=any(
-                division.order.supplied[name].test.sum() > most for name, most in self.most_scores.items()
-            ),
+            withhold_scores=not self.study.opens_scores,
             weights=division.order.rows.map(self.labelled.weights) if config.job.weight else None,
             rehearsal=rehearsal,
             threshold=threshold,

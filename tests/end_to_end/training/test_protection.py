@@ -113,11 +113,9 @@ def test_an_open_job_counts_the_embeddings_and_gradients_that_crossed(train, pai
     assert [opened(summary) for summary in run.parties.values()] == [expected] * 2
 
 
-def test_a_site_that_limits_scores_gets_the_same_metrics_from_counts_and_no_score_is_opened(train, pair):
+def test_a_site_that_must_approve_gets_the_same_metrics_and_no_score_is_opened(train, pair):
     whole = train(pair, QUICK["linear"])
-    run = train(pair, {**QUICK["linear"], "clients.lab.policy.max_predict_rows": 59}, report=True)
+    run = train(pair, {**QUICK["linear"], "clients.lab.policy.approve": "ask"}, report=True)
     assert run.summary["test"] == pytest.approx(whole.summary["test"], abs=0.01)
     assert run.predictions.is_empty() and run.predictions.columns == whole.predictions.columns
-    assert ("server", "scores") not in opened(run.summary) and "max_predict_rows" in run.summary["notes"][-1]
-    with pytest.raises(PolicyError, match=r"^lab: refuses to score 60 rows"):
-        train(pair, {**open_job("lab"), "clients.lab.policy.max_predict_rows": 59})
+    assert ("server", "scores") not in opened(run.summary) and run.summary["study"]["approved_by"] == ["lab"]

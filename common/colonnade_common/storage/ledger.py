@@ -1,10 +1,11 @@
-"""The site's append-only record of every job: one JSON object a line."""
+"""A party's append-only record of every study and job: one JSON object a line."""
 
 import datetime
 import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +14,29 @@ from colonnade_common.storage.files import FILE_MODE, make_folder, naming
 FORMAT = 1
 LEDGER = "ledger.jsonl"
 
+Entry = dict[str, Any]
+
 
 class Ledger:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def entries(self, event: str) -> Iterator[dict[str, Any]]:
-        """A line that a crash has torn is passed over."""
-        for line in self.path.read_bytes().splitlines() if self.path.exists() else ():
-            with suppress(ValueError, KeyError, TypeError):
-                if (entry := json.loads(line))["event"] == event:
-                    yield entry
+    def entries(self, event: str) -> Iterator[Entry]:
+        return (entry for entry in self.read()[0] if entry["event"] == event)
 
-    def append(self, event: str, *, job: str, **details: object) -> None:
+    def read(self, start: int = 0) -> tuple[list[Entry], int]:
+        """Return the entries from the byte `start` on, and where the next begins. A torn line is passed over."""
+        entries = []
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            file.seek(start)
+            for line in takewhile(lambda line: line.endswith(b"\n"), file):
+                start += len(line)
+                with suppress(ValueError, KeyError, TypeError):
+                    if (entry := json.loads(line))["event"]:
+                        entries.append(entry)
+        return entries, start
+
+    def append(self, event: str, *, job: str = "", **details: object) -> None:
         """Return once the entry is on disk, on a line of its own."""
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         line = f"{json.dumps({'format': FORMAT, 'time': now, 'job': job, 'event': event, **details})}\n".encode()

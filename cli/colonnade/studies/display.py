@@ -1,0 +1,43 @@
+"""Proposals and the list of studies, at the console."""
+
+import shutil
+import textwrap
+from collections.abc import Iterator
+
+from colonnade_common.jobs.register import TRAINING, StudyRecord
+from colonnade_common.jobs.wording import Text, amount
+
+_WIDEST = 110
+
+
+def lines(text: Text, before: Text | None = None) -> Iterator[str]:
+    """In a revision, + marks what is new beside `before`, and − what it replaces."""
+    width = max(min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST), 40)
+    for heading in dict.fromkeys([*text, *(before or ())]):
+        now, earlier = text.get(heading, []), (before or text).get(heading, [])
+        marked = [("−", line) for line in earlier if line not in now]
+        marked += [(" " if line in earlier else "+", line) for line in now]
+        yield f"  {heading}"
+        for mark, line in marked:
+            yield from textwrap.wrap(
+                line, width, initial_indent=f"  {mark}   ", subsequent_indent=" " * 8, break_on_hyphens=False
+            )
+
+
+def overview(record: StudyRecord) -> dict[str, str]:
+    """Its row in the list of studies."""
+    latest = {filed.terms.model_job: filed.terms for filed in record.approvals}
+    training = latest.get(TRAINING)
+    waiting = [f"scoring with {job[:8]}" if job else "training" for job in record.pending]
+    bits = (f"{count:,.0f} to {party}" for party, count in record.bits_used.items())
+    models = sum(job != TRAINING and record.in_force(job) is not None for job in record.approved)
+    state = f"ended, withdrawn {record.withdrawn[:10]}" if record.withdrawn else record.state
+    return {
+        "Study": record.name,
+        "State": state if latest or waiting or record.withdrawn else 'approved by "all"',
+        "Until": str(max((filed.terms.until for filed in record.approved.values()), default="–")),
+        "Jobs": f"{record.jobs_used:,}" + (f" of {training.jobs:,}" if training else ""),
+        "Bits": ", ".join(bits) or "0",
+        "Scoring": amount(models, "model") if models else "–",
+        "Waiting": ", ".join(waiting) or "–",
+    }

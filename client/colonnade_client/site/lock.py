@@ -1,0 +1,137 @@
+"""The private copy of its table that a site makes when it approves a study. The study's jobs read nothing else."""
+
+import hashlib
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+
+from colonnade_common.config.base import Settings
+from colonnade_common.config.table import TableSettings
+from colonnade_common.data.tables import Table, read_table
+from colonnade_common.data.tables.copies import load_table, save_table, table_digest
+from colonnade_common.errors import ColonnadeError, DataError
+from colonnade_common.federation.parties import ClientSettings
+from colonnade_common.jobs.register import TRAINING, Register
+from colonnade_common.storage.files import stamp
+
+FOLDER = "locked"
+_NOT_THE_READING = {"data", "predict_data", "accept_drift"}
+
+
+def read_own(site: ClientSettings, name: str) -> Table:
+    assert site.data is not None
+    text, columns = ([site.signal.column], dict[str, str]()) if site.signal else ([], None)
+    return read_table(site.data, site, section=f"clients.{name}", text=text, columns=columns)
+
+
+def reading_digest(site: ClientSettings) -> str:
+    """It changes with the settings that decide what is read from the table, such as `exclude`."""
+    keys = {*TableSettings.model_fields, "signal"} - _NOT_THE_READING
+    return hashlib.sha256(site.model_dump_json(include=keys, exclude_defaults=True).encode()).hexdigest()
+
+
+class Lock(Settings):
+    """What the ledger says of a copy."""
+
+    name: str  # random, so the server may know it
+    secret: str
+    rows: int
+    columns: list[str]
+    cells: str  # digests
+    signals: str
+    file: tuple[int, ...] | None  # its stamp
+
+    @classmethod
+    def of(cls, table: Table, site: ClientSettings, file: tuple[int, ...] | None, earlier: Self | None) -> Self:
+        """The same table keeps its name, so that the server takes it for the same."""
+        cells, signals = table_digest(table), _signals_digest(table, site)
+        same = earlier if earlier and (earlier.cells, earlier.signals) == (cells, signals) else None
+        return cls(
+            name=same.name if same else secrets.token_hex(16),
+            secret=same.secret if same else secrets.token_hex(16),
+            rows=table.ids.count(),
+            columns=[f"the signals in {site.signal.column}"] if site.signal else table.features.columns,
+            cells=cells,
+            signals=signals,
+            file=file,
+        )
+
+    def folder(self, register: Register) -> Path:
+        return register.ledger.path.with_name(FOLDER) / self.name
+
+    def keep(self, table: Table, register: Register) -> None:
+        save_table(table, self.folder(register))
+
+    def read(self, register: Register, site: ClientSettings, name: str) -> tuple[Table, bool]:
+        """Return the copy, and whether the site's own table has changed since."""
+        folder, table = self.folder(register), None
+        with suppress(OSError, ValueError, KeyError, pl.exceptions.PolarsError):
+            table = load_table(folder)
+        if table is None or table_digest(table) != self.cells:
+            raise DataError(
+                f"the locked copy in {folder} is missing or damaged. Restore it, or withdraw the study and approve it "
+                "again.",
+                public="has lost the table that it locked for this study.",
+            )
+        if _signals_digest(table, site) != self.signals:
+            message = (
+                "signal files have changed since it approved this study. Restore them, or choose another study.name."
+            )
+            raise DataError(f"this site's {message}", public=f"found that its {message}")
+        if not self._has_changed(site, name):
+            return table, False
+        note = f"{site.data} has changed since this study was approved. The job used the copy that was locked then."
+        return replace(table, notes=[*table.notes, note]), True
+
+    def _has_changed(self, site: ClientSettings, name: str) -> bool:
+        if self.file and self.file == stamp_of(site):
+            return False
+        with suppress(ColonnadeError, OSError):
+            return table_digest(read_own(site, name)) != self.cells
+        return True
+
+
+def stamp_of(site: ClientSettings) -> tuple[int, ...] | None:
+    return stamp(site.data) if isinstance(site.data, Path) else None
+
+
+def delete_ended(register: Register) -> None:
+    """Delete the copies of studies that have ended, and those that a revision has replaced."""
+    for record in register.studies().values():
+        kept = (filed := record.in_force(TRAINING)) and filed.entry["lock"]["name"]
+        for lock in (Lock(**filed.entry["lock"]) for filed in record.approvals if "lock" in filed.entry):
+            if lock.name != kept and (folder := lock.folder(register)).exists():
+                with suppress(FileNotFoundError):  # the client and `approve` may both be at it
+                    shutil.rmtree(folder)
+
+
+def _signals_digest(table: Table, site: ClientSettings) -> str:
+    digest = hashlib.sha256()
+    for path in _signal_files(table, site):
+        with suppress(OSError), path.open("rb") as file:  # a job says what it cannot read
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
+def _signal_files(table: Table, site: ClientSettings) -> Iterator[Path]:
+    if site.signal and site.signal.array:
+        yield site.signal.array
+    elif site.signal and site.signal.folder:
+        for reference in table.text[site.signal.column].drop_nulls().str.strip_chars().unique().sort():
+            yield from _record_files(site.signal.folder / reference.removesuffix(".hea").removesuffix(".dat"))
+
+
+def _record_files(record: Path, *, segments: bool = True) -> Iterator[Path]:
+    """After its first line, a WFDB header names a file or a segment at the start of each."""
+    yield (header := Path(f"{record}.hea"))
+    with suppress(OSError):
+        lines = [line.split() for line in header.read_text(errors="replace").splitlines()]
+        for name in dict.fromkeys([words[0] for words in lines if words and not words[0].startswith("#")][1:]):
+            yield record.parent / name
+            yield from _record_files(record.parent / name, segments=False) if segments else ()

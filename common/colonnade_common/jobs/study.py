@@ -1,0 +1,81 @@
+"""A study, as the server's file describes it and as it is proposed to one client."""
+
+import datetime
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from colonnade_common.config.base import Settings
+from colonnade_common.config.links import MAX_CLIENTS
+from colonnade_common.jobs.request import Request
+
+DAYS = 90
+MAX_SERIES = 65  # the candidates of --try, and the best of them in full
+_NAME_LETTERS = 60
+
+
+def _check_name(name: str) -> str:
+    # A site's operator types it into a shell.
+    if not re.fullmatch(rf"\w[\w.-]{{0,{_NAME_LETTERS - 1}}}", name):
+        raise ValueError(f'use up to {_NAME_LETTERS} letters, digits, ".", "-" and "_", such as "relapse-2030"')
+    return name
+
+
+def name_for(label: str) -> str:
+    return "-".join(re.findall(r"\w+", label.lower()))[:_NAME_LETTERS] or "study"
+
+
+def today() -> datetime.date:
+    return datetime.datetime.now(datetime.UTC).date()
+
+
+StudyName = Annotated[str, AfterValidator(_check_name)]
+_Text = Annotated[str, Field(max_length=500)]
+_Count = Annotated[int, Field(ge=0, lt=2**40)]
+
+
+class StudySettings(Settings):
+    name: StudyName | None = Field(None, description="What the sites approve it under. By default made from the label.")
+    jobs: int = Field(
+        20,
+        ge=1,
+        le=10_000,
+        description="How many jobs may train or describe. `--try`, with all its candidates, is one.",
+    )
+    until: datetime.date | None = Field(None, description=f"Its last day (UTC). By default {DAYS} days on.")
+    scores_a_day: int | None = Field(
+        None,
+        ge=1,
+        lt=2**40,
+        description="In scoring: the IDs that may be tried in a day, found or not, in batches and online together. "
+        "By default the length of the server's list.",
+    )
+    show_owners: bool = Field(
+        False,
+        description="Show each client the figures of its own columns. Without it a client is shown none, "
+        "except which columns `[select]` keeps.",
+    )
+    show_cohort: bool = Field(
+        False,
+        description="Tell the clients who is in the cohort, so that they prepare only those rows. Open jobs always do.",
+    )
+
+
+class Proposal(Settings):
+    """It travels with every offer. A site turns it into `Terms`."""
+
+    name: StudyName
+    study: StudySettings
+    parties: list[_Text] = Field(max_length=MAX_CLIENTS)  # every client
+    outcome: _Text
+    task: _Text
+    rows: _Count  # the IDs on the server's list
+    columns: _Count = 0
+    outputs: _Count = 1
+    # Keyed digests, which show only whether the server's table, or its split of the rows, has changed.
+    table: _Text = ""
+    split: _Text = ""
+    # What the study's file asks of this client, whichever job comes first. A proposal to score has neither.
+    training: Request | None = None
+    describes: bool = False

@@ -1,0 +1,83 @@
+"""What a site is asked to approve: a study's training, or scoring with one model."""
+
+import datetime
+from typing import Self
+
+from colonnade_common.config.base import Settings
+from colonnade_common.jobs.request import Request
+from colonnade_common.jobs.showing import Role, Showing, showing
+from colonnade_common.jobs.study import DAYS, Proposal, today
+
+# An approval of more of these covers a job that asks for less. Any other term must be as it was approved.
+_AT_MOST = "jobs", "until", "scores_a_day", "reasons", "show_owners", "show_cohort"
+
+
+class Terms(Settings):
+    asked_by: str
+    purpose: str
+    parties: list[str]
+    outcome: str
+    task: str
+    until: datetime.date
+    shown: dict[Role, Showing]
+    is_open: bool = False
+    # Training
+    rows: int = 0
+    columns: int = 0
+    table: str = ""
+    split: str = ""
+    jobs: int = 0
+    show_owners: bool = False
+    show_cohort: bool = False
+    site_settings: str = ""  # a digest of how the site reads its table
+    # Scoring
+    model_job: str = ""
+    model: str = ""
+    scores_a_day: int = 0
+    reasons: int = 0
+
+    @classmethod
+    def of(
+        cls, proposal: Proposal, request: Request, *, asked_by: str, model_job: str, standing: "Terms | None"
+    ) -> Self:
+        """A proposal with no last day keeps that of the `standing` terms, while those last."""
+        study, lasting = proposal.study, standing and standing.until >= today() and standing.until
+        own: dict[str, object]
+        if request.scores:
+            most = study.scores_a_day or proposal.rows
+            own = {
+                "model_job": model_job,
+                "model": request.spec.title,
+                "scores_a_day": most,
+                "reasons": request.reasons,
+            }
+            is_open = request.protocol is not None
+        else:
+            training = request if request.kind == "train" else proposal.training
+            is_open = bool(training and training.protocol)
+            own = {
+                **proposal.model_dump(include={"rows", "columns", "table", "split"}),
+                **study.model_dump(include={"jobs", "show_owners"}),
+                "show_cohort": study.show_cohort or is_open,
+            }
+        return cls.model_validate(
+            {
+                **proposal.model_dump(include={"parties", "outcome", "task"}),
+                "asked_by": asked_by,
+                "purpose": request.purpose,
+                "until": study.until or lasting or today() + datetime.timedelta(DAYS),
+                "shown": showing(proposal, request),
+                "is_open": is_open,
+                **own,
+            }
+        )
+
+    def joined(self, asked: Self) -> Self:
+        """Return the terms that allow what these do and what is `asked`. They equal these if no revision is due."""
+        return asked.model_copy(
+            update={
+                **{key: max(getattr(self, key), getattr(asked, key)) for key in (*_AT_MOST, "is_open")},
+                "parties": list(dict.fromkeys([*self.parties, *asked.parties])),
+                "shown": {role: self.shown[role].joined(shown) for role, shown in asked.shown.items()},
+            }
+        )

@@ -1,0 +1,1 @@
+"""The server's side of a study: what it proposes, the wait for approval, and its own ledger."""

@@ -1,0 +1,88 @@
+"""Making a study's proposals from the server's file and table."""
+
+import hmac
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from colonnade_common.data.tables.copies import table_digest
+from colonnade_common.errors import ConfigError
+from colonnade_common.federation.loading import read_document
+from colonnade_common.federation.schema import Federation
+from colonnade_common.jobs.features import check_describing, check_training
+from colonnade_common.jobs.parties import Outcome
+from colonnade_common.jobs.study import Proposal, name_for
+from colonnade_common.models.parts import ModelPart
+from colonnade_common.privacy.keys import stored_key
+from colonnade_common.storage import folders
+from colonnade_common.tasks import task_named
+from colonnade_server.labels.table import LabelledTable
+
+KEY_FILE = "study.key"
+_DIVIDING = {"seed", "split_seed", "test_fraction", "split_column", "group"}
+_USUAL_LIST = 1000  # one request online, for a model whose run has lost its summary
+_LETTERS = 500
+
+
+def keyed(config: Federation, *parts: object) -> str:
+    """Return a digest against which no client can test a guess."""
+    key = stored_key(config.server.ledger_folder / KEY_FILE, of="the studies", loss="need every study approved again")
+    return hmac.digest(key, json.dumps(parts, sort_keys=True).encode(), "sha256").hex()
+
+
+def to_train(config: Federation, labelled: LabelledTable, *, digests: bool = True) -> dict[str, Proposal]:
+    """Return each client's. It names training and Table 1 alike, so that one approval serves both."""
+    shared = Proposal(
+        name=config.study.name or name_for("-".join(config.server.label_names)),
+        study=config.study,
+        parties=list(config.clients),
+        outcome=_outcome(config.server),
+        task=labelled.targets.task.name,
+        rows=labelled.ids.count(),
+        columns=labelled.table.features.width,
+        outputs=labelled.targets.task.count_outputs(labelled.targets.classes),
+        table=keyed(config, table_digest(labelled.table)) if digests else "",
+        split=keyed(config, config.job.model_dump(include=_DIVIDING)) if digests else "",
+        describes=_allows(check_describing, config),
+    )
+    trains = _allows(check_training, config)
+    return {
+        name: shared.model_copy(update={"training": config.request(name) if trains else None})
+        for name in config.clients
+    }
+
+
+def to_score(config: Federation, part: ModelPart, folder: Path, *, listed: int = 0) -> Proposal:
+    """The server's list is the one that the model was trained on, or this batch's if that is longer."""
+    trained, name, rows = Outcome(), None, _USUAL_LIST
+    with suppress(ConfigError, OSError, ValueError, KeyError):
+        saved = read_document(folder / folders.CONFIG)
+        trained = Outcome(**{key: saved["server"][key] for key in ("label", "time") if key in saved["server"]})
+        summary = json.loads((folder / folders.SUMMARY).read_bytes())
+        name, rows = summary.get("study", {}).get("name"), summary["rows"]["table"]
+    if listed > (config.study.scores_a_day or listed):
+        raise ConfigError(
+            f"predict_data has {listed:,} IDs, and study.scores_a_day is {config.study.scores_a_day:,}. Raise that."
+        )
+    task = task_named(part.state["task"])
+    return Proposal(
+        name=name or config.study.name or name_for("-".join(trained.label_names)),
+        study=config.study,
+        parties=[client for group in part.state["groups"] for client in group],
+        outcome=_outcome(trained) or "Not recorded",
+        task=task.name,
+        rows=max(rows, listed),
+        outputs=task.count_outputs(part.state["classes"]),
+    )
+
+
+def _outcome(server: Outcome) -> str:
+    return (", ".join(server.label_names) + f", timed by {server.time}" * bool(server.time))[:_LETTERS]
+
+
+def _allows(check: Callable[..., None], config: Federation) -> bool:
+    with suppress(ConfigError):
+        check(config, helped=config.helper_address is not None)
+        return True
+    return False
