@@ -29,6 +29,12 @@ class Feature(Enum):
     SIGNALS = "a client with signals"
     STEPS = "prepare at that client"
     SURVIVAL = "survival"
+    TIME = "`time` under [server]"
+    EXPOSURE = "`exposure` under [server]"
+    RATES = "a task of counts or costs"
+    CLASSES = "classes"
+    TWO_CLASSES = "two classes"
+    THRESHOLD = "threshold"
     WEIGHT = "weight"
     CLASS_WEIGHT = "class_weight"
     LABEL_NOISE = "label_epsilon"
@@ -79,6 +85,12 @@ RULES = (
     Rule(F.RELAY, "Remove `optional` from that client.", excludes=(F.OPTIONAL_MEMBER,)),
     Rule(F.OPTIONAL, "Change the job, or remove `optional`.", needs=(F.SEALED,), excludes=(F.SELECT,)),
     Rule(F.SIGNALS, "Those act on columns, so leave them out.", excludes=(F.SELECT, F.STEPS)),
+    Rule(F.TIME, 'Remove it, or set task = "survival" under [job].', needs=(F.SURVIVAL,)),
+    Rule(F.SURVIVAL, "Name the column of times there.", needs=(F.TIME,)),
+    Rule(F.EXPOSURE, 'Set job.task, such as "poisson".', needs=(F.RATES,)),
+    Rule(F.THRESHOLD, "Remove it under [job].", needs=(F.TWO_CLASSES,)),
+    Rule(F.LABEL_NOISE, "Remove it from [privacy].", needs=(F.CLASSES,)),
+    Rule(F.CLASS_WEIGHT, "Remove it from the model's table.", needs=(F.CLASSES,)),
     Rule(
         F.SURVIVAL,
         "Change the job, or remove `time` under [server].",

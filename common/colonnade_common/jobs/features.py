@@ -10,6 +10,8 @@ from colonnade_common.jobs.question import Question
 from colonnade_common.jobs.request import Request
 from colonnade_common.open.registry import REMEDY, open_keys, protocol_for
 from colonnade_common.shares.disclosure import in_words
+from colonnade_common.tasks import task_named
+from colonnade_common.tasks.task import Task
 
 
 def check_training(question: Question, *, helped: bool) -> None:
@@ -43,8 +45,31 @@ def check_training(question: Question, *, helped: bool) -> None:
             f"{in_words(protocol.opens, SERVER)[0]}. For that, {REMEDY}."
         )
     _refuse(facts, alternative)
+    check_task(question, named_task(question))
     for name in question.clients:
         _refuse(_of_request(question.request(name)), f" That is at {name}.")
+
+
+def named_task(question: Question) -> Task | None:
+    """Return the task, if the settings decide it without the labels."""
+    name = question.job.task or ("survival" if question.server.time else None)
+    return task_named(name, question.job) if name else None
+
+
+def check_task(question: Question, task: Task | None) -> None:
+    """`task` is None until the labels have shown it. They never show one with a further column."""
+    measured = task and task.measured
+    facts: Facts = {
+        F.TIME: bool(question.server.time),
+        F.SURVIVAL: measured == "time",
+        F.EXPOSURE: bool(question.server.exposure),
+        F.RATES: measured == "exposure",
+        F.THRESHOLD: bool(question.job.threshold),
+        F.LABEL_NOISE: question.privacy.label_epsilon,
+        F.CLASS_WEIGHT: bool(question.model_settings.class_weight),
+        **({F.CLASSES: task.has_classes, F.TWO_CLASSES: task.has_threshold} if task else {}),
+    }
+    _refuse(facts, f" The task is {task.name}." if task else "")
 
 
 def check_describing(question: Question, *, helped: bool) -> None:

@@ -3,24 +3,17 @@
 import hashlib
 import json
 
-from colonnade_common.errors import ConfigError
 from colonnade_common.extras import require_extra
 from colonnade_common.federation.schema import Federation, require
 from colonnade_common.jobs.features import check_training
 from colonnade_common.jobs.needs import needed_extras
 from colonnade_common.jobs.parties import Member, Outcome
-from colonnade_common.tasks import task_named
-from colonnade_server.labels.privacy import check_label_defences
 
 
 def check_plan(config: Federation) -> None:
     """Refuse, before any data moves, a job that cannot be done."""
     require(config, "server.data", "server.id", "server.label")
     check_training(config, helped=config.helper_address is not None)
-    job = config.job
-    if job.task and (config.server.time is not None) != (task_named(job.task).measured == "time"):
-        raise ConfigError('task = "survival" under [job] and `time` under [server] go together. Set both, or neither.')
-    check_label_defences(config, None)
     for extra, purpose in needed_extras(config.server, config.spec, config.protocol).items():
         require_extra(extra, purpose)
 

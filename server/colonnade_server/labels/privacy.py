@@ -38,7 +38,6 @@ def protect(
     Cross-entropy is linear in the label, so its expectation is the loss on the true labels. Validation labels are
     noisy too, because clients see when training stops. Test labels affect no message.
     """
-    check_label_defences(config, task)
     epsilon = config.privacy.label_epsilon
     if epsilon is None:
         return labels
@@ -65,12 +64,6 @@ def protect(
             "Raise label_epsilon under [privacy], or use more rows."
         )
     return Partition(train, noisy(ids.validation, labels.validation), labels.test)
-
-
-def check_label_defences(config: Federation, task: Task | None) -> None:
-    """Raise for a defence that would not act on this job. `task` is None while it is unknown."""
-    if config.privacy.label_epsilon is not None and task and not task.has_classes:
-        raise ConfigError(f"label_epsilon needs classes, and the task is {task.name}. Remove it from [privacy].")
 
 
 def _responses(

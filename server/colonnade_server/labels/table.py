@@ -17,7 +17,7 @@ from colonnade_common.data.tables import Table, read_table
 from colonnade_common.data.tables.cells import count, quote
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.federation.schema import Federation
-from colonnade_common.tasks import task_named
+from colonnade_common.jobs.features import check_task, named_task
 from colonnade_common.tasks.task import Task
 from colonnade_server.labels.classes import LabelSettings
 from colonnade_server.labels.splits import check_split_column, fold_rows, split_rows
@@ -72,12 +72,7 @@ class LabelledTable:
         self.table: Table = read_table(server.data, server, section=SERVER, text=text, labels=labels)
         numbers = self.table.label_numbers
         own = replace(self.table, label_numbers=pl.DataFrame([numbers[name] for name in server.label_names]))
-        name = job.task or ("survival" if server.time else None)
-        task = task_named(name, job) if name else None
-        if server.exposure and not (task and task.measured == "exposure"):
-            raise ConfigError(
-                '`exposure` under [server] needs a task of counts or costs. Set job.task, such as "poisson".'
-            )
+        check_task(config, task := named_task(config))
         self._labels = Labels.of(own, LabelSettings(task, server.format, SERVER))
         self.labels = self._labels.text  # each class in one spelling
         labelled = np.zeros(len(self.table), bool)
@@ -96,10 +91,7 @@ class LabelledTable:
         # A blank ID matches nothing, so the clients never learn of a row without a label.
         self.ids = self.table.ids.clone().scatter(np.flatnonzero(~labelled), None)
         self.targets = self.targets_of(np.flatnonzero(labelled))  # shared or not
-        if job.threshold and not self.targets.task.has_threshold:
-            raise ConfigError(
-                f"threshold is for two classes, and the task is {self.targets.task.name}. Remove it under [job]."
-            )
+        check_task(config, self.targets.task)
         if job.split_column:
             check_split_column(self.table.text[job.split_column].filter(labelled))
 

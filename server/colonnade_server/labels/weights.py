@@ -63,8 +63,6 @@ def _class_weights(training: Training) -> tuple[Floats, Floats] | None:
     setting, table = config.model_settings.class_weight, f"[{config.job.model}]"
     if setting is None:
         return None
-    if not task.has_classes:
-        raise ConfigError(f"a {task.name} task has no classes to weigh. Remove class_weight under {table}.")
     if setting == "balanced":
         share = training.taught.train.mean(axis=0).clip(1e-6, 1 - 1e-6)
         return 1 / (1 - share), 1 / share

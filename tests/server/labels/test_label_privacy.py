@@ -71,16 +71,9 @@ def test_the_labels_of_a_multilabel_row_share_its_epsilon(tmp_path):
     assert (noisy[:, 0] != noisy[:, 1]).mean() > 0.3
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ({"task": "regression"}, "needs classes"),
-        ({"labels": BINARY[:1], "ids": IDS[:1]}, "drowns a class"),
-    ],
-)
-def test_a_defence_that_cannot_work_is_refused(tmp_path, arguments, message):
-    with pytest.raises(ConfigError, match=message):
-        protected(tmp_path, **arguments)
+def test_a_defence_that_drowns_a_class_is_refused(tmp_path):
+    with pytest.raises(ConfigError, match="drowns a class"):
+        protected(tmp_path, labels=BINARY[:1], ids=IDS[:1])
 
 
 @pytest.mark.parametrize(("task", "outputs"), [("binary", 1), ("multiclass", 4), ("multilabel", 3)])
