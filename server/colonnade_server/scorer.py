@@ -15,7 +15,6 @@ from colonnade_common.errors import ConfigError
 from colonnade_common.federation.schema import Federation
 from colonnade_common.interruption import on_rows
 from colonnade_common.jobs.features import check_scoring
-from colonnade_common.jobs.register import Register
 from colonnade_common.jobs.request import Request
 from colonnade_common.jobs.settings import Protection
 from colonnade_common.models.parts import ModelPart
@@ -51,6 +50,7 @@ class Scorer:
         state = part.state
         self.part, self.groups, self.optional = part, state["groups"], state.get("optional", [])
         self._config, self._folder, self._scratch = config, folder, scratch
+        self._register = register_of(config) if self.groups else None
         self._task, self._exposure = task_named(state["task"]), state.get("exposure")
         if absent := [name for group in self.groups for name in group if name not in config.clients]:
             raise ConfigError(
@@ -103,10 +103,6 @@ class Scorer:
         proposals, requests = dict.fromkeys(proposal.parties, proposal), dict.fromkeys(proposal.parties, self.request)
         offer = Offer(job=job, series=job, model_job=self.part.job, ids=listed)
         return Study(config, proposals, requests, offer, self._register)
-
-    @cached_property
-    def _register(self) -> Register:
-        return register_of(self._config)
 
     async def offer(self, attempt: Attempt) -> dict[str, Published]:
         answers = await attempt.offer()

@@ -29,13 +29,19 @@ def follow(guide, sites, monkeypatch):
         if language == "toml":
             (sites.folder / block.splitlines()[0].removeprefix("# ")).write_text(block)
             continue
+        asking = None
         for command in re.split(r"\n(?=\S)", block.strip()):
             if not command.endswith("&"):
                 printed = subprocess.run(["sh", "-c", command], cwd=sites.folder, check=True, stdout=subprocess.PIPE)
                 continue
             process = sites.spawn(["sh", "-c", f"exec {command.removesuffix('&')}"], "background")
-            if " serve " in command:
-                process.await_line("Scoring at")
+            if "sites/server/" in command:
+                (asking := process).await_line("to approve")
+        if asking and " serve " in block:
+            for line in "Online with model", "Scoring at":
+                asking.await_line(line)
+        elif asking:
+            assert asking.wait() == 0
     return printed.stdout
 
 
@@ -46,8 +52,9 @@ def test_the_clinical_study(tmp_path, monkeypatch):
     assert round(run.summary["linear"]["effects"]["hormone_therapy=yes"]["ratio"], 2) == 0.71
     assert run.summary["cross_validation"]["mean"]["c_index"] > 0.65
     assert "menopause=post" in run.report.read_text() and "nodes" in run.report.read_text()
-    assert "lab,nodes" in (tmp_path / "runs" / "cohort" / "server" / "table1.csv").read_text()
-    assert (tmp_path / "runs" / "cox" / "lab" / "report.html").is_file()
+    assert "lab,nodes" in (tmp_path / "runs" / "cohort" / "table1.csv").read_text()
+    assert "Hormone therapy and recurrence" in (tmp_path / "runs" / "lab" / "audit.html").read_text()
+    assert run.summary["study"] == {"name": "recurrence", "jobs": 2, "approved_by": ["pathology", "lab"]}
 
 
 def test_the_credit_model(tmp_path, monkeypatch):
@@ -57,6 +64,7 @@ def test_the_credit_model(tmp_path, monkeypatch):
     assert summary["test"]["auc"] == pytest.approx(0.81, abs=0.01)
     assert summary["validation"]["sensitivity"] >= 0.7
     assert summary["contributions"]["bureau"]["auc"] == pytest.approx(0.70, abs=0.01)
+    assert summary["study"] == {"name": "loans", "jobs": 2, "approved_by": ["bureau"]}
     assert "The rows of bureau stay there" in (tmp_path / "runs" / "cohort" / "table1.html").read_text()
     [row] = json.loads(answer)["rows"]
     assert (row["status"], row["prediction"]) == ("ok", "bad") and row["reason_2"]

@@ -49,7 +49,7 @@ def at_client(config: Federation, party: str, helped: bool) -> Iterator[str]:
     if site.exclude:
         yield f"Kept out of every job: {quote_some(site.exclude)}."
     yield "The server learns how many columns this site has, and which of its own IDs this site holds."
-    yield "Any other client in a job learns that this site holds the people whom all parties share."
+    yield "Only where a study shows the cohort, other clients learn that this site holds the people in it."
     if helped:
         yield _HELPER + " In league with the server, it learns the columns."
     sealed = {spec.name: helped and _agreed(site, spec, "sealed", _protocols(spec)) for spec in SPECS.values()}
@@ -94,8 +94,12 @@ def at_client(config: Federation, party: str, helped: bool) -> Iterator[str]:
 
 
 def at_server(config: Federation, helped: bool) -> Iterator[str]:
-    yield "Never sent: column names, raw rows, the seed, and IDs that a client does not hold."
-    yield "Each client learns which of its IDs are shared, and which of those are training, validation or test rows."
+    yield "Never sent: column names but the outcome's, raw rows, the seed, and IDs that a client does not hold."
+    yield (
+        "Each client learns which of its people are in the cohort."
+        if config.study.show_cohort or config.protocol
+        else "A client learns how many rows the cohort has, but not which of its people are in it."
+    )
     openings = (config.protocol or config.spec).opens
     openings = tuple(dict.fromkeys((*openings, *(selection.OPENS if config.select else ()))))
     if not in_words(openings, "client"):

@@ -50,17 +50,19 @@ def check_required(config: Federation, party: str, *, trial: bool) -> Iterator[F
         keys = [] if config.helper.listen else ["helper.address"]
     elif party == SERVER:
         from colonnade_server.jobs.requests import check_plan
+        from colonnade_server.studies.proposing import ledger_folder
 
         keys = [] if trial or config.server.listen else ["server.address"]
         # `colonnade run` gives an enabled helper its address.
         helper = config.helper.model_copy(update={"address": "localhost:1"}) if trial else config.helper
         yield from _faults(lambda: check_plan(config.model_copy(update={"helper": helper})))
+        yield from _faults(lambda: trial or ledger_folder(config))
     else:
         keys = [f"clients.{party}.data", f"clients.{party}.id", *([] if trial else ["server.address"])]
     yield from _faults(lambda: require(config, *keys))
 
 
-def _faults(check: Callable[[], None]) -> Iterator[Finding]:
+def _faults(check: Callable[[], object]) -> Iterator[Finding]:
     try:
         check()
     except ConfigError as error:

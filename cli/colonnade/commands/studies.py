@@ -14,7 +14,8 @@ def studies(folder: PartyFolder) -> None:
 
     if not (rows := [overview(record) for record in open_register(folder).studies().values()]):
         return print("No study has been proposed here.")
-    table = Table(*(Column(heading, overflow="fold") for heading in rows[0]), box=box.SIMPLE_HEAD)
+    name, *others = rows[0]  # a name stays whole, to be copied
+    table = Table(Column(name, no_wrap=True), *others, box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*row.values())
     return Console(markup=False, highlight=False, emoji=False).print(table)

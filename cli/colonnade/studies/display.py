@@ -4,7 +4,7 @@ import shutil
 import textwrap
 from collections.abc import Iterator
 
-from colonnade_common.jobs.register import TRAINING, StudyRecord
+from colonnade_common.jobs.register import TRAINING, Filed, StudyRecord
 from colonnade_common.jobs.wording import Text, amount
 
 _WIDEST = 110
@@ -26,7 +26,7 @@ def lines(text: Text, before: Text | None = None) -> Iterator[str]:
 
 def overview(record: StudyRecord) -> dict[str, str]:
     """Its row in the list of studies."""
-    latest = {filed.terms.model_job: filed.terms for filed in record.approvals}
+    latest = {filed.terms.model_job: filed.terms for filed in record.approvals if _was_asked(filed)}
     training = latest.get(TRAINING)
     waiting = [f"scoring with {job[:8]}" if job else "training" for job in record.pending]
     bits = (f"{count:,.0f} to {party}" for party, count in record.bits_used.items())
@@ -34,10 +34,15 @@ def overview(record: StudyRecord) -> dict[str, str]:
     state = f"ended, withdrawn {record.withdrawn[:10]}" if record.withdrawn else record.state
     return {
         "Study": record.name,
-        "State": state if latest or waiting or record.withdrawn else 'approved by "all"',
-        "Until": str(max((filed.terms.until for filed in record.approved.values()), default="–")),
+        "State": f'{state} by "all"' if state == "approved" and not latest else state,
+        "Until": str(max((terms.until for job, terms in latest.items() if job in record.approved), default="–")),
         "Jobs": f"{record.jobs_used:,}" + (f" of {training.jobs:,}" if training else ""),
         "Bits": ", ".join(bits) or "0",
         "Scoring": amount(models, "model") if models else "–",
         "Waiting": ", ".join(waiting) or "–",
     }
+
+
+def _was_asked(filed: Filed) -> bool:
+    """The server also files terms that every client's policy took unasked. Those set no limit."""
+    return "approvals" not in filed.entry or any(filed.entry["approvals"].values())

@@ -34,17 +34,20 @@ class StudyRecord:
     approved: dict[str, Filed] = field(default_factory=dict)
     approvals: list[Filed] = field(default_factory=list)  # all that there have been
     withdrawn: str | None = None  # the time
+    served: bool = False
     jobs: dict[str, str] = field(default_factory=dict)  # the series of each that trained or described
     spent: dict[str, Mapping[str, float]] = field(default_factory=dict)  # by digest, the bits shown to each party
     locks: dict[str, str] = field(default_factory=dict)  # at the server: each client's, once a job has had a cohort
 
     @property
-    def state(self) -> Literal["pending", "approved", "ended"]:
+    def state(self) -> Literal["pending", "approved", "ended", "not run"]:
         if self.withdrawn:
             return "ended"
         if self.pending:
             return "pending"
-        return "ended" if self.approved and not any(map(self.in_force, self.approved)) else "approved"
+        if not self.approved:  # a policy approved every job, or no job got so far
+            return "approved" if self.served else "not run"
+        return "approved" if any(map(self.in_force, self.approved)) else "ended"
 
     def in_force(self, model_job: str) -> Filed | None:
         filed = self.approved.get(model_job)
@@ -86,8 +89,10 @@ class StudyRecord:
                     del self.pending[terms.model_job]
             case "withdrawn":
                 self.pending, self.approved, self.withdrawn = {}, {}, entry["time"]
-            case "offer" if entry["decision"] == "accepted" and "model_job" not in entry:
-                self.jobs.setdefault(entry["job"], entry["series"])
+            case "offer" if entry["decision"] == "accepted":
+                self.served = True
+                if "model_job" not in entry:
+                    self.jobs.setdefault(entry["job"], entry["series"])
             case "spent":
                 self.spent.setdefault(entry["digest"], entry["bits"])
             case "fixed":

@@ -65,6 +65,7 @@ def _shown(terms: Terms, role: Role, showing: Showing) -> Iterator[str]:
         yield "Who is in the cohort" if terms.show_cohort else "How many rows the cohort has, but not who is in it"
     yield "The job's settings, and its numbers of rows and columns"
     for words, bits in showing.kinds.items():
+        words = words.replace("its own", "the server's own") if role == "server" else words
         yield words[0].upper() + words[1:] + ("" if bits is None else f": at most {amount(bits, 'bit')} in a job")
     if showing.bits is not None:
         yield f"In all, at most {amount(showing.bits, 'bit')} over the study"

@@ -2,6 +2,7 @@
 
 import hmac
 import json
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -25,9 +26,17 @@ _USUAL_LIST = 1000  # one request online, for a model whose run has lost its sum
 _LETTERS = 500
 
 
+def ledger_folder(config: Federation) -> Path:
+    if (folder := config.server.ledger_folder).exists() and not os.access(folder, os.W_OK):
+        raise ConfigError(
+            f"the server cannot keep its ledger in {folder}. Let it write there, or set ledger_folder under [server]."
+        )
+    return folder
+
+
 def keyed(config: Federation, *parts: object) -> str:
     """Return a digest against which no client can test a guess."""
-    key = stored_key(config.server.ledger_folder / KEY_FILE, of="the studies", loss="need every study approved again")
+    key = stored_key(ledger_folder(config) / KEY_FILE, of="the studies", loss="need every study approved again")
     return hmac.digest(key, json.dumps(parts, sort_keys=True).encode(), "sha256").hex()
 
 
@@ -58,7 +67,9 @@ def to_score(config: Federation, part: ModelPart, folder: Path, *, listed: int =
     trained, name, rows = Outcome(), None, _USUAL_LIST
     with suppress(ConfigError, OSError, ValueError, KeyError):
         saved = read_document(folder / folders.CONFIG)
-        trained = Outcome(**{key: saved["server"][key] for key in ("label", "time") if key in saved["server"]})
+        trained = Outcome(
+            **{key: saved["server"][key] for key in ("label", "time", "exposure") if key in saved["server"]}
+        )
         summary = json.loads((folder / folders.SUMMARY).read_bytes())
         name, rows = summary.get("study", {}).get("name"), summary["rows"]["table"]
     if listed > (config.study.scores_a_day or listed):
@@ -78,7 +89,8 @@ def to_score(config: Federation, part: ModelPart, folder: Path, *, listed: int =
 
 
 def _outcome(server: Outcome) -> str:
-    return (", ".join(server.label_names) + f", timed by {server.time}" * bool(server.time))[:_LETTERS]
+    measured = server.time or server.exposure
+    return (", ".join(server.label_names) + f", over {measured}" * bool(measured))[:_LETTERS]
 
 
 def _allows(check: Callable[..., None], config: Federation) -> bool:

@@ -211,4 +211,4 @@ class Study:
 
 
 def register_of(config: Federation) -> Register:
-    return Register(Ledger(config.server.ledger_folder / LEDGER))
+    return Register(Ledger(proposing.ledger_folder(config) / LEDGER))

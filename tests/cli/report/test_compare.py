@@ -59,6 +59,11 @@ def test_runs_tested_on_different_rows_are_pointed_out(runs):
     assert "different rows" in compared(runs[0].folder, runs[2].folder)
 
 
+def test_no_seed_is_printed_but_only_which_runs_share_one(runs):
+    table = rows(compared(*(run.folder for run in runs), width=400))
+    assert table["job.seed"] == table["job.split_seed"] == ["secret 1", "secret 1", "secret 2"]
+
+
 def test_users_text_stays_text_in_the_terminal(runs):
     text = compared(runs[0].folder, runs[2].folder, width=400)
     assert "\x1b" not in text
