@@ -73,7 +73,7 @@ class Scorer:
             purpose=config.job.purpose,
             reasons=reasons,
         )
-        check_scoring(self.request, helped=helped)
+        check_scoring(self.request, helped=helped, repeats=config.server.duplicates == "keep")
         self._method, self._pipeline = method_for(self.request), self._load_pipeline(state)
         self._fallback: State | None = state["fallback"] if fallback else None
         self._fallback_pipeline = (

@@ -29,7 +29,8 @@ def split(
     id_columns: Annotated[list[str] | None, _columns("--id", "The ID column. Without it, IDs are made up.")] = None,
     clients: Annotated[int, typer.Option(min=1, metavar="N", help="How many clients share the columns.")] = 2,
     positive: Annotated[
-        str | None, typer.Option(metavar="CLASS", help="The positive one of two classes; by default the rarer.")
+        str | None,
+        typer.Option(metavar="CLASS", help="The positive one of two classes, by default the rarer; or the event."),
     ] = None,
     exposure: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="For counts and costs: the column of each row's time at risk.")

@@ -43,6 +43,8 @@ def measure(
         federation = resolve(config, settings, Path(frames))
         if optional := federation.optional_clients:
             raise ConfigError(f"the attacks take no optional client. Add --set clients.{optional[0]}.optional=false.")
+        if federation.server.duplicates == "keep":
+            raise ConfigError("the attacks take one row for each ID. Add --set server.duplicates=first.")
         job = federation.job
         if job.folds or job.contributions or not job.is_tested or federation.server.time:
             raise ConfigError(

@@ -52,6 +52,7 @@ def render(record: Record, predictions: Predictions) -> str:
         summary=summary,
         task=task,
         job=record.config.get("job", {}),
+        repeated=record.config.get("server", {}).get("duplicates") == "keep",
         clients=clients,
         lead=lead,
         judged=judged,
@@ -98,10 +99,11 @@ def _flow(summary: dict[str, Any]) -> list[Step]:
     classes = "; ".join(f"{name}: {count:,}" for name, count in list((summary.get("class_counts") or {}).items())[:6])
     held_out = {"for validation": rows["validation"], "for the test": rows["test"]}
     held_out["set aside"] = rows["aligned"] - rows["train"] - sum(held_out.values())
+    timed = " and a time" * (task_named(summary["task"]).measured == "time")
     lacking = f"A client lacks {labelled - rows['aligned']:,}. " * (labelled > rows["aligned"])
     return [
         Step(rows["table"], "in the server's table"),
-        *[Step(labelled, "with a label", f"{rows['unlabelled']:,} have none.")] * bool(rows["unlabelled"]),
+        *[Step(labelled, "with a label" + timed, f"{rows['unlabelled']:,} have none.")] * bool(rows["unlabelled"]),
         Step(rows["aligned"], "shared", (lacking + classes).strip()),
         Step(rows["train"], "for training", ", ".join(f"{n:,} {words}" for words, n in held_out.items() if n)),
     ]

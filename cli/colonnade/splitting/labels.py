@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from colonnade_common.data.tables import Table
-from colonnade_common.data.tables.cells import count, quote, quote_some
+from colonnade_common.data.tables.cells import quote, quote_some
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.tasks import task_named
 from colonnade_common.tasks.task import Task
 from colonnade_server.labels.classes import LabelSettings
+from colonnade_server.labels.events import with_times
 from colonnade_server.labels.table import amounts
 from colonnade_server.labels.targets import Labels, positive_index
 
@@ -54,17 +56,11 @@ def describe_survival(table: Table, settings: LabelSettings, *, event: str, time
     """The rarer class is no guide to which one is the event, so it must be evident or given."""
     events = replace(table, label_numbers=pl.DataFrame([table.label_numbers[event]]))
     labels = Labels.of(events, settings)
-    guessed: list[str] = []
-    if (classes := labels.text.to_series().drop_nulls().n_unique()) != 2:
-        raise DataError(
-            f"The label {quote(event)} has {count(classes, 'value')}. Survival needs two: event and censored."
-        )
-    positive = _positive(labels.text.to_series(), labels.task, positive, guessed)
-    if guessed:
-        raise ConfigError(f"Say which value of {quote(event)} is the event, with --positive.")
+    status = labels.targets(labels.rows, positive=positive).classes[1]
+    usable, notes = with_times(labels.text.to_series(), status, table.text[time])
     times = amounts(table, "time", time, table.text[time].is_not_null().to_numpy())
-    targets = labels.targets(labels.rows, positive=positive)
-    notes = [*labels.notes, targets.describe()]
+    notes = [*labels.notes, *notes, labels.targets(np.flatnonzero(usable), positive=positive).describe()]
+    positive = positive and status
     return Target(labels.text, labels.task, positive, notes, _plain(pl.Series(time, times, nan_to_null=True)))
 
 

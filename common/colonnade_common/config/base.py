@@ -17,3 +17,12 @@ def _beside_file(path: Path, info: ValidationInfo) -> Path:
 
 # A path in a config file is relative to that file.
 FilePath = Annotated[Path, AfterValidator(_beside_file)]
+
+
+def _names_a_column(name: str) -> str:
+    if not name:
+        raise ValueError("is empty; name a column, or remove the key")
+    return name
+
+
+ColumnName = Annotated[str, AfterValidator(_names_a_column)]

@@ -105,8 +105,10 @@ class TableSettings(Settings):
         description="`loose` ignores case, accents, spaces, punctuation and leading zeros. All parties need the same.",
     )
     exclude: list[str] = Field([], description="Columns that stay out of every job, such as quasi-identifiers.")
-    duplicates: Literal["error", "first", "last", "aggregate"] = Field(
-        "error", description="When an ID repeats: refuse the table, keep its first or last row, or combine its rows."
+    duplicates: Literal["error", "first", "last", "aggregate", "keep"] = Field(
+        "error",
+        description="When an ID repeats: refuse the table, keep its first or last row, or combine its rows. The server "
+        "can also `keep` them all, such as one customer's loans.",
     )
     duplicates_across: list[str] = Field(
         [],

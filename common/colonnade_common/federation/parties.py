@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from colonnade_common.config.base import FilePath, Settings
 from colonnade_common.config.encoding import Encoding
@@ -65,6 +65,13 @@ class ClientSettings(Member, DataParty):
     )
     signal: SignalSettings | None = Field(None, description="Signals as input, in place of the table's columns.")
     policy: Policy = Field(Policy(), description="The site's own rules.")
+
+    @field_validator("duplicates")
+    @classmethod
+    def _one_row_for_each_id(cls, rule: str) -> str:
+        if rule == "keep":
+            raise ValueError('"keep" is for the server alone; a client needs "first", "last" or "aggregate"')
+        return rule
 
 
 # What the server's file says of a client.

@@ -14,7 +14,7 @@ from colonnade_common.tasks import task_named
 from colonnade_common.tasks.task import Task
 
 
-def check_training(question: Question, *, helped: bool) -> None:
+def check_training(question: Question, *, helped: bool, repeats: bool = False) -> None:
     """At the server, refuse a training job that cannot be done."""
     _check_roster(question)
     job, spec, settings, privacy = question.job, question.spec, question.model_settings, question.privacy
@@ -25,6 +25,7 @@ def check_training(question: Question, *, helped: bool) -> None:
         F.SEALED: not question.protocol and (f"a {spec.title.lower()}" if sealed_only else True),
         F.OPEN: question.protocol,
         F.SELECT: question.select,
+        F.REPEATS: repeats,
         F.RULE: bool(job.rule),
         F.UNTESTED: not job.is_tested,
         F.SURVIVAL: bool(question.server.time),
@@ -78,8 +79,9 @@ def check_describing(question: Question, *, helped: bool) -> None:
     _refuse({F.DESCRIBE: True, F.HELPER: helped, F.RELAY: relay, F.LABEL_NOISE: question.privacy.label_epsilon})
 
 
-def check_scoring(request: Request, *, helped: bool) -> None:
-    _refuse({**_of_request(request), F.SEALED: not request.protocol and "scoring this model", F.HELPER: helped})
+def check_scoring(request: Request, *, helped: bool, repeats: bool = False) -> None:
+    sealed = not request.protocol and "scoring this model"
+    _refuse({**_of_request(request), F.SEALED: sealed, F.HELPER: helped, F.REPEATS: repeats})
 
 
 def check_at_site(request: Request, *, signals: bool = False, noise: bool = False) -> None:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
+from colonnade_common.config.base import ColumnName
 from colonnade_common.config.encoding import Encoding
 from colonnade_common.config.owners import Owner, keys_of
 from colonnade_common.open.registry import ColumnDefences
@@ -18,16 +19,18 @@ class Outcome(Encoding):
     """The server's part: what is to be predicted."""
 
     label: str | list[str] | None = Field(None, description="The label column, or a list of them for multilabel.")
-    time: str | None = Field(
+    time: ColumnName | None = Field(
         None, description="For survival: the column of times, until the event that `label` marks or until censoring."
     )
-    exposure: str | None = Field(
+    exposure: ColumnName | None = Field(
         None,
         description="For counts and costs: the column of each row's time at risk, or of whatever else its label is in "
         "step with.",
     )
     positive: _LabelText | None = Field(
-        None, description="The positive class of two. Not needed for 0/1, false/true or no/yes."
+        None,
+        description="The positive class of two, or in survival the event. Not needed for 0/1, false/true or no/yes, "
+        "unless a survival label has a name such as `censored`.",
     )
 
     @property

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from colonnade_common.config.base import Settings
+from colonnade_common.config.base import ColumnName, Settings
 from colonnade_common.models import ModelName
 from colonnade_common.tasks import TaskName
 from colonnade_common.tasks.thresholds import Rule
@@ -44,14 +44,16 @@ class JobSettings(Settings):
     )
     score_test: bool = Field(True, description="With false, the test rows are set aside unscored, as `--try` does.")
     validation_fraction: float = Field(0.0, ge=0, lt=1, description="The share of rows held out for validation.")
-    split_column: str | None = Field(
+    split_column: ColumnName | None = Field(
         None,
         description="A column of the server's table that says train, validation or test, in place of the fractions.",
     )
-    group: str | None = Field(
+    group: ColumnName | None = Field(
         None, description="A column of the server's table. Rows with the same value stay on one side of the split."
     )
-    weight: str | None = Field(None, description="A column of the server's table with each row's weight in the loss.")
+    weight: ColumnName | None = Field(
+        None, description="A column of the server's table with each row's weight in the loss."
+    )
     patience: int | None = Field(
         None,
         ge=1,

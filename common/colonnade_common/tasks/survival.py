@@ -25,7 +25,7 @@ class Survival(Task):
     """The classes are that of the censored rows, then the event's."""
 
     name = "survival"
-    words = "Ranks people by the hazard of an event, by Cox regression."
+    words = "Ranks people by the hazard of an event, by Cox regression. The event is {positive}."
     effect = "Hazard ratio"
     labels_are = "two classes"
     measured = "time"

@@ -4,9 +4,12 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from colonnade_common.arrays import Array, Mask
+from colonnade_common.arrays import Array, Indices, Mask
+from colonnade_common.config.table import TableSettings
+from colonnade_common.data.tables import Table
 
 _OUTPUTS = ("label", "status", "prediction", "score")
+_PLACE = "table_row"
 
 
 def id_columns(written: pl.DataFrame) -> list[pl.Series]:
@@ -14,6 +17,15 @@ def id_columns(written: pl.DataFrame) -> list[pl.Series]:
     return [
         column.alias(f"id_{column.name}") if column.name.split("_")[0] in _OUTPUTS else column for column in written
     ]
+
+
+def row_columns(table: Table, rows: Indices, settings: TableSettings) -> list[pl.Series]:
+    """Return the IDs of `rows`, and where IDs may repeat, each row's place in the table, from 1."""
+    columns = id_columns(table.id_columns[rows])
+    if settings.duplicates != "keep":
+        return columns
+    renamed = (column.alias(f"id_{_PLACE}") if column.name == _PLACE else column for column in columns)
+    return [*renamed, pl.Series(_PLACE, rows + 1)]
 
 
 def status_column(partial: Mask) -> pl.Series:

@@ -13,7 +13,7 @@ from colonnade_common.jobs.parties import Member, Outcome
 def check_plan(config: Federation) -> None:
     """Refuse, before any data moves, a job that cannot be done."""
     require(config, "server.data", "server.id", "server.label")
-    check_training(config, helped=config.helper_address is not None)
+    check_training(config, helped=config.helper_address is not None, repeats=config.server.duplicates == "keep")
     for extra, purpose in needed_extras(config.server, config.spec, config.protocol).items():
         require_extra(extra, purpose)
 

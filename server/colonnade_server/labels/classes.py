@@ -12,6 +12,7 @@ from colonnade_common.data.tables.cells import (
     blank,
     count,
     describe_merged,
+    fold,
     missing_words,
     quote,
     quote_some,
@@ -45,9 +46,32 @@ class LabelSettings:
         option = f"--missing-in {quote(f'{name}={word}')}"
         return remedy(self.section, f"format.missing_in.{quote(name)}", f"[{quote(word)}]", option)
 
+    @property
+    def is_survival(self) -> bool:
+        return self.task is not None and self.task.measured == "time"
+
+    def keeping(self, word: str) -> str:
+        """Say how to confirm that a doubtful `word` is a label."""
+        if not self.is_survival:
+            return f"If it is a class of its own, {self.task_setting('multiclass')}."
+        setting = remedy(self.section, "format.not_missing", f"[{quote(word)}]", f"--not-missing {quote(word)}")
+        return f"If it is a status of its own, {setting}."
+
 
 def plain(word: str) -> str:
     return re.sub(r"[.,]0+$", "", word.lower())
+
+
+def answer(word: str) -> str:
+    """Return "1" for any way to say yes, "0" for no, and otherwise `word`."""
+    return next((str(pair.index(plain(word))) for pair in SELF_EVIDENT if plain(word) in pair), word)
+
+
+def find_class(classes: list[str], wanted: str) -> int | None:
+    for spell in str, plain, answer, fold:
+        if (spelt := list(map(spell, classes))).count(spell(wanted)) == 1:
+            return spelt.index(spell(wanted))
+    return None
 
 
 def settle(text: pl.Series, numbers: pl.Series, settings: LabelSettings, notes: list[str]) -> pl.Series:
@@ -71,7 +95,7 @@ def settle(text: pl.Series, numbers: pl.Series, settings: LabelSettings, notes: 
         text = text.replace(merged)
     # Among many numbers, a word is a fault in a quantity, and `Labels.targets` reports it.
     if (
-        settings.task is None
+        (settings.task is None or settings.is_survival)
         and len(counts := Counter(text.drop_nulls())) > 2
         and len(counts) - len(words) <= MAX_CLASS_CODES
     ):
@@ -111,9 +135,10 @@ def _refuse_doubtful(
     name: str, counts: Counter[str], words: set[str], doubtful: list[tuple[str, str]], settings: LabelSettings
 ) -> None:
     found = f"the label {quote(name)} has"
-    otherwise = f"If it is a class of its own, {settings.task_setting('multiclass')}."
     ordered = [word for word, _ in counts.most_common()]
-    rare = [word for word in ordered[2:] if counts[word] < counts.total() / 20]
+    rare = [
+        word for word in ordered[2:] if counts[word] < counts.total() / 20 and word not in settings.form.not_missing
+    ]
     misspelt = [
         (near[0], word)
         for word in rare
@@ -123,7 +148,7 @@ def _refuse_doubtful(
         usual, word = unclear[0]
         raise DataError(
             f"{found} {quote(word)} ({count(counts[word], 'row')}) beside {quote(usual)}. "
-            f"If they mean the same, spell them alike. {otherwise}"
+            f"If they mean the same, spell them alike. {settings.keeping(word)}"
         )
     coded = [word for word in counts if word not in words]
     answered = [word for word in counts if any(plain(word) in pair for pair in SELF_EVIDENT)]
@@ -141,5 +166,5 @@ def _refuse_doubtful(
         others = [word for word in sorted(counts) if word not in strays]
         raise DataError(
             f"{found} {quote(strays[0])} ({count(counts[strays[0]], 'row')}) beside {quote_some(others, 4)}. "
-            f"If it means no label, {settings.missing_setting(name, strays[0])}. {otherwise}"
+            f"If it means no label, {settings.missing_setting(name, strays[0])}. {settings.keeping(strays[0])}"
         )

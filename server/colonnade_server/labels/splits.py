@@ -15,6 +15,7 @@ from colonnade_common.jobs.settings import JobSettings
 from colonnade_common.seeds import derive
 from colonnade_server.labels.exposure import most_columns
 from colonnade_server.labels.targets import Targets
+from colonnade_server.labels.units import units_of
 
 _PARTS = Partition("train", "validation", "test")
 _WATCHED = 0.15  # of a fold's other rows, for `patience`, if validation_fraction does not say
@@ -24,7 +25,7 @@ def split_rows(
     job: JobSettings, ids: pl.Series, text: pl.DataFrame, targets: Targets | None, *, seed: int
 ) -> Partition[Mask]:
     """`text` has the split and group columns, in ID order. Without `targets` the split ignores the labels."""
-    units, names = _units_and_names(job, ids, text)
+    units, names = units_of(ids, text[job.group] if job.group else None)
     if job.split_column:
         parts = _as_written(text[job.split_column])
     else:
@@ -47,7 +48,7 @@ def fold_rows(
     job: JobSettings, ids: pl.Series, text: pl.DataFrame, targets: Targets | None, *, among: Mask, seed: int
 ) -> Iterator[Partition[Mask]]:
     """Divide the rows `among` into folds, again for each repeat. A fold's held-out rows are its test rows."""
-    (units, names), folds = _units_and_names(job, ids, text), job.folds or 0
+    (units, names), folds = units_of(ids, text[job.group] if job.group else None), job.folds or 0
     sizes = np.bincount(units, among).astype(int)
     # Clients see the folds, and each one that is stratified is an equation in the labels.
     if (
@@ -61,7 +62,7 @@ def fold_rows(
         numbers = np.full(len(sizes), -1)
         numbers[order] = (np.cumsum(sizes[order]) - sizes[order]) * folds // sizes.sum()
         if len(np.unique(numbers[order])) < folds:
-            raise DataError(f"the {count(len(order), 'group' if job.group else 'row')} do not fill {folds} folds.")
+            raise DataError(f"the {count(len(order), 'group' if job.group else 'ID')} do not fill {folds} folds.")
         for number in range(folds):
             rest = order[numbers[order] != number]
             watched = np.cumsum(sizes[rest]) - sizes[rest] < (job.validation_fraction or _WATCHED) * sizes[
@@ -72,28 +73,24 @@ def fold_rows(
             )
 
 
-def check_split_column(column: pl.Series) -> None:
+def check_split_column(column: pl.Series, ids: pl.Series) -> None:
     words = column.str.to_lowercase()
     if len(others := column.filter(~words.is_in(list(_PARTS)).fill_null(False)).fill_null("").unique().sort()):
         raise DataError(
             f"the split column {quote(column.name)} holds {quote_some(others.to_list())}. "
             "Every labelled row must say train, validation or test."
         )
+    sides = pl.DataFrame({"id": ids, "side": words}).drop_nulls().unique(maintain_order=True)["id"]
+    if len(divided := sides.filter(sides.is_duplicated())):
+        raise DataError(
+            f"the split column {quote(column.name)} divides the rows of {count(divided.n_unique(), 'ID')}, such as "
+            f"{quote(divided[0])}, so the model would be tested on people that it has seen. Put each ID on one side."
+        )
 
 
 def _as_written(column: pl.Series) -> Partition[Mask]:
     words = column.str.to_lowercase()
     return _PARTS.map(lambda part: (words == part).to_numpy())
-
-
-def _units_and_names(job: JobSettings, ids: pl.Series, text: pl.DataFrame) -> tuple[Indices, pl.Series]:
-    return (_units(text[job.group]), text[job.group].fill_null(ids)) if job.group else (np.arange(len(ids)), ids)
-
-
-def _units(groups: pl.Series) -> Indices:
-    """Number the groups from 0. A row with a blank group is a group of its own."""
-    ranks = groups.rank("dense").cast(pl.Int64).fill_null(-1).to_numpy()
-    return np.unique(np.where(ranks < 0, -1 - np.arange(len(ranks)), ranks), return_inverse=True)[1]
 
 
 def _order(units: Indices, names: pl.Series, targets: Targets | None, seed: int) -> Indices:

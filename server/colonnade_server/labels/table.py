@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,10 @@ from colonnade_common.data.tables.cells import count, quote
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.features import check_task, named_task
+from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.tasks.task import Task
 from colonnade_server.labels.classes import LabelSettings
+from colonnade_server.labels.events import with_times
 from colonnade_server.labels.splits import check_split_column, fold_rows, split_rows
 from colonnade_server.labels.targets import Labels, Targets
 
@@ -36,6 +39,7 @@ class Sample:
     rows: Partition[Indices]  # of the table
     ids: Partition[pl.Series]
     labels: Partition[Floats]
+    repeats: int = 1  # as `LabelledTable.repeats`
 
     @property
     def targets(self) -> Targets:
@@ -47,7 +51,9 @@ class Sample:
             return Partition(parts.train, parts.validation, parts.test[:0])
 
         parts = Partition(self.parts.train, self.parts.validation, np.zeros_like(self.parts.test))
-        return Sample(self.task, self.classes, parts, untested(self.rows), untested(self.ids), untested(self.labels))
+        return replace(
+            self, parts=parts, rows=untested(self.rows), ids=untested(self.ids), labels=untested(self.labels)
+        )
 
     def fingerprint(self) -> list[str]:
         return [*map(digest, self.ids), *(hashlib.sha256(labels.tobytes()).hexdigest() for labels in self.labels)]
@@ -77,23 +83,33 @@ class LabelledTable:
         self.labels = self._labels.text  # each class in one spelling
         labelled = np.zeros(len(self.table), bool)
         labelled[self._labels.rows] = True
-        if server.time:
-            labelled &= self.table.text[server.time].is_not_null().to_numpy()
-        self._measured = {key: amounts(self.table, key, name, labelled) for key, name in measured.items()}
-        self.unlabelled = int((~labelled).sum())
         self.notes = [*self.table.notes, *self._labels.notes]
-        if self.unlabelled:
-            self.notes.append(f"Left out {count(self.unlabelled, 'row')} without a label.")
+        if not labelled.all():
+            self.notes.append(f"Left out {count(int((~labelled).sum()), 'row')} without a label.")
+        if server.time and self._labels.settings.is_survival:
+            event = self._labels.targets(self._labels.rows, positive=server.positive).classes[1]
+            labelled, notes = with_times(self.labels.to_series(), event, self.table.text[server.time])
+            self.notes += notes
+        self._measured = {key: amounts(self.table, key, name, labelled) for key, name in measured.items()}
+        self.rows: Indices = np.flatnonzero(labelled)  # those with a label, and in survival a time
+        self.unlabelled = len(self.table) - len(self.rows)
         if server.positive and not job.task and self._labels.task.labels_are in ("classes", "numbers"):
             self.notes.append(f"server.positive has no effect, since the task is {self._labels.task.name}.")
         for note in self.notes:
             log.warning("%s", note)
         # A blank ID matches nothing, so the clients never learn of a row without a label.
         self.ids = self.table.ids.clone().scatter(np.flatnonzero(~labelled), None)
-        self.targets = self.targets_of(np.flatnonzero(labelled))  # shared or not
+        self.targets = self.targets_of(self.rows)  # shared or not
         check_task(config, self.targets.task)
         if job.split_column:
-            check_split_column(self.table.text[job.split_column].filter(labelled))
+            check_split_column(self.table.text[job.split_column].filter(labelled), self.ids.filter(labelled))
+
+    @cached_property
+    def repeats(self) -> int:
+        """The most rows that one ID has in the whole table, rounded up to a power of two."""
+        if self._config.server.duplicates != "keep":
+            return 1
+        return 1 << ceil_log2(int(self.table.ids.drop_nulls().unique_counts().to_numpy().max(initial=1)))
 
     def sample(self, rows: Indices, *, split_seed: int) -> Sample:
         targets = self.targets_of(rows)
@@ -122,7 +138,7 @@ class LabelledTable:
 
     def _divided(self, rows: Indices, targets: Targets, parts: Partition[Mask]) -> Sample:
         divided, labels = parts.map(lambda part: rows[part]), parts.map(lambda part: targets.values[part])
-        return Sample(targets.task, targets.classes, parts, divided, divided.map(self.ids.gather), labels)
+        return Sample(targets.task, targets.classes, parts, divided, divided.map(self.ids.gather), labels, self.repeats)
 
 
 def amounts(table: Table, key: str, name: str, needed: Mask) -> Floats:

@@ -7,11 +7,21 @@ import polars as pl
 
 from colonnade_common.arrays import Floats, Indices
 from colonnade_common.data.tables import Table
-from colonnade_common.data.tables.cells import count, fold, quote, quote_some
+from colonnade_common.data.tables.cells import count, quote, quote_some
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.tasks import TaskName, task_named
 from colonnade_common.tasks.task import Task
-from colonnade_server.labels.classes import MAX_CLASS_CODES, MAX_CLASSES, SELF_EVIDENT, LabelSettings, plain, settle
+from colonnade_server.labels.classes import (
+    MAX_CLASS_CODES,
+    MAX_CLASSES,
+    SELF_EVIDENT,
+    LabelSettings,
+    answer,
+    find_class,
+    plain,
+    settle,
+)
+from colonnade_server.labels.events import find_event
 
 _MAX_DOUBTFUL_CODES = 50  # more whole numbers than this are a quantity
 
@@ -44,6 +54,7 @@ class Labels:
     text: pl.DataFrame  # null where a row has no label
     numbers: pl.DataFrame
     task: Task
+    settings: LabelSettings
     notes: list[str]
 
     @classmethod
@@ -59,7 +70,11 @@ class Labels:
                 raise ConfigError(f"several labels make a multilabel task, not {task.name}. {place}.")
             task = task_named("multilabel")
         task = task or task_named(_infer_task(text.to_series(), numbers.to_series(), settings, notes))
-        return cls(text, numbers, task, notes)
+        if settings.is_survival:
+            codes = np.unique(numbers.to_series().drop_nulls().to_numpy())
+            if 2 < len(codes) <= MAX_CLASS_CODES:
+                _refuse_code_for_missing(text.columns[0], codes, settings)
+        return cls(text, numbers, task, settings, notes)
 
     @property
     def rows(self) -> Indices:
@@ -81,16 +96,30 @@ class Labels:
             if fault := self.task.fault(values := numbers.to_numpy(writable=True)):
                 raise DataError(f"the label {quote(column.name)} {fault}. Correct it, or choose another task.")
             return Targets(self.task, [], values[:, None])
-        # Numbers sort by value.
-        classes = (
-            column.gather((column if numbers.has_nulls() else numbers).arg_sort()).unique(maintain_order=True).to_list()
-        )
+        if self.settings.is_survival:
+            return self._events(column, positive)
+        classes = _in_order(column, numbers)
         _check_classes(column.name, classes, self.task)
         codes = column.cast(pl.Enum(classes)).to_physical().to_numpy()
         if self.task.labels_are == "classes":
             return Targets(self.task, classes, np.eye(len(classes))[codes])
         index = positive_index(column.name, classes, positive)
         return Targets(self.task, [classes[1 - index], classes[index]], (codes == index).astype(np.float64)[:, None])
+
+    def _events(self, column: pl.Series, positive: str | None) -> Targets:
+        """The whole table names the statuses, since some rows of it may all have one."""
+        statuses = _in_order(self.text.to_series().gather(self.rows), self.numbers.to_series().gather(self.rows))
+        event = find_event(column.name, statuses, positive, self.settings)
+        if not (seen := (column == event).to_numpy()).any():
+            raise DataError(f"no usable row has the event {quote(event)} in {quote(column.name)}: all are censored.")
+        others = [status for status in statuses if status != event]
+        censored = others[0] if len(others) == 1 else f"not {event}"
+        return Targets(self.task, [censored, event], seen.astype(np.float64)[:, None])
+
+
+def _in_order(column: pl.Series, numbers: pl.Series) -> list[str]:
+    """Return the classes. Numbers sort by value."""
+    return column.gather((column if numbers.has_nulls() else numbers).arg_sort()).unique(maintain_order=True).to_list()
 
 
 def _complete(text: pl.DataFrame) -> Indices:
@@ -109,18 +138,26 @@ def _infer_task(text: pl.Series, numbers: pl.Series, settings: LabelSettings, no
         return "regression"
     if len(values) <= MAX_CLASS_CODES:
         _refuse_code_for_missing(text.name, values, settings)
-    if _falls_off_from_zero(values, rows):
+    padded = text.str.contains(r"^0\d+$").any()
+    # A count is not written as 01 or "3+", and passes through 1 on its way up, unless it has very many values.
+    may_count = not (padded or (len(values) <= MAX_CLASS_CODES and (words or values[1] != 1)))
+    if may_count and _falls_off_from_zero(values, rows):
         raise DataError(
-            f"the label {name} has whole numbers from 0 to {values[-1]:.0f} that get rarer as they rise, as counts do. "
+            f"the label {name} has whole numbers from 0 to {values[-1]:.0f} and mostly small ones, as a count has. "
             f"For counts, {settings.task_setting('poisson')}. For classes, {settings.task_setting('multiclass')}. "
             'The tasks "tweedie", for costs, and "regression" take it too.'
         )
     if len(values) <= MAX_CLASS_CODES:
+        if may_count and values[0] == 0 and rows[-1] < rows.max() / 2:
+            notes.append(
+                f"Took the label {name}, from 0 to {values[-1]:.0f}, as class codes. "
+                f"If it is a count, {settings.task_setting('poisson')}."
+            )
         return "multiclass"
     consecutive = np.ptp(values) + 1 == len(values)
     repeated = len(values) <= _MAX_DOUBTFUL_CODES and rows.mean() >= 4 and not _is_heaped(rows)
     found = f"{len(values):,} whole numbers from {values[0]:.0f} to {values[-1]:.0f}"
-    if text.str.contains(r"^0\d+$").any() or (repeated and consecutive and values[0] >= 100):
+    if padded or (repeated and consecutive and values[0] >= 100):
         notes.append(
             f"Took the label {name}, with {found}, as class codes. "
             f"For a quantity, {settings.task_setting('regression')}."
@@ -166,7 +203,7 @@ def _refuse_code_for_missing(name: str, values: Floats, settings: LabelSettings)
         ):
             raise DataError(
                 f"the label {quote(name)} has {word} beside {others[0]:.0f} to {others[-1]:.0f}. If it means no label, "
-                f"{settings.missing_setting(name, word)}. If it is a class, {settings.task_setting('multiclass')}."
+                f"{settings.missing_setting(name, word)}. {settings.keeping(word)}"
             )
 
 
@@ -190,23 +227,17 @@ def _check_classes(name: str, classes: list[str], task: Task) -> None:
 def positive_index(name: str, classes: list[str], positive: str | None) -> int:
     """Return which of two classes is the positive one."""
     if positive is None:
-        if set(sides := list(map(_answer, classes))) == {"0", "1"}:
+        if set(sides := list(map(answer, classes))) == {"0", "1"}:
             return sides.index("1")
         raise ConfigError(
             f"the label {quote(name)} has the classes {quote_some(classes)}. "
             f"Say which is positive, such as positive = {quote(classes[1])} under [server]."
         )
-    for spell in str, plain, _answer, fold:
-        if (spelt := list(map(spell, classes))).count(spell(positive)) == 1:
-            return spelt.index(spell(positive))
+    if (index := find_class(classes, positive)) is not None:
+        return index
     raise ConfigError(
         f"positive under [server] is {quote(positive)}, but the classes of {quote(name)} are {quote_some(classes)}."
     )
-
-
-def _answer(word: str) -> str:
-    """Return "1" for any way to say yes, "0" for no, and otherwise `word`."""
-    return next((str(pair.index(plain(word))) for pair in SELF_EVIDENT if plain(word) in pair), word)
 
 
 def _flags(column: pl.Series, positive: str | None) -> Floats:

@@ -13,7 +13,7 @@ from colonnade_common.shares.disclosure import RARE_ROWS
 from colonnade_common.tasks.histogram import Histogram
 from colonnade_common.tasks.task import Metrics
 from colonnade_server.attempt import Attempt
-from colonnade_server.jobs.predictions import id_columns
+from colonnade_server.jobs.predictions import row_columns
 from colonnade_server.labels.table import Sample
 from colonnade_server.stages.fit import Fitter
 from colonnade_server.training import Evaluation
@@ -36,7 +36,9 @@ async def cross_validate(fitter: Fitter, attempt: Attempt, whole: Sample, thresh
         log.info("Fold %d of %d.", number + 1, folds * job.repeats)
         fitted = await fitter.fit(attempt, sample, threshold=threshold)
         results.append((sample.labels.test, fitted.trained.evaluation))
-        ids = pl.DataFrame({column.name: column for column in id_columns(table.id_columns[sample.rows.test])})
+        ids = pl.DataFrame(
+            {column.name: column for column in row_columns(table, sample.rows.test, fitter.config.server)}
+        )
         held_out.append(ids.with_columns(repeat=number // folds + 1, fold=number % folds + 1))
     metrics = [found.test or {} for _, found in results]
     histograms = [

@@ -76,6 +76,7 @@ class Fitter:
                 task=division.task,
                 classes=division.classes,
                 ids=division.ids,
+                rows=division.order.rows,
                 labels=division.labels,
                 home=self.home,
             ),

@@ -42,7 +42,7 @@ def save(job: str, training: Training, trained: Trained, labelled: LabelledTable
     by_id = np.argsort(division.order.places.test)[: len(scores)]
     task, test, labels = division.task, division.order.rows.test[by_id], division.labels.test[by_id]
     columns = [
-        *predictions.id_columns(labelled.table.id_columns[test]),
+        *predictions.row_columns(labelled.table, test, config.server),
         *[predictions.status_column(training.partial[by_id])] * bool(config.optional_clients),
         *predictions.label_columns(task.label_columns(labels, division.classes)),
         *predictions.series(

@@ -184,6 +184,15 @@ def test_only_open_writes_the_keys_of_an_open_job(split, patients, options, prot
     assert not config.splitnn.model_fields_set
 
 
+def test_a_flag_of_censoring_needs_its_event_named_and_may_have_several_reasons(split, patients):
+    table = patients.assign(CNSR=np.arange(len(patients)) % 3)
+    with pytest.raises(ColonnadeError, match="is the event, pass --positive"):
+        split(table, "--label", "CNSR", "--time", "age", out="unsaid")
+    config, files, output = split(table, "--label", "CNSR", "--time", "age", "--positive", "0")
+    assert config.server.positive == "0" and files["server"]["CNSR"].nunique() == 3
+    assert 'Took "1", "2" in "CNSR" as censored' in output
+
+
 def test_a_time_stays_with_the_labels_and_makes_the_task_survival(split, patients):
     config, files, output = split(patients, "--label", "hiv", "--positive", "pos", "--time", "age", "--id", "patient")
     assert (config.job.task, config.job.model, config.server.time) == ("survival", "linear", "age")

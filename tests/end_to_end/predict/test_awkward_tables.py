@@ -141,7 +141,7 @@ def test_a_label_followed_by_a_tab_is_that_label(train, tables):
 def test_a_class_with_two_rows_does_not_crash_the_split(train, tables, model):
     server = tables["server"].clone()
     server[[3, 77], "y"] = 2
-    run = train({"job.model": model, "job.validation_fraction": 0.2}, server=server)
+    run = train({"job.model": model, "job.task": "multiclass", "job.validation_fraction": 0.2}, server=server)
     assert run.summary["classes"] == ["0", "1", "2"]
     np.testing.assert_allclose(run.predictions.select("^score_.*$").sum_horizontal(), 1, atol=1e-5)
     assert run.summary["test"]["auc"] > 0.6

@@ -18,11 +18,12 @@ IDS = pl.Series([f"p{row}" for row in range(ROWS)])
 BINARY = (np.arange(ROWS) % 3 == 0).astype(float)[:, None]
 
 
-def protected(home, labels=BINARY, *, ids=IDS, epsilon=1.0, task="binary", classes=("no", "yes"), **tables):
+def protected(home, labels=BINARY, *, ids=IDS, rows=None, epsilon=1.0, task="binary", classes=("no", "yes"), **tables):
     label = list(classes) if task == "multilabel" else "y"
     config = Federation.model_validate({"privacy": {"label_epsilon": epsilon}, "server": {"label": label}, **tables})
+    rows = Partition(*[np.arange(len(ids)) if rows is None else rows] * 3)
     ids, labels = Partition(ids, ids, ids), Partition(labels, labels, labels)
-    return protect(config, task=task_named(task), classes=classes, ids=ids, labels=labels, home=home)
+    return protect(config, task=task_named(task), classes=classes, ids=ids, rows=rows, labels=labels, home=home)
 
 
 def flipped_at(rate, noisy, labels):
@@ -98,3 +99,12 @@ def test_a_damaged_key_is_never_replaced(tmp_path):
     with pytest.raises(DataError, match="Restore it"):
         protected(tmp_path)
     assert (tmp_path / KEY_FILE).read_bytes() == b"short"
+
+
+def test_each_row_of_one_id_has_its_own_draw_whatever_the_jobs_order(tmp_path):
+    ids, labels = pl.Series([f"p{row // 2}" for row in range(ROWS)]), np.repeat(BINARY[: ROWS // 2], 2, axis=0)
+    noisy = protected(tmp_path, labels, ids=ids).train
+    flips, rate = ((noisy > 0.5) != labels).reshape(-1, 2), 1 / (1 + np.e)
+    assert stats.binomtest(int(flips.all(axis=1).sum()), ROWS // 2, rate**2).pvalue > 1e-6
+    order = np.random.default_rng(0).permutation(ROWS)
+    assert (protected(tmp_path, labels[order], ids=ids.gather(order), rows=order).train == noisy[order]).all()

@@ -97,6 +97,37 @@ def test_an_unclear_task_is_refused_until_a_setting_settles_it(labelled, cells, 
     assert labelled(cells, **settings).targets.task.name == task
 
 
+@pytest.mark.parametrize("mean", [0.2, 0.7, 1.5, 3])
+def test_a_count_is_refused_until_its_task_is_set(labelled, mean):
+    counts = np.random.default_rng(0).poisson(mean, 300)
+    with pytest.raises(DataError, match=r'job\.task = "poisson".*job\.task = "multiclass"'):
+        labelled(counts)
+    assert labelled(counts, task="poisson").targets.values[:, 0].tolist() == counts.tolist()
+    assert len(labelled(counts, task="multiclass").targets.classes) == len(set(counts))
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        {0: 50, 1: 50, 2: 50},
+        {0: 59, 1: 71, 2: 48},
+        dict.fromkeys(range(10), 30),
+        {0: 20, 1: 60, 2: 200},
+        {1: 200, 2: 60, 3: 20},
+        {0: 200, 10: 60, 20: 20},
+        {"00": 200, "01": 60, "02": 20},
+        {0: 200, 1: 60, 2: 20, "3+": 9},
+    ],
+)
+def test_ordinary_class_codes_are_not_taken_for_a_count(labelled, sizes):
+    table = labelled([code for code, size in sizes.items() for _ in range(size)])
+    assert (table.targets.task.name, table.notes) == ("multiclass", [])
+
+
+def test_too_few_rows_to_tell_a_count_are_classes_with_a_note(labelled):
+    assert 'If it is a count, set job.task = "poisson"' in labelled([0] * 12 + [1] * 8 + [2] * 4).notes[0]
+
+
 def test_the_task_and_the_counts_are_told_in_a_line(labelled):
     table = labelled(["Benign", "benign", "benign ", "malignant", "malignant.", "."], positive="Malignant")
     assert (

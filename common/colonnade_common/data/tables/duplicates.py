@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Indices, Mask
+from colonnade_common.config.links import SERVER
 from colonnade_common.config.table import TableSettings
 from colonnade_common.data.tables.cells import count, quote, quote_some, unify
 from colonnade_common.data.tables.choice import Choice
@@ -18,6 +19,8 @@ def surplus_rows(
 ) -> Mask:
     """Return the rows that lose to another with the same ID."""
     rule, names = settings.duplicates, list(choice.keys)
+    if rule == "keep":
+        return np.zeros(len(ids), np.bool_)
     surplus = ~(ids.is_last_distinct() if rule == "last" else ids.is_first_distinct()) & ids.is_not_null()
     if not surplus.any():
         return surplus.to_numpy()
@@ -33,12 +36,23 @@ def surplus_rows(
             f'Remove them. For copies or corrections, {remedy} (or "last"). For repeated measurements of one thing, '
             'use "aggregate".'
         )
+        kept = ' If each row is a case of its own, such as one of a customer\'s loans, set duplicates = "keep".'
         raise source.fault(
             f"has {count(repeated.n_unique(), 'repeated value')} in the ID column{'s' * (len(names) > 1)} "
             f"{quote_some(names)} (first at {source.unit}s {first} and {second}). "
             + (_describe_long(source, names, dividers, settings) if dividers else advice)
+            + kept * (source.section == SERVER)
         )
     return surplus.to_numpy()
+
+
+def describe_kept(ids: pl.Series) -> list[str]:
+    sizes = ids.drop_nulls().unique_counts().to_numpy()
+    if sizes.max(initial=1) == 1:
+        return []
+    return [
+        f"Kept all {count(int(sizes.sum()), 'row')} of {count(len(sizes), 'ID')}. One ID has up to {sizes.max():,}."
+    ]
 
 
 def _describe_long(source: Source, keys: list[str], dividers: list[Divider], settings: TableSettings) -> str:

@@ -11,7 +11,7 @@ from colonnade_common.config.table import Location, TableSettings
 from colonnade_common.data.tables.cells import blank, count, numeric_codes, quote_some
 from colonnade_common.data.tables.choice import Choice, choose_columns
 from colonnade_common.data.tables.column import Column
-from colonnade_common.data.tables.duplicates import aggregate, agreed, surplus_rows
+from colonnade_common.data.tables.duplicates import aggregate, agreed, describe_kept, surplus_rows
 from colonnade_common.data.tables.features import FeatureReader
 from colonnade_common.data.tables.formats import open_source
 from colonnade_common.data.tables.formats.records import Record, Records
@@ -28,7 +28,7 @@ from colonnade_common.errors import ConfigError, DataError
 class Table:
     """A party's rows, in the order of its file. A frame without columns has no height, so use `len`."""
 
-    ids: pl.Series  # unique text, or null for a row that matches nothing
+    ids: pl.Series  # text, or null for a row that matches nothing; unique, unless duplicates = "keep"
     id_columns: pl.DataFrame  # as written
     features: pl.DataFrame  # floats, datetimes and categoricals
     text: pl.DataFrame
@@ -138,7 +138,9 @@ def _read(
     readings |= {name: Reading("left out", why="excluded") for name in choice.excluded if name not in readings}
     table = Table(ids, pl.DataFrame(parts), features, pl.DataFrame(text), pl.DataFrame(numbers), readings, notes)
 
-    if surplus.any() and settings.duplicates == "aggregate":
+    if settings.duplicates == "keep":
+        notes += describe_kept(ids)
+    elif surplus.any() and settings.duplicates == "aggregate":
         table = _combined(source, table, scanned.lines)
         notes.append(f"Combined {count(int(surplus.sum()), 'row')} with earlier ones of the same ID.")
     elif surplus.any():
