@@ -4,7 +4,8 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar, cast
 
 from google.protobuf.message import Message
 
@@ -12,7 +13,7 @@ from colonnade_client.site.entry import JobEntry
 from colonnade_client.site.site import Site
 from colonnade_client.site.study import Study
 from colonnade_client.site.watch import TrafficLimit
-from colonnade_client.stages.align import align, send_tags
+from colonnade_client.stages.align import Brought, align, send_tags
 from colonnade_common.alignment.ids import nothing_shared, report_shared
 from colonnade_common.alignment.key_check import answer_key_check
 from colonnade_common.arrays import Indices
@@ -20,6 +21,7 @@ from colonnade_common.config.links import HELPER
 from colonnade_common.data.scoring import read_to_score
 from colonnade_common.data.signals import SignalProfile, Signals, read_signals
 from colonnade_common.data.tables import Table
+from colonnade_common.data.tables.cells import count
 from colonnade_common.errors import DataError, LinkLostError, PeerError
 from colonnade_common.federation.peers import dialler
 from colonnade_common.federation.schema import Federation, require
@@ -27,7 +29,9 @@ from colonnade_common.interruption import FEW_ROWS, in_thread
 from colonnade_common.jobs.request import Request
 from colonnade_common.link.link import Link
 from colonnade_common.link.watching import while_linked
+from colonnade_common.models.plan import JoinedTable
 from colonnade_common.programs.published import Published
+from colonnade_common.seeds import fresh_seed
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.masks import SEED_BYTES, Masks
 from colonnade_common.shares.witness import witness
@@ -53,7 +57,9 @@ class Attempt:
         self.entry, self.study = entry, study
         self.masks: Masks | None = None
         self._helper: Link | None = None
-        self._published = False
+        self.joined: JoinedTable | None = None  # what the others know of its table, in a hidden join
+        self.seed = next(seed for seed in (self.settings.seed, study.seed, fresh_seed()) if seed is not None)
+        self._published, self._computed = False, dict[object, object]()
         self._section = f"clients.{site.name}"
         self.limit_traffic()
 
@@ -126,13 +132,32 @@ class Attempt:
             raise self.link.violation(f"another phase where {phase} was due")
         self.link.meter.enter(phase)
 
-    async def align(self, table: Table) -> tuple[Indices, list[str]]:
-        """Return the shared rows, and any note on the others."""
+    async def bring(self, table: Table, request: Request) -> Brought:
+        """Align. A sealed job on the cohort joins this client's table unseen."""
         await self._begin_alignment()
-        rows = await align(table.ids, self.link, self._helper, self.study.limits)
+        unseen = not (request.scores or request.protocol)
+        if unseen and not self._helper:
+            raise self.link.violation("a sealed job without a helper")
+        brought = await align(table.ids, self.link, self._helper, self.study.limits, unseen=unseen)
         await self.leave_helper()
-        self.entry.rows = len(rows)
-        return rows, report_shared(table.ids, rows)
+        self.entry.rows, self.entry.rows_are_known = len(brought.rows), brought.is_told
+        if brought.is_told:
+            brought = replace(brought, notes=report_shared(table.ids, brought.rows))
+        else:
+            log.info("Brought %s, without being told which are shared.", count(len(brought.rows), "row"))
+        if not (len(brought.rows) or request.scores):
+            raise nothing_shared(table.ids) if not brought.is_told else await self._explain_no_rows(table)
+        if brought.order is not None:
+            self.joined = JoinedTable(rows=len(brought.order) + request.optional, optional=request.optional)
+        return replace(brought, table=self.joined)
+
+    async def compute_once(self, key: object, work: Callable[[], T]) -> T:
+        """As `compute`. What is fitted on a joined table is the same for each of the job's fits."""
+        if self.joined is None:
+            return await self.compute(work)
+        if key not in self._computed:
+            self._computed[key] = await self.compute(work)
+        return cast(T, self._computed[key])
 
     async def register(self, table: Table) -> Indices:
         """Leave the tags of all IDs with the helper, for an online session. Return the row behind each."""
@@ -153,7 +178,7 @@ class Attempt:
                 raise self._helper.violation("a seed of the wrong length")
             self.masks = Masks(seed)
 
-    async def explain_no_rows(self, table: Table) -> DataError:
+    async def _explain_no_rows(self, table: Table) -> DataError:
         """Let the server speak first, so that it too gives its own hint, and not merely this client's leaving."""
         with suppress(PeerError):
             await self.link.receive(Phase)
@@ -163,9 +188,12 @@ class Attempt:
         """Return the word that all is saved, with any `results` that the site publishes. They spend `share`."""
         if not (self.settings.policy.publish and any(results.model_dump().values())):
             return Saved()
-        self._published = True
-        self.site.ledger.append("published", job=self.offer.job, what=sorted(results.model_fields_set), share=share)
+        self.record_published(what=sorted(results.model_fields_set), share=share)
         return Saved(published=results.model_dump_json(exclude_unset=True))
+
+    def record_published(self, *, what: list[str], share: float = 0) -> None:
+        self._published = True
+        self.site.ledger.append("published", job=self.offer.job, what=what, share=share)
 
     async def finish(self, request: Request, entries: Mapping[str, Any], *, last_word: Message | None = None) -> None:
         """Write the summary, and wait to hear that the job is done. The server does not wait for that to arrive."""

@@ -9,6 +9,7 @@ import numpy as np
 from colonnade_client.attempt import Attempt
 from colonnade_client.site import policy
 from colonnade_client.stages import programs, sealed
+from colonnade_client.stages.absence import Absence
 from colonnade_client.stages.division import Division
 from colonnade_client.training import method_for
 from colonnade_common.arrays import Array, Floats, Indices
@@ -93,7 +94,10 @@ class Scorer:
 
     async def _explain(self, division: Division, features: Floats) -> None:
         request, link = self.request, self.attempt.link
-        inputs = request.spec.load().load_inputs(self.state["inputs"])
+        inputs, absence = (
+            request.spec.load().load_inputs(self.state["inputs"]),
+            Absence.of(request, self.state.get("absent")),
+        )
 
         def variants(block: slice) -> list[Array]:
             own = slice(*np.searchsorted(division.places.test, [block.start, block.stop]))
@@ -102,7 +106,7 @@ class Scorer:
             blank = np.full_like(features[own], np.nan if request.spec.raw_columns else 0)
             found = self.pipeline.variants(self.table.features, rows) if self.pipeline else [features[own], blank]
             return [
-                sealed.job_inputs(request, inputs, Partition(each[:0], each[:0], each), part).test for each in found
+                sealed.job_inputs(absence, inputs, Partition(each[:0], each[:0], each), part).test for each in found
             ]
 
         expected = sealed.scoring_plan(request, self.state, division)

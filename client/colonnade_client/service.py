@@ -13,8 +13,8 @@ from pydantic import ValidationError
 
 from colonnade_client.attempt import Attempt
 from colonnade_client.jobs import serve as online
-from colonnade_client.jobs.describe import describe
 from colonnade_client.jobs.score import predict
+from colonnade_client.jobs.statistic import compute
 from colonnade_client.jobs.train import train
 from colonnade_client.site import proposals
 from colonnade_client.site.entry import JobEntry
@@ -173,7 +173,7 @@ async def serve_offer(site: Site, asked_by: str, link: Link, offer: Offer) -> No
         study = _study_of(site, config := site.read_config(), offer, request, entry)
         study.check()
         attempt = Attempt(site, config, link, offer, entry, study)
-        job = {"train": train, "predict": predict, "serve": online.serve, "describe": describe}[request.kind]
+        job = {"train": train, "predict": predict, "serve": online.serve}.get(request.kind, compute)
         await while_allowed(job(attempt, request), site, attempt.settings.policy, study)
     except BaseException as error:
         failure = error

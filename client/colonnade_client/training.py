@@ -1,5 +1,6 @@
 """What a client's stages of training and scoring work with."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, Protocol, cast
@@ -7,7 +8,9 @@ from typing import Any, Protocol, cast
 from colonnade_client.attempt import Attempt
 from colonnade_client.checkpoints import Checkpoints
 from colonnade_client.relay import Relay
+from colonnade_client.stages.absence import Absence
 from colonnade_client.stages.division import Division
+from colonnade_common.arrays import Floats
 from colonnade_common.data.features import Features
 from colonnade_common.data.signals import Rows, SignalProfile
 from colonnade_common.jobs.request import Request
@@ -25,6 +28,11 @@ class Training:
     signal_profile: SignalProfile | None
     relay: Relay | None
     checkpoints: Checkpoints
+    zeros: Callable[[Features], Floats | None]  # as `Absence.zeros`
+
+    @property
+    def absence(self) -> Absence | None:
+        return Absence.of(self.request, self.zeros(self.features))
 
     @property
     def rehearsal(self) -> bool:

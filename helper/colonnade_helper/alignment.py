@@ -9,29 +9,68 @@ import numpy as np
 
 from colonnade_common.alignment.matching import Index, assign, locate, marks
 from colonnade_common.alignment.notes import MAX_BATCH_ROWS, Notes
-from colonnade_common.arrays import Array
+from colonnade_common.arrays import Array, Indices, Mask
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.tensors import pack
+from colonnade_common.models.plan import Plan
+from colonnade_common.numeric.join import NOWHERE
 from colonnade_common.shares.masks import Masks
-from colonnade_common.wire.alignment_pb2 import Matches, Tags
+from colonnade_common.wire.alignment_pb2 import Matches, Places, Tags
 from colonnade_common.wire.online_pb2 import Found, Lookup, Registered
 from colonnade_helper.limits import ListLimits, check_permits
 
 Groups = Sequence[Sequence[str]]
 
 
+@dataclass(frozen=True)
+class Matched:
+    """For each client, the rows of the table that it brings which the server holds too."""
+
+    rows: Mapping[str, Mask]
+
+    async def receive_places(self, plan: Plan, server: Link) -> dict[str, Indices]:
+        """The server may take a matched row, an optional client's last row, or none."""
+        if not plan.joined:
+            return {}
+        sent, found = (await server.receive(Places)).places, {}
+        if len(sent) != len(plan.joined):
+            raise server.violation("places for another number of clients")
+        for (name, table), tensor in zip(plan.joined.items(), sent, strict=True):
+            found[name] = places = server.array(tensor, np.int32, (plan.joined_rows,))
+            allowed = np.append(self.rows.get(name, []), [True] * table.optional).astype(np.bool_)
+            if len(allowed) != table.rows or places.min() < NOWHERE or places.max() >= table.rows:
+                raise server.violation("places outside a client's table")
+            if not allowed[places[places != NOWHERE]].all():
+                raise server.violation("places of rows that are not matched")
+        return found
+
+
 async def align(
-    server: Link, clients: Mapping[str, Link], groups: Groups, optional: Sequence[str], limits: ListLimits
-) -> None:
+    server: Link,
+    clients: Mapping[str, Link],
+    groups: Groups,
+    optional: Sequence[str],
+    limits: ListLimits,
+    *,
+    tell: bool,
+) -> Matched:
+    """If it is to `tell` the clients which rows are shared, each brings only those."""
     wanted, *held = await gather(_tags(link) for link in (server, *clients.values()))
     positions = {name: locate(wanted, tags) for name, tags in zip(clients, held, strict=True)}
     usable, supplied = assign(positions, groups, optional)
     limits.check(len(wanted), supplied)
-    await gather(
-        link.send(Matches(shared=pack(marks(positions[name][supplied[name]], len(tags)))))
-        for (name, link), tags in zip(clients.items(), held, strict=True)
-    )
-    await server.send(Matches(shared=pack(usable), supplied=[pack(supplied[name]) for name in clients]))
+    shared = {name: marks(positions[name][supplied[name]], len(tags)) for name, tags in zip(clients, held, strict=True)}
+    await gather(link.send(Matches(shared=pack(shared[name]) if tell else None)) for name, link in clients.items())
+    brought = {name: own[own] if tell else own for name, own in shared.items()}
+
+    def of_client(name: str) -> Matches.Client:
+        places = np.full(len(wanted), NOWHERE, np.int32)
+        own = positions[name][supplied[name]]
+        places[supplied[name]] = shared[name].cumsum()[own] - 1 if tell else own
+        return Matches.Client(places=pack(places), rows=len(brought[name]), held=int((positions[name] >= 0).sum()))
+
+    await server.send(Matches(shared=pack(usable), clients=map(of_client, clients)))
+    return Matched(brought)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The helper's side of a sealed job. It runs each program as the dealer, and receives only plans and decisions."""
+"""The helper's side of a sealed job. As the dealer of each program, it receives only plans, places and decisions."""
 
 import math
 from collections.abc import Mapping
@@ -12,14 +12,15 @@ from colonnade_common.shares.roles import Dealer
 from colonnade_common.wire.online_pb2 import Lookup
 from colonnade_common.wire.session_pb2 import CloseSession
 from colonnade_common.wire.shares_pb2 import Program
-from colonnade_helper.alignment import Directory
+from colonnade_helper.alignment import Directory, Matched
 
 
-async def deal(server: Link, streams: Mapping[str, Masks], directory: Directory | None, *, cluster: str | None) -> None:
+async def deal(server: Link, streams: Mapping[str, Masks], rows: Directory | Matched, *, cluster: str | None) -> None:
     """Deal for the server's programs until it closes the session.
 
     Each data party's stream goes on from one program to the next, so no plan gets one mask dealt twice.
     """
+    directory, matched = (rows, Matched({})) if isinstance(rows, Directory) else (None, rows)
     due = Program, CloseSession, *[Lookup] * bool(directory)
     while not isinstance(message := await server.receive_any(*due, seconds=math.inf), CloseSession):
         if directory and isinstance(message, Lookup):
@@ -31,8 +32,9 @@ async def deal(server: Link, streams: Mapping[str, Masks], directory: Directory 
         # A server that showed a client another plan gets nothing that fits that client's masks.
         masks = {party: streams[party].bound_to(plan.model_dump_json()) for party in plan.parties}
         engine = Dealer(Disclosures(plan.openings), masks=masks, server=server)
+        places = await matched.receive_places(plan, server)
         try:
-            await plan.run(engine, {}, cluster=cluster)
+            await plan.run(engine, {}, cluster=cluster, places=places)
         except RingOverflowError:
             # The dealer runs ahead. With what it has dealt, the data parties reach the fault and report it as theirs.
             await engine.finish()

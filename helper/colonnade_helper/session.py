@@ -12,7 +12,7 @@ from colonnade_common.link.listener import Caller
 from colonnade_common.link.watching import while_linked
 from colonnade_common.shares.masks import SEED_BYTES, Masks
 from colonnade_common.wire.session_pb2 import MaskSeed, SessionStarted, StartSession, TrafficReport
-from colonnade_helper.alignment import Directory, align
+from colonnade_helper.alignment import Directory, Matched, align
 from colonnade_helper.dealer import deal
 from colonnade_helper.limits import ListLimits
 
@@ -20,7 +20,7 @@ from colonnade_helper.limits import ListLimits
 class Session:
     def __init__(self, server: Link, opening: StartSession, *, server_certificate_name: str) -> None:
         self.id = secrets.token_hex(16)
-        self._server, self._online = server, opening.online
+        self._server, self._online, self._tell = server, opening.online, opening.tell_clients
         self._members = {member.name: member for member in opening.members}
         certificate_names = {member.certificate_name.lower() for member in opening.members}
         if not (
@@ -50,13 +50,13 @@ class Session:
     async def run(self, *, cluster: str | None) -> None:
         try:
             await self._server.send(SessionStarted(session=self.id))
-            streams, directory = await while_linked(self._meet(), [self._server])
+            streams, rows = await while_linked(self._meet(), [self._server])
         except BaseException as error:
             await gather(link.close(error) for link in self._joined.values())
             raise
-        await deal(self._server, streams, directory, cluster=cluster)
+        await deal(self._server, streams, rows, cluster=cluster)
 
-    async def _meet(self) -> tuple[Mapping[str, Masks], Directory | None]:
+    async def _meet(self) -> tuple[Mapping[str, Masks], Directory | Matched]:
         """Align the parties and give each its seed. The clients need nothing more from the helper."""
         await self._complete.wait()
         clients = {name: self._joined[name] for name in self._members}
@@ -69,14 +69,15 @@ class Session:
         for name, member in self._members.items():
             groups.setdefault(member.group, []).append(name)
         optional = [name for name, member in self._members.items() if member.optional]
-        streams, directory = {name: Masks(seed) for name, seed in seeds.items()}, None
+        streams = {name: Masks(seed) for name, seed in seeds.items()}
+        rows: Directory | Matched
         limits = await ListLimits.receive(clients)
         if self._online:
-            directory = await Directory.register(clients, streams, list(groups.values()), optional, limits)
+            rows = await Directory.register(clients, streams, list(groups.values()), optional, limits)
         else:
-            await align(self._server, clients, list(groups.values()), optional, limits)
+            rows = await align(self._server, clients, list(groups.values()), optional, limits, tell=self._tell)
         await gather(link.ended() for link in clients.values())
         flows = [asdict(flow) for link in clients.values() for flow in link.flows()]
         await gather(link.close() for link in clients.values())
         await self._server.send(TrafficReport(flows=flows))
-        return streams, directory
+        return streams, rows

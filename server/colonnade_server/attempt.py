@@ -82,7 +82,7 @@ class Attempt:
             )
             for name in self.links
         ]
-        await self.helper.send(StartSession(members=members, online=online))
+        await self.helper.send(StartSession(members=members, online=online, tell_clients=self.study.tells_cohort))
         self._session = (await self.helper.receive(SessionStarted)).session
 
     async def offer(self) -> list[Accept]:

@@ -15,6 +15,7 @@ from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.question import Question
 from colonnade_common.jobs.request import Request
 from colonnade_common.link.link import Link
+from colonnade_common.models.plan import JoinedTable
 from colonnade_common.open.registry import method_module
 from colonnade_common.storage.state import State
 from colonnade_common.tasks.tally import Counts
@@ -41,6 +42,7 @@ class Training:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     withhold_scores: bool = False
     weights: Partition[Floats] | None = None  # from the column `job.weight`
+    repeats: int = 1  # no ID has more rows
     rehearsal: bool = False  # it is judged by counts alone, and not kept
     threshold: Threshold | None = None  # by default where the weighted loss would put it
     rule: Rule | None = None  # by which the validation rows choose another threshold
@@ -52,6 +54,10 @@ class Training:
     @property
     def groups(self) -> list[list[str]]:
         return [group for group in self.config.groups() if group[0] in self.columns]
+
+    @property
+    def tables(self) -> dict[str, JoinedTable]:
+        return {name: table for name, table in self.division.order.cohort.tables.items() if name in self.columns}
 
     @property
     def partial(self) -> Mask:

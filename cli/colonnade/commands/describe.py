@@ -35,13 +35,13 @@ def describe(
         prepare_process("server", insecure=insecure)
 
         from colonnade.report import write_report
-        from colonnade_server.jobs import describe as job
+        from colonnade_server.jobs import statistic
         from colonnade_server.service import start_service
 
         async def role() -> None:
             config = load_server_config(file, settings, scoring=False)
             async with start_service(config, credentials_of(config, insecure=insecure)) as service:
-                await job.describe(service, out, wait=wait)
+                await statistic.compute(service, "describe", out, wait=wait)
             write_report(out)
 
         play("server", role(), when_stopped=STOPPED)

@@ -6,9 +6,15 @@ from colonnade.report import table_one, wording
 from colonnade.report.drivers import drivers
 from colonnade.report.rendering import fill
 from colonnade_common.models import SPECS
+from colonnade_common.programs.statistics import STATISTICS
 
 _PARTS = "train", "validation", "test"
-KINDS = {"train": "training", "predict": "scoring", "serve": "online scoring", "describe": "Table 1"}
+KINDS = {
+    "train": "training",
+    "predict": "scoring",
+    "serve": "online scoring",
+    **{kind: statistic.title for kind, statistic in STATISTICS.items()},
+}
 
 
 def render(summary: dict[str, Any]) -> str:
@@ -20,7 +26,7 @@ def render(summary: dict[str, Any]) -> str:
         "By": asked["asked_by"],
         "Study": asked.get("study"),
         "Purpose": asked["purpose"] or "None was given.",
-        "Model": asked["kind"] != "describe" and spec.title,
+        "Model": asked["kind"] not in STATISTICS and spec.title,
         "Trained in job": summary.get("model_job"),
         "Rows": ", ".join(parts),
         "Further fits, for folds and contributions": asked["rehearsals"],

@@ -9,6 +9,7 @@ from colonnade_common.certificates import Credentials
 from colonnade_common.federation.loading import validate
 from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.request import Request
+from colonnade_common.programs.statistics import STATISTICS
 
 Order = dict[str, Any]
 
@@ -22,10 +23,10 @@ async def server(order: Order, dismissed: asyncio.Event) -> None:
     async with start_service(config, credentials) as service:
         if "model" in order:
             await predict(service, Path(order["model"]), Path(order["out"]), **order["options"])
-        elif order["kind"] == "describe":
-            from colonnade_server.jobs.describe import describe
+        elif order["kind"] in STATISTICS:
+            from colonnade_server.jobs.statistic import compute
 
-            await describe(service, Path(order["out"]))
+            await compute(service, order["kind"], Path(order["out"]))
         else:
             await train(service, Path(order["out"]), home=Path(order["home"]), restart=True)
 

@@ -18,12 +18,13 @@ async def predict(attempt: Attempt, request: Request) -> None:
     request, table = scorer.request, scorer.table
     folders.claim(attempt.folder)
     await scorer.accept()
-    shared, notes = await attempt.align(table)
+    brought = await attempt.bring(table, request)
+    shared, notes = brought.rows, [*brought.notes]
     write_csv(table.ids.gather(shared).to_frame("id"), attempt.folder / folders.SCORED)
     attempt.entry.scored_rows = len(shared)
 
     await attempt.enter("evaluate")
-    division = await Division.receive(link, shared, table.ids, holds_all=request.holds_all_rows)
+    division = await Division.receive(link, brought, table.ids, holds_all=request.holds_all_rows)
     if division.sizes.train or division.sizes.validation:
         raise link.violation("training rows in a scoring job")
     if division.sizes.test:

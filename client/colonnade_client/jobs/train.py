@@ -11,10 +11,10 @@ import numpy as np
 from colonnade_client.attempt import Attempt
 from colonnade_client.checkpoints import Checkpoints
 from colonnade_client.site import policy
+from colonnade_client.stages.align import Brought
 from colonnade_client.stages.division import Division
 from colonnade_client.stages.prepare import encode, prepare
 from colonnade_client.training import Trained, Training, method_for
-from colonnade_common.arrays import Indices
 from colonnade_common.data.bin_edges import bin_edges
 from colonnade_common.data.features import Features
 from colonnade_common.data.tables import Profile, Table
@@ -41,18 +41,17 @@ async def train(attempt: Attempt, request: Request) -> None:
     folders.claim(attempt.folder)
     await attempt.accept(request, store.readable())
     checkpoints = Checkpoints(store, link, (await link.receive(Resume, seconds=math.inf)).checkpoints)
-    shared, unmatched = await attempt.align(table)
-    if not len(shared):
-        raise await attempt.explain_no_rows(table)
+    brought = await attempt.bring(table, request)
 
     for _ in range(request.rehearsals):
-        await _fit(await _prepare(attempt, request, table, shared, Checkpoints(None, link, {})), table)
-    training = await _prepare(attempt, request, table, shared, checkpoints)
+        await _fit(await _prepare(attempt, request, table, brought, Checkpoints(None, link, {})), table)
+    training = await _prepare(attempt, request, table, brought, checkpoints)
+    rows = training.division.known_rows
     summary: dict[str, Any] = {
-        "rows": {"aligned": len(shared), **vars(training.division.ids.map(len)), "table": len(table)},
+        "rows": {"aligned": sum(rows), **vars(rows), "table": len(table)},
         "columns": {"table": table.features.width, "prepared": training.features.width},
         "readings": table.describe_columns(),
-        "notes": [*table.notes, *unmatched],
+        "notes": [*table.notes, *brought.notes],
     }
     profile = await attempt.compute(partial(Profile.fit, table))
     fitting = _fit(training, table)
@@ -78,7 +77,7 @@ def _published(training: Training, results: dict[str, Any], notes: list[str]) ->
     if not (rules.publish and own):
         return Saved()
     outputs = max((np.size(figure) for figure in own.get("coefficients", {}).values()), default=1)
-    share = outputs / len(training.division.ids.train)
+    share = outputs / training.division.known_rows.train
     if training.request.exposes_labels:
         reason = "with accept_label_exposure, they could be a few people's cells"
     elif policy.disclosed(attempt.site.ledger) + share > rules.max_disclosure:
@@ -91,16 +90,16 @@ def _published(training: Training, results: dict[str, Any], notes: list[str]) ->
 
 
 async def _prepare(
-    attempt: Attempt, request: Request, table: Table, shared: Indices, checkpoints: Checkpoints
+    attempt: Attempt, request: Request, table: Table, brought: Brought, checkpoints: Checkpoints
 ) -> Training:
     await attempt.enter("prepare")
-    division = await Division.receive(attempt.link, shared, table.ids, holds_all=request.holds_all_rows)
-    policy.check_training_rows(attempt.settings.policy, len(division.ids.train))
-    attempt.entry.train_rows = len(division.ids.train)
+    division = await Division.receive(attempt.link, brought, table.ids, holds_all=request.holds_all_rows)
+    policy.check_training_rows(attempt.settings.policy, division.known_rows.train)
+    attempt.entry.train_rows = division.known_rows.train
     if request.protection == "open":
         # An open job cannot judge the test rows without seeing them.
         attempt.entry.scored_rows = len(division.ids.test)
-    return await prepare(attempt, request, table, shared, division, checkpoints)
+    return await prepare(attempt, request, table, brought.rows, division, checkpoints)
 
 
 async def _fit(training: Training, table: Table) -> tuple[Training, Trained | None, dict[str, Any]]:

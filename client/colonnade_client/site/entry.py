@@ -16,7 +16,8 @@ from colonnade_common.wire.job_pb2 import Offer
 class JobEntry:
     def __init__(self, ledger: Ledger, offer: Offer, link: Link, *, asked_by: str) -> None:
         self.links = [link]
-        self.rows = 0  # that this site shares in the job
+        self.rows = 0  # that this site brings to the job
+        self.rows_are_known = True  # to be the shared ones; otherwise any of them may have been used
         self.train_rows = self.scored_rows = 0  # of those; a row is scored if its score or embedding is opened
         self.disclosures = Disclosures(())
         self._ledger, self._offer, self.asked_by = ledger, offer, asked_by
@@ -54,6 +55,7 @@ class JobEntry:
             status=status,
             reason=str(explained(error)) if isinstance(error, ColonnadeError | OSError) else None,
             rows=self.rows,
+            rows_are_known=self.rows_are_known,
             train_rows=self.train_rows,
             scored_rows=self.scored_rows,
             opened=self.disclosures.summary(),

@@ -36,7 +36,7 @@ def _agree(site: Site, settings: ClientSettings, study: Study, offer: Offer, req
     """In scoring, return the equations that the model gives in a person's row, and the columns that it reads."""
     if request.kind == "train":
         policy.agree_to_train(settings, request)
-    elif request.kind == "describe":
+    elif request.is_statistic:
         policy.agree_to_describe(settings, request)
     if not request.scores:
         return {}

@@ -19,6 +19,7 @@ from colonnade_common.jobs.study import MAX_SERIES, Proposal, today
 from colonnade_common.jobs.terms import Terms
 from colonnade_common.jobs.wording import amount
 from colonnade_common.link.link import Link
+from colonnade_common.seeds import derive
 from colonnade_common.wire.job_pb2 import Grant, Offer, Verdict
 from colonnade_common.wire.session_pb2 import Limits
 
@@ -34,7 +35,7 @@ class Study:
         except ValidationError:
             raise link.violation("a proposal that this release does not allow") from None
         self.automatic = settings.policy.approve == "all"
-        if request.kind == "describe" and not (proposal.describes or self.automatic):
+        if request.is_statistic and not (proposal.describes or self.automatic):
             raise link.violation("a job that its proposal leaves out")
         self._site, self._settings, self._offer, self._request = site, settings, offer, request
         # A model stays with the study that trained it, so that withdrawing that study ends its scoring.
@@ -53,6 +54,11 @@ class Study:
     @property
     def approval(self) -> Filed | None:
         return None if self.automatic else self.record.in_force(self._offer.model_job)
+
+    @property
+    def seed(self) -> int | None:
+        """The same for each of the study's jobs, so that this site's steps and encoder are too."""
+        return derive(0, "seed", lock.secret) if (lock := self._lock) else None
 
     @property
     def opens_scores(self) -> bool:

@@ -5,39 +5,47 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from colonnade_client.stages.absence import Absence
+from colonnade_client.stages.align import Brought
 from colonnade_common.arrays import Array, Indices
 from colonnade_common.data.partition import Partition
 from colonnade_common.link.link import Link
-from colonnade_common.models.plan import MAX_ROWS
+from colonnade_common.numeric.join import NOWHERE
 from colonnade_common.wire.job_pb2 import Split
 
 
 @dataclass(frozen=True)
 class Division:
-    """Each part has this client's rows in the job's order. An optional or relay client lacks some rows."""
+    """Each part has this client's rows in the job's order. An optional or relay client lacks some rows.
+
+    In a hidden join, it knows only the `sizes`. All of its rows then count as training rows.
+    """
 
     sizes: Partition[int]  # the job's rows
     places: Partition[Indices]  # of its own among those
-    positions: Partition[Indices]  # among its shared rows, which are in ID order
+    positions: Partition[Indices]  # among the rows that it brought, which are in ID order
     rows: Partition[Indices]  # of its table
     ids: Partition[pl.Series]
+    order: Indices | None = None  # as `Brought.order`
 
     @classmethod
-    async def receive(cls, link: Link, shared: Indices, ids: pl.Series, *, holds_all: bool) -> "Division":
+    async def receive(cls, link: Link, brought: Brought, ids: pl.Series, *, holds_all: bool) -> "Division":
         split = await link.receive(Split)
-        places, sizes = (
-            link.array(split.places, np.int32, shared.shape),
-            Partition(split.train, split.validation, split.test),
-        )
-        order, edges = np.argsort(places), np.cumsum([0, *sizes])
-        order = order[places[order] >= 0]
-        ranked = np.r_[-1, places[order], edges[-1]]
-        if (np.diff(ranked) < 1).any() or edges[-1] > (len(order) if holds_all else MAX_ROWS):
-            raise link.violation("a split that does not give each of this client's rows a place of its own")
-        positions = Partition(*np.split(order, np.searchsorted(places[order], edges[1:3])))
-        own = Partition(*(places[part] - edge for part, edge in zip(positions, edges, strict=False)))
-        rows = positions.map(shared.__getitem__)
-        return cls(sizes, own, positions, rows, rows.map(ids.gather))
+        sizes = Partition(split.train, split.validation, split.test)
+        if brought.order is not None:
+            every = np.arange(len(brought.rows))
+            places = positions = Partition(every, every[:0], every[:0])
+        else:
+            own = link.array(split.rows, np.int32, (sum(sizes),))
+            if ((own < (0 if holds_all else NOWHERE)) | (own >= len(brought.rows))).any():
+                raise link.violation("a split with rows that this client does not supply")
+            parts = Partition(*np.split(own, np.cumsum(list(sizes))[:2]))
+            places, positions = (
+                parts.map(lambda part: np.flatnonzero(part >= 0)),
+                parts.map(lambda part: part[part >= 0]),
+            )
+        rows = positions.map(brought.rows.__getitem__)
+        return cls(sizes, places, positions, rows, rows.map(ids.gather), brought.order)
 
     @classmethod
     def to_score(cls, size: int, places: Indices, rows: Indices, ids: pl.Series) -> "Division":
@@ -51,13 +59,17 @@ class Division:
             Partition(0, 0, size), only_test(places), only_test(np.arange(len(rows))), parts, parts.map(ids.gather)
         )
 
-    def with_absences(self, own: Partition[Array], *, blank: float) -> tuple[Partition[Array], Partition[pl.Series]]:
-        """Return columns and IDs for each of the job's rows. A last column marks those that this client lacks."""
+    @property
+    def known_rows(self) -> Partition[int]:
+        """This client's rows in each part, or in a hidden join the most that they can be."""
+        return self.ids.map(len) if self.order is None else self.sizes
+
+    def with_absences(self, own: Partition[Array], absence: Absence) -> tuple[Partition[Array], Partition[pl.Series]]:
+        """Return columns and IDs for each of the job's rows."""
 
         def columns(values: Array, places: Indices, size: int) -> Array:
-            whole = np.full((size, values.shape[1] + 1), blank, values.dtype)
-            whole[:, -1] = 1
-            whole[places] = np.column_stack([values, np.zeros(len(values))])
+            whole = absence.row(values).repeat(size, axis=0)
+            whole[places] = absence.present(values)
             return whole
 
         def ids(held: pl.Series, places: Indices, size: int) -> pl.Series:

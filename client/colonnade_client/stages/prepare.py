@@ -1,4 +1,4 @@
-"""This client fits its own steps on the training rows, and then any encoder that needs no labels."""
+"""This client fits its steps on its training rows or its joined table, and then any encoder that needs no labels."""
 
 from functools import partial
 
@@ -8,6 +8,7 @@ from colonnade_client.attempt import Attempt
 from colonnade_client.checkpoints import Checkpoints
 from colonnade_client.relay import Relay
 from colonnade_client.site import policy
+from colonnade_client.stages.absence import prepared_zeros
 from colonnade_client.stages.division import Division
 from colonnade_client.training import Training
 from colonnade_common.alignment.ids import digest
@@ -23,7 +24,7 @@ from colonnade_common.data.tables.cells import quote_some
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.jobs.request import Request
 from colonnade_common.models.plan import Forecast
-from colonnade_common.seeds import derive, fresh_seed
+from colonnade_common.seeds import derive
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Prepared
 from colonnade_common.wire.relay_pb2 import HandOver, Parcel
@@ -38,7 +39,7 @@ async def prepare(
         seed, fitted = restored["seed"], restored["fitted"]
         signals = await _signals(attempt, table, shared, fitted) if site.signal else None
     else:
-        seed = fresh_seed() if site.seed is None else site.seed
+        seed = attempt.seed
         fitted, signals = await _fit(attempt, request, table, shared, division, relay, seed)
     identity = {
         "ids": list(map(digest, division.ids)),
@@ -68,8 +69,9 @@ async def prepare(
     )
     if not restored:
         await checkpoints.save("prepare", lambda: {"identity": identity, "seed": seed, "fitted": fitted})
+    zeros = partial(prepared_zeros, site, request, table.features.clear())
     return Training(
-        attempt, request, seed, division, features, signals.profile if signals else None, relay, checkpoints
+        attempt, request, seed, division, features, signals.profile if signals else None, relay, checkpoints, zeros
     )
 
 
@@ -100,9 +102,10 @@ async def _fit_coder(training: Training) -> State:
         memory = 4 * (8 * weights + 3 * activations * min(request.encoder.batch_size, len(rows.train)))
         policy.check_forecast(attempt.settings.policy, Forecast(memory, 0))
     if settings:
+        judged = rows.test if attempt.joined is None else rows.train
         start = coder and Coder.from_state(coder, device=device)
-        fit = partial(Coder.fit, settings, rows.train, rows.test, seed=training.seed, device=device, start=start)
-        fitted, figures = await attempt.compute(fit)
+        fit = partial(Coder.fit, settings, rows.train, judged, seed=training.seed, device=device, start=start)
+        fitted, figures = await attempt.compute_once(("coder", *training.features.names), fit)
         coder = fitted.state()
     if relay:
         is_last = attempt.site.name == members[-1]
@@ -150,7 +153,7 @@ async def _fit(
     else:
         train = shared[np.sort(division.positions.train)]
         fit = partial(Preparation.fit, table.features, train, request.prepare, seed=derive(seed, "prepare"))
-        fitted["preparation"] = (await attempt.compute(fit)).state()
+        fitted["preparation"] = (await attempt.compute_once("preparation", fit)).state()
     return await relay.from_first(fitted) if relay else fitted, signals
 
 

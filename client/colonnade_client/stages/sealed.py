@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from colonnade_client.attempt import Attempt
 from colonnade_client.relay import Relay
 from colonnade_client.site import policy
 from colonnade_client.stages import programs
+from colonnade_client.stages.absence import Absence
 from colonnade_client.stages.division import Division
 from colonnade_client.training import Trained, Training
 from colonnade_common.arrays import Array
@@ -19,16 +19,15 @@ from colonnade_common.data.natural_units import contrasts_of
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.signals import Rows
 from colonnade_common.jobs.request import Request
-from colonnade_common.models.context import Holding, InputMap, Progress, Shares
+from colonnade_common.models.context import Holding, InputMap, Progress, Ranking, Shares
 from colonnade_common.models.plan import Forecast
 from colonnade_common.models.stored import outlines, state_of, words_of
+from colonnade_common.numeric.join import NOWHERE
 from colonnade_common.programs.evaluate import Evaluate
 from colonnade_common.programs.fit import Fit
 from colonnade_common.programs.score import Score, Scored
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Width
-
-ABSENT = "(absent)"  # an optional client's last column
 
 
 async def train(training: Training) -> Trained:
@@ -37,8 +36,9 @@ async def train(training: Training) -> Trained:
     encoder, width = request.encoder, own.input_map.width
     learns = request.spec.uses_encoders and isinstance(encoder, MlpSettings) and not request.frozen
     layers = getattr(encoder, "layers", None) if learns else None
-    columns = training.features.width + request.optional
-    await attempt.link.send(Width(columns=columns, width=width, layers=layers))
+    columns = len(own.names)
+    ranked, slots = own.input_map.ranks if isinstance(own.input_map, Ranking) else (0, 0)
+    await attempt.link.send(Width(columns=columns, width=width, layers=layers, ranked=ranked, slots=slots))
 
     saved = training.checkpoints.restored("train") or {"step": 0, "outlines": {}, "words": None}
     sizes = training.division.sizes
@@ -48,6 +48,7 @@ async def train(training: Training) -> Trained:
     if (
         plan.settings | request.model_settings.public() != plan.settings
         or (plan.layers.get(name), plan.columns[name]) != (layers, columns)
+        or (plan.tables[name].ranked, plan.tables[name].slots) != (ranked, slots)
         or (training.relay.members if training.relay else [name]) not in plan.groups
     ):
         raise attempt.link.violation("a plan that differs from its offer")
@@ -62,30 +63,49 @@ async def train(training: Training) -> Trained:
     if not evaluation.withhold_scores:
         if not attempt.study.opens_scores:
             raise attempt.link.violation("a plan that opens scores, which this site has not approved")
-        attempt.entry.scored_rows = len(training.division.ids.test)
+        attempt.entry.scored_rows = sizes.test
     await programs.run(attempt, evaluation, own, words=(words := words_of(fit.shares)))
-    state = {"inputs": own.input_map.state(), "model": {"plan": evaluation.model_dump(), "shares": words}}
+    state = {
+        "inputs": own.input_map.state(),
+        "model": {"plan": evaluation.model_dump(exclude={"tables"}), "shares": words},
+    }
+    state["absent"] = training.absence and training.absence.zeros
     summary = request.spec.load().client_summary(own.input_map, fit.summaries[name])
     return Trained(state, {"task": plan.task.name, **summary})
 
 
 async def own_holding(training: Training, relay: Relay | None = None) -> Holding:
+    attempt, division, absence = training.attempt, training.division, training.absence
     inputs, rows = await own_inputs(training, relay), training.features.rows.map(np.asarray)
-    applied = await _applied(training.attempt, training.request, inputs, rows, training.division)
-    marks = [ABSENT] * training.request.optional
-    contrasts = contrasts_of(training.features, training.attempt.settings.reference, marks)
+    if division.order is None:
+        applied = await _applied(attempt, absence, inputs, rows, division)
+    else:
+        applied = Partition(*[await attempt.compute(partial(_joined_table, absence, inputs, rows.train, division))] * 3)
+    marks = absence.marks if absence else []
+    contrasts = contrasts_of(training.features, attempt.settings.reference, marks)
     return Holding(inputs, applied, [*training.features.names, *marks], contrasts)
+
+
+def _joined_table(absence: Absence | None, inputs: InputMap, rows: Array, division: Division) -> Array:
+    """Return the inputs at each place of the table, with zeros in its padding."""
+    assert division.order is not None
+    table = inputs.apply(absence.present(rows) if absence else rows, division.ids.train)[division.order]
+    table[division.order == NOWHERE] = 0
+    return np.vstack([table, inputs.apply(absence.row(rows), [""])]) if absence else table
 
 
 async def own_inputs(training: Training, relay: Relay | None = None) -> Any:
     """Fit this client's map of its inputs. It is on disk before any input leaves, so no noise is ever drawn twice."""
-    request, model = training.request, training.request.spec.load()
+    request, model, joined = training.request, training.request.spec.load(), training.attempt.joined
     if restored := training.checkpoints.restored("inputs"):
         return model.load_inputs(restored)
-    _check_room(training.attempt, training.division, training.features.width)
-    train = _columns(request, training.features.rows.map(np.asarray), training.division)[0].train
+    train, crowd = np.asarray(training.features.rows.train), 1.0
+    if joined:
+        crowd = joined.rows / training.division.sizes.train
+        if absence := training.absence:
+            train = np.vstack([absence.present(train), absence.row(train).repeat(joined.absent_rows, axis=0)])
     inputs = await training.attempt.compute(
-        partial(model.fit_inputs, request.model_settings, train, at_server=False, privacy=request.privacy)
+        partial(model.fit_inputs, request.model_settings, train, at_server=False, privacy=request.privacy, crowd=crowd)
     )
     if relay:
         # Members feed the same weights, so they take the first one's map. One with noise has a key, and stays its own.
@@ -98,7 +118,9 @@ async def own_inputs(training: Training, relay: Relay | None = None) -> Any:
 
 async def score(attempt: Attempt, request: Request, state: State, division: Division, features: Rows) -> None:
     inputs, rows = request.spec.load().load_inputs(state["inputs"]), np.asarray(features)
-    own = await _applied(attempt, request, inputs, Partition(rows[:0], rows[:0], rows), division)
+    own = await _applied(
+        attempt, Absence.of(request, state.get("absent")), inputs, Partition(rows[:0], rows[:0], rows), division
+    )
     plan = await programs.receive_plan(
         attempt, Score, width=inputs.width, expected=scoring_plan(request, state, division)
     )
@@ -112,24 +134,19 @@ def scoring_plan(request: Request, state: State, division: Division) -> dict[str
     return {"model": request.model, "test": division.sizes.test}
 
 
-def job_inputs(request: Request, inputs: InputMap, rows: Partition[Array], division: Division) -> Partition[Array]:
+def job_inputs(
+    absence: Absence | None, inputs: InputMap, rows: Partition[Array], division: Division
+) -> Partition[Array]:
     """Return this client's inputs for each of the job's rows, from its columns for those that it holds."""
-    return division.spread(Partition(*map(inputs.apply, *_columns(request, rows, division))))
-
-
-def _columns(
-    request: Request, rows: Partition[Array], division: Division
-) -> tuple[Partition[Array], Partition[pl.Series]]:
-    if not request.optional:
-        return rows, division.ids
-    return division.with_absences(rows, blank=np.nan if request.spec.raw_columns else 0)
+    columns, ids = division.with_absences(rows, absence) if absence else (rows, division.ids)
+    return division.spread(Partition(*map(inputs.apply, columns, ids)))
 
 
 async def _applied(
-    attempt: Attempt, request: Request, inputs: InputMap, rows: Partition[Array], division: Division
+    attempt: Attempt, absence: Absence | None, inputs: InputMap, rows: Partition[Array], division: Division
 ) -> Partition[Array]:
     _check_room(attempt, division, inputs.width)
-    return await attempt.compute(partial(job_inputs, request, inputs, rows, division), rows=sum(division.sizes))
+    return await attempt.compute(partial(job_inputs, absence, inputs, rows, division), rows=sum(division.sizes))
 
 
 def _check_room(attempt: Attempt, division: Division, width: int) -> None:

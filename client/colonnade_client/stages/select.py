@@ -27,7 +27,9 @@ async def select(training: Training) -> State:
 
 async def _select(training: Training) -> State:
     attempt, name, names = training.attempt, training.attempt.site.name, training.features.names
-    own = await attempt.compute(partial(CandidateColumns.of, np.asarray(training.features.rows.train)))
+    own = await attempt.compute(
+        partial(CandidateColumns.of, np.asarray(training.features.rows.train), training.division.order)
+    )
     if len(own.withheld):
         log.info(
             "Left %s out of selection, whose test would be about fewer than %d rows: %s",

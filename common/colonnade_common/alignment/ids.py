@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ import polars as pl
 from colonnade_common.arrays import Array, Indices
 from colonnade_common.data.tables import describe_ids, describe_unmatched
 from colonnade_common.data.tables.cells import count
-from colonnade_common.errors import DataError
+from colonnade_common.errors import DataError, PolicyError
 from colonnade_common.progress import NOTICE
 
 log = logging.getLogger(__name__)
@@ -73,3 +74,18 @@ def nothing_shared(ids: pl.Series) -> DataError:
         "Compare that with the other sites, and check `id` at each.",
         public="found no ID that all parties share.",
     )
+
+
+@contextmanager
+def with_look_of(ids: pl.Series) -> Iterator[None]:
+    """If the helper refuses to match, tell this party alone what its IDs look like. They may be the wrong ones."""
+    try:
+        yield
+    except PolicyError as refusal:
+        raise PolicyError(f"{refusal} As for the IDs here, {describe_ids(ids)}.", public=refusal.public) from None
+
+
+def padded_size(rows: int) -> int:
+    """Round up to two digits. The server sees how long a client's table is."""
+    step: int = 10 ** max(len(str(rows)) - 2, 0)
+    return -(-rows // step) * step

@@ -1,7 +1,7 @@
 """The tables that describe each party."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
@@ -62,6 +62,11 @@ class HelperSettings(Computing, Listening, Named):
 class ClientSettings(Member, DataParty):
     seed: int | None = Field(
         None, ge=0, lt=2**63, description="Makes this site's part repeatable. Random by default. Keep it secret."
+    )
+    absent: Literal["missing", "zero"] = Field(
+        "missing",
+        description="If this client is optional: what a person without a row means. With `zero`, each of its numbers "
+        "is 0 for them, as for counts of prescriptions.",
     )
     signal: SignalSettings | None = Field(None, description="Signals as input, in place of the table's columns.")
     policy: Policy = Field(Policy(), description="The site's own rules.")

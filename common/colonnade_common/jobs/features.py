@@ -99,7 +99,7 @@ def _of_request(request: Request) -> Facts:
     return {
         F.SEALED: not request.protocol,
         F.OPEN: request.protocol,
-        F.DESCRIBE: request.kind == "describe",
+        F.DESCRIBE: request.is_statistic,
         F.SERVE: request.kind == "serve",
         F.REASONS: request.reasons,
         F.SELECT: request.select,

@@ -9,15 +9,16 @@ from colonnade_common.config.links import MAX_CLIENTS
 from colonnade_common.jobs.parties import PINNABLE
 from colonnade_common.jobs.settings import MAX_FOLDS, MAX_REPEATS, Protection
 from colonnade_common.models import SPECS, ModelName
-from colonnade_common.models.spec import MAX_REASONS, REASONS, TABLE_ONE, ModelSettings, Spec
+from colonnade_common.models.spec import MAX_REASONS, REASONS, ModelSettings, Spec
 from colonnade_common.open import registry
 from colonnade_common.open.registry import ColumnDefences, OpenProtocol
 from colonnade_common.programs.select import spec as selection
+from colonnade_common.programs.statistics import STATISTICS, StatisticName
 from colonnade_common.shares.disclosure import Opening
 
 
 class Request(Encoding):
-    kind: Literal["train", "predict", "serve", "describe"]
+    kind: Literal["train", "predict", "serve"] | StatisticName
     model: ModelName
     protection: Protection = "sealed"
     settings: dict[str, Any] = Field({})  # the model's, in training
@@ -59,6 +60,10 @@ class Request(Encoding):
         return self.kind in ("predict", "serve")
 
     @property
+    def is_statistic(self) -> bool:
+        return self.kind in STATISTICS
+
+    @property
     def holds_all_rows(self) -> bool:
         return self.relay is None and not self.optional
 
@@ -70,8 +75,8 @@ class Request(Encoding):
     def openings(self) -> tuple[Opening, ...]:
         """All that the job may open."""
         own = (self.protocol or self.spec).opens
-        if self.kind == "describe":
-            return (TABLE_ONE,)
+        if statistic := STATISTICS.get(self.kind):
+            return statistic.opens
         if self.kind != "train":
             own = (*(opening for opening in own if opening.in_scoring), *[REASONS] * bool(self.reasons))
         return tuple(dict.fromkeys((*own, *(selection.OPENS if self.select else ()))))

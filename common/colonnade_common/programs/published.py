@@ -39,4 +39,3 @@ class Published(Settings):
     effects: dict[_Text, Effect | None] | None = None
     coefficients: dict[_Text, _Figure | list[_Figure] | None] | None = None
     column_gain: dict[_Text, _Figure] | None = None
-    table: list[Line] | None = None

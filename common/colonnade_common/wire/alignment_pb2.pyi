@@ -20,12 +20,27 @@ class Tags(_message.Message):
     def __init__(self, tags: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
 class Matches(_message.Message):
-    __slots__ = ("shared", "supplied")
+    __slots__ = ("shared", "clients")
+    class Client(_message.Message):
+        __slots__ = ("places", "rows", "held")
+        PLACES_FIELD_NUMBER: _ClassVar[int]
+        ROWS_FIELD_NUMBER: _ClassVar[int]
+        HELD_FIELD_NUMBER: _ClassVar[int]
+        places: _link_pb2.Tensor
+        rows: int
+        held: int
+        def __init__(self, places: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., rows: _Optional[int] = ..., held: _Optional[int] = ...) -> None: ...
     SHARED_FIELD_NUMBER: _ClassVar[int]
-    SUPPLIED_FIELD_NUMBER: _ClassVar[int]
+    CLIENTS_FIELD_NUMBER: _ClassVar[int]
     shared: _link_pb2.Tensor
-    supplied: _containers.RepeatedCompositeFieldContainer[_link_pb2.Tensor]
-    def __init__(self, shared: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., supplied: _Optional[_Iterable[_Union[_link_pb2.Tensor, _Mapping]]] = ...) -> None: ...
+    clients: _containers.RepeatedCompositeFieldContainer[Matches.Client]
+    def __init__(self, shared: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., clients: _Optional[_Iterable[_Union[Matches.Client, _Mapping]]] = ...) -> None: ...
+
+class Places(_message.Message):
+    __slots__ = ("places",)
+    PLACES_FIELD_NUMBER: _ClassVar[int]
+    places: _containers.RepeatedCompositeFieldContainer[_link_pb2.Tensor]
+    def __init__(self, places: _Optional[_Iterable[_Union[_link_pb2.Tensor, _Mapping]]] = ...) -> None: ...
 
 class Points(_message.Message):
     __slots__ = ("points",)

@@ -112,16 +112,16 @@ class Phase(_message.Message):
     def __init__(self, name: _Optional[str] = ...) -> None: ...
 
 class Split(_message.Message):
-    __slots__ = ("places", "train", "validation", "test")
-    PLACES_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("train", "validation", "test", "rows")
     TRAIN_FIELD_NUMBER: _ClassVar[int]
     VALIDATION_FIELD_NUMBER: _ClassVar[int]
     TEST_FIELD_NUMBER: _ClassVar[int]
-    places: _link_pb2.Tensor
+    ROWS_FIELD_NUMBER: _ClassVar[int]
     train: int
     validation: int
     test: int
-    def __init__(self, places: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., train: _Optional[int] = ..., validation: _Optional[int] = ..., test: _Optional[int] = ...) -> None: ...
+    rows: _link_pb2.Tensor
+    def __init__(self, train: _Optional[int] = ..., validation: _Optional[int] = ..., test: _Optional[int] = ..., rows: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
 class Prepared(_message.Message):
     __slots__ = ("table_columns", "prepared_columns")
@@ -132,14 +132,20 @@ class Prepared(_message.Message):
     def __init__(self, table_columns: _Optional[int] = ..., prepared_columns: _Optional[int] = ...) -> None: ...
 
 class Width(_message.Message):
-    __slots__ = ("columns", "width", "layers")
+    __slots__ = ("columns", "width", "layers", "ranked", "slots", "key")
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
     WIDTH_FIELD_NUMBER: _ClassVar[int]
     LAYERS_FIELD_NUMBER: _ClassVar[int]
+    RANKED_FIELD_NUMBER: _ClassVar[int]
+    SLOTS_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
     columns: int
     width: int
     layers: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, columns: _Optional[int] = ..., width: _Optional[int] = ..., layers: _Optional[_Iterable[int]] = ...) -> None: ...
+    ranked: int
+    slots: int
+    key: str
+    def __init__(self, columns: _Optional[int] = ..., width: _Optional[int] = ..., layers: _Optional[_Iterable[int]] = ..., ranked: _Optional[int] = ..., slots: _Optional[int] = ..., key: _Optional[str] = ...) -> None: ...
 
 class Checkpoint(_message.Message):
     __slots__ = ("stage", "serial")
@@ -159,13 +165,13 @@ class Saved(_message.Message):
     published: str
     def __init__(self, published: _Optional[str] = ...) -> None: ...
 
-class Classes(_message.Message):
-    __slots__ = ("names", "sizes")
-    NAMES_FIELD_NUMBER: _ClassVar[int]
-    SIZES_FIELD_NUMBER: _ClassVar[int]
-    names: _containers.RepeatedScalarFieldContainer[str]
-    sizes: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, names: _Optional[_Iterable[str]] = ..., sizes: _Optional[_Iterable[int]] = ...) -> None: ...
+class Groups(_message.Message):
+    __slots__ = ("rows", "titles")
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    TITLES_FIELD_NUMBER: _ClassVar[int]
+    rows: int
+    titles: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, rows: _Optional[int] = ..., titles: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Done(_message.Message):
     __slots__ = ()

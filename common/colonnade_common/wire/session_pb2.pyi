@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class StartSession(_message.Message):
-    __slots__ = ("members", "online")
+    __slots__ = ("members", "online", "tell_clients")
     class Member(_message.Message):
         __slots__ = ("name", "certificate_name", "group", "optional")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -21,9 +21,11 @@ class StartSession(_message.Message):
         def __init__(self, name: _Optional[str] = ..., certificate_name: _Optional[str] = ..., group: _Optional[int] = ..., optional: _Optional[bool] = ...) -> None: ...
     MEMBERS_FIELD_NUMBER: _ClassVar[int]
     ONLINE_FIELD_NUMBER: _ClassVar[int]
+    TELL_CLIENTS_FIELD_NUMBER: _ClassVar[int]
     members: _containers.RepeatedCompositeFieldContainer[StartSession.Member]
     online: bool
-    def __init__(self, members: _Optional[_Iterable[_Union[StartSession.Member, _Mapping]]] = ..., online: _Optional[bool] = ...) -> None: ...
+    tell_clients: bool
+    def __init__(self, members: _Optional[_Iterable[_Union[StartSession.Member, _Mapping]]] = ..., online: _Optional[bool] = ..., tell_clients: _Optional[bool] = ...) -> None: ...
 
 class SessionStarted(_message.Message):
     __slots__ = ("session",)

@@ -112,7 +112,7 @@ async def _with_clients(attempt: Attempt, scorer: Scorer, table: Table) -> _Scor
     if scorer.request.protocol:
         await attempt.dismiss_helper()
     await attempt.enter("evaluate")
-    await order.announce(cohort, attempt.links)
+    await order.announce(attempt.links)
     scored, notes = [], [*cohort.notes]
     if len(cohort.rows):
         supplied = {name: rows.test for name, rows in order.supplied.items()}

@@ -3,20 +3,21 @@
 import asyncio
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
-from colonnade_common.alignment.ids import KEY_BYTES, keyed_tags, order_by_id, report_shared
+from colonnade_common.alignment.ids import KEY_BYTES, keyed_tags, order_by_id, report_shared, with_look_of
 from colonnade_common.alignment.matching import assign, locate, marks
 from colonnade_common.arrays import Indices, Mask
+from colonnade_common.errors import PeerError
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.tensors import pack
+from colonnade_common.models.plan import MAX_ROWS, JoinedTable
+from colonnade_common.numeric.join import NOWHERE
 from colonnade_common.wire.alignment_pb2 import Matches, Points, TagKey, Tags
 from colonnade_server.attempt import Attempt
-
-_Found = tuple[Indices, Mask, dict[str, Mask]]  # the row behind each stand-in; which are usable; who supplies which
 
 
 @dataclass(frozen=True)
@@ -26,20 +27,58 @@ class Cohort:
     rows: Indices  # of the server's table, in ID order
     supplied: dict[str, Mask]  # over `rows`
     notes: Sequence[str] = ()  # on the server's other IDs
+    held: Mapping[str, int] = field(default_factory=dict)  # how many of the server's IDs each client holds
+    people: Indices | None = None  # over `rows`, rising: the rows of one ID have one number
+    # In a hidden join: each client's table, and the place of each of `rows` in it.
+    tables: Mapping[str, JoinedTable] = field(default_factory=dict)
+    places: Mapping[str, Indices] = field(default_factory=dict)
+
+    @property
+    def persons(self) -> Indices:
+        return np.arange(len(self.rows)) if self.people is None else self.people
+
+
+@dataclass(frozen=True)
+class _Found:
+    rows: Indices  # the row behind each stand-in
+    usable: Mask
+    places: Mapping[str, Indices]  # of each stand-in among a client's, if that client supplies it
+    sizes: Mapping[str, int]
+    held: Mapping[str, int]
 
 
 async def align(attempt: Attempt, ids: pl.Series) -> Cohort:
+    """An ID that several rows have is sent once."""
     await attempt.enter("align")
+    distinct = ids if ids.n_unique() == len(ids) else ids.clone().scatter((~ids.is_first_distinct()).arg_true(), None)
     if helper := attempt.helper:
         await attempt.take_seed(helper)
-        rows, usable, supplied = await _with_helper(ids, attempt.links, helper)
+        with with_look_of(ids):
+            found = await _with_helper(distinct, attempt.links, helper)
         await attempt.take_traffic_report(helper)
     else:
-        rows, usable, supplied = await _without_helper(ids, attempt.links, attempt.groups)
-    shared = np.flatnonzero(usable)
-    shared = shared[order_by_id(ids, rows[shared])]
-    supplied = {name: mask[shared] for name, mask in supplied.items()}
-    return Cohort(rows[shared], supplied, report_shared(ids, rows[shared]))
+        found = await _without_helper(distinct, attempt.links, attempt.groups)
+    shared = np.flatnonzero(found.usable)
+    shared = shared[order_by_id(ids, found.rows[shared])]
+    rows, people = found.rows[shared], np.arange(len(shared))
+    if distinct is not ids:
+        numbers = (
+            ids.replace_strict(ids.gather(rows), people, default=-1, return_dtype=pl.Int64).fill_null(-1).to_numpy()
+        )
+        rows = np.argsort(numbers, kind="stable")[(numbers < 0).sum() :]
+        people = numbers[rows]
+    places = {name: own[shared][people] for name, own in found.places.items()}
+    cohort = Cohort(
+        rows, {name: own >= 0 for name, own in places.items()}, report_shared(ids, rows), found.held, people
+    )
+    if not (attempt.study.joins_unseen and len(rows)):
+        return cohort
+    tables = {}
+    for name, size in found.sizes.items():
+        if is_optional := name in attempt.config.optional_clients:
+            places[name] = np.where(cohort.supplied[name], places[name], size).astype(np.int32)
+        tables[name] = JoinedTable(rows=max(size + is_optional, 1), optional=is_optional)
+    return replace(cohort, tables=tables, places=places)
 
 
 async def _with_helper(ids: pl.Series, clients: Mapping[str, Link], helper: Link) -> _Found:
@@ -48,10 +87,16 @@ async def _with_helper(ids: pl.Series, clients: Mapping[str, Link], helper: Link
     tags, rows = await asyncio.to_thread(keyed_tags, ids, key)
     await helper.send(Tags(tags=pack(tags)))
     matches = await helper.receive(Matches)
-    if len(matches.supplied) != len(clients):
+    if len(matches.clients) != len(clients):
         raise helper.violation("matches for another number of clients")
-    usable, *supplied = (helper.array(bits, np.bool_, rows.shape) for bits in (matches.shared, *matches.supplied))
-    return rows, usable, dict(zip(clients, supplied, strict=True))
+    by_client = dict(zip(clients, matches.clients, strict=True))
+    places = {name: helper.array(own.places, np.int32, rows.shape) for name, own in by_client.items()}
+    if any(((own < NOWHERE) | (own >= by_client[name].rows)).any() for name, own in places.items()):
+        raise helper.violation("places outside a client's table")
+    sizes, held = ({name: getattr(own, key) for name, own in by_client.items()} for key in ("rows", "held"))
+    if longest := [name for name, size in sizes.items() if size >= MAX_ROWS]:
+        raise PeerError(f"the table of {longest[0]} has more than {MAX_ROWS:,} rows, which is the limit.")
+    return _Found(rows, helper.array(matches.shared, np.bool_, rows.shape), places, sizes, held)
 
 
 async def _without_helper(ids: pl.Series, clients: Mapping[str, Link], groups: Sequence[Sequence[str]]) -> _Found:
@@ -79,4 +124,5 @@ async def _without_helper(ids: pl.Series, clients: Mapping[str, Link], groups: S
         link.send(Matches(shared=pack(marks(positions[name][supplied[name]], counts[name]))))
         for name, link in clients.items()
     )
-    return rows, usable, supplied
+    places = {name: np.where(supplied[name], own, NOWHERE) for name, own in positions.items()}
+    return _Found(rows, usable, places, counts, {name: int((own >= 0).sum()) for name, own in positions.items()})

@@ -10,6 +10,7 @@ from colonnade_common.arrays import Floats, Indices, Mask
 from colonnade_common.data.partition import Partition
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.tensors import pack
+from colonnade_common.numeric.join import NOWHERE
 from colonnade_common.seeds import derive
 from colonnade_common.tasks.task import Task
 from colonnade_common.wire.job_pb2 import Split
@@ -19,25 +20,48 @@ from colonnade_server.stages.align import Cohort
 
 @dataclass(frozen=True)
 class Order:
-    """Rows stand in a random order: a batch is then a range of them, and a place tells a client of no other's IDs."""
+    """Rows stand in a random order, so that a batch is a range of them. The rows of one ID stand together."""
 
+    cohort: Cohort
     places: Partition[Indices]  # in the cohort
     rows: Partition[Indices]  # of the server's table
     supplied: Mapping[str, Partition[Mask]]  # all rows, unless the client is optional or in a relay group
 
     @classmethod
     def shuffled(cls, cohort: Cohort, parts: Partition[Mask], random: np.random.Generator) -> "Order":
-        places = parts.map(lambda part: random.permutation(np.flatnonzero(part)))
-        supplied = {name: places.map(mask.__getitem__) for name, mask in cohort.supplied.items()}
-        return cls(places, places.map(cohort.rows.__getitem__), supplied)
+        def drawn(part: Mask) -> Indices:
+            places = random.permutation(np.flatnonzero(part))
+            _, firsts, people = np.unique(cohort.persons[places], return_index=True, return_inverse=True)
+            return places[np.argsort(firsts[people], kind="stable")]
 
-    async def announce(self, cohort: Cohort, links: Mapping[str, Link]) -> None:
-        position, taken = np.full(len(cohort.rows), -1, np.int32), np.concatenate(list(self.places))
-        position[taken] = np.arange(len(taken))
+        places = parts.map(drawn)
+        supplied = {name: places.map(mask.__getitem__) for name, mask in cohort.supplied.items()}
+        return cls(cohort, places, places.map(cohort.rows.__getitem__), supplied)
+
+    @property
+    def people(self) -> Partition[Indices]:
+        return self.places.map(self.cohort.persons.__getitem__)
+
+    @property
+    def joined(self) -> dict[str, Indices]:
+        """The place of each of the job's rows in each client's table."""
+        return {name: own[np.concatenate(list(self.places))] for name, own in self.cohort.places.items()}
+
+    async def announce(self, links: Mapping[str, Link]) -> None:
+        """In a hidden join, a client hears only how many rows each part has."""
+        cohort, taken = self.cohort, np.concatenate(list(self.places))
         train, validation, test = map(len, self.places)
+
+        def rows_at(name: str) -> Indices:
+            own = np.full(len(cohort.rows), NOWHERE, np.int32)
+            own[cohort.supplied[name]] = np.unique(cohort.persons[cohort.supplied[name]], return_inverse=True)[1]
+            return own.take(taken)
+
         await gather(
             link.send(
-                Split(places=pack(position[cohort.supplied[name]]), train=train, validation=validation, test=test)
+                Split(
+                    train=train, validation=validation, test=test, rows=None if cohort.tables else pack(rows_at(name))
+                )
             )
             for name, link in links.items()
         )

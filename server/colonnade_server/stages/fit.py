@@ -87,6 +87,7 @@ class Fitter:
             checkpoints,
             withhold_scores=not self.study.opens_scores,
             weights=division.order.rows.map(self.labelled.weights) if config.job.weight else None,
+            repeats=self.labelled.repeats,
             rehearsal=rehearsal,
             threshold=threshold,
             rule=rule,

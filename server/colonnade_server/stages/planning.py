@@ -42,13 +42,18 @@ def plan_fit(training: Training, own: Holding, clients: Mapping[str, Width], lab
         "columns": {SERVER: training.features.width, **columns},
         "widths": {SERVER: own.input_map.width, **{name: width.width for name, width in clients.items()}},
         "layers": layers,
+        "tables": {
+            name: {**table.model_dump(), "ranked": clients[name].ranked, "slots": clients[name].slots}
+            for name, table in training.tables.items()
+        },
+        "repeats": training.repeats,
         "train": train,
         "validation": validation,
         "patience": config.job.patience,
         "label_epsilon": config.privacy.label_epsilon,
         "weight_bound": _weight_bound(labels),
         # Two digits, since the clients need it only for min_rows.
-        "effective_rows": training.weights and int(float(f"{effective_rows(training.weights.train):.2g}")),
+        "effective_rows": _effective_people(training),
         "shown": [party for party in (SERVER, *clients) if party not in hidden],
         "loss_power": labels.coding.loss_power,
         "seed": derive(training.seed, "order"),
@@ -59,6 +64,13 @@ def plan_fit(training: Training, own: Holding, clients: Mapping[str, Width], lab
         fault = error.errors()[0]
         raise PeerError(f"the parties' inputs make no job: {fault['loc']} {fault['msg']}.") from None
     return plan.model_copy(update={"settings": config.spec.load().complete(settings, plan).public()}), notes
+
+
+def _effective_people(training: Training) -> int | None:
+    if not training.weights and training.repeats == 1:
+        return None
+    weights = np.bincount(training.division.order.people.train, training.weights.train if training.weights else None)
+    return int(float(f"{effective_rows(weights.astype(np.float64)):.2g}"))
 
 
 def _weight_bound(labels: Labels) -> int | None:

@@ -1,5 +1,6 @@
 """Each party fits its own steps on the training rows, and then any encoder that needs no labels."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -43,6 +44,7 @@ async def prepare(
 ) -> tuple[Preparation, Mapping[str, Counts]]:
     """Return the server's fitted steps, and each client's count of columns before and after its own."""
     identity = [*sample.fingerprint(), await in_thread(cells_digest, table, cohort.rows)]
+    identity += [hashlib.sha256(mask.tobytes()).hexdigest() for mask in cohort.supplied.values()]
     restored, links = checkpoints.restored("prepare"), attempt.links
     if restored and restored["identity"] != identity:
         raise DataError(
@@ -51,7 +53,7 @@ async def prepare(
             public="found that the shared rows have changed since this job began.",
         )
     await attempt.enter("prepare")
-    await division.order.announce(cohort, links)
+    await division.order.announce(links)
     for first, *others in (group for group in attempt.groups if len(group) > 1):
         await relay.introduce({name: links[name] for name in (first, *others)})
         if not restored:

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from colonnade_common.arrays import Indices
 from colonnade_common.config.links import SERVER
 from colonnade_common.link.link import Link, gather
+from colonnade_common.link.tensors import pack
 from colonnade_common.models.context import Progress
 from colonnade_common.models.plan import MAX_WIDTH
 from colonnade_common.programs.program import Given, Own, Program, Result
@@ -14,6 +16,7 @@ from colonnade_common.shares.engine import Engine
 from colonnade_common.shares.roles import Plain, Server
 from colonnade_common.storage.state import State
 from colonnade_common.wire import shares_pb2
+from colonnade_common.wire.alignment_pb2 import Places
 from colonnade_common.wire.job_pb2 import Width
 from colonnade_server.attempt import Attempt
 
@@ -33,11 +36,13 @@ async def run(
     given: Given | None = None,
     *,
     scratch: Path,
+    places: Mapping[str, Indices] | None = None,
     words: State | None = None,
     progress: Progress | None = None,
 ) -> Result:
     """If `own` has every party's inputs, nothing needs hiding, and the server runs the program on plain integers."""
     plan.forecast()
+    places = {name: (places or {})[name][: plan.joined_rows] for name in plan.joined}
     engine: Engine
     if set(own) == set(plan.parties):
         engine = Plain(plan.parties, Disclosures(plan.openings))
@@ -47,7 +52,9 @@ async def run(
         clients = {name: attempt.links[name] for name in plan.parties if name != SERVER}
         message = shares_pb2.Program(plan=plan.model_dump_json())
         await gather(link.send(message) for link in (attempt.helper, *clients.values()))
+        if plan.joined:
+            await attempt.helper.send(Places(places=map(pack, places.values())))
         masks = attempt.masks.bound_to(PROGRAMS.validate_json(message.plan).model_dump_json())
         engine = Server(attempt.tally.disclosures, masks=masks, clients=clients, helper=attempt.helper, scratch=scratch)
     cluster = attempt.config.server.cluster if attempt and not engine.plain else None
-    return await plan.run(engine, own, given, words=words, progress=progress, cluster=cluster)
+    return await plan.run(engine, own, given, words=words, progress=progress, cluster=cluster, places=places)

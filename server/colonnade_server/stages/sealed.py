@@ -59,6 +59,7 @@ async def fit_and_evaluate(
     training: Training, own: Mapping[str, Holding], clients: Mapping[str, Width]
 ) -> tuple[Trained, Fitted]:
     spec, attempt, labels = training.config.spec, training.attempt, _labels(training)
+    places = training.division.order.joined
     plan, notes = plan_fit(training, own[SERVER], clients, labels)
     if len(own) == 1 and clients:
         cost = plan.forecast()
@@ -71,7 +72,7 @@ async def fit_and_evaluate(
     with progress(spec.step if attempt else f"Alone: {spec.step.lower()}") as report:
         steps = _Steps(training, saved["curve"], report, on_shares=len(own) == 1)
         fit = await programs.run(
-            attempt, start, own, labels, words=saved["words"], progress=steps, scratch=training.folder
+            attempt, start, own, labels, places=places, words=saved["words"], progress=steps, scratch=training.folder
         )
 
     if attempt:
@@ -84,10 +85,15 @@ async def fit_and_evaluate(
         rehearsal=training.rehearsal,
     )
     found = await programs.run(
-        attempt, evaluation, own, labels, words=(words := words_of(fit.shares)), scratch=training.folder
+        attempt, evaluation, own, labels, places=places, words=(words := words_of(fit.shares)), scratch=training.folder
     )
     assert found is not None
-    model = {"plan": evaluation.model_dump(), "shares": words, "centre": labels.offset, "unit": labels.coding.unit}
+    model = {
+        "plan": evaluation.model_dump(exclude={"tables"}),
+        "shares": words,
+        "centre": labels.offset,
+        "unit": labels.coding.unit,
+    }
     state, results = {"inputs": own[SERVER].input_map.state(), "model": model}, judged(training, found, labels)
     return Trained(state, steps.curve, fit.summaries[SERVER], results, plan.settings, notes), fit
 

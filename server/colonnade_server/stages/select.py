@@ -68,12 +68,16 @@ async def _select(training: Training, settings: SelectSettings) -> Selected:
         groups=[[party] for party in widths],
         columns=columns,
         widths=widths,
+        tables=training.tables,
+        repeats=training.repeats,
         train=rows,
         shown=[]
         if training.rehearsal
         else list(widths)[is_server_too_wide(columns[SERVER], rows) and not training.config.exposes_labels :],
     )
-    found = await programs.run(training.attempt, plan, {SERVER: own}, targets, scratch=training.folder)
+    found = await programs.run(
+        training.attempt, plan, {SERVER: own}, targets, places=training.division.order.joined, scratch=training.folder
+    )
     if not sum(found.counts["kept"].values()):
         raise DataError(
             f"no column passes the F test at alpha = {settings.alpha:g}, so none has a clear linear bearing on the "

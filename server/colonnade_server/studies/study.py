@@ -70,6 +70,14 @@ class Study:
         return all(grant.scores for grant in self.grants.values())
 
     @property
+    def joins_unseen(self) -> bool:
+        return not (self._request.scores or self._request.protocol)
+
+    @property
+    def tells_cohort(self) -> bool:
+        return not self.joins_unseen or self._config.study.show_cohort
+
+    @property
     def limiting(self) -> list[str]:
         """The clients that hold the job to an approval."""
         return [name for name, verdict in self.verdicts.items() if verdict.state == Verdict.STATE_APPROVED]

@@ -9,6 +9,7 @@ import numpy as np
 
 from colonnade.leakage.truth import read_truth
 from colonnade.trial.inputs import resolve
+from colonnade_common.alignment.ids import padded_size
 from colonnade_common.data.partition import Partition
 from colonnade_common.federation.loading import read_document
 from colonnade_common.models.context import Holding, Labels
@@ -38,17 +39,24 @@ def plain_model(run, config, settings=None):
     with TemporaryDirectory() as scratch:
         federation = resolve(config, settings, Path(scratch))
         train, _ = read_truth(federation, run, scratch=Path(scratch))
-    model, parts, own = federation.spec.load(), parts_of(run), {}
+    model, parts, own, tables = federation.spec.load(), parts_of(run), {}, {}
     for party, features in {"server": train.features, **{c.name: c.features for c in train.clients}}.items():
         inputs = model.load_inputs(parts[party]["inputs"])
         rows = inputs.apply(features, [])
+        if party != "server":  # of its joined table, only the training rows matter
+            tables[party] = {"rows": padded_size(run.parties[party]["rows"]["table"])}
+            tables[party] |= dict(zip(("ranked", "slots"), getattr(inputs, "ranks", (0, 0)), strict=True))
+            rows = np.pad(rows, ((0, tables[party]["rows"] - len(rows)), (0, 0)))
         own[party] = Holding(inputs, Partition(rows, rows[:0], rows[:0]))
     saved = parts["server"]["model"]
-    plan = Fit.following(saved["plan"], shares={}, seed=derive(seed := _seed(run), "order"))
+    plan = Fit.following(saved["plan"], shares={}, tables=tables, seed=derive(seed := _seed(run), "order"))
     coding = plan.task.coding(train.labels, train.labels, model.ROW_ROOM)
     true = Partition(train.labels, train.labels[:0], train.labels[:0])
     labels = Labels(true.map(lambda part: plan.task.coded(part, coding)), true, coding, seed=seed)
-    return words_of(asyncio.run(plan.run(Plain(plan.parties, Disclosures(plan.openings)), own, labels)).shares)
+    places = dict.fromkeys(tables, np.arange(plan.train))
+    return words_of(
+        asyncio.run(plan.run(Plain(plan.parties, Disclosures(plan.openings)), own, labels, places=places)).shares
+    )
 
 
 def _seed(run):

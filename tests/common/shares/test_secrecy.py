@@ -47,7 +47,7 @@ def test_one_seed_gives_the_same_scores_under_fresh_and_uniform_masks(twice):
 def test_the_helper_receives_only_shapes_settings_and_decisions(twice):
     run = twice[0]
     assert {m.DESCRIPTOR.name for client in "ab" for m in run.received("helper", client)} <= {"Hello", "Limits", "Tags"}
-    kinds = {"StartSession", "Tags", "Program", "Decision", "CloseSession"}
+    kinds = {"StartSession", "Tags", "Program", "Places", "Decision", "CloseSession"}
     for message in run.received("helper", "server"):
         assert message.DESCRIPTOR.name in kinds
         if message.DESCRIPTOR.name == "Program":

@@ -1,11 +1,11 @@
-"""Statistics of each party's columns in each class, with small cells suppressed before anything is opened.
+"""Counts, means and variances of each party's columns, overall and in each class.
 
-Every statistic is a sum over a class's rows, or a ratio of two. Its owner
-says which counts *guard* it: if any of those is small in any class, the statistic is opened as 0.
+A figure is suppressed on shares, before anything is opened, if it would be about a few people, or would give such a
+figure by subtraction. Arrays have a row for all rows together, and then one for each class. Whether a figure is shown
+is decided once overall and once for all classes: those are the two *scopes*.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Self, cast
 
@@ -14,47 +14,51 @@ import numpy as np
 from colonnade_common.arrays import Floats, Indices, Mask, blocks
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Context
-from colonnade_common.models.plan import MAX_ROWS, Forecast, LearningPlan, Outputs
+from colonnade_common.models.plan import MAX_ROWS, Forecast
 from colonnade_common.models.spec import TABLE_ONE
 from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.columns import Columns, Layout
-from colonnade_common.numeric.comparisons import negative, rounded
-from colonnade_common.numeric.functions import normalise
-from colonnade_common.numeric.products import both, masked, multiply, number, where
-from colonnade_common.programs.program import Program
+from colonnade_common.numeric.comparisons import negative
+from colonnade_common.numeric.functions import reciprocal
+from colonnade_common.numeric.grids import Digits
+from colonnade_common.numeric.products import masked, matmul, number, where
+from colonnade_common.numeric.room import product
+from colonnade_common.programs.figures import Figures, Marks
 from colonnade_common.shares.disclosure import RARE_ROWS, Opening
-from colonnade_common.shares.grid import Unrounded
-from colonnade_common.shares.ring import ceil_log2
-from colonnade_common.shares.values import Shared
+from colonnade_common.shares.grid import Grid, Whole
+from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 
 REMEDY = "Leave some columns out with `exclude`."
-MAX_TERMS = 4096  # at one party
-_BITS = 16
-_BLOCK_CELLS = 1 << 18
+MAX_NUMBERS, MAX_LEVELS = 1024, 2048  # at one party
+_POWER_BITS = {1: 32, 2: 48, 4: 55}
+_MEANS, _VARIANCES = Digits(2, significant=14), Digits(2, octaves=47, significant=12, signed=False)
+_LEAST_VARIANCE = 2.0**-42  # below this, rounding would spoil it
+_FEWEST_EFFECTIVE = 4.5  # (Σx²)² / Σx⁴, where four equal rows make up 95% of the squares
+_BLOCK_CELLS = 1 << 20
+_SHORT = "a column's squares add up to at most 1"
 
 
 @dataclass(frozen=True)
-class Statistics:
-    """One party's own. No column of `terms` has absolute values that add up to more than the rows."""
+class Terms:
+    """One party's own."""
 
-    terms: Floats  # rows × terms
-    numerators: Indices  # among the terms, one for each statistic
-    denominators: Indices  # term 0 is 1 in every row, and over it the sum itself is opened
-    guards: Mask  # statistics × terms
+    numbers: Floats  # rows × columns of numbers, with a mean square of at most 1, and 0 where a cell is missing
+    # Rows × (whether the party holds the row; for each column of numbers whether its cell is present, then whether it
+    # also differs from the commonest value, then also from the next; the levels of the other columns).
+    marks: Mask
+    level_columns: Indices  # within a column, the levels stand from the table's rarest up
+    barred: Mask  # the means, the counts of missing cells and the levels that single out a row of the table
     rare_rows: int
 
 
-@dataclass(frozen=True)
-class ByClass:
-    values: Floats  # statistics × classes
-    shown: Mask  # by statistic
+class Describe(Figures[Terms]):
+    """`columns` counts each party's columns of numbers, and `widths` the levels of its other columns.
 
-
-class Describe(LearningPlan, Program[Statistics, Floats, dict[str, ByClass]]):
-    """The server puts in rows × classes. `columns` counts each party's statistics, and `widths` their terms."""
+    A party's figures are: the rows; those that it lacks; the means; the variances; the missing cells; the levels'
+    counts. One that is suppressed is NaN.
+    """
 
     program: Literal["describe"] = "describe"
-    outputs: Outputs  # the classes
 
     @property
     def openings(self) -> tuple[Opening, ...]:
@@ -64,67 +68,184 @@ class Describe(LearningPlan, Program[Statistics, Floats, dict[str, ByClass]]):
     def _remedy(self) -> str:
         return REMEDY
 
-    def _cost(self) -> Forecast:
-        if (width := max(self.widths.values())) > MAX_TERMS:
-            return Forecast(math.inf, math.inf)
-        matrix = 8 * self.train * width
-        memory = 2 * min(matrix, 1e9) + 80 * width * width + 3e3 * width * self.outputs
-        return Forecast(memory, len(self.shown) * (matrix + 24 * width * width), matrix)
+    def grids(self, party: str) -> list[tuple[Grid, int]]:
+        """Return the precision of each kind of `party`'s figures, and how many there are for one group."""
+        counts, numbers = Whole(0, self.train), self.columns[party]
+        return [(counts, 2), (_MEANS, numbers), (_VARIANCES, numbers), (counts, numbers + self.widths[party])]
 
-    async def _run(self, context: Context[Self, Statistics, Floats]) -> dict[str, ByClass]:
-        """Return the statistics of each party here."""
-        shape, found = (self.outputs, self.train), {}
-        classes = context.engine.input(SERVER, lambda: context.server_labels.T, shape, bits=0, bound=1)
-        for party in (party for party in self.shown if self.columns[party]):
-            if own := await _by_class(context, party, classes):
-                found[party] = own
+    def _cost(self) -> Forecast:
+        levels = max(self.widths.values())
+        if levels > MAX_LEVELS or max(self.columns.values()) > MAX_NUMBERS:
+            return Forecast(math.inf, math.inf)
+        terms = {party: 6 * self.columns[party] + self.widths[party] for party in self.parties}
+        whole = max((8 * table.rows * terms[party] for party, table in self.tables.items()), default=0)
+        picked = 8 * self.train * max(terms.values())
+        memory = 1e8 + picked + 80 * levels * levels + 3e3 * max(terms.values()) * self.outputs
+        return Forecast(memory, whole + len(self.parties) * (4 * picked + 24 * levels * levels))
+
+    async def _run(self, context: Context[Self, Terms, Marks]) -> dict[str, Floats]:
+        found = {}
+        for party in (party for party in self.parties if self.readers(party)):
+            values, shown = await _Party(context, party).figures()
+            for reader in self.readers(party):
+                if (figures := await self._opened(party, values, shown, reader)) is not None:
+                    found[party] = figures
         return found
 
-
-async def _by_class(context: Context[Describe, Statistics, Floats], party: str, classes: Shared) -> ByClass | None:
-    engine, plan, layout = context.engine, context.plan, Layout([[party]], context.plan.widths)
-    own = cast(Statistics, context.own.get(party))  # only its owner reads it
-    terms = await Columns.share(
-        engine, layout, lambda _, rows: own.terms[rows], rows=plan.train, bits=_BITS, bound=plan.train
-    )
-    parts = [
-        await terms[rows].premultiplied(classes[:, rows]) for rows in blocks(plan.train, _BLOCK_CELLS // plan.outputs)
-    ]
-    sums = sum(parts[1:], parts[0]).within(1.01 * plan.train + 1, because="no term is above 1").T
-
-    async def picked(marks: Callable[[slice], Mask], values: Shared) -> Shared:
-        matrix = await Columns.share(
-            engine, layout, lambda _, rows: marks(rows), rows=plan.columns[party], bits=0, bound=1
+    async def _opened(self, party: str, values: list[Shared], shown: Bits, reader: str) -> Floats | None:
+        engine, grids = shown.engine, self.grids(party)
+        marks, parts = await engine.together(
+            engine.open(shown, to=reader, what=TABLE_ONE),
+            engine.each(
+                engine.open(value, to=reader, what=TABLE_ONE.on(grid))
+                for value, (grid, _) in zip(values, grids, strict=True)
+            ),
         )
-        return await matrix.times(values)
+        if marks is None:
+            return None
+        rows, means, variances, counts = cast(list[Floats], parts)
+        variances = np.where(variances < _LEAST_VARIANCE, np.nan, variances)
+        figures = np.hstack([rows, means * math.sqrt(self.mass(party)), variances * self.mass(party), counts])
+        return np.where(marks[_scope_of(self.outputs)] > 0, figures, np.nan).T
 
-    def one_hot(places: Indices) -> Mask:
-        marks: Mask = places[:, None] == np.arange(plan.widths[party])
-        return marks
 
-    above = (await picked(lambda rows: one_hot(own.numerators[rows]), sums)).within(sums.bound, because="one is picked")
-    below = await picked(lambda rows: one_hot(own.denominators[rows]), sums)
-    below = below.within(sums.bound, because="one is picked")
-    # A site may ask for larger cells than the labels need, but not for smaller.
-    more = engine.input(party, lambda: np.clip(own.rare_rows - RARE_ROWS, 0, MAX_ROWS), (1,), bits=0, bound=MAX_ROWS)
-    small = await number(~await all_of(~await negative(sums - more - RARE_ROWS)))
-    alarms = await picked(lambda rows: own.guards[rows], small[:, None])
-    shown = await both(await negative(alarms - 1), (await all_of(~await negative(below - more - RARE_ROWS)))[:, None])
+def _scope_of(groups: int) -> Indices:
+    return np.arange(groups).clip(max=1)
 
-    scaled = await normalise(below, least=1)
-    # A ratio is at most the rows, and the mantissa below 4.
-    bits = 36 - ceil_log2(plan.train)
-    raised = await multiply(await rounded(above, 12), await masked(scaled.power(-2)))
-    share = await rounded(
-        raised.within(1.02 * plan.train + 2, because="a denominator counts rows"),
-        min(bits, 20),
-    )
-    ratios = await rounded(await multiply(share, await scaled.reciprocal(22)), min(bits, 20))
-    summed = engine.input_bits(party, lambda: own.denominators[:, None] == 0, (plan.columns[party], 1))
-    figures = ratios + await where(summed, above - ratios)
-    figures = figures.within(max(above.bound, ratios.bound), because="each is one of the two")
-    values, marks = await engine.together(
-        engine.open(await where(shown, figures), to=party, what=TABLE_ONE.on(Unrounded())),
-        engine.open(shown, to=party, what=TABLE_ONE),
-    )
-    return None if values is None or marks is None else ByClass(values, marks[:, 0] > 0)
+
+async def _all(*conditions: Bits) -> Bits:
+    shape = np.broadcast_shapes(*(condition.shape for condition in conditions))
+    return await all_of(stack([condition.broadcast(*shape) for condition in conditions], -1))
+
+
+async def _either(first: Bits, second: Bits) -> Bits:
+    return ~await _all(~first, ~second)
+
+
+class _Party:
+    def __init__(self, context: Context[Describe, Terms, Marks], party: str) -> None:
+        self._context, self._engine, self._plan, self._party = context, context.engine, context.plan, party
+        self._own = cast(Terms, context.own.get(party))  # only its owner reads it
+        # A site may ask for larger cells than the labels need, but not for smaller.
+        self._rare_rows = self._engine.input(
+            party, lambda: np.clip(self._own.rare_rows, RARE_ROWS, MAX_ROWS), (1,), bits=0, bound=MAX_ROWS
+        )
+
+    async def figures(self) -> tuple[list[Shared], Bits]:
+        """Return the figures of each kind in `Describe.grids`, with 0 for those suppressed; and which are shown."""
+        engine, plan, width = self._engine, self._plan, self._plan.columns[self._party]
+        barred = engine.input_bits(self._party, lambda: self._own.barred, (2 * width + plan.widths[self._party],))
+        allowed = stack([engine.constant_bits(np.ones(barred.shape)), ~barred])
+        rows, people = await self._counts()
+        sizes = engine.input(
+            SERVER, lambda: self._context.server_labels.groups.sum(0), (plan.outputs,), bits=0, bound=plan.train
+        )
+        held, present, levels = rows[:, :1], rows[:, 1 : 1 + width], rows[:, 1 + 3 * width :]
+        values = [concatenate([sizes[:, None], sizes[:, None] - held], 1), *[engine.zeros((plan.outputs, 0))] * 2]
+        shown = [engine.constant_bits(np.ones((2, 2)))]
+        if width:
+            values[1], values[2], dominated = await self._moments(present)
+            shown += await self._shown_of_numbers(people[:, : 1 + 3 * width], dominated, allowed[:, : 2 * width])
+        if levels.shape[1]:
+            shown.append(await self._shown_of_levels(people[:, 1 + 3 * width :], allowed[:, 2 * width :]))
+        values.append(concatenate([held - present, levels], 1))
+        marks, edges = concatenate(shown, 1), np.cumsum([0, *(value.shape[1] for value in values)])
+        by_group = marks[_scope_of(plan.outputs)]
+        kept = (
+            where(by_group[:, edge : edge + value.shape[1]], value) for value, edge in zip(values, edges, strict=False)
+        )
+        return await engine.each(kept), marks
+
+    async def _sums(self, terms: Shared, *, of_people: bool = False) -> Shared:
+        """Add up in each group. With `of_people`, the sums over each person's first row follow."""
+        plan, labels = self._plan, self._context.labels
+
+        def weights() -> Floats:
+            assert labels is not None
+            return np.hstack([labels.groups, *[labels.firsts] * of_people]).T
+
+        groups = self._engine.input(SERVER, weights, (plan.outputs * (1 + of_people), plan.train), bits=0, bound=1)
+        parts = blocks(plan.train, _BLOCK_CELLS // (terms.shape[1] + len(groups)))
+        return stack([await matmul(groups[:, rows], terms[rows]) for rows in parts]).sum(0)
+
+    async def _counts(self) -> tuple[Shared, Shared]:
+        """Return how many rows have each mark, and how many people."""
+        plan, party = self._plan, self._party
+        width = 1 + 3 * plan.columns[party] + plan.widths[party]
+        marks = await self._context.rows(plan.train).numbers(
+            party, lambda rows: self._own.marks[rows], width, bits=0, bound=1
+        )
+        counts = (await self._sums(marks, of_people=plan.repeats > 1)).within(plan.train, because="it counts rows")
+        return counts[: plan.outputs], counts[-plan.outputs :]
+
+    async def _power_sums(self, power: int) -> Shared:
+        plan, party = self._plan, self._party
+
+        def own(rows: slice) -> Floats:
+            powers: Floats = (self._own.numbers[rows] / math.sqrt(plan.mass(party))) ** power
+            return powers
+
+        terms = await self._context.rows(plan.train).numbers(
+            party, own, plan.columns[party], bits=_POWER_BITS[power], bound=1
+        )
+        return (await self._sums(terms)).within(1.01 * (math.sqrt(plan.train) if power == 1 else 1), because=_SHORT)
+
+    async def _moments(self, present: Shared) -> tuple[Shared, Shared, Bits]:
+        """Return the means and the variances, and whether a few rows make up most of a column's squares."""
+        engine, reach = self._engine, 1.02 * math.sqrt(self._plan.train)
+        sums, squares, fourths = [await self._power_sums(power) for power in _POWER_BITS]
+        inverse = await masked(await reciprocal(stack([present, present - 1]), least=1, bits=22))
+        means = await product(sums, inverse[0], bits=44, within=1.02, because=_SHORT)
+        # In this form, an error in the mean enters only by its square.
+        again = await product(present, means, bits=44, within=reach, because=_SHORT)
+        spread = squares - await product(means, sums * 2 - again, bits=48, within=1.05, because=_SHORT)
+        variances, squared = await engine.together(
+            product(spread, inverse[1], bits=52, within=1.1, because=_SHORT),
+            product(squares[0], squares[0], bits=_POWER_BITS[4], within=1.03, because=_SHORT),
+        )
+        return means, variances, await negative(squared - fourths[0].times(_FEWEST_EFFECTIVE, 1))
+
+    async def _are_many(self, people: Shared) -> Bits:
+        """Return scopes × counts."""
+        large = ~await negative(people - self._rare_rows)
+        by_class = await all_of(large[1:].T) if len(large) > 1 else self._engine.constant_bits(np.zeros(large.shape[1]))
+        return stack([large[0], by_class])
+
+    async def _shown_of_numbers(self, people: Shared, dominated: Bits, allowed: Bits) -> list[Bits]:
+        width = len(dominated)
+        missing = people[:, :1] - people[:, 1 : 1 + width]
+        many, is_complete = await self._engine.together(
+            self._are_many(concatenate([people[:, 1:], missing], 1)), negative(missing[0] - 1)
+        )
+        present, varied, varied_more, lacking = (many[:, k * width : (k + 1) * width] for k in range(4))
+        counted = await _either(is_complete, await _all(lacking, present, allowed[:, width:]))
+        # The overall mean is that of the classes, weighted by their present cells. So it would give the missing ones.
+        overall = self._engine.constant_bits(np.ones(width))
+        # If nearly all of a class had one value, its mean would be about the few others.
+        means = await _all(present, varied, ~dominated, allowed[:, :width], stack([overall, counted[1]]))
+        # And its deviation would count them, if nearly all had one of two.
+        return [means, await _all(means, varied_more), counted]
+
+    async def _shown_of_levels(self, people: Shared, allowed: Bits) -> Bits:
+        """A small level goes. If those that go are few together, so does the level that is next rarest in the table."""
+        party, count = self._party, people.shape[1]
+
+        def comes_earlier(_: str, rows: slice) -> Mask:
+            columns, places = self._own.level_columns, np.arange(count)
+            earlier: Mask = (columns[rows, None] == columns) & (places < places[rows, None])
+            return earlier
+
+        earlier = await Columns.share(
+            self._engine, Layout([[party]], {party: count}), comes_earlier, rows=count, bits=0, bound=1
+        )
+        many, shown = await self._are_many(people), list[Bits]()
+        for scope in range(2):
+            large = await _all(many[scope], allowed[scope], *shown)
+            small, marks = await self._engine.together(where(~large[None], people), number(large))
+            before, after = await self._engine.together(
+                earlier.times(concatenate([small, marks[None]]).T), earlier.premultiplied(small)
+            )
+            rest = (before[:, :-1].T + small + after).within(self._plan.train, because="it counts people")
+            is_hidden = await _either((await self._are_many(rest))[scope], await negative(rest[0] - 1))
+            shown.append(await _all(large, await _either(is_hidden, ~await negative(before[:, -1] - 1))))
+        return stack(shown)

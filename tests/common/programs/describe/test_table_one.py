@@ -62,8 +62,8 @@ def test_a_small_cell_and_one_that_would_give_it_away_are_never_opened(trial, tm
     own = cells(tmp_path / "a").loc["ward"].droplevel(1)
     assert own.loc[["east", "south"]].to_numpy().tolist() == [[110, 60, 50], [130, 70, 60]]
     assert own.loc[["north", "west"], ["class_0", "class_1"]].isna().all(axis=None)
-    values, _ = (np.frombuffer(message.values) for message in run.received("a", "_engine"))
-    assert np.count_nonzero(values) == 4
+    opened = np.concatenate([np.frombuffer(message.values) for message in run.received("a", "_engine")])
+    assert {60, 50, 70} <= set(opened) and not {40, 3, 45, 30} & set(opened)
 
 
 def test_a_clients_rows_stay_at_its_site_unless_it_publishes(trial, tmp_path):
@@ -73,14 +73,6 @@ def test_a_clients_rows_stay_at_its_site_unless_it_publishes(trial, tmp_path):
     assert not any(b"ward" in message.SerializeToString() for message in run.received("server", "a"))
     assert "The rows of a stay there" in (tmp_path / "server" / "table1.html").read_text()
     assert "south" in (tmp_path / "a" / "report.html").read_text()
-
-
-def test_max_disclosure_bounds_what_a_site_publishes_over_jobs(trial, tmp_path):
-    config = publishing(dealt(wards()), "a", max_disclosure=0.05)
-    for job in range(2):
-        trial.describe(config, out=tmp_path / str(job), ledgers=tmp_path / "ledgers")
-    with pytest.raises(PolicyError, match=r"would be 6\.7% of its rows"):
-        trial.describe(config, out=tmp_path / "third", ledgers=tmp_path / "ledgers")
 
 
 def test_the_command_writes_a_page_and_a_sheet_in_which_text_stays_text(tmp_path):
@@ -103,22 +95,22 @@ def test_no_figure_by_class_is_about_one_person(trial, tmp_path):
     shown = cells(tmp_path / "a")["class_0"].notna().groupby("column").any()
     assert not (shown["x1"] and shown["x4"]) and not shown["x7"] and not shown["x10"] and shown["x13"]
     assert cells(tmp_path / "a")["overall"]["x10", "", "mean"] == pytest.approx(table["x10"].mean(), abs=1e-4)
-    assert "Huntington" not in str(run.summary) and "Huntington" in str(run.parties["a"])
+    assert "Huntington" not in str(run.parties)
     assert "(suppressed)" in run.report.read_text()
 
 
-def test_a_deviation_that_rounding_would_spoil_is_left_out(trial, tmp_path):
+def test_a_narrow_class_beside_a_wide_one_keeps_its_deviation(trial, tmp_path):
     table = wards().assign(
         age=lambda rows: np.where(rows["y"] & (rows.index % 5 == 0), 50_000 + rows.index, rows["age"] / 50)
     )
     trial.describe(dealt(table), out=tmp_path)
     deviations = cells(tmp_path / "server").loc["age", "", "deviation"]
-    assert np.isnan(deviations["class_0"])
+    assert deviations["class_0"] == pytest.approx(table["age"][table["y"] == 0].std(), rel=1e-3)
     assert deviations["class_1"] == pytest.approx(table["age"][table["y"] == 1].std(), rel=1e-3)
 
 
 def test_a_site_that_requires_noise_refuses(trial, tmp_path):
-    with pytest.raises(PolicyError, match="requires noise"):
+    with pytest.raises(PolicyError, match="without their noise"):
         trial.describe(publishing(dealt(wards()), "a", max_bin_epsilon=1), out=tmp_path)
 
 
@@ -132,3 +124,33 @@ def test_neither_missing_cells_nor_a_rare_grade_follow_from_the_moments(trial, t
     found = cells(tmp_path / "a").droplevel("level")
     assert np.isnan([found["class_0"][name, "mean"] for name in ("x1", "x4")]).any()
     assert found.loc["x7", "deviation"].isna().all() and found.loc["x7", "mean"].notna().all()
+
+
+def test_figures_that_four_incomes_dominate_are_suppressed(trial, tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(400, 6)), columns=[f"x{n}" for n in range(6)]).assign(y=np.arange(400) % 2)
+    table.loc[:3, "x1"] = 1000, 1100, 1200, 1300
+    trial.describe(dealt(table), out=tmp_path)
+    found = cells(tmp_path / "a")
+    assert found.loc["x1"].isna().all(axis=None) and found.loc["x4"].notna().all(axis=None)
+
+
+@pytest.mark.parametrize("absent", ["missing", "zero"])
+def test_a_sick_cohort_is_described_whole_though_an_optional_client_lacks_some(trial, tmp_path, absent):
+    random = np.random.default_rng(0)
+    lab = pd.DataFrame(
+        {"id": range(9000), "crp": random.normal(size=9000), "ward": random.choice(["none", "day"], 9000)}
+    )
+    lab.loc[:179, "crp"], lab.loc[:179, "ward"] = random.normal(5, 0.1, 180), random.choice(["icu", "day"], 180)
+    server = pd.DataFrame({"id": [*range(180), *range(20_000, 20_120)], "y": np.arange(300) % 2})
+    client = {"data": lab, "id": "id", "optional": True, "absent": absent, "policy": {"publish": True}}
+    run = trial.describe(
+        {"server": {"data": server, "id": "id", "label": "y"}, "clients": {"lab": client}}, out=tmp_path
+    )
+    found, pooled = cells(tmp_path / "server"), server.merge(lab, how="left")
+    pooled["crp"] = pooled["crp"].fillna(0 if absent == "zero" else np.nan)
+    assert run.summary["rows"]["aligned"] == 300
+    for key in ("crp", "", "mean"), ("crp", "", "deviation"), ("ward", "icu", "count"), ("ward", "day", "count"):
+        assert found.loc[key].tolist() == pytest.approx(by_pandas(pooled, *key), rel=3e-4), key
+    lacking = ("ward", "", "missing") if absent == "zero" else ("(absent)", "no record at this party", "count")
+    assert found.loc[lacking].tolist() == [120, 60, 60]

@@ -1,0 +1,62 @@
+"""A statistic of the cohort, such as Table 1. Its figures may be opened to this site, and to the server."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from colonnade_client.attempt import Attempt
+from colonnade_client.site import policy
+from colonnade_client.stages import programs
+from colonnade_client.stages.absence import with_absent_row
+from colonnade_common.jobs.request import Request
+from colonnade_common.models.plan import MAX_OUTPUTS
+from colonnade_common.numeric.join import NOWHERE
+from colonnade_common.programs.statistics import STATISTICS, Brought
+from colonnade_common.storage import folders
+from colonnade_common.wire.job_pb2 import Groups, Saved, Width
+
+
+async def compute(attempt: Attempt, request: Request) -> None:
+    site, link, name = attempt.settings, attempt.link, attempt.site.name
+    policy.agree_to_describe(site, request)
+    statistic, table = STATISTICS[request.kind], await attempt.read_data()
+    folders.claim(attempt.folder)
+    await attempt.accept(request)
+    brought = await attempt.bring(table, request)
+
+    await attempt.enter("evaluate")
+    groups = await link.receive(Groups, seconds=math.inf)
+    if len(groups.titles) > MAX_OUTPUTS:
+        raise link.violation("impossible groups")
+    policy.check_training_rows(site.policy, groups.rows)
+    features, order, absent_rows = (
+        table.features[brought.rows] if table.features.width else table.features,
+        brought.order,
+        0,
+    )
+    assert order is not None and brought.table is not None
+    if request.optional and site.absent == "zero" and features.width:
+        features, order = with_absent_row(features), np.append(order, len(brought.rows))
+        absent_rows = brought.table.absent_rows
+    elif request.optional:
+        order = np.append(order, NOWHERE)
+    method, publishes = statistic.load(), site.policy.publish
+    own = await attempt.compute(partial(method.hold, Brought(features, order, site.policy.rare_rows, absent_rows)))
+    await link.send(Width(columns=own.columns, width=own.width, key=own.key * publishes))
+    plan = await programs.receive_plan(attempt, method.Plan, width=own.width, expected={"train": groups.rows})
+    if plan.columns[name] != own.columns or (name in plan.published and not publishes):
+        raise link.violation("a plan that differs from its offer")
+    if name in plan.published:
+        attempt.record_published(what=[statistic.title])
+    figures = await programs.run(attempt, plan, own.own)
+
+    await attempt.enter("save")
+    unshown = "This site was shown no figure, since the study does not set show_owners."
+    summary = {
+        "rows": {"aligned": groups.rows, "table": len(table)},
+        **(method.present({name: own.key}, figures, groups.titles) if figures else {}),
+        "readings": table.describe_columns(),
+        "notes": [*table.notes, *brought.notes, *[unshown] * (not figures)],
+    }
+    await attempt.finish(request, summary, last_word=Saved())

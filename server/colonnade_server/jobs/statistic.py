@@ -1,0 +1,128 @@
+"""A statistic of the cohort, such as Table 1: the server's own figures, and those that clients publish."""
+
+import logging
+import secrets
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from colonnade_common.alignment.ids import nothing_shared
+from colonnade_common.arrays import Floats, Indices, Mask
+from colonnade_common.config.links import SERVER
+from colonnade_common.errors import PeerError
+from colonnade_common.federation.policy import Policy
+from colonnade_common.federation.schema import require
+from colonnade_common.interruption import in_thread
+from colonnade_common.jobs.features import check_describing
+from colonnade_common.jobs.request import Request
+from colonnade_common.link.link import gather
+from colonnade_common.programs.figures import Marks
+from colonnade_common.programs.statistics import STATISTICS, Brought, Method, StatisticName
+from colonnade_common.storage import folders
+from colonnade_common.storage.files import write_json
+from colonnade_common.storage.locks import locked_folder
+from colonnade_common.wire.job_pb2 import Groups
+from colonnade_server.attempt import Attempt, Tally
+from colonnade_server.jobs.retry import WAIT_SECONDS, retry
+from colonnade_server.labels.table import LabelledTable
+from colonnade_server.service import Service
+from colonnade_server.stages import programs
+from colonnade_server.stages.align import align
+from colonnade_server.stages.published import hear_saved
+from colonnade_server.studies.study import Study
+
+log = logging.getLogger(__name__)
+
+_RARE_ROWS = Policy().rare_rows
+
+
+async def compute(service: Service, kind: StatisticName, folder: Path, *, wait: float = WAIT_SECONDS) -> None:
+    config = service.config
+    require(config, "server.data", "server.id", "server.label")
+    check_describing(config, helped=config.helper_address is not None)
+    job, request = secrets.token_hex(16), Request(kind=kind, model=config.job.model, purpose=config.job.purpose)
+    tally = Tally(config, request.openings)
+    with locked_folder(folder):
+        folders.claim(folder)
+        labelled = await in_thread(LabelledTable, config)
+        requests = {name: request.model_copy(update={"optional": own.optional}) for name, own in config.clients.items()}
+        study = await in_thread(Study.of_table, config, labelled, requests, job=job, series=service.series)
+
+        async def run(attempt: Attempt) -> None:
+            await attempt.offer()
+            results = await _compute(attempt, STATISTICS[kind].load(), labelled, folder)
+            opened = {"study": study.summary(), "opened": tally.disclosures.summary(), "wire": tally.wire()}
+            write_json(
+                folder / folders.SUMMARY,
+                {"format": folders.SUMMARY_FORMAT, "job": job, "status": "finished", **results, **opened},
+            )
+
+        await retry(
+            run,
+            service=service,
+            groups=config.groups(),
+            optional=config.optional_clients,
+            tally=tally,
+            study=study,
+            wait=wait,
+        )
+
+
+async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, folder: Path) -> dict[str, Any]:
+    cohort = await align(attempt, labelled.ids)
+    if not (rows := len(cohort.rows)):
+        raise nothing_shared(labelled.ids)
+    attempt.study.fix(rows)
+    targets = labelled.targets_of(cohort.rows)
+    grouping = method.group(targets.task, targets.classes, targets.values)
+    owners = [name for name in attempt.links if attempt.study.grants[name].show_owners]
+    await attempt.enter("evaluate")
+    await gather(
+        link.send(Groups(rows=rows, titles=grouping.titles * (name in owners))) for name, link in attempt.links.items()
+    )
+    features = labelled.table.features
+    own = await in_thread(
+        method.hold, Brought(features[cohort.rows] if features.width else features, np.arange(rows), _RARE_ROWS)
+    )
+    widths = await programs.widths_of(attempt.links)
+    keys = {SERVER: own.key, **{name: width.key for name, width in widths.items() if width.key}}
+    plan = method.Plan(
+        outputs=grouping.marks.shape[1],
+        groups=[[party] for party in (SERVER, *widths)],
+        columns={SERVER: own.columns, **{name: width.columns for name, width in widths.items()}},
+        widths={SERVER: own.width, **{name: width.width for name, width in widths.items()}},
+        tables=dict(cohort.tables),
+        train=rows,
+        repeats=labelled.repeats,
+        shown=[SERVER, *owners],
+        published=list(keys)[1:],
+    )
+    marks = Marks(grouping.marks, _firsts(grouping.marks, cohort.persons))
+    figures = await programs.run(attempt, plan, {SERVER: own.own}, marks, places=cohort.places, scratch=folder)
+    await attempt.dismiss_helper()
+
+    await attempt.enter("save")
+    await hear_saved(attempt.links)
+    try:
+        results = method.present(keys, figures, grouping.titles)
+    except ValueError:
+        raise PeerError("a client broke the protocol: it published a key that does not fit its figures.") from None
+    notes = [*grouping.notes]
+    if kept := [name for name in attempt.links if name not in keys]:
+        notes.append(f"The rows of {', '.join(kept)} stay there. A site publishes its own with policy.publish = true.")
+    for note in notes:
+        log.warning("%s", note)
+    return {
+        "rows": {"aligned": rows, "table": len(labelled.table), "unlabelled": labelled.unlabelled},
+        "columns": {party: {"numbers": plan.columns[party], "levels": plan.widths[party]} for party in plan.parties},
+        **results,
+        "notes": [*labelled.notes, *cohort.notes, *notes, *attempt.study.notes],
+    }
+
+
+def _firsts(marks: Floats, people: Indices) -> Mask:
+    firsts = np.zeros(marks.shape, np.bool_)
+    for group, rows in enumerate(map(np.flatnonzero, marks.T)):
+        firsts[rows[np.unique(people[rows], return_index=True)[1]], group] = True
+    return firsts
