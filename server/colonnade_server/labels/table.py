@@ -111,11 +111,6 @@ class LabelledTable:
             return 1
         return 1 << ceil_log2(int(self.table.ids.drop_nulls().unique_counts().to_numpy().max(initial=1)))
 
-    @property
-    def repeats(self) -> int:
-        """The most rows that one ID has, rounded up to a power of two."""
-        return 1 << (int(self.ids.drop_nulls().unique_counts().to_numpy().max(initial=1)) - 1).bit_length()
-
     def sample(self, rows: Indices, *, split_seed: int) -> Sample:
         targets = self.targets_of(rows)
         job, ids, text = self._config.job, self.ids.gather(rows), self.table.text[rows]
