@@ -15,7 +15,8 @@ def print_outcome(run: Run) -> None:
     console, summary = Console(markup=False, highlight=False), run.summary
     rows = summary["rows"]
     tested = f", and tested on {rows['test']:,}" * bool(rows["test"])
-    console.print(f"\nTrained on {rows['train']:,} of {rows['aligned']:,} shared rows{tested}.")
+    kind = "rows" if summary.get("optional") else "shared rows"
+    console.print(f"\nTrained on {rows['train']:,} of {rows['aligned']:,} {kind}{tested}.")
     if judgements(summary):
         console.print(_metrics(summary))
     if isinstance(threshold := summary.get("threshold"), float) and threshold != 0.5:
@@ -38,6 +39,8 @@ def _metrics(summary: dict[str, Any]) -> Table:
     }
     results |= {f"  trained without {name}": metrics for name, metrics in summary.get("contributions", {}).items()}
     results |= {f"  with {name} blank": metrics for name, metrics in summary["without"].items()}
+    if fallback := summary.get("fallback"):
+        results[f"Fallback ({fallback['rows']['test']:,} unmatched)"] = fallback["test"]
     names = judged[0].main
     table = _table("", *names.values())
     for label, metrics in results.items():

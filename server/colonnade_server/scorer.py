@@ -130,31 +130,38 @@ class Scorer:
         return await self._scored(self.part.state, self._pipeline, scoring, table, rows, status, clients)
 
     async def results(
-        self, table: Table, scored: Sequence[pl.DataFrame], *, limited: Indices | None = None
+        self, table: Table, scored: Sequence[pl.DataFrame], *, limited: Indices | None = None, away: bool = False
     ) -> pl.DataFrame:
-        """Return every row of `table`, in order. Those that are not `scored` fall back, or else have no score."""
+        """Return every row of `table`, in order. Those that are not `scored` fall back, or else have no score.
+
+        A client lacks those rows, unless they are `limited` or a party is `away`.
+        """
         sources = np.full(len(table), -1)
         taken = np.concatenate([np.empty(0, np.int64), *(frame[ROW].to_numpy() for frame in scored)])
         frames = [self._no_rows, *scored]
         if len(taken) < len(table):
-            frames.append(await self._without_partners(table, np.setdiff1d(np.arange(len(table)), taken), limited))
+            rest = np.setdiff1d(np.arange(len(table)), taken)
+            unasked = np.isin(rest, () if limited is None else limited) | away
+            frames.append(await self._without_partners(table, rest, unasked))
         whole = pl.concat(frames, how="diagonal")
         sources[whole[ROW].to_numpy()] = np.arange(len(table))
         columns = [*predictions.id_columns(table.id_columns), *whole.drop(ROW)[sources]]
         return pl.DataFrame({column.name: column for column in columns})
 
-    async def _without_partners(self, table: Table, rows: Indices, limited: Indices | None) -> pl.DataFrame:
+    async def _without_partners(self, table: Table, rows: Indices, unasked: Mask) -> pl.DataFrame:
         if not self._fallback:
-            is_limited = np.isin(rows, () if limited is None else limited)
-            return pl.DataFrame({ROW: rows, "status": np.where(is_limited, "limited", "unmatched")})
+            return pl.DataFrame({ROW: rows, "status": np.where(unasked, "limited", "unmatched")})
         status = pl.repeat("fallback", len(rows), eager=True).alias("status")
+        # The shift is for people whom a client is known to lack. The model itself is of everyone.
+        shift = ~unasked[:, None] * self._fallback.get("shift", 0)
         if not (pipeline := self._fallback_pipeline):
-            return self._frame(table, rows, status, np.tile(self._fallback["average"], (len(rows), 1)))
+            margins = self._task.constant_margins(self._fallback["average"])
+            return self._frame(table, rows, status, self._task.predict(margins + shift))
         scoring = Scoring(
             self._config, await on_rows(len(rows), pipeline.transform, table.features, rows), None, {}, self._scratch
         )
         return await self._scored(
-            {**self.part.state, "groups": [], **self._fallback}, pipeline, scoring, table, rows, status, {}
+            {**self.part.state, "groups": [], **self._fallback}, pipeline, scoring, table, rows, status, {}, shift
         )
 
     async def _scored(
@@ -166,8 +173,9 @@ class Scorer:
         rows: Indices,
         status: pl.Series,
         clients: Mapping[str, Published],
+        shift: Floats | float = 0,
     ) -> pl.DataFrame:
-        scores = self._task.predict(await self._method.score(state, scoring))
+        scores = self._task.predict(await self._method.score(state, scoring) + shift)
         reasons = []
         if count := self.request.reasons:
             reasons = await explain(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from colonnade.report import quality, wording
+from colonnade.report.coverage import coverage
 from colonnade.report.disclosure import disclosures
 from colonnade.report.drivers import drivers
 from colonnade.report.judgement import Judgement, judgements
@@ -63,6 +64,8 @@ def render(record: Record, predictions: Predictions) -> str:
         unpublished=[name for name in clients if name not in published],
         partners=_partners(summary, next(iter(lead.main), "")),
         flow=_flow(summary),
+        coverage=coverage(summary),
+        fallback_metrics=_fallback_metrics(summary),
         disclosures=disclosures(record),
         settings=_settings(record),
         **quality.errors(summary, predictions),
@@ -93,6 +96,12 @@ def _partners(summary: dict[str, Any], headline: str) -> dict[str, Any] | None:
     }
 
 
+def _fallback_metrics(summary: dict[str, Any]) -> dict[str, str]:
+    found = (summary.get("fallback") or {}).get("test") or {}
+    calibration = {key: wording.METRICS[key] for key in ("brier", "calibration_error") if key in found}
+    return Judgement("", found).main | calibration
+
+
 def _flow(summary: dict[str, Any]) -> list[Step]:
     rows = summary["rows"]
     labelled = rows["table"] - rows["unlabelled"]
@@ -104,7 +113,7 @@ def _flow(summary: dict[str, Any]) -> list[Step]:
     return [
         Step(rows["table"], "in the server's table"),
         *[Step(labelled, "with a label" + timed, f"{rows['unlabelled']:,} have none.")] * bool(rows["unlabelled"]),
-        Step(rows["aligned"], "shared", (lacking + classes).strip()),
+        Step(rows["aligned"], "in the cohort" if summary.get("optional") else "shared", (lacking + classes).strip()),
         Step(rows["train"], "for training", ", ".join(f"{n:,} {words}" for words, n in held_out.items() if n)),
     ]
 

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from colonnade.report import wording
+from colonnade.report.coverage import coverage
 from colonnade.report.rendering import fill
 from colonnade_common.programs.published import Line
 
@@ -27,7 +28,7 @@ class Table:
 
 
 def render(summary: dict[str, Any]) -> str:
-    return fill("table_one.html", title="Table 1", summary=summary, table=table(summary))
+    return fill("table_one.html", title="Table 1", summary=summary, table=table(summary), coverage=coverage(summary))
 
 
 def table(summary: dict[str, Any]) -> Table:

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -55,14 +55,20 @@ def digest(ids: pl.Series) -> str:
     return hashlib.sha256(ids.str.join("\0").item().encode()).hexdigest()
 
 
-def describe_shared(ids: pl.Series, rows: Indices) -> str:
-    """Say how many of this party's rows every party holds. A row that has no ID, or no label, counts among its rows."""
-    return f"{len(rows):,} of {count(len(ids), 'row')} {'is' if len(rows) == 1 else 'are'} shared."
+def describe_match(rows: int, cohort: int, ids: int, held: Mapping[str, int], optional: Sequence[str]) -> str:
+    """With an `optional` client the cohort is not shared, so say how many of the `ids` each client has `held`."""
+    if not optional:
+        return f"{cohort:,} of {count(rows, 'row')} {'is' if cohort == 1 else 'are'} shared."
+    holders = ", ".join(f"{name} holds {number:,}" for name, number in held.items())
+    since = f"{', '.join(optional)} {'is' if len(optional) == 1 else 'are'} optional"
+    return f"Of {count(ids, 'ID')}, {holders}. Since {since}, {cohort:,} of {count(rows, 'row')} take part."
 
 
-def report_shared(ids: pl.Series, rows: Indices) -> list[str]:
+def report_shared(
+    ids: pl.Series, rows: Indices, held: Mapping[str, int] | None = None, optional: Sequence[str] = ()
+) -> list[str]:
     """Log how many rows are shared. Log too, and return, any note on how the other IDs differ."""
-    log.log(NOTICE, "%s", describe_shared(ids, rows))
+    log.log(NOTICE, "%s", describe_match(len(ids), len(rows), ids.drop_nulls().n_unique(), held or {}, optional))
     if note := describe_unmatched(ids, rows):
         log.warning("%s", note)
     return [note] if note else []

@@ -127,6 +127,10 @@ class Task(ABC):
     def margins(self, scores: Floats) -> Floats:
         return scores
 
+    def constant_margins(self, scores: Floats) -> Floats:
+        """Return margins from which `predict` gives these scores, one for each output."""
+        return np.log(scores.clip(1e-12)) if self.exclusive else self.margins(scores)
+
     def errors(self, margins: Floats, coded: Floats) -> Floats:
         """As `Outcome.errors`."""
         return self.predict(margins) - coded

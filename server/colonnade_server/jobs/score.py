@@ -60,7 +60,7 @@ async def _predict(service: Service, scorer: Scorer, out: Path, wait: float) -> 
     async def run(attempt: Attempt) -> _Scored:
         return await _with_clients(attempt, scorer, table)
 
-    notes: list[str] = []
+    notes, away = list[str](), False
     if not scorer.groups:  # selection kept only the server's columns
         scored = [await scorer.score(None, table, np.arange(len(table)), {}, {})]
     else:
@@ -80,9 +80,9 @@ async def _predict(service: Service, scorer: Scorer, out: Path, wait: float) -> 
         except AbsentError as absence:
             if not scorer.falls_back:
                 raise
-            scored, notes = [], [f"Every row has the fallback's score, since {absence}"]
+            scored, notes, away = [], [f"Every row has the fallback's score, since {absence}"], True
             log.warning("%s", notes[0])
-    results, aligned = await scorer.results(table, scored), sum(map(len, scored))
+    results, aligned = await scorer.results(table, scored, away=away), sum(map(len, scored))
     statuses = dict(results["status"].value_counts(sort=True).rows())
     summary = {
         "format": folders.SUMMARY_FORMAT,

@@ -2,7 +2,7 @@
 
 import logging
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from colonnade_common.storage.locks import locked_folder
 from colonnade_common.storage.state import State
 from colonnade_server.attempt import Attempt, Tally
 from colonnade_server.checkpoints import Checkpoints
+from colonnade_server.coverage import coverage
 from colonnade_server.jobs.requests import check_plan, fingerprint
 from colonnade_server.jobs.retry import WAIT_SECONDS, retry
 from colonnade_server.jobs.summary import summarise
@@ -29,6 +30,7 @@ from colonnade_server.service import Service
 from colonnade_server.stages.align import align
 from colonnade_server.stages.baseline import baseline
 from colonnade_server.stages.cross_validation import cross_validate
+from colonnade_server.stages.fallback import fallback
 from colonnade_server.stages.fit import Fitter
 from colonnade_server.stages.published import hear_saved
 from colonnade_server.stages.save import save
@@ -152,9 +154,14 @@ class _Job:
         attempt.study.fix(len(cohort.rows))
         sample = self.labelled.sample(cohort.rows, split_seed=job.split_seed or 0)
         log.log(NOTICE, "%s", sample.targets.describe())
+        covered, notes = await in_thread(coverage, config, self.labelled, cohort)
+        cohort = replace(cohort, notes=[*cohort.notes, *notes])
         fitter = Fitter(config, self.seed, self.folder, self.home, self.labelled, cohort, attempt.study)
 
-        threshold, others = job.threshold if isinstance(job.threshold, float) else None, dict[str, Any]()
+        threshold, others = (
+            job.threshold if isinstance(job.threshold, float) else None,
+            dict[str, Any](coverage=covered),
+        )
         if validated := job.folds and await cross_validate(fitter, attempt, sample, threshold):
             threshold, others["cross_validation"] = validated.threshold, validated.summary
         sample = sample if job.score_test else sample.without_test()
@@ -169,17 +176,18 @@ class _Job:
         await attempt.dismiss_helper()
 
         attempt.tally.enter("baseline")
-        others["baseline"] = fallback = None
+        others["baseline"] = others["fallback"] = alone = None
         if job.baseline or (job.contributions and len(groups) == 1):
             chosen = fitted.trained.evaluation.threshold
-            others["baseline"], fallback = await baseline(fitted.training, fitted.all_columns, chosen)
+            others["baseline"], alone = await baseline(fitted.training, fitted.all_columns, chosen)
+            others["fallback"], alone = await fallback(fitted.training, self.labelled, cohort, sample, alone, chosen)
         if job.contributions and len(groups) == 1:
             others["contributions"] = {config.group_name(groups[0]): others["baseline"]}
 
         await attempt.enter("save")
         published = await hear_saved(attempt.links)
         others["published"] = {name: own.model_dump(exclude_unset=True) for name, own in published.items()}
-        save(self.id, fitted.training, fitted.trained, self.labelled, fallback)
+        save(self.id, fitted.training, fitted.trained, self.labelled, alone)
         if validated:
             write_csv(validated.folds, self.folder / folders.FOLDS)
         write_json(self.folder / folders.SUMMARY, summarise(self.id, fitter, sample, fitted, attempt.tally, others))

@@ -122,6 +122,11 @@ class LabelledTable:
         for parts in fold_rows(job, ids, text, self._strata(targets), among=among, seed=split_seed):
             yield self._divided(rows, targets, parts)
 
+    def sample_of(self, parts: Partition[Indices]) -> Sample:
+        """Return rows that are already divided, one part after another."""
+        rows, sides = np.concatenate(list(parts)), np.repeat(np.arange(3), list(map(len, parts)))
+        return self._divided(rows, self.targets_of(rows), Partition(sides == 0, sides == 1, sides == 2))
+
     def weights(self, rows: Indices) -> Floats:
         return self._measured["weight"][rows]
 

@@ -121,7 +121,7 @@ class Partners:
             upcoming = f" The next model, {self._next.name}: {self._next.trouble}" if self._next else ""
             raise AbsentError(self._current.trouble + upcoming)
         alone = [] if scorer.groups else [await scorer.score(None, table, np.arange(len(table)), {}, {})]
-        return await scorer.results(table, alone)
+        return await scorer.results(table, alone, away=True)
 
     async def keep(self) -> None:
         """Run until cancelled."""

@@ -68,9 +68,8 @@ async def align(attempt: Attempt, ids: pl.Series) -> Cohort:
         rows = np.argsort(numbers, kind="stable")[(numbers < 0).sum() :]
         people = numbers[rows]
     places = {name: own[shared][people] for name, own in found.places.items()}
-    cohort = Cohort(
-        rows, {name: own >= 0 for name, own in places.items()}, report_shared(ids, rows), found.held, people
-    )
+    notes = report_shared(ids, rows, found.held, [name for name in attempt.config.optional_clients if name in places])
+    cohort = Cohort(rows, {name: own >= 0 for name, own in places.items()}, notes, found.held, people)
     if not (attempt.study.joins_unseen and len(rows)):
         return cohort
     tables = {}

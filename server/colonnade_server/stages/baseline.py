@@ -1,4 +1,4 @@
-"""What the server would have reached alone. That model is saved too, as the fallback."""
+"""What the server would have reached alone."""
 
 from dataclasses import replace
 

@@ -43,6 +43,7 @@ def test_a_linear_model_is_the_pooled_one_with_a_column_for_absence(trial, tmp_p
         assert found["rows"] == rows.sum()
         assert found["test"]["auc"] == pytest.approx(roc_auc_score(y[TRAIN:][rows], expected[rows]), abs=1e-3)
         assert f"{found['test']['auc']:.3f}" in run.report.read_text().partition('id="optional"')[2]
+    assert f"Of 900 IDs, a holds {held.sum()}. Since a is optional," in run.report.read_text()
     sent = b"".join(m.SerializeToString() for sender in ("server", "helper") for m in run.received("a", sender))
     assert not any(f"r{row:06}".encode() in sent for row in np.flatnonzero(~held)[:20])
 
@@ -68,20 +69,23 @@ def test_an_optional_client_needs_a_sealed_job_without_selection(trial, tmp_path
 
 @pytest.mark.parametrize("own_columns", [2, 0])
 def test_a_row_that_a_required_client_lacks_falls_back_to_the_servers_own_model(trial, tmp_path, own_columns):
-    config, x, y, held = study()
+    config, _, y, held = study()
     config["clients"]["a"]["optional"], config["job"]["baseline"] = False, True
     config["server"]["exclude"] = ["x0", "x1"][own_columns:]
-    run = trial.run(config, out=tmp_path, report=False)
+    run = trial.run(config, out=tmp_path)
     plain, helped = (trial.predict(config, model=run, fallback=fallback) for fallback in (False, True))
-    present, trained = held[TRAIN:], held & (np.arange(len(y)) < TRAIN)
+    present = held[TRAIN:]
     assert plain["status"].to_list() == np.where(present, "ok", "unmatched").tolist()
     assert helped["status"].to_list() == np.where(present, "ok", "fallback").tolist()
     assert helped.filter(present).equals(plain.filter(present))
-    expected = y[trained].mean()
-    if own_columns:
-        z = (x[:, :2] - x[trained, :2].mean(axis=0)) / x[trained, :2].std(axis=0)
-        expected = LogisticRegression(tol=1e-10).fit(z[trained], y[trained]).predict_proba(z[TRAIN:][~present])[:, 1]
-    assert helped.filter(~present)["score"].to_numpy() == pytest.approx(expected, abs=1e-4)
+    scores, truth, judged = helped.filter(~present)["score"].to_numpy(), y[TRAIN:][~present], run.summary["fallback"]
+    assert scores.mean() == pytest.approx(truth.mean(), abs=0.08)
+    assert judged["means"]["baseline"] < truth.mean() - 0.3
+    assert judged["means"]["fallback"] == pytest.approx(scores.mean())
+    assert judged["test"]["auc"] == pytest.approx(roc_auc_score(truth, scores))
+    page = run.report.read_text()
+    assert f"judged on {len(truth)} unmatched test rows" in page and "not like the others" in page
+    assert run.summary["coverage"]["clients"]["a"]["rate"] == held.mean()
 
 
 def test_a_batch_in_which_nobody_matches_is_unmatched_and_a_model_without_a_baseline_has_no_fallback(trial, tmp_path):

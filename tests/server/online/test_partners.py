@@ -27,7 +27,7 @@ class World:
         if folder.name in self.damaged or is_retired(folder):
             raise DataError("it cannot be loaded.")
 
-        async def results(table, scored):
+        async def results(table, scored, away):
             return f"fallback of {folder.name}"
 
         part = SimpleNamespace(job=folder.name)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from colonnade_common.alignment.ids import describe_shared
+from colonnade_common.alignment.ids import describe_match
 from colonnade_common.data.tables import describe_ids, describe_unmatched
 from colonnade_common.errors import DataError
 
@@ -170,4 +170,4 @@ def test_a_party_says_how_its_unmatched_ids_differ(others, said):
     ids, shared = pl.Series([*map(str, range(1000, 1060)), None, *others]), np.arange(60)
     note = describe_unmatched(ids, shared)
     assert (note and note.partition(", and no")[0]) == said
-    assert describe_shared(ids, shared) == f"60 of {61 + len(others)} rows are shared."
+    assert describe_match(len(ids), len(shared), len(ids), {}, ()) == f"60 of {61 + len(others)} rows are shared."
