@@ -24,6 +24,7 @@ from colonnade_common.storage.files import write_json
 from colonnade_common.storage.locks import locked_folder
 from colonnade_common.wire.job_pb2 import Groups
 from colonnade_server.attempt import Attempt, Tally
+from colonnade_server.coverage import coverage
 from colonnade_server.jobs.retry import WAIT_SECONDS, retry
 from colonnade_server.labels.table import LabelledTable
 from colonnade_server.service import Service
@@ -74,6 +75,7 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
     if not (rows := len(cohort.rows)):
         raise nothing_shared(labelled.ids)
     attempt.study.fix(rows)
+    covered, bias = await in_thread(coverage, attempt.config, labelled, cohort)
     targets = labelled.targets_of(cohort.rows)
     grouping = method.group(targets.task, targets.classes, targets.values)
     owners = [name for name in attempt.links if attempt.study.grants[name].show_owners]
@@ -117,7 +119,8 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
         "rows": {"aligned": rows, "table": len(labelled.table), "unlabelled": labelled.unlabelled},
         "columns": {party: {"numbers": plan.columns[party], "levels": plan.widths[party]} for party in plan.parties},
         **results,
-        "notes": [*labelled.notes, *cohort.notes, *notes, *attempt.study.notes],
+        "coverage": covered,
+        "notes": [*labelled.notes, *cohort.notes, *bias, *notes, *attempt.study.notes],
     }
 
 

@@ -158,10 +158,8 @@ class _Job:
         cohort = replace(cohort, notes=[*cohort.notes, *notes])
         fitter = Fitter(config, self.seed, self.folder, self.home, self.labelled, cohort, attempt.study)
 
-        threshold, others = (
-            job.threshold if isinstance(job.threshold, float) else None,
-            dict[str, Any](coverage=covered),
-        )
+        threshold = job.threshold if isinstance(job.threshold, float) else None
+        others: dict[str, Any] = {"coverage": covered}
         if validated := job.folds and await cross_validate(fitter, attempt, sample, threshold):
             threshold, others["cross_validation"] = validated.threshold, validated.summary
         sample = sample if job.score_test else sample.without_test()

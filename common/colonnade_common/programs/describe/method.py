@@ -44,7 +44,8 @@ class _Key(Settings):
 
 def group(task: Task, classes: Sequence[str], labels: Floats) -> Grouping:
     members, everyone = task.members(labels), np.ones((len(labels), 1))
-    if (members.sum(axis=1) != 1).any():  # where classes overlap, their cells could be subtracted
+    # Where classes overlap, their cells could be subtracted. Where nobody is censored, there is one class.
+    if (members.sum(axis=1) != 1).any() or members.all(axis=0).any():
         return Grouping(everyone, [])
     if members.sum(axis=0).min() < _FEWEST_IN_A_CLASS:
         note = f"A class has fewer than {_FEWEST_IN_A_CLASS} rows, so there are no figures by class."
