@@ -73,7 +73,8 @@ def split(
     not_missing: Annotated[list[str] | None, _reading("--not-missing", "TEXT", "A real value, such as NA.")] = None,
     types: Annotated[list[str] | None, _reading("--type", "COL=TYPE", "A type: number, category or date.")] = None,
     duplicates: Annotated[
-        Literal["error", "first", "last", "aggregate"], _reading("--duplicates", None, "What to do when an ID repeats.")
+        Literal["error", "first", "last", "aggregate", "keep"],
+        _reading("--duplicates", None, "What to do when an ID repeats."),
     ] = "error",
     duplicates_across: Annotated[
         list[str] | None, _reading("--duplicates-across", "COL", "Confirms that for rows that differ in this column.")

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -69,6 +69,21 @@ def deal_columns(
     else:
         shards = sharding.deal_in_order(range(len(rest)), kinds[rest], clients)
     return [[features[index].name for index in sorted(part)] for part in (own, *(rest[shard] for shard in shards))]
+
+
+def varying_columns(table: Table, guarded: Collection[str], notes: list[str]) -> list[str]:
+    """Return the columns in which the rows of one ID differ, which only the server can hold."""
+    rows = pl.DataFrame({"id": table.ids}).with_row_index("row").drop_nulls()
+    own, first = rows["row"], rows.select(pl.col("row").first().over("id")).to_series()
+    names = [column.name for column in table.features if column.gather(own).ne_missing(column.gather(first)).any()]
+    if refused := [name for name in names if name in guarded]:
+        raise ConfigError(
+            f"One ID's rows differ in {quote_some(refused)}, which only the server could hold, and it takes no "
+            "quasi-identifier or sensitive column. Leave that out with --drop."
+        )
+    if names:
+        notes.append(f"The server keeps {quote_some(names)}, in which the rows of one ID differ.")
+    return names
 
 
 def _label_levels(labels: list[pl.Series]) -> Indices:

@@ -12,7 +12,7 @@ import tomli_w
 
 from colonnade.splitting import sharding
 from colonnade.splitting.cells import plain_cells
-from colonnade.splitting.dealing import Method, Party, deal_columns, row_groups
+from colonnade.splitting.dealing import Method, Party, deal_columns, row_groups, varying_columns
 from colonnade.splitting.document import federation_document
 from colonnade.splitting.identifiers import shuffled_ids, unused_id_name
 from colonnade.splitting.labels import describe_survival, describe_target
@@ -68,6 +68,8 @@ def split_table(
         raise ConfigError("--task survival needs --time, and no other task takes it.")
     if exposure is not None and not (chosen and chosen.measured == "exposure"):
         raise ConfigError("--exposure needs a task of counts or costs, such as --task poisson.")
+    if open_job and settings.duplicates == "keep":
+        raise ConfigError("--duplicates keep needs a sealed job. Drop --open.")
     _refuse_existing([out / "federation.toml", out / "server.csv"])
     source = open_source(path, settings.format, None)
     header = Header(source)
@@ -105,11 +107,14 @@ def split_table(
     with (max(sorted(visible_files(path)), key=os.path.getsize) if path.is_dir() else path).open("rb") as file:
         generator = np.random.default_rng(derive(seed, "rows", hashlib.file_digest(file, "sha256").hexdigest()))
     kind_of = dict.fromkeys(quasi_identifiers, sharding.QUASI_IDENTIFIER) | dict.fromkeys(sensitive, sharding.SENSITIVE)
-    own, *shards = deal_columns(features, target.cells.get_columns(), kind_of, clients, server_columns, method, seed)
+    varying = varying_columns(table, kind_of, notes) if settings.duplicates == "keep" else []
+    dealt = [column for column in features if column.name not in varying]
+    own, *shards = deal_columns(dealt, target.cells.get_columns(), kind_of, clients, server_columns, method, seed)
     if max(map(len, shards)) - min(map(len, shards)) > 1:
         notes.append("The clients' shares are uneven, to keep quasi-identifiers apart from sensitive columns.")
-    parties = [Party("server", own, generator.permutation(len(table)))]
-    groups = row_groups(table, dividers, notes)
+    parties = [Party("server", [*varying, *own], generator.permutation(len(table)))]
+    firsts = (table.ids.is_first_distinct() | table.ids.is_null()).to_numpy()  # a client has one row for each ID
+    groups = [(tag, rows[firsts[rows]]) for tag, rows in row_groups(table, dividers, notes)]
     for number, shard in enumerate(shards, 1):
         relay = f"shard{number}" if dividers else None
         parties += [Party(f"client{number}{tag}", shard, generator.permutation(rows), relay) for tag, rows in groups]

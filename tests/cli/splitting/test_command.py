@@ -184,6 +184,14 @@ def test_only_open_writes_the_keys_of_an_open_job(split, patients, options, prot
     assert not config.splitnn.model_fields_set
 
 
+def test_kept_duplicates_stay_at_the_server_with_the_columns_in_which_they_differ(split, patients):
+    table = pd.concat([patients, patients[:10].assign(age=patients["age"][:10] + 1)])
+    config, files, _ = split(table, "--label", "grade", "--id", "patient", "--duplicates", "keep")
+    assert config.server.duplicates == "keep" and list(files["server"]) == ["grade", "age"]
+    assert sorted(files["server"]["age"]) == sorted(table["age"])
+    assert [sorted(files[name].index) for name in config.clients] == [sorted(patients["patient"])] * 2
+
+
 def test_a_flag_of_censoring_needs_its_event_named_and_may_have_several_reasons(split, patients):
     table = patients.assign(CNSR=np.arange(len(patients)) % 3)
     with pytest.raises(ColonnadeError, match="is the event, pass --positive"):

@@ -62,3 +62,16 @@ def test_keep_is_refused_at_a_client_and_in_an_open_job():
         check_plan(Federation.model_validate({"job": {"protection": "open"}, "server": server, "clients": {"a": {}}}))
     with pytest.raises(ConfigError, match='duplicates = "keep" needs a sealed job'):
         check_scoring(Request(kind="predict", model="splitnn", protection="open"), helped=True, repeats=True)
+
+
+def test_a_jobs_files_say_which_row_of_an_id_is_meant(trial, tmp_path):
+    table = pl.DataFrame(loans())
+    lab = {"data": table.unique("id", maintain_order=True).select("id", "at"), "id": "id"}
+    server = {"data": table.drop("at"), "id": "id", "label": "bad", "duplicates": "keep"}
+    job = {"model": "linear", "folds": 2, "test_fraction": 0.2}
+    run = trial.run({"job": job, "linear": {"tolerance": 0.5}, "server": server, "clients": {"lab": lab}}, out=tmp_path)
+    tested, folds = (pl.read_csv(tmp_path / "server" / name) for name in ("predictions.csv", "folds.csv"))
+    assert sorted([*tested["table_row"], *folds["table_row"]]) == list(range(1, len(table) + 1))
+    assert tested.select("id", "label").rows() == table[tested["table_row"] - 1].select("id", "bad").rows()
+    assert run.summary["coverage"]["clients"]["lab"] == {"held": 200, "rate": 1, "optional": False}
+    assert "treat the rows of one ID as independent" in run.report.read_text()
