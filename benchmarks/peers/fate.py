@@ -32,7 +32,7 @@ def colonnade_seconds(trial: Trial, model: str, guest: pl.DataFrame, host: pl.Da
     config = pair_federation(guest, host, model=model, test_fraction=0.001)
     summary_of(trial, config, {"trees.rounds": 1})  # pays for the imports
     summary = summary_of(trial, config, {"trees.depth": depth, "trees.rounds": 20})
-    return float(summary["seconds"]["train"] / len(summary["curve"]))
+    return float(summary["seconds"]["train"] / summary["curve"][-1]["step"])
 
 
 def main() -> None:

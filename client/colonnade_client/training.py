@@ -10,7 +10,7 @@ from colonnade_client.checkpoints import Checkpoints
 from colonnade_client.relay import Relay
 from colonnade_client.stages.absence import Absence
 from colonnade_client.stages.division import Division
-from colonnade_common.arrays import Floats
+from colonnade_common.arrays import Array, Floats
 from colonnade_common.data.features import Features
 from colonnade_common.data.signals import Rows, SignalProfile
 from colonnade_common.jobs.request import Request
@@ -36,7 +36,7 @@ class Training:
 
     @property
     def rehearsal(self) -> bool:
-        """Whether this fit is only judged, by counts, and then forgotten."""
+        """Whether this fit is only judged, and then forgotten."""
         return self.checkpoints.store is None
 
 
@@ -44,6 +44,7 @@ class Training:
 class Trained:
     state: State  # the keys "inputs" and "model" of this client's part
     summary: dict[str, Any] = field(default_factory=dict)  # further entries of its summary.json
+    held_out: Array | None = None  # in a fold: its shares of the test rows' margins
 
 
 class Method(Protocol):

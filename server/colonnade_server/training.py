@@ -8,7 +8,7 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 
-from colonnade_common.arrays import Floats, Mask
+from colonnade_common.arrays import Array, Floats, Mask
 from colonnade_common.data.features import Features
 from colonnade_common.data.partition import Partition
 from colonnade_common.federation.schema import Federation
@@ -18,7 +18,7 @@ from colonnade_common.link.link import Link
 from colonnade_common.models.plan import JoinedTable
 from colonnade_common.open.registry import method_module
 from colonnade_common.storage.state import State
-from colonnade_common.tasks.tally import Counts
+from colonnade_common.tasks.tally import Findings, Truth
 from colonnade_common.tasks.task import Metrics, Threshold
 from colonnade_common.tasks.thresholds import Rule
 from colonnade_server.attempt import Attempt
@@ -43,7 +43,8 @@ class Training:
     withhold_scores: bool = False
     weights: Partition[Floats] | None = None  # from the column `job.weight`
     repeats: int = 1  # no ID has more rows
-    rehearsal: bool = False  # it is judged by counts alone, and not kept
+    rehearsal: bool = False  # only the metrics of its test rows are wanted
+    fold: bool = False
     threshold: Threshold | None = None  # by default where the weighted loss would put it
     rule: Rule | None = None  # by which the validation rows choose another threshold
 
@@ -77,18 +78,26 @@ def lacking(supplied: Sequence[Mask], rows: int) -> Mask:
 
 @dataclass(frozen=True)
 class Evaluation:
-    scores: Floats | None  # of the test rows, unless a site's policy withholds them
-    test: Metrics | None
-    validation: Metrics | None
-    without: dict[str, Metrics]
+    scores: Floats | None  # of the test rows, if every site allows that
+    findings: Mapping[str, Findings]  # "test" and "validation"; with optional clients, the test's "ok" and "partial"
+    without: Mapping[str, Findings]
     threshold: Threshold
-    counts: Counts | None = None  # of the test rows, if their scores are withheld
+    held_out: tuple[Array, Truth] | None = None  # in a fold: the server's shares of its margins, to be judged later
+
+    def metrics(self, part: str) -> Metrics | None:
+        return self.findings[part].metrics if part in self.findings else None
+
+    @property
+    def notes(self) -> list[str]:
+        parts = {f"{part.capitalize()} rows": own for part, own in self.findings.items()}
+        parts |= {f"Without {name}": own for name, own in self.without.items()}
+        return [f"{title}: {note}" for title, own in parts.items() for note in own.notes]
 
 
 @dataclass(frozen=True)
 class Trained:
     state: State  # the keys "inputs" and "model" of the server's part
-    # One entry for each epoch, iteration or round: "step", "train_loss" and, with validation rows, "validation_loss".
+    # For some epochs, iterations or rounds: "step", "train_loss" and, with validation rows, "validation_loss".
     curve: list[dict[str, float]]
     summary: dict[str, Any]  # goes into summary.json under the model's name
     evaluation: Evaluation

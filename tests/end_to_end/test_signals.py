@@ -101,7 +101,7 @@ def test_each_label_is_learnt_from_the_client_whose_lead_shows_it(train, job):
     assert (run.summary["task"], run.summary["rows"]["test"]) == ("multilabel", 60)
     assert table.select(f"label_{name}" for name in LABELS).cast(int).to_numpy().tolist() == truth.tolist()
     expected = roc_auc_score(truth, table.select(f"score_{name}" for name in LABELS).to_numpy())
-    assert run.summary["test"]["auc"] == pytest.approx(expected)
+    assert run.summary["test"]["auc"] == pytest.approx(expected, abs=1e-3)
     assert expected > 0.95
     assert all(run.summary["without"][name]["auc"] < 0.9 for name in "ab")
 

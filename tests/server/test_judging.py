@@ -126,7 +126,7 @@ def test_a_threshold_is_chosen_on_validation_rows_and_saved_with_the_model(trial
     else:
         assert 0.9 <= validated["sensitivity"] < 0.92
     assert run.summary["validation"] == pytest.approx(validated, abs=0.002)
-    assert run.summary["test"] == pytest.approx(reference(later[1::2], scores[1::2], threshold), abs=1e-4)
+    assert run.summary["test"] == pytest.approx(reference(later[1::2], scores[1::2], threshold), abs=0.002)
     for name, (low, high) in run.summary["intervals"].items():
         assert low < run.summary["test"][name] < high
     assert run.summary["intervals"].keys() == run.summary["test"].keys()

@@ -11,6 +11,7 @@ from colonnade_common.models.spec import STOP
 from colonnade_common.open.registry import protocol_for
 from colonnade_common.programs.select import spec as selection
 from colonnade_common.shares.disclosure import EVERYONE, Opening, in_words
+from colonnade_common.tasks.spec import METRICS
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ def _opened(stage: str, declared: Sequence[Opening], counted: Sequence[Mapping[s
         reached = {
             entry["what"] for entry in counted if entry["to"] == EVERYONE or (entry["to"] == SERVER) == (role == SERVER)
         }
+        reached |= {METRICS.what} if "metric counts" in reached else set()  # their name in earlier releases
         words = "; ".join(in_words((opening for opening in declared if opening.what in reached), role))
         return f"{words[0].upper()}{words[1:]}." if words else ""
 

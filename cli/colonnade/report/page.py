@@ -1,5 +1,6 @@
 """The server's report of a training job: from its records to the values that the templates show."""
 
+import asyncio
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from colonnade.report.rendering import fill
 from colonnade_common.config.links import SERVER
 from colonnade_common.models import SPECS
 from colonnade_common.tasks import task_named
-from colonnade_server.intervals import confidence_intervals
+from colonnade_common.tasks.task import HALF
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,12 @@ class Step:
 def render(record: Record, predictions: Predictions) -> str:
     summary, spec, clients = record.summary, SPECS[record.summary["model"]], list(record.config.get("clients", {}))
     task = task_named(summary["task"])
-    if "intervals" not in summary:  # the first release wrote none
-        summary = summary | {"intervals": confidence_intervals(task, predictions.labels, predictions.scores)}
+    if len(predictions.labels) and "study" not in summary:  # earlier releases drew their charts from the scores
+        from colonnade_common.tasks.in_the_clear import judge_scores
+
+        threshold = summary.get("threshold", HALF)
+        found = asyncio.run(judge_scores(task, predictions.labels, predictions.scores, threshold, in_full=True))
+        summary = {"intervals": found.intervals} | found.curves | summary
     judged = judgements(summary)
     # A reader of the report chooses no settings, and wants the fairest figure.
     lead = next((rows for rows in judged if rows.name != "Validation"), judged[0] if judged else Judgement("", {}))
@@ -68,7 +73,7 @@ def render(record: Record, predictions: Predictions) -> str:
         fallback_metrics=_fallback_metrics(summary),
         disclosures=disclosures(record),
         settings=_settings(record),
-        **quality.errors(summary, predictions),
+        **quality.errors(summary),
         **_traffic(summary),
     )
 
@@ -83,8 +88,13 @@ def _partners(summary: dict[str, Any], headline: str) -> dict[str, Any] | None:
         bar = 0 if headline in wording.LOSSES else max(0, (value - chance) / (1 - chance))
         return Variant(name, party, metrics, value - summary["test"][headline], bar)
 
+    def has_headline(metrics: dict[str, float | None] | None) -> bool:
+        return (metrics or {}).get(headline) is not None
+
     def ranked(words: str, by_party: dict[str, Any]) -> list[Variant]:
-        rows = [variant(words.format(party), metrics, party) for party, metrics in by_party.items()]
+        rows = [
+            variant(words.format(party), metrics, party) for party, metrics in by_party.items() if has_headline(metrics)
+        ]
         return sorted(rows, key=lambda row: row.change, reverse=headline in wording.LOSSES)
 
     return {
@@ -92,7 +102,7 @@ def _partners(summary: dict[str, Any], headline: str) -> dict[str, Any] | None:
         "federation": variant("Federation", summary["test"]),
         "retrained": ranked("Trained without {}", summary.get("contributions", {})),
         "blanked": ranked("With {} blank", summary["without"]),
-        "alone": summary["baseline"] and variant("Server alone", summary["baseline"]),
+        "alone": variant("Server alone", summary["baseline"]) if has_headline(summary["baseline"]) else None,
     }
 
 

@@ -13,6 +13,7 @@ from colonnade_client.checkpoints import Checkpoints
 from colonnade_client.site import policy
 from colonnade_client.stages.align import Brought
 from colonnade_client.stages.division import Division
+from colonnade_client.stages.folds import judge_folds
 from colonnade_client.stages.prepare import encode, prepare
 from colonnade_client.training import Trained, Training, method_for
 from colonnade_common.data.bin_edges import bin_edges
@@ -43,8 +44,12 @@ async def train(attempt: Attempt, request: Request) -> None:
     checkpoints = Checkpoints(store, link, (await link.receive(Resume, seconds=math.inf)).checkpoints)
     brought = await attempt.bring(table, request)
 
+    held_out = []
     for _ in range(request.rehearsals):
-        await _fit(await _prepare(attempt, request, table, brought, Checkpoints(None, link, {})), table)
+        _, trained, _ = await _fit(await _prepare(attempt, request, table, brought, Checkpoints(None, link, {})), table)
+        held_out.append(trained.held_out if trained else None)
+        if len(held_out) == request.folds:
+            await judge_folds(attempt, request, held_out)
     training = await _prepare(attempt, request, table, brought, checkpoints)
     rows = training.division.known_rows
     summary: dict[str, Any] = {

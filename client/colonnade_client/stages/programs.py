@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from colonnade_client.attempt import Attempt
 from colonnade_client.site import policy
 from colonnade_common.models.context import Progress
-from colonnade_common.models.plan import JoinedTable, Plan
+from colonnade_common.models.plan import JoinedTable, JoiningPlan, Plan
 from colonnade_common.programs.program import Own, Program, Result
 from colonnade_common.programs.registry import NONSENSE, read_plan
 from colonnade_common.shares.roles import Client
@@ -24,7 +24,7 @@ async def receive_plan(attempt: Attempt, kind: type[P], *, width: int, expected:
     if (
         not isinstance(plan, kind)
         or plan.widths.get(attempt.site.name) != width
-        or _own_table(attempt, plan) != attempt.joined
+        or (isinstance(plan, JoiningPlan) and _own_table(attempt, plan) != attempt.joined)
         or any(fields[key] != value for key, value in expected.items())
     ):
         raise link.violation("a plan that differs from what this client agreed to")

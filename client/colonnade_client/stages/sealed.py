@@ -58,20 +58,21 @@ async def train(training: Training) -> Trained:
 
     await attempt.enter("evaluate")
     model = Evaluate.following(plan.model_dump(), shares=outlines(fit.shares), test=sizes.test)
-    expected = model.model_dump(exclude={"withhold_scores"}) | {"rehearsal": training.rehearsal}
+    chosen = {"withhold_scores", "fold", "rule", "by_presence"}
+    expected = model.model_dump(exclude=chosen) | {"rehearsal": training.rehearsal}
     evaluation = await programs.receive_plan(attempt, Evaluate, width=width, expected=expected)
     if not evaluation.withhold_scores:
         if not attempt.study.opens_scores:
             raise attempt.link.violation("a plan that opens scores, which this site has not approved")
         attempt.entry.scored_rows = sizes.test
-    await programs.run(attempt, evaluation, own, words=(words := words_of(fit.shares)))
+    found = await programs.run(attempt, evaluation, own, words=(words := words_of(fit.shares)))
     state = {
         "inputs": own.input_map.state(),
         "model": {"plan": evaluation.model_dump(exclude={"tables"}), "shares": words},
     }
     state["absent"] = training.absence and training.absence.zeros
     summary = request.spec.load().client_summary(own.input_map, fit.summaries[name])
-    return Trained(state, {"task": plan.task.name, **summary})
+    return Trained(state, {"task": plan.task.name, **summary}, found.kept)
 
 
 async def own_holding(training: Training, relay: Relay | None = None) -> Holding:

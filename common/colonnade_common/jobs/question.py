@@ -103,6 +103,7 @@ class Question(Settings):
                 "relay": None if [name] in self.groups() else client.relay,
                 "optional": client.optional,
                 "rehearsals": (job.folds or 0) * job.repeats + job.contributions * (len(self.groups()) - 1),
+                "folds": (job.folds or 0) * job.repeats,
                 "repeats": job.repeats if job.folds else 1,
                 "exposes_labels": self.exposes_labels,
                 "unset": [key for key in PINNABLE if key not in client.model_fields_set],

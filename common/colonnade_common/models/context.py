@@ -6,18 +6,16 @@ from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
-from colonnade_common.arrays import Array, Floats, Indices
-from colonnade_common.config.links import SERVER
+from colonnade_common.arrays import Array, Floats, Indices, Mask
 from colonnade_common.data.contrast import Contrast
 from colonnade_common.data.partition import Partition
 from colonnade_common.models.plan import FitPlan, ModelPlan, Plan
-from colonnade_common.models.spec import STOP
 from colonnade_common.numeric.columns import Layout
 from colonnade_common.numeric.join import JobRows
 from colonnade_common.shares.engine import Engine
 from colonnade_common.shares.values import Bits, Shared
 from colonnade_common.storage.state import State
-from colonnade_common.tasks.task import Coding
+from colonnade_common.tasks.task import HALF, Coding, Threshold
 
 Shares = Mapping[str, Any]  # `Shared` or `Bits`, by name
 Curve = list[dict[str, float]]
@@ -68,9 +66,9 @@ class Labels:
     coding: Coding = field(default_factory=Coding)
     weights: Partition[Floats] | None = None  # in the loss, with a mean of 1
     seed: int = 0  # the server's own
-    # In a binary task, the margin above which a row counts as positive, given the validation rows' counts, if any yet.
-    boundary: Callable[[Any], float] = lambda _: 0
+    threshold: Threshold = HALF  # unless a rule chooses another
     shift: Floats | float = 0  # takes back what class weights add to each margin, so that scores stay calibrated
+    partial: Mask | bool = False  # the test rows that an optional client lacks
 
     @property
     def training_weights(self) -> Floats | None:
@@ -83,10 +81,11 @@ class Labels:
 
 
 class Progress:
-    """Where a fit stands. Only the server has the curve, and only data parties keep checkpoints."""
+    """Where a fit stands. Only data parties keep checkpoints."""
 
-    def __init__(self, curve: Curve | None = None) -> None:
-        self.curve: Curve = curve or []
+    def __init__(self) -> None:
+        self.losses: dict[str, Shared] = {}  # see `curve`
+        self.offset = 0.0
 
     async def step_done(self, step: int, total: int, shares: Callable[[], Shares]) -> None:
         """Call this after each step, with what the fit would need in order to go on from there."""
@@ -131,19 +130,9 @@ class Fitting(Context[FitPlan, Holding, Labels]):
         later = slice(max(rows.start - len(train), 0), max(rows.stop - len(train), 0))
         return np.concatenate([train[rows], validation[later]])
 
-    def best_step(self) -> int:
-        """At the server: the step with the lowest validation loss under `patience`, and otherwise the last."""
-        curve = self.progress.curve
-        return int(min(curve, key=lambda entry: entry["validation_loss"])["step"]) if self.plan.patience else len(curve)
-
-    async def has_stalled(self, step: int) -> bool:
-        if (patience := self.plan.patience) is None or step < patience:
-            return False
-        stalled = self.engine.input_bits(SERVER, lambda: step - self.best_step() >= patience, (1,))
-        return bool((await self.engine.publish(stalled, what=STOP))[0])
-
 
 @dataclass(frozen=True)
 class Fitted:
     shares: dict[str, Shared | Bits]  # the model
     summaries: dict[str, dict[str, Any]]  # for each party here, its entry in summary.json
+    curve: Curve = field(default_factory=list)  # at the server

@@ -1,6 +1,5 @@
 """The labels, weights and losses of a fit, on shares. Arrays are rows × outputs."""
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,7 +8,6 @@ import numpy as np
 from colonnade_common.arrays import Floats
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Fitting
-from colonnade_common.models.spec import LOSS
 from colonnade_common.numeric.comparisons import rounded, total
 from colonnade_common.numeric.products import Masked, masked, multiply
 from colonnade_common.numeric.room import shortened_for
@@ -72,22 +70,6 @@ class RowWeights:
 async def summed(losses: list[Shared]) -> Shared:
     joined = concatenate([part.reshape(-1) for part in losses])
     return await total(await rounded(joined, joined.bits, WIDE))
-
-
-async def record_losses(context: Fitting, train: Shared, validation: Shared | None, *, offset: float = 0) -> None:
-    """Open the sums of the losses to the server, which adds their means to its curve."""
-    engine, plan = context.engine, context.plan
-    sums = {"train": train} | ({"validation": validation} if validation else {})
-    opened = await engine.each(engine.open(value, to=SERVER, what=LOSS) for value in sums.values())
-    if labels := context.labels:
-        entry: dict[str, float] = {"step": len(context.progress.curve) + 1}
-        for part, value in zip(sums, opened, strict=True):
-            assert value is not None
-            least = plan.task.least_losses(getattr(labels.true, part), labels.coding)
-            least = least * getattr(labels.weights, part)[:, :1] if labels.weights else least
-            whole = math.ldexp(labels.coding.loss_unit * float(value[0]), -plan.loss_power) - float(least.sum())
-            entry[f"{part}_loss"] = whole / len(least) / (1 if plan.task.exclusive else plan.outputs) + offset
-        context.progress.curve.append(entry)
 
 
 def prior_of(context: Fitting) -> Floats:

@@ -17,6 +17,7 @@ from colonnade_common.config.links import MAX_CLIENTS, SERVER, is_party_name
 from colonnade_common.errors import ConfigError
 from colonnade_common.models import SPECS, ModelName
 from colonnade_common.models.spec import Spec
+from colonnade_common.shares.disclosure import Opening
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.tasks import task_named
 from colonnade_common.tasks.task import Task
@@ -39,7 +40,7 @@ Rows = Annotated[int, Field(ge=0, le=MAX_ROWS)]
 SomeRows = Annotated[int, Field(ge=1, le=MAX_ROWS)]
 Outputs = Annotated[int, Field(ge=1, le=MAX_OUTPUTS)]
 _Width = Annotated[int, Field(ge=0, le=MAX_WIDTH)]
-_Task = Annotated[Task, PlainValidator(_read_task), PlainSerializer(Task.state)]
+PlannedTask = Annotated[Task, PlainValidator(_read_task), PlainSerializer(Task.state)]
 
 
 class Outline(Settings):
@@ -73,6 +74,9 @@ class Plan(Settings):
     groups: list[list[str]] = Field(min_length=1, max_length=MAX_CLIENTS + 1)
     columns: dict[str, _Width]  # after each party's own steps
     widths: dict[str, _Width]  # of the matrices that the program takes
+    left_out: list[Annotated[str, Field(max_length=40)]] = Field(
+        [], max_length=16
+    )  # optional kinds of opening, by name
 
     @model_validator(mode="after")
     def _parties_fit_together(self) -> Self:
@@ -92,6 +96,9 @@ class Plan(Settings):
         """Return a plan that takes over what it needs of an `earlier` one, such as a saved model's."""
         kept = {key: value for key, value in earlier.items() if key in cls.model_fields and key != "program"}
         return cls.model_validate(kept | changes)
+
+    def keeps(self, opening: Opening) -> bool:
+        return opening.what not in self.left_out
 
     @property
     def parties(self) -> list[str]:
@@ -165,7 +172,7 @@ class ModelPlan(Plan):
 
     model: ModelName
     settings: dict[str, Any]
-    task: _Task
+    task: PlannedTask
     outputs: Outputs
     layers: dict[str, Layers] = Field({})  # of the encoders that learn from labels
     train: Rows = 0

@@ -8,19 +8,26 @@ from pydantic import Field
 
 from colonnade_common.config.base import Settings
 from colonnade_common.config.links import MAX_CLIENTS
-from colonnade_common.numeric.grids import THREE_DIGITS
+from colonnade_common.numeric.grids import THREE_DIGITS, Digits
 from colonnade_common.shares.disclosure import Opening
 from colonnade_common.shares.grid import BIT, Unrounded, Whole
+from colonnade_common.tasks.spec import JUDGING
 
 if TYPE_CHECKING:
     from colonnade_common.models import ModelName
     from colonnade_common.models.protocol import Model
 
 STOP = Opening("decisions", "everyone", "each decision to stop or go on", BIT)
-LOSS = Opening("loss", "server", "the loss at each epoch, iteration or round", Unrounded())
-SCORES = Opening("scores", "server", "the scores of the test rows, and of scored rows", Unrounded(), in_scoring=True)
-COUNTS = Opening("metric counts", "server", "the counts and sums behind the metrics", Unrounded())
-ALWAYS = (STOP, LOSS, SCORES, COUNTS)
+MOST_LOSSES = 20
+LOSS = Opening("loss", "server", f"the loss at up to {MOST_LOSSES} epochs, iterations or rounds", Digits(most=2.0**40))
+SCORES = Opening(
+    "scores",
+    "server",
+    "the scores of scored rows, and of the test rows where every site allows it",
+    Unrounded(),
+    in_scoring=True,
+)
+ALWAYS = (STOP, LOSS, SCORES, *JUDGING)
 
 MAX_REASONS, MAX_REASON_TEXTS, MAX_REASON_CHARACTERS = 10, 1000, 200
 _REASON_CODES = (MAX_CLIENTS + 1) * (MAX_REASON_TEXTS + 1)

@@ -1,8 +1,11 @@
 """Fitting a model."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal, Self
 
-from colonnade_common.models.context import Context, Fitted, Fitting, Holding, Labels
+from colonnade_common.models.context import Context, Fitted, Fitting, Holding, Labels, Progress, Shares
+from colonnade_common.models.curve import KEPT, open_curve
 from colonnade_common.models.plan import FitPlan, Forecast
 from colonnade_common.programs.program import Program
 from colonnade_common.shares.disclosure import Opening
@@ -28,4 +31,18 @@ class Fit(FitPlan, Program[Holding, Labels, Fitted]):
         return Forecast(cost.memory + 3 * max(turns, default=0), cost.traffic + sum(turns), cost.disk)
 
     async def _run(self, context: Context[Self, Holding, Labels]) -> Fitted:
-        return await self.spec.load().fit(Fitting(**vars(context)))
+        progress = _WithLosses(context.progress, context.shares)
+        own = {name: value for name, value in context.shares.items() if name not in KEPT}
+        fitting = Fitting(**vars(replace(context, shares=own, progress=progress)))
+        return replace(await self.spec.load().fit(fitting), curve=await open_curve(fitting))
+
+
+class _WithLosses(Progress):
+    """Adds the losses so far to each checkpoint."""
+
+    def __init__(self, inner: Progress, restored: Shares) -> None:
+        super().__init__()
+        self._inner, self.losses = inner, {name: restored[name] for name in KEPT if name in restored}
+
+    async def step_done(self, step: int, total: int, shares: Callable[[], Shares]) -> None:
+        await self._inner.step_done(step, total, lambda: {**shares(), **self.losses})

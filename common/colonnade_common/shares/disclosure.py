@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from colonnade_common.arrays import Array
 from colonnade_common.config.links import HELPER, SERVER
@@ -32,6 +32,18 @@ class Opening:
         if self.to in (EVERYONE, "owner"):
             return self.to == EVERYONE or party != EVERYONE
         return party != EVERYONE and (party == SERVER) == (self.to == SERVER)
+
+
+class Shown(NamedTuple):
+    """The most values of one kind that a program opens to one party."""
+
+    to: str
+    what: Opening
+    values: int
+
+    @property
+    def bits(self) -> int:
+        return int(self.values) * self.what.grid.bits
 
 
 class UndeclaredOpeningError(RuntimeError):

@@ -14,10 +14,10 @@ from colonnade_common.numeric.products import masked, multiply
 from colonnade_common.numeric.room import shortened_for
 from colonnade_common.shares.ring import NARROW, ROOM, WIDE
 from colonnade_common.shares.values import Shared
-from colonnade_common.tasks.class_tally import ClassTally, SoftmaxTally, ThresholdTally
-from colonnade_common.tasks.histogram import Histogram
-from colonnade_common.tasks.tally import Counts, Judged, Tally
-from colonnade_common.tasks.task import HALF, Metrics, Outcome, Room, Task, Threshold, numbers, weighted_mean
+from colonnade_common.tasks.binary_tally import BinaryTally
+from colonnade_common.tasks.class_tally import ClassTally, SoftmaxTally
+from colonnade_common.tasks.tally import Scope, Tally
+from colonnade_common.tasks.task import HALF, Outcome, Room, Task, Threshold, numbers, weighted_mean
 
 _RARE_COMBINATION = 5
 _LEAST_SHARE = 1e-6
@@ -69,35 +69,8 @@ class Classification(Task):
         """Return which outputs are predicted."""
         return np.greater(scores, threshold)
 
-    def measure(self, labels: Floats, scores: Floats, threshold: Threshold = HALF) -> Metrics:
-        truth, decided = labels > HALF, self.decide(scores, threshold)
-        areas = [area for found in zip(truth.T, scores.T, strict=True) if (area := auc(*found)) is not None]
-        return self._of_decisions(truth, decided.sum(axis=0), (truth & decided).sum(axis=0), areas)
-
-    def measure_counts(self, labels: Floats, counts: Counts, threshold: Threshold | None = None) -> Metrics:
-        """Rows in one bin count as tied."""
-        assert counts.ordered is not None and counts.decided is not None
-        truth, (given, hits) = labels > HALF, self._decided(counts, threshold)
-        pairs = truth.sum(axis=0) * (~truth).sum(axis=0)
-        return self._of_decisions(truth, given, hits, (counts.ordered[pairs > 0] / pairs[pairs > 0]).tolist())
-
-    def _decided(self, counts: Counts, threshold: Threshold | None) -> Floats:
-        assert counts.decided is not None
-        return counts.decided.T
-
-    def _of_decisions(self, truth: Mask, given: Floats, hits: Floats, areas: list[float]) -> Metrics:
-        """`given` and `hits` count, for each output, the rows given it and those given it rightly.
-
-        F1 and AUC are macro averages over the outputs.
-        """
-        counted = truth.sum(axis=0) + given
-        f1 = 2 * hits[counted > 0] / counted[counted > 0]
-        right = hits.sum() / len(truth) if self.exclusive else 1 - (counted - 2 * hits).sum() / truth.size
-        return {
-            "accuracy": float(right),
-            "f1": float(f1.mean()) if len(f1) else None,
-            "auc": float(np.mean(areas)) if areas else None,
-        }
+    def boundary(self, threshold: Threshold) -> Floats:
+        return self.margins(np.asarray(threshold))
 
     def label_bound(self, rows: int, outputs: int, epsilon: float | None) -> float:
         if epsilon is None:
@@ -132,8 +105,8 @@ class Classification(Task):
         spread = (await _variance(outcome.predicted.narrowed())).scaled(self.exclusive)
         return await spread.engine.each(rounded(value, bits, NARROW) for value in (outcome.errors, spread))
 
-    def tally(self, rows: Judged) -> Tally:
-        return ClassTally(rows)
+    def tally(self, scope: Scope) -> Tally[Task]:
+        return ClassTally(self, scope)
 
 
 @dataclass(frozen=True)
@@ -175,27 +148,6 @@ class Binary(Classification):
     def members(self, labels: Floats) -> Mask:
         return np.column_stack([labels[:, 0] <= HALF, labels[:, 0] > HALF])
 
-    def measure(self, labels: Floats, scores: Floats, threshold: Threshold = HALF) -> Metrics:
-        histogram = Histogram.of_rows(labels[:, 0] > HALF, scores[:, 0])
-        return super().measure(labels, scores, threshold) | histogram.metrics()
-
-    def measure_counts(self, labels: Floats, counts: Counts, threshold: Threshold | None = None) -> Metrics:
-        histogram, keys = Histogram.of_counts(counts), ("pr_auc", "ks", "brier", "calibration_error")
-        further = histogram.metrics() if histogram else dict.fromkeys(keys)
-        return super().measure_counts(labels, counts, threshold) | further
-
-    def _decided(self, counts: Counts, threshold: Threshold | None) -> Floats:
-        if isinstance(threshold, float) and (histogram := Histogram.of_counts(counts)):
-            return np.transpose([histogram.decided(threshold)])
-        return super()._decided(counts, threshold)
-
-    def _of_decisions(self, truth: Mask, given: Floats, hits: Floats, areas: list[float]) -> Metrics:
-        positives, negatives = int(truth.sum()), int((~truth).sum())
-        return super()._of_decisions(truth, given, hits, areas) | {
-            "sensitivity": float(hits[0] / positives) if positives else None,
-            "specificity": float(1 - (given - hits)[0] / negatives) if negatives else None,
-        }
-
     def label_columns(self, labels: Floats, classes: Sequence[str]) -> dict[str, Array]:
         return {"label": named(classes, self.members(labels))}
 
@@ -208,8 +160,8 @@ class Binary(Classification):
     def read_columns(self, columns: Mapping[str, Sequence[str]], classes: Sequence[str]) -> tuple[Floats, Floats]:
         return one_hot_of(columns["label"], classes)[:, 1:], numbers(columns, "score")
 
-    def tally(self, rows: Judged) -> Tally:
-        return ThresholdTally(rows)
+    def tally(self, scope: Scope) -> Tally[Task]:
+        return BinaryTally(self, scope)
 
 
 @dataclass(frozen=True)
@@ -233,6 +185,10 @@ class Multiclass(Classification):
 
     def predict(self, margins: Floats) -> Floats:
         return np.exp(_log_softmax(margins))
+
+    def margins(self, scores: Floats) -> Floats:
+        logarithms: Floats = np.log(scores.astype(np.float64).clip(1e-50))
+        return logarithms
 
     def losses(self, margins: Floats, coded: Floats) -> Floats:
         losses: Floats = -np.sum(coded * _log_softmax(margins), axis=1, keepdims=True)
@@ -277,17 +233,8 @@ class Multiclass(Classification):
         margins = await shortened(await rounded(margins, margins.bits, WIDE), ROOM - 1)
         return margins - margins[:, :1]
 
-    def tally(self, rows: Judged) -> Tally:
-        return SoftmaxTally(rows)
-
-
-def auc(truth: Mask, scores: Floats) -> float | None:
-    """Return the chance that a positive row scores above a negative one, with ties as a half."""
-    positives, negatives = np.sort(scores[truth]), np.sort(scores[~truth])
-    if not len(positives) or not len(negatives):
-        return None
-    below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
-    return float(below.mean() / 2 / len(negatives))
+    def tally(self, scope: Scope) -> Tally[Task]:
+        return SoftmaxTally(self, scope)
 
 
 def named(classes: Sequence[str], members: Mask) -> Array:

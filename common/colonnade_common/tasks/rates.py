@@ -17,20 +17,19 @@ from typing import ClassVar
 import numpy as np
 
 from colonnade_common.arrays import Array, Floats
-from colonnade_common.config.links import SERVER
-from colonnade_common.numeric.comparisons import clamp, rounded, shortened, total
+from colonnade_common.numeric.comparisons import clamp, rounded, shortened
 from colonnade_common.numeric.exponential import exponential
 from colonnade_common.numeric.polynomials import FINE, Precision
 from colonnade_common.numeric.products import multiply, square
 from colonnade_common.shares.ring import WIDE, ceil_log2
 from colonnade_common.shares.values import Shared, stack
-from colonnade_common.tasks.tally import Counts, Judged, Tally
-from colonnade_common.tasks.task import HALF, Coding, Metrics, Outcome, Room, Task, Threshold, numbers, weighted_mean
+from colonnade_common.tasks.amount_tally import DevianceTally
+from colonnade_common.tasks.tally import Scope, Tally
+from colonnade_common.tasks.task import Coding, Outcome, Room, Task, Threshold, numbers, weighted_mean
 
 LEAST_POWER, MOST_POWER = 1.01, 1.99
 _MARGIN_REACH, _MARGIN_BITS, _EXPONENT_BITS = 64, 20, 20
 _LABEL_REACH, _LOG_OF_ZERO = 2.0**12, -256.0  # no margin lifts that into the exponential's range
-_TALLIED, _TALLIED_BITS = Room(_LABEL_REACH), 20
 _RESIDUAL_REACH = 2.0**8
 
 
@@ -50,7 +49,7 @@ class Rate(Task):
         raise NotImplementedError
 
     @property
-    def _exponents(self) -> tuple[float, float]:
+    def exponents(self) -> tuple[float, float]:
         return 2 - self.power, 1 - self.power
 
     def fault(self, values: Floats) -> str | None:
@@ -63,12 +62,12 @@ class Rate(Task):
 
     def average(self, labels: Floats) -> Floats:
         amounts, exposures = labels.T
-        first, second = self._exponents
+        first, second = self.exponents
         return np.array([amounts @ exposures**second / (exposures**first).sum()])
 
-    def _factors(self, labels: Floats, rate: float) -> Floats:
+    def factors(self, labels: Floats, rate: float) -> Floats:
         """Return a and b."""
-        factors: Floats = (labels[:, 1:] * rate) ** self._exponents
+        factors: Floats = (labels[:, 1:] * rate) ** self.exponents
         factors[:, 1] *= labels[:, 0]
         return factors
 
@@ -76,23 +75,23 @@ class Rate(Task):
         overall = float(self.average(table)[0])
         rate = float(self.average(train)[0]) or overall
         if room.curvature is None:
-            typical, steepest = self._factors(train, rate)[:, 0].mean(), self._factors(train, rate).max()
+            typical, steepest = self.factors(train, rate)[:, 0].mean(), self.factors(train, rate).max()
             return Coding(math.log(rate), loss_unit=2 * float(max(typical, 2 * steepest / room.gradient)))
         # A fitted mean lies between the table's own and the label.
-        factors = self._factors(table, overall)
-        curviest = max(factors[:, 0].max(), table[:, 0].max() ** self._exponents[0]) * 2**self.damping
+        factors = self.factors(table, overall)
+        curviest = max(factors[:, 0].max(), table[:, 0].max() ** self.exponents[0]) * 2**self.damping
         power = 1 + ceil_log2(max(curviest / room.curvature, factors.max() / room.gradient))
         return Coding(math.log(rate), loss_unit=2.0 ** (power + 1), loss_power=min(max(power, 0), 60))
 
     def coded(self, labels: Floats, coding: Coding) -> Floats:
-        factors = self._factors(labels, math.exp(coding.centre)) * 2 / coding.loss_unit
+        factors = self.factors(labels, math.exp(coding.centre)) * 2 / coding.loss_unit
         with np.errstate(divide="ignore"):
             logarithms = np.log(factors).clip(_LOG_OF_ZERO)
-        return np.column_stack([logarithms, factors @ np.equal(self._exponents, 0)]).clip(max=_LABEL_REACH)
+        return np.column_stack([logarithms, factors @ np.equal(self.exponents, 0)]).clip(max=_LABEL_REACH)
 
     def least_losses(self, labels: Floats, coding: Coding) -> Floats:
         flat = np.zeros((len(labels), 1))
-        deviances = self._deviances(labels, flat + math.exp(coding.centre))[:, None]
+        deviances = self.deviances(labels, flat + math.exp(coding.centre))[:, None]
         least: Floats = coding.loss_unit * self.losses(flat, self.coded(labels, coding)) - deviances
         return least
 
@@ -105,10 +104,11 @@ class Rate(Task):
         return rates
 
     def margins(self, scores: Floats) -> Floats:
-        return np.log(scores)
+        logarithms: Floats = np.log(scores.clip(1e-300))
+        return logarithms
 
     def _terms(self, margins: Floats, coded: Floats) -> Floats:
-        terms: Floats = np.exp(coded[:, :2] + margins.clip(-_MARGIN_REACH, _MARGIN_REACH) * self._exponents)
+        terms: Floats = np.exp(coded[:, :2] + margins.clip(-_MARGIN_REACH, _MARGIN_REACH) * self.exponents)
         return terms
 
     def errors(self, margins: Floats, coded: Floats) -> Floats:
@@ -118,12 +118,12 @@ class Rate(Task):
     def losses(self, margins: Floats, coded: Floats) -> Floats:
         first, second = (
             term / exponent if exponent else term * margins[:, 0]
-            for term, exponent in zip(self._terms(margins, coded).T, self._exponents, strict=True)
+            for term, exponent in zip(self._terms(margins, coded).T, self.exponents, strict=True)
         )
         losses: Floats = (first - second)[:, None]
         return losses
 
-    def _deviances(self, labels: Floats, rates: Floats) -> Floats:
+    def deviances(self, labels: Floats, rates: Floats) -> Floats:
         amounts, means = labels[:, 0], labels[:, 1] * rates[:, 0]
         present = np.where(amounts > 0, amounts, 1)
 
@@ -133,23 +133,9 @@ class Rate(Task):
                 return np.log(present / means)
             return ((amounts if exponent > 0 else present) ** exponent - means**exponent) / exponent
 
-        first, second = map(integral, self._exponents)
+        first, second = map(integral, self.exponents)
         deviances: Floats = 2 * (amounts * second - first)
         return deviances
-
-    def measure(self, labels: Floats, scores: Floats, threshold: Threshold = HALF) -> Metrics:
-        counts = Counts(loss=float(self._deviances(labels, scores).sum()), expected=float(labels[:, 1] @ scores[:, 0]))
-        return self.measure_counts(labels, counts)
-
-    def measure_counts(self, labels: Floats, counts: Counts, threshold: Threshold | None = None) -> Metrics:
-        """`d2` compares with the one rate that suits these rows best."""
-        rate = self.average(labels)[None]
-        unexplained = float(self._deviances(labels, rate).sum()) if np.ptp(self.outputs(labels)) else 0
-        return {
-            "deviance": counts.loss / len(labels),
-            "d2": 1 - counts.loss / unexplained if unexplained > 0 else None,
-            "actual_to_expected": float(labels[:, 0].sum()) / counts.expected if counts.expected > 0 else None,
-        }
 
     def label_columns(self, labels: Floats, classes: Sequence[str]) -> dict[str, Array]:
         return {"label": labels[:, 0], "label_exposure": labels[:, 1]}
@@ -183,7 +169,7 @@ class Rate(Task):
             value, integral = await exponential(power, most=room.gradient, bits=bits, precision=precision)
             return value, await rounded((await shortened(integral, 40)).times(1 / exponent, 14), bits)
 
-        (first, gained), (second, lost) = await margins.engine.each(map(term, range(2), self._exponents))
+        (first, gained), (second, lost) = await margins.engine.each(map(term, range(2), self.exponents))
         errors = (first - second).within(1.02 * room.gradient, because="neither term is negative")
         return Outcome(stack([first[:, 0], second[:, 0]], 1), errors, gained - lost)
 
@@ -192,7 +178,7 @@ class Rate(Task):
 
     async def derivatives(self, outcome: Outcome, bits: int) -> Sequence[Shared]:
         """The curvature is the observed one."""
-        observed = outcome.predicted.times(np.abs(self._exponents), 8).sum(1, keepdims=True).scaled(self.damping)
+        observed = outcome.predicted.times(np.abs(self.exponents), 8).sum(1, keepdims=True).scaled(self.damping)
         found = await observed.engine.together(
             clamp(outcome.errors, -1, 1, bits=bits), clamp(observed, 0, 1, bits=bits)
         )
@@ -206,8 +192,8 @@ class Rate(Task):
         terms, _ = await exponential(powers, most=_RESIDUAL_REACH, bits=20, precision=FINE)
         return await square(terms[:, 0] - terms[:, 1])
 
-    def tally(self, rows: Judged) -> Tally:
-        return _DevianceTally(self, rows)
+    def tally(self, scope: Scope) -> Tally["Rate"]:
+        return DevianceTally(self, scope)
 
 
 @dataclass(frozen=True)
@@ -250,32 +236,3 @@ class Tweedie(Rate):
 async def _held(margins: Shared) -> Shared:
     held = await clamp(margins, -_MARGIN_REACH, _MARGIN_REACH, bits=min(margins.bits, _MARGIN_BITS))
     return await rounded(held, held.bits, WIDE)
-
-
-class _DevianceTally(Tally):
-    def __init__(self, task: Rate, judged: Judged) -> None:
-        super().__init__(judged)
-        self._task, self._sums = task, list[Shared]()
-
-    async def add(self, margins: Shared, rows: slice) -> None:
-        def coded() -> Floats:
-            labels = self.judged.labels()
-            exposures = np.log(labels[rows, 1] / labels[:, 1].mean()).clip(_LOG_OF_ZERO)
-            return np.column_stack([self._task.coded(labels[rows], self.judged.coding), exposures])
-
-        labels = self.engine.input(SERVER, coded, (len(margins), 4), bits=_TALLIED_BITS, bound=_LABEL_REACH)
-        margins = await _held(margins)
-        outcome, (expected, _) = await self.engine.together(
-            self._task.judge(margins, labels[:, :3], bits=_TALLIED_BITS, precision=FINE, room=_TALLIED),
-            exponential(labels[:, 3:] + margins, most=_LABEL_REACH, bits=_TALLIED_BITS, precision=FINE),
-        )
-        self._sums.append(stack([outcome.losses[:, 0], expected[:, 0]], 1).sum(0))
-
-    async def open(self) -> Counts | None:
-        if (sums := await self.opened(await total(stack(self._sums), 0))) is None:
-            return None
-        labels, coding = self.judged.labels(), self.judged.coding
-        return Counts(
-            loss=float(coding.loss_unit * sums[0] - self._task.least_losses(labels, coding).sum()),
-            expected=float(sums[1] * labels[:, 1].mean() * math.exp(coding.centre)),
-        )

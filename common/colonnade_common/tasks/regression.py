@@ -7,16 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from colonnade_common.arrays import Floats
-from colonnade_common.config.links import SERVER
-from colonnade_common.numeric.comparisons import clamp, rounded, shortened, total
+from colonnade_common.numeric.comparisons import clamp, rounded, shortened
 from colonnade_common.numeric.polynomials import Precision
 from colonnade_common.numeric.products import square
 from colonnade_common.shares.ring import NARROW, WIDE, ceil_log2
-from colonnade_common.shares.values import Shared, stack
-from colonnade_common.tasks.tally import Counts, Judged, Tally
-from colonnade_common.tasks.task import HALF, Coding, Metrics, Outcome, Room, Task, Threshold, weighted_mean
-
-_TALLIED_REACH, _TALLIED_BITS, _SQUARES_BITS = 1 << 10, 18, 24
+from colonnade_common.shares.values import Shared
+from colonnade_common.tasks.amount_tally import ErrorTally
+from colonnade_common.tasks.tally import Scope, Tally
+from colonnade_common.tasks.task import Coding, Outcome, Room, Task, weighted_mean
 
 
 @dataclass(frozen=True)
@@ -44,13 +42,6 @@ class Regression(Task):
     def losses(self, margins: Floats, coded: Floats) -> Floats:
         return (margins - coded) ** 2
 
-    def measure(self, labels: Floats, scores: Floats, threshold: Threshold = HALF) -> Metrics:
-        return self.measure_counts(labels, Counts(loss=float(np.sum((scores - labels) ** 2))))
-
-    def measure_counts(self, labels: Floats, counts: Counts, threshold: Threshold | None = None) -> Metrics:
-        mean_square, variance = counts.loss / len(labels), float(labels.var())
-        return {"rmse": mean_square**0.5, "r2": 1 - mean_square / variance if variance else None}
-
     def label_bound(self, rows: int, outputs: int, epsilon: float | None) -> float:
         """The coded labels have a mean square of at most 1."""
         return max(math.sqrt(rows), 8)
@@ -71,25 +62,5 @@ class Regression(Task):
         gradients = (await clamp(outcome.errors, -1, 1, bits=bits)).narrowed()
         return gradients, gradients.engine.constant(np.ones(gradients.shape), bits, NARROW)
 
-    def tally(self, rows: Judged) -> Tally:
-        return _ErrorTally(self, rows)
-
-
-class _ErrorTally(Tally):
-    def __init__(self, task: Regression, judged: Judged) -> None:
-        super().__init__(judged)
-        self._task, self._sums = task, list[Shared]()
-
-    async def add(self, margins: Shared, rows: slice) -> None:
-        def coded() -> Floats:
-            labels = self._task.coded(self.judged.labels()[rows], self.judged.coding)
-            return labels.clip(-_TALLIED_REACH, _TALLIED_REACH)
-
-        labels = self.engine.input(SERVER, coded, margins.shape, bits=_TALLIED_BITS, bound=_TALLIED_REACH)
-        errors = await rounded(await clamp(margins, -_TALLIED_REACH, _TALLIED_REACH), _TALLIED_BITS, WIDE) - labels
-        # A short block's sum would keep more bits, for which the others have no room.
-        self._sums.append(await rounded(await total(await square(errors)), _SQUARES_BITS))
-
-    async def open(self) -> Counts | None:
-        error = await self.opened(await total(stack(self._sums), 0))
-        return None if error is None else Counts(loss=float(error[0]) * self.judged.coding.loss_unit)
+    def tally(self, scope: Scope) -> Tally[Task]:
+        return ErrorTally(self, scope)

@@ -17,7 +17,7 @@ from colonnade_common.tasks import TaskName
 
 if TYPE_CHECKING:
     from colonnade_common.numeric.polynomials import Precision
-    from colonnade_common.tasks.tally import Counts, Judged, Tally
+    from colonnade_common.tasks.tally import Scope, Tally
 
 # None where the rows leave a metric undefined, such as the AUC of one class.
 Metrics = dict[str, float | None]
@@ -143,12 +143,9 @@ class Task(ABC):
         highest: Floats = np.eye(scores.shape[1])[scores.argmax(axis=1)]
         return highest
 
-    @abstractmethod
-    def measure(self, labels: Floats, scores: Floats, threshold: Threshold = HALF) -> Metrics: ...
-
-    @abstractmethod
-    def measure_counts(self, labels: Floats, counts: "Counts", threshold: Threshold | None = None) -> Metrics:
-        """As `measure`. A `threshold` is one chosen after the rows were counted."""
+    def boundary(self, threshold: Threshold) -> Floats | float:
+        """Return the margins at which a class is predicted."""
+        return 0
 
     def label_columns(self, labels: Floats, classes: Sequence[str]) -> dict[str, Array]:
         """Return the labels as predictions.csv has them."""
@@ -197,11 +194,8 @@ class Task(ABC):
         return margins
 
     @abstractmethod
-    def tally(self, rows: "Judged") -> "Tally":
-        """Return what counts some held-out rows for `measure_counts`."""
-
-    def tally_bytes(self, rows: int) -> float:
-        return 0
+    def tally(self, scope: "Scope") -> "Tally[Any]":
+        """Return what judges some held-out rows."""
 
 
 def numbers(columns: Mapping[str, Sequence[str]], *names: str) -> Floats:

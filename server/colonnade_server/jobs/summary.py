@@ -5,9 +5,8 @@ from typing import Any
 from colonnade_common.config.links import SERVER
 from colonnade_common.data.bin_edges import bin_edges
 from colonnade_common.storage import folders
-from colonnade_common.tasks.histogram import Histogram
+from colonnade_common.tasks.tally import Findings
 from colonnade_server.attempt import Tally
-from colonnade_server.intervals import confidence_intervals
 from colonnade_server.labels.table import Sample
 from colonnade_server.stages.fit import Fitted, Fitter
 from colonnade_server.stages.presence import presence
@@ -40,11 +39,11 @@ def summarise(
             "table": len(labelled.table),
             "unlabelled": labelled.unlabelled,
         },
-        "test": trained.evaluation.test,
+        "test": trained.evaluation.metrics("test"),
         **_uncertainty(fitted),
-        "validation": trained.evaluation.validation,
+        "validation": trained.evaluation.metrics("validation"),
         **others,
-        "without": trained.evaluation.without,
+        "without": {name: own.metrics for name, own in trained.evaluation.without.items()},
         **({"optional": presence(training, trained)} if config.optional_clients else {}),
         "columns": {party: {**vars(found), "used": used.get(party, 0)} for party, found in fitted.columns.items()},
         "readings": labelled.table.describe_columns(),
@@ -58,7 +57,9 @@ def summarise(
             *labelled.notes,
             *fitter.cohort.notes,
             *fitter.study.notes,
+            *others.get("notes", ()),
             *trained.notes,
+            *trained.evaluation.notes,
             *withheld * training.withhold_scores,
         ],
         "seconds": tally.seconds(*_TIMED),
@@ -68,17 +69,10 @@ def summarise(
 
 
 def _uncertainty(fitted: Fitted) -> dict[str, Any]:
-    """Return the test metrics' intervals, and in a binary task the threshold and the calibration."""
-    division, found = fitted.training.division, fitted.trained.evaluation
-    labels, scores = division.labels.test, found.scores
-    if division.task.has_threshold and found.counts and (counted := Histogram.of_counts(found.counts)):
-        labels, scores = counted.rows()
-    entries: dict[str, Any] = {
-        "intervals": {} if scores is None else confidence_intervals(division.task, labels, scores, found.threshold)
-    }
-    if isinstance(found.threshold, list):
+    """Return the test rows' intervals and curves, and the threshold if the task has any."""
+    task, found = fitted.training.division.task, fitted.trained.evaluation
+    test = found.findings.get("test") or Findings({})
+    entries: dict[str, Any] = {"intervals": test.intervals}
+    if task.has_threshold or isinstance(found.threshold, list):
         entries["threshold"] = found.threshold
-    if division.task.has_threshold:
-        entries |= {"threshold": found.threshold, "calibration": None, "operating_points": None}
-        entries |= {} if scores is None else Histogram.of_rows(labels[:, 0] > 0.5, scores[:, 0]).curves()
-    return entries
+    return entries | dict.fromkeys(["calibration", "operating_points"] * task.has_threshold) | test.curves

@@ -162,6 +162,7 @@ class _Job:
         others: dict[str, Any] = {"coverage": covered}
         if validated := job.folds and await cross_validate(fitter, attempt, sample, threshold):
             threshold, others["cross_validation"] = validated.threshold, validated.summary
+            others["notes"] = validated.notes
         sample = sample if job.score_test else sample.without_test()
         rule, groups = None if job.folds else job.rule, config.groups()
         if job.contributions:
@@ -169,7 +170,7 @@ class _Job:
             for group in groups if len(groups) > 1 else ():
                 log.info("Training without %s.", name := config.group_name(group))
                 fitted = await fitter.fit(attempt.without(group), sample, threshold=threshold, rule=rule)
-                others["contributions"][name] = fitted.trained.evaluation.test
+                others["contributions"][name] = fitted.trained.evaluation.metrics("test")
         fitted = await fitter.fit(attempt, sample, threshold=threshold, rule=rule, checkpoints=checkpoints)
         await attempt.dismiss_helper()
 

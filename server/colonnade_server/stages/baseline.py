@@ -6,6 +6,7 @@ import numpy as np
 
 from colonnade_common.data.features import Features
 from colonnade_common.storage.state import State
+from colonnade_common.tasks.in_the_clear import judge_scores
 from colonnade_common.tasks.task import Metrics, Threshold
 from colonnade_server.stages.prepare import encode
 from colonnade_server.training import Training, method_for
@@ -17,9 +18,8 @@ async def baseline(training: Training, features: Features, threshold: Threshold)
     if not features.width:
         average = division.task.average(division.labels.train)
         scores = np.tile(average, (len(division.labels.test), 1))
-        return division.task.measure(division.labels.test, scores, threshold) if len(scores) else None, {
-            "average": average
-        }
+        found = await judge_scores(division.task, division.labels.test, scores, threshold) if len(scores) else None
+        return found.metrics if found else None, {"average": average}
     # Alone, the server has nobody to hide its labels from.
     undefended = config.model_copy(update={"privacy": type(config.privacy)()})
     alone = Training(
@@ -31,8 +31,9 @@ async def baseline(training: Training, features: Features, threshold: Threshold)
         training.table_labels,
         features,
         weights=training.weights,
+        rehearsal=True,
         threshold=threshold,
     )
     alone = replace(alone, features=await encode(alone))
     trained = await method_for(config).train(alone)
-    return trained.evaluation.test, {**alone.features.state(), **trained.state}
+    return trained.evaluation.metrics("test"), {**alone.features.state(), **trained.state}

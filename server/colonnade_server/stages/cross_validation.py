@@ -1,4 +1,4 @@
-"""Cross-validation. Every step is fitted within each fold, and only counts are opened."""
+"""Cross-validation. Every step is fitted within each fold, and all folds are then judged together."""
 
 import logging
 from dataclasses import dataclass
@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from colonnade_common.arrays import Floats
+from colonnade_common.arrays import Array
+from colonnade_common.config.links import SERVER
 from colonnade_common.errors import DataError
+from colonnade_common.programs.folds import Folds
 from colonnade_common.shares.disclosure import RARE_ROWS
-from colonnade_common.tasks.histogram import Histogram
+from colonnade_common.tasks.tally import Truth
 from colonnade_common.tasks.task import Metrics
 from colonnade_server.attempt import Attempt
 from colonnade_server.jobs.predictions import row_columns
 from colonnade_server.labels.table import Sample
+from colonnade_server.stages import programs
 from colonnade_server.stages.fit import Fitter
-from colonnade_server.training import Evaluation
 
 log = logging.getLogger(__name__)
 
@@ -26,41 +28,50 @@ class CrossValidation:
     summary: dict[str, Any]
     threshold: float | None
     folds: pl.DataFrame  # the fold in which each row was held out, in each repeat
+    notes: list[str]
 
 
 async def cross_validate(fitter: Fitter, attempt: Attempt, whole: Sample, threshold: float | None) -> CrossValidation:
-    job, table, results = fitter.config.job, fitter.labelled.table, list[tuple[Floats, Evaluation]]()
+    job, table, results = fitter.config.job, fitter.labelled.table, list[tuple[Array, Truth]]()
     folds, held_out = job.folds or 0, []
+    if job.rule and whole.task.members(whole.targets.values[~whole.parts.test]).sum(axis=0).min() < RARE_ROWS:
+        raise DataError(
+            f"fewer than {RARE_ROWS} of the folds' rows have one of the classes, too few to choose a threshold. "
+            "Set threshold under [job] to a number."
+        )
     samples = fitter.labelled.folds(fitter.cohort.rows, among=~whole.parts.test, split_seed=job.split_seed or 0)
     for number, sample in enumerate(samples):
         log.info("Fold %d of %d.", number + 1, folds * job.repeats)
-        fitted = await fitter.fit(attempt, sample, threshold=threshold)
-        results.append((sample.labels.test, fitted.trained.evaluation))
+        fitted = await fitter.fit(attempt, sample, threshold=threshold, fold=True)
+        assert fitted.trained.evaluation.held_out
+        results.append(fitted.trained.evaluation.held_out)
         ids = pl.DataFrame(
             {column.name: column for column in row_columns(table, sample.rows.test, fitter.config.server)}
         )
         held_out.append(ids.with_columns(repeat=number // folds + 1, fold=number % folds + 1))
-    metrics = [found.test or {} for _, found in results]
-    histograms = [
-        Histogram.of_counts(found.counts) for _, found in results if found.counts and whole.task.has_threshold
-    ]
-    pooled = Histogram.pooled([part for part in histograms if part]) if histograms and all(histograms) else None
-    if job.rule:
-        if not pooled:
-            raise DataError(
-                f"a fold has fewer than {RARE_ROWS} rows of a class, too few to choose a threshold. Use fewer folds."
-            )
-        threshold = pooled.choose(job.rule)
-        metrics = [
-            whole.task.measure_counts(labels, found.counts, threshold) for labels, found in results if found.counts
-        ]
-    summary = {
-        "folds": [{"rows": len(labels), **own} for (labels, _), own in zip(results, metrics, strict=True)],
+    nothing = dict.fromkeys([SERVER, *attempt.links], 0)
+    plan = Folds(
+        groups=[[party] for party in nothing],
+        columns=nothing,
+        widths=nothing,
+        task=whole.task,
+        outputs=results[0][0].shape[1],
+        sizes=[len(kept) for kept, _ in results],
+        repeats=job.repeats,
+        rule=job.rule,
+    )
+    words, truths = plan.words([kept for kept, _ in results]), [truth for _, truth in results]
+    judged = await programs.run(attempt, plan, {SERVER: None}, truths, words=words, scratch=fitter.folder)
+    assert judged is not None
+    metrics = [found.metrics for found in judged.folds]
+    summary: dict[str, Any] = {
+        "folds": [{"rows": size, **own} for size, own in zip(plan.sizes, metrics, strict=True)],
         "mean": _over_folds(metrics, np.mean),
         "deviation": _over_folds(metrics, lambda values: np.std(values, ddof=1)),
-        **(pooled.curves() if pooled else {}),
+        **{key: judged.curves[key] for key in ("calibration", "operating_points") if key in judged.curves},
     }
-    return CrossValidation(summary, threshold, pl.concat(held_out))
+    notes = [f"Fold {number}: {note}" for number, found in enumerate(judged.folds, 1) for note in found.notes]
+    return CrossValidation(summary, judged.threshold or threshold, pl.concat(held_out), notes)
 
 
 def _over_folds(metrics: list[Metrics], statistic: Any) -> Metrics:

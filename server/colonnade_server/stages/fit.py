@@ -52,6 +52,7 @@ class Fitter:
         threshold: float | None,
         rule: Rule | None = None,
         checkpoints: Checkpoints | None = None,
+        fold: bool = False,
     ) -> Fitted:
         """Without `checkpoints`, it is a rehearsal."""
         config, table, raw = self.config, self.labelled.table, self.config.spec.raw_columns
@@ -89,6 +90,7 @@ class Fitter:
             weights=division.order.rows.map(self.labelled.weights) if config.job.weight else None,
             repeats=self.labelled.repeats,
             rehearsal=rehearsal,
+            fold=fold,
             threshold=threshold,
             rule=rule,
         )

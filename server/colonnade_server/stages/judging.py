@@ -1,36 +1,27 @@
-"""From what a sealed evaluation opens to a threshold and metrics."""
+"""From what a sealed evaluation opens to the server's record of it."""
 
 from colonnade_common.arrays import Floats
 from colonnade_common.models.context import Labels
 from colonnade_common.programs import evaluate
-from colonnade_common.tasks.histogram import Histogram
-from colonnade_common.tasks.tally import Counts
 from colonnade_common.tasks.task import HALF, Threshold
 from colonnade_server.training import Evaluation, Training
 
 
 def judged(training: Training, found: evaluate.Evaluation, labels: Labels) -> Evaluation:
-    task, true, threshold = (
+    task, names = (
         training.division.task,
-        training.division.labels,
-        choose_threshold(training, found.validation, labels.shift),
+        {f"without {group[0]}": training.group_name(group) for group in training.groups},
     )
-    scores = None if found.margins is None else task.predict(found.margins * labels.coding.unit + labels.offset)
-    test = task.measure_counts(true.test, found.test) if found.test else None
-    test = test if scores is None else task.measure(true.test, scores, threshold)
-    validation = (
-        task.measure_counts(true.validation, found.validation, threshold if training.rule else None)
-        if found.validation
-        else None
+    return Evaluation(
+        None if found.margins is None else task.predict(found.margins * labels.coding.unit + labels.offset),
+        {part: own for part, own in found.findings.items() if part not in names},
+        {names[part]: own for part, own in found.findings.items() if part in names},
+        found.threshold or labels.threshold,
+        None if found.kept is None else (found.kept, evaluate.truth_of(task, labels, "test")),
     )
-    names = map(training.group_name, training.groups)
-    without = {name: task.measure_counts(true.test, counts) for name, counts in zip(names, found.without, strict=False)}
-    return Evaluation(scores, test, validation, without, threshold, found.test)
 
 
-def choose_threshold(training: Training, validated: Counts | None, shift: Floats | float) -> Threshold:
-    if training.rule and validated and (histogram := Histogram.of_counts(validated)):
-        return histogram.choose(training.rule)
+def default_threshold(training: Training, shift: Floats | float) -> Threshold:
     if training.threshold or isinstance(shift, int | float):
         return training.threshold or HALF
     # Where the weighted model's own margin is 0.

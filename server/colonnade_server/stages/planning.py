@@ -13,6 +13,7 @@ from colonnade_common.config.links import SERVER
 from colonnade_common.errors import ConfigError, PeerError
 from colonnade_common.models.context import Holding, Labels
 from colonnade_common.models.plan import MAX_WEIGHT
+from colonnade_common.models.spec import LOSS
 from colonnade_common.programs.fit import Fit
 from colonnade_common.seeds import derive
 from colonnade_common.shares.ring import ceil_log2
@@ -55,6 +56,7 @@ def plan_fit(training: Training, own: Holding, clients: Mapping[str, Width], lab
         # Two digits, since the clients need it only for min_rows.
         "effective_rows": _effective_people(training),
         "shown": [party for party in (SERVER, *clients) if party not in hidden],
+        "left_out": [LOSS.what] * training.rehearsal,
         "loss_power": labels.coding.loss_power,
         "seed": derive(training.seed, "order"),
     }

@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 def presence(training: Training, trained: Trained) -> dict[str, Any]:
     """Return the summary's entry "optional"."""
-    division, scores = training.division, trained.evaluation.scores
+    division = training.division
     held = {name: division.order.supplied[name] for name in training.config.optional_clients}
     for name in (name for name, rows in held.items() if (~rows.train).sum() < RARE_ROWS):
         log.warning("%s holds nearly all of the training rows, so the model cannot learn what its absence means.", name)
@@ -20,9 +20,7 @@ def presence(training: Training, trained: Trained) -> dict[str, Any]:
         **{
             status: {
                 "rows": int(rows.sum()),
-                "test": division.task.measure(division.labels.test[rows], scores[rows], trained.evaluation.threshold)
-                if scores is not None and rows.any()
-                else None,
+                "test": trained.evaluation.metrics(status) if rows.any() else None,
             }
             for status, rows in {"ok": ~training.partial, "partial": training.partial}.items()
         },

@@ -1,7 +1,6 @@
 """Fitting, evaluating and scoring a model on shares."""
 
 import logging
-import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -12,7 +11,7 @@ from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.natural_units import contrasts_of
 from colonnade_common.interruption import in_thread, on_rows
 from colonnade_common.link.link import gather
-from colonnade_common.models.context import Curve, Fitted, Holding, Labels, Progress, Shares
+from colonnade_common.models.context import Fitted, Holding, Labels, Progress, Shares
 from colonnade_common.models.plan import size_in_words
 from colonnade_common.models.stored import outlines, state_of, words_of
 from colonnade_common.programs.evaluate import Evaluate
@@ -20,13 +19,12 @@ from colonnade_common.programs.fit import Fit
 from colonnade_common.programs.score import Score, Scored
 from colonnade_common.progress import Report, progress
 from colonnade_common.storage.state import State
-from colonnade_common.tasks.tally import Counts
 from colonnade_common.wire.job_pb2 import Checkpoint, Width
 from colonnade_server import relay
 from colonnade_server.labels.weights import calibrating_shift, row_weights
 from colonnade_server.pace import Pace
 from colonnade_server.stages import programs
-from colonnade_server.stages.judging import choose_threshold, judged
+from colonnade_server.stages.judging import default_threshold, judged
 from colonnade_server.stages.planning import plan_fit
 from colonnade_server.training import Scoring, Trained, Training
 
@@ -65,12 +63,12 @@ async def fit_and_evaluate(
         cost = plan.forecast()
         disk = f", and each party will keep {size_in_words(cost.disk)} on disk" if cost.disk else ""
         log.info("Training on shares will send about %s on each link%s.", size_in_words(cost.traffic), disk)
-    saved = training.checkpoints.restored("train") or {"curve": [], "outlines": {}, "words": None}
-    start = Fit.following(plan.model_dump(), step=len(saved["curve"]), shares=saved["outlines"])
+    saved = training.checkpoints.restored("train") or {"step": 0, "outlines": {}, "words": None}
+    start = Fit.following(plan.model_dump(), step=saved["step"], shares=saved["outlines"])
     if start.step:
         log.info("Resuming after %s %d.", spec.step.lower(), start.step)
     with progress(spec.step if attempt else f"Alone: {spec.step.lower()}") as report:
-        steps = _Steps(training, saved["curve"], report, on_shares=len(own) == 1)
+        steps = _Steps(training, report, on_shares=len(own) == 1)
         fit = await programs.run(
             attempt, start, own, labels, places=places, words=saved["words"], progress=steps, scratch=training.folder
         )
@@ -83,11 +81,13 @@ async def fit_and_evaluate(
         test=len(training.division.labels.test),
         withhold_scores=training.withhold_scores or training.rehearsal,
         rehearsal=training.rehearsal,
+        fold=training.fold,
+        rule=training.rule,
+        by_presence=bool(training.config.optional_clients) and not training.rehearsal,
     )
     found = await programs.run(
         attempt, evaluation, own, labels, places=places, words=(words := words_of(fit.shares)), scratch=training.folder
     )
-    assert found is not None
     model = {
         "plan": evaluation.model_dump(exclude={"tables"}),
         "shares": words,
@@ -95,7 +95,7 @@ async def fit_and_evaluate(
         "unit": labels.coding.unit,
     }
     state, results = {"inputs": own[SERVER].input_map.state(), "model": model}, judged(training, found, labels)
-    return Trained(state, steps.curve, fit.summaries[SERVER], results, plan.settings, notes), fit
+    return Trained(state, fit.curve, fit.summaries[SERVER], results, plan.settings, notes), fit
 
 
 async def score(state: State, rows: Scoring) -> Floats:
@@ -117,19 +117,15 @@ def _labels(training: Training) -> Labels:
     task, true = training.division.task, training.division.labels
     coding = task.coding(true.train, training.table_labels, training.config.spec.load().ROW_ROOM)
     weights, shift = row_weights(training), calibrating_shift(training)
-
-    def boundary(validated: Counts | None) -> float:
-        if not isinstance(threshold := choose_threshold(training, validated, shift), float) or not task.has_threshold:
-            return 0
-        return math.log(threshold / (1 - threshold)) - float(np.sum(shift))
-
     taught = training.taught.map(lambda part: task.coded(part, coding))
-    return Labels(taught, true, coding, weights, training.seed, boundary, shift)
+    return Labels(
+        taught, true, coding, weights, training.seed, default_threshold(training, shift), shift, training.partial
+    )
 
 
 class _Steps(Progress):
-    def __init__(self, training: Training, curve: Curve, report: Report, *, on_shares: bool) -> None:
-        super().__init__(curve)
+    def __init__(self, training: Training, report: Report, *, on_shares: bool) -> None:
+        super().__init__()
         self._checkpoints, self._report = training.checkpoints, report
         # Clients that sent their inputs in the clear have nothing to keep.
         self._links = list(training.links.values()) if on_shares else []
@@ -137,10 +133,9 @@ class _Steps(Progress):
 
     async def step_done(self, step: int, total: int, shares: Callable[[], Shares]) -> None:
         def snapshot() -> State:
-            return {"curve": self.curve, **state_of(shares())}
+            return {"step": step, **state_of(shares())}
 
-        losses = (f"{name.replace('_', ' ')} {value:.4g}" for name, value in self.curve[-1].items() if name != "step")
-        self._report(step, total, ", ".join(losses))
+        self._report(step, total, "")
         if self._pace:
             self._pace.step_done(total - step)
         if not await self._checkpoints.save_if_due(self._links, snapshot):

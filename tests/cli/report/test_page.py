@@ -125,7 +125,7 @@ def test_a_sealed_jobs_page_words_and_counts_what_its_spec_opened(run):
     page, spec = Page(run), SPECS[run.summary["model"]]
     assert f"Sealed {spec.title.lower()}" in page.text and "nearly all" not in page.text
     found = {entry["what"] for entry in run.summary["opened"]}
-    assert found >= {"scores", "loss", "metric counts"}
+    assert found >= {"scores", "loss", "metrics", "curves"}
     for opening in spec.opens:
         assert (opening.words in page.text.lower()) == (opening.what in found)
     for entry in run.summary["opened"]:

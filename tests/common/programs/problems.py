@@ -42,24 +42,24 @@ class Problem:
     async def program(self, engine):
         """Return the fit, the curve, and the margins of the test rows."""
         context, coding = self.context(engine), self.labels.coding
-        fit = await self.plan.spec.load().fit(context)
+        fit = await self.plan.run(engine, context.own, context.labels, places=context.places)
         plan = Score.following(self.plan.model_dump(), shares=outlines(fit.shares), test=len(self.labels.true.test))
         own = {
             party: Scored(holding.input_map, holding.inputs.test[self._tested(party)])
             for party, holding in context.own.items()
         }
         margins = await plan.run(engine, own, words=words_of(fit.shares)) if plan.test else None
-        return fit, context.progress.curve, None if margins is None else margins * coding.unit + coding.centre
+        return fit, fit.curve, None if margins is None else margins * coding.unit + coding.centre
 
     def _tested(self, party):
         return self.places[party][self.plan.joined_rows :] if party in self.places else slice(None)
 
     def evaluate(self, fit):
-        """Return what the server learns of a plain fit's held-out rows, with no score."""
+        """Return the server's findings on a plain fit's held-out rows."""
         rows, shares = len(self.labels.true.test), outlines(fit.shares)
         plan = Evaluate.following(self.plan.model_dump(), shares=shares, test=rows, withhold_scores=True)
         program = lambda engine: plan.run(engine, self.own, self.labels, words=words_of(fit.shares), places=self.places)  # noqa: E731
-        return plain(program, plan.parties, declared=plan.openings)
+        return plain(program, plan.parties, declared=plan.openings).findings
 
     def plain(self):
         return plain(self.program, self.plan.parties, declared=self.plan.openings)

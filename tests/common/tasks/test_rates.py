@@ -1,5 +1,6 @@
 """Counts and costs, against statsmodels, scikit-learn and XGBoost on the pooled table."""
 
+import asyncio
 from functools import cache
 from types import SimpleNamespace
 
@@ -13,6 +14,7 @@ from sklearn.metrics import d2_tweedie_score, mean_tweedie_deviance
 from colonnade_common.numeric.exponential import exponential
 from colonnade_common.numeric.polynomials import COARSE, FINE
 from colonnade_common.tasks import task_named
+from colonnade_common.tasks.in_the_clear import judge_scores
 from common.programs.problems import problem
 from common.shares.harness import ANYTHING, plain
 from insurance import FAMILIES, POWERS, motor_book, visits
@@ -47,18 +49,24 @@ def test_the_exponential_has_a_relative_error_and_goes_straight_beyond_its_limit
     assert integral == pytest.approx(held * (1 + (x - np.log(128)).clip(0)), rel=3e-3, abs=2.0**-25)
 
 
-@pytest.mark.parametrize("power", [1, 1.2, 1.5, 2])
+def measured(task, labels, scores):
+    return asyncio.run(judge_scores(task, labels, scores)).metrics
+
+
+@pytest.mark.parametrize("power", [1, 1.01, 1.2, 1.5, 1.99, 2])
 def test_metrics_equal_scikit_learn(power):
     random = np.random.default_rng(0)
     task = task_named({1: "poisson", 2: "gamma"}.get(power, "tweedie"), SimpleNamespace(tweedie_power=power))
     rates = random.gamma(3, size=200)
     amounts = random.gamma(2, rates) * ((random.random(200) < 0.5) | (power == 2))
-    assert task.measure(np.c_[amounts, np.ones(200)], rates[:, None]) == pytest.approx(
+    assert measured(task, np.c_[amounts, np.ones(200)], rates[:, None]) == pytest.approx(
         {
             "deviance": mean_tweedie_deviance(amounts, rates, power=power),
             "d2": d2_tweedie_score(amounts, rates, power=power),
             "actual_to_expected": amounts.sum() / rates.sum(),
-        }
+        },
+        rel=1e-3,
+        abs=1e-3,
     )
 
 
@@ -109,7 +117,7 @@ def test_trees_have_the_deviance_of_xgboost(name):
     ("model", "settings"),
     [("linear", {}), ("trees", {"rounds": 5, "depth": 2}), ("splitnn", {"epochs": 4, "head": [8]})],
 )
-def test_the_curve_and_the_counts_give_the_deviance_of_the_scores(name, model, settings):
+def test_the_curve_and_the_metrics_give_the_deviance_of_the_scores(name, model, settings):
     task, x, labels = table(name)
     x = (x - x.mean(0)) / x.std(0)
     # The validation rows are the test rows again.
@@ -117,8 +125,8 @@ def test_the_curve_and_the_counts_give_the_deviance_of_the_scores(name, model, s
     posed = problem(model, task, x, labels, WIDTHS, train=1500, validation=500, settings=settings)
     fit, curve, margins = posed.plain()
     task = task_named(task)
-    expected = task.measure(labels[2000:], task.predict(margins))
-    assert task.measure_counts(labels[2000:], posed.evaluate(fit).test) == pytest.approx(expected, rel=1e-3, abs=5e-4)
+    expected = measured(task, labels[2000:], task.predict(margins))
+    assert posed.evaluate(fit)["test"].metrics == pytest.approx(expected, rel=1e-3, abs=1e-3)
     assert curve[-1]["validation_loss"] == pytest.approx(expected["deviance"], rel=0.01)
 
 

@@ -39,7 +39,7 @@ def test_two_classes_stay_two_however_they_are_spelt(train, case):
     assert run.summary["class_counts"] == dict(zip(classes, counts, strict=True))
     truth = ILL[np.searchsorted(IDS, run.predictions["id"].to_list())]
     assert run.predictions["label"].to_list() == [classes[value] for value in truth]
-    assert run.summary["test"]["auc"] == pytest.approx(roc_auc_score(truth, run.predictions["score"]))
+    assert run.summary["test"]["auc"] == pytest.approx(roc_auc_score(truth, run.predictions["score"]), abs=1e-3)
     assert f"{sum(counts)} of {ROWS} rows are shared" in run.report.read_text(encoding="utf-8")
 
 

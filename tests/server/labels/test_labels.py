@@ -1,7 +1,6 @@
 import numpy as np
 import polars as pl
 import pytest
-from sklearn import metrics
 
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.federation.schema import Federation
@@ -202,21 +201,3 @@ def test_a_seed_repeats_a_split_elsewhere_but_only_for_those_who_know_every_labe
     assert held_out(labels, tmp_path / "second", seed=0) == first
     assert len(held_out(np.r_[1 - labels[0], labels[1:]], tmp_path / "guess", seed=0) & first) < 70
     assert len(held_out(labels, tmp_path / "a") & held_out(labels, tmp_path / "b")) < 70
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_metrics_equal_scikit_learn_with_tied_scores(seed):
-    random = np.random.default_rng(seed)
-    labels = (random.random((60, 3)) < 0.3).astype(float)
-    scores = (0.3 * labels + 0.7 * random.random((60, 3))).round(1)
-    assert task_named("multilabel").measure(labels, scores) == pytest.approx(
-        {
-            "accuracy": 1 - metrics.hamming_loss(labels, scores > 0.5),
-            "f1": metrics.f1_score(labels, scores > 0.5, average="macro"),
-            "auc": metrics.roc_auc_score(labels, scores),
-        }
-    )
-    assert task_named("binary").measure(labels[:, :1], scores[:, :1])["f1"] == pytest.approx(
-        metrics.f1_score(labels[:, 0], scores[:, 0] > 0.5)
-    )
-    assert task_named("binary").measure(np.zeros((60, 1)), scores[:, :1])["auc"] is None

@@ -1,4 +1,4 @@
-"""Newton's method with step halving. It opens the loss to the server, and to everyone whether to stop."""
+"""Newton's method with step halving. It opens to everyone whether to stop."""
 
 from dataclasses import dataclass
 
@@ -6,10 +6,10 @@ import numpy as np
 
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Fitting
+from colonnade_common.models.curve import record_losses
 from colonnade_common.models.linear.cox import Cox
 from colonnade_common.models.linear.objective import WEIGHT_BITS, WEIGHT_REACH, Objective, Point
 from colonnade_common.models.linear.settings import LinearSettings
-from colonnade_common.models.losses import record_losses
 from colonnade_common.models.spec import STOP
 from colonnade_common.numeric.comparisons import clamp, negative, rounded, shortened, total
 from colonnade_common.numeric.products import both, matmul, multiply

@@ -1,4 +1,4 @@
-"""Training on shares, by the sign of Nesterov's momentum. It opens the loss to the server, and whether to stop.
+"""Training on shares, by the sign of Nesterov's momentum. It opens whether to stop.
 
 A step of fixed length needs no division and bounds every weight in advance, and it learns about as fast as Adam.
 """
@@ -12,7 +12,8 @@ from colonnade_common.arrays import Floats, blocks
 from colonnade_common.config.links import SERVER
 from colonnade_common.data.partition import Partition
 from colonnade_common.models.context import Fitting
-from colonnade_common.models.losses import prior_of, record_losses, summed, taught_labels
+from colonnade_common.models.curve import has_stalled, record_losses
+from colonnade_common.models.losses import prior_of, summed, taught_labels
 from colonnade_common.models.network.cohort import CohortInputs
 from colonnade_common.models.network.defaults import Training
 from colonnade_common.models.network.layers import Network
@@ -41,17 +42,15 @@ class _State:
 
 async def descend(context: Fitting, training: Training) -> tuple[dict[str, Shared], int]:
     """Return the model, and the number of epochs."""
-    engine, plan = context.engine, context.plan
+    plan = context.plan
     trainer = await Trainer.start(context, training)
     state = _State(**context.shares) if context.shares else trainer.first_state()
     epoch = plan.step
-    while epoch < training.epochs and not await context.has_stalled(epoch):
+    while epoch < training.epochs and not await has_stalled(context, epoch):
         state, loss = await trainer.epoch(state, epoch)
         epoch += 1
-        await record_losses(context, loss, await trainer.validation_loss(state.weights), offset=trainer.offset)
-        if plan.patience:
-            # Only the server knows whether this epoch is the best so far.
-            better = engine.input_bits(SERVER, lambda epoch=epoch: context.best_step() == epoch, (1,))  # type: ignore[misc]
+        validation = await trainer.validation_loss(state.weights)
+        if better := await record_losses(context, loss, validation, offset=trainer.offset):
             best = state.best + await where(better, state.weights - state.best)
             state = replace(state, best=trainer.bounded(best))
         await context.progress.step_done(epoch, training.epochs, vars(state).copy)

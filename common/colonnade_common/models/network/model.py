@@ -8,6 +8,7 @@ from colonnade_common.arrays import Array, Floats
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.models.context import Fitted, Fitting, Scoring
+from colonnade_common.models.curve import best_step
 from colonnade_common.models.network import defaults
 from colonnade_common.models.network.cohort import INPUT_BITS
 from colonnade_common.models.network.descent import CELLS, descend
@@ -16,8 +17,10 @@ from colonnade_common.models.network.inputs import REACH, Clipping
 from colonnade_common.models.network.layers import Network
 from colonnade_common.models.network.settings import SplitnnSettings
 from colonnade_common.models.plan import FitPlan, Forecast, ModelPlan
+from colonnade_common.models.spec import STOP
 from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout
 from colonnade_common.numeric.join import JobRows
+from colonnade_common.shares.grid import Whole
 from colonnade_common.shares.values import Shared
 from colonnade_common.storage.state import State
 
@@ -75,10 +78,12 @@ async def fit(context: Fitting) -> Fitted:
     shares, epochs = await descend(context, training)
     widths = {party: plan.layers.get(party, [plan.widths[party]])[-1] for party in plan.parties}
     summaries: dict[str, dict[str, Any]] = {party: {"width": widths[party]} for party in context.own}
+    told = STOP.on(Whole(0, training.epochs))
+    best = await context.engine.open(best_step(context), to=SERVER, what=told) if plan.patience else None
     if context.labels:
         summaries[SERVER] = {
             "epochs": epochs,
-            "best_epoch": context.best_step() if plan.patience else None,
+            "best_epoch": None if best is None else int(best[0]),
             "steps": epochs * -(-plan.train // training.batch_size),
             "widths": {party: width for party, width in widths.items() if party != SERVER},
         }

@@ -1,4 +1,4 @@
-"""Second-order boosting, as in XGBoost. It opens the loss to the server, and to everyone whether to stop."""
+"""Second-order boosting, as in XGBoost. It opens to everyone whether to stop."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ import numpy as np
 from colonnade_common.arrays import Mask, blocks
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Fitting, Shares
+from colonnade_common.models.curve import best_step, has_stalled, record_losses
 from colonnade_common.models.losses import (
     RowWeights,
     label_bits,
     prior_of,
-    record_losses,
     summed,
     taught_labels,
 )
@@ -70,7 +70,7 @@ async def boost(shortlist: Shortlist, settings: TreesSettings) -> Forest:
     if saved := context.shares:
         margins, grown = saved["margins"], [Trees(saved["choices"], saved["leaves"], saved["gains"])]
     derivatives, _ = await booster.assess(margins)
-    while done < settings.rounds and not await context.has_stalled(done):
+    while done < settings.rounds and not await has_stalled(context, done):
         trees, gained = await booster.add_round(done, derivatives, ring)
         margins, done = margins + gained, done + 1
         grown.append(trees)
@@ -78,7 +78,7 @@ async def boost(shortlist: Shortlist, settings: TreesSettings) -> Forest:
         await record_losses(context, *losses)
         await context.progress.step_done(done, settings.rounds, partial(_checkpoint, margins, grown))
     if plan.patience:
-        [done] = await engine.publish(engine.input(SERVER, context.best_step, (1,), bits=0, bound=done), what=STOP)
+        [done] = await engine.publish(best_step(context), what=STOP)
     whole, kept = _joined(grown), slice(done * plan.outputs)
     return Forest(intercepts, Trees(whole.choices[kept], whole.leaves[kept], whole.gains[kept].scaled(weights.power)))
 

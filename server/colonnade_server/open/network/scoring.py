@@ -1,6 +1,7 @@
 """Scoring rows. Embeddings travel as float32 here, whatever the codec in training."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from colonnade_common.arrays import Floats, Mask
 from colonnade_common.link.link import Link, gather
 from colonnade_common.open.network.learners import check_finite
 from colonnade_common.storage.state import State
-from colonnade_common.tasks.task import HALF, Metrics
+from colonnade_common.tasks.in_the_clear import judge_scores
+from colonnade_common.tasks.task import HALF
 from colonnade_server.open.network.inputs import collect
 from colonnade_server.open.network.network import Network
 from colonnade_server.training import Evaluation, Scoring, Training
@@ -42,13 +44,21 @@ async def evaluate(training: Training, state: State) -> Evaluation:
     async def embeddings(part: str) -> list[Floats]:
         return await model.embeddings({name: getattr(rows, part) for name, rows in division.order.supplied.items()})
 
-    def judged(part: str, inputs: list[Floats]) -> tuple[Floats, Metrics]:
-        scores = division.task.predict(model.margins(getattr(training.features.rows, part), inputs))
-        return scores, division.task.measure(getattr(division.labels, part), scores, training.threshold or HALF)
+    def scored(part: str, inputs: list[Floats]) -> Floats:
+        return division.task.predict(model.margins(getattr(training.features.rows, part), inputs))
 
-    validation = judged("validation", await embeddings("validation"))[1] if len(division.labels.validation) else None
-    test, without = await embeddings("test"), {}
+    threshold, findings, without = training.threshold or HALF, {}, {}
+    judge = partial(judge_scores, division.task, threshold=threshold)
+    if len(division.labels.validation):
+        findings["validation"] = await judge(
+            division.labels.validation, scored("validation", await embeddings("validation"))
+        )
+    labels, scores = division.labels.test, scored("test", test := await embeddings("test"))
+    findings["test"] = await judge(labels, scores, in_full=True)
+    if training.config.optional_clients:
+        findings["ok"] = await judge(labels, scores, among=~training.partial)
+        findings["partial"] = await judge(labels, scores, among=training.partial)
     for index, source in enumerate(model.sources):
         average = np.broadcast_to(test[index].mean(axis=0), test[index].shape)
-        without[source["name"]] = judged("test", [*test[:index], average, *test[index + 1 :]])[1]
-    return Evaluation(*judged("test", test), validation, without, training.threshold or HALF)
+        without[source["name"]] = await judge(labels, scored("test", [*test[:index], average, *test[index + 1 :]]))
+    return Evaluation(scores, findings, without, threshold)

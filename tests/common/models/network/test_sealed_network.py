@@ -90,7 +90,7 @@ def test_patience_keeps_the_epoch_of_least_validation_loss(trial, tmp_path):
     config = network(x, y, train=60, validation=200, epochs=60, learning_rate=0.1, weight_decay=0, head=[16])
     run = trial.run(config, out=tmp_path, settings={"job.patience": 3}, report=False)
     losses, found = [entry["validation_loss"] for entry in run.summary["curve"]], run.summary["splitnn"]
-    assert found["best_epoch"] == np.argmin(losses) + 1 == found["epochs"] - 3
+    assert len(losses) == found["epochs"] and found["best_epoch"] == np.argmin(losses) + 1 == found["epochs"] - 3
     for party in (config["server"], *config["clients"].values()):
         party["predict_data"] = party["data"].sort("id")[60:260]
     assert log_loss(y[60:260], trial.predict(config, model=run)["score"]) == pytest.approx(min(losses), abs=1e-3)

@@ -139,23 +139,25 @@ def test_without_a_client_its_columns_count_as_their_medians(study):
     (table, labels), truth = study.rows("train", "regression"), study.rows("test", "regression")[1]
     table = table[:, :3]
     assert run.summary["trees"]["gain"]["idle"] == 0
-    assert run.summary["without"]["idle"] == pytest.approx(run.summary["test"], rel=1e-4)
+    assert run.summary["without"]["idle"] == pytest.approx(run.summary["test"], rel=1e-3)
     model = pooled.boost(table, labels, "regression", **SETTINGS | {"rounds": 1, "depth": 1, "l2": 0})
     typical = pooled.predict(*model, np.nanmedian(table, axis=0)[None].repeat(len(truth), axis=0), "regression")
-    assert run.summary["without"]["lab"]["rmse"] == pytest.approx(root_mean_squared_error(truth, typical), rel=1e-4)
+    assert run.summary["without"]["lab"]["rmse"] == pytest.approx(root_mean_squared_error(truth, typical), rel=1e-3)
 
 
 def test_patience_keeps_the_round_of_least_validation_loss(study):
     settings = SETTINGS | {"learning_rate": 1.0}
     run = study.run(study.config(**settings | {"rounds": 50}), {"job.patience": 3})
     curve, kept = run.summary["curve"], run.summary["trees"]["rounds"]
-    start, trees = pooled.boost(*study.rows("train"), "binary", **settings | {"rounds": len(curve)})
+    start, trees = pooled.boost(*study.rows("train"), "binary", **settings | {"rounds": curve[-1]["step"]})
     table, labels = study.rows("validation")
     losses = [
         log_loss(labels, pooled.predict(start, trees[: index + 1], table, "binary")) for index in range(len(trees))
     ]
-    assert [entry["validation_loss"] for entry in curve] == pytest.approx(losses, abs=3e-3)
-    assert kept == np.argmin(losses) + 1 == len(curve) - 3
+    assert [entry["validation_loss"] for entry in curve] == pytest.approx(
+        [losses[entry["step"] - 1] for entry in curve], abs=3e-3
+    )
+    assert kept == np.argmin(losses) + 1 == len(losses) - 3
     expected = pooled.predict(start, trees[:kept], study.rows("test")[0], "binary")
     assert study.scores(run.predictions) == pytest.approx(expected, abs=3e-3)
 

@@ -1,0 +1,104 @@
+"""Harrell's C-index, and survival by thirds of risk."""
+
+from functools import cached_property, partial
+
+import numpy as np
+
+from colonnade_common.arrays import Floats, Indices, blocks
+from colonnade_common.numeric.comparisons import negative
+from colonnade_common.numeric.grids import Steps
+from colonnade_common.numeric.products import masked, where
+from colonnade_common.seeds import shuffled
+from colonnade_common.shares.values import Shared
+from colonnade_common.tasks import intervals
+from colonnade_common.tasks.tally import Figures, Findings, Tally
+from colonnade_common.tasks.task import HALF, Task
+
+# Each row meets all the others, or so many on either side of it in a random ring. That adds an error of about 0.0005.
+_NEIGHBOURS = 1024
+_PAIRS, _PAIR_BYTES, _PERIODS = 1 << 17, 100, 6
+
+
+class RiskTally(Tally[Task]):
+    most_steps = 3
+
+    def figures(self) -> Figures:
+        counts = Steps(0, self.scope.rows, per_unit=1)
+        return self.sum_figures("concordant", 2 * _NEIGHBOURS) | self.step_figures(counts, 2 * _PERIODS)
+
+    @property
+    def traffic(self) -> float:
+        return super().traffic + _PAIR_BYTES * self.scope.rows * len(self._offsets)
+
+    @property
+    def _offsets(self) -> Indices:
+        if self.scope.rows <= 2 * _NEIGHBOURS + 1:
+            return np.arange(1, self.scope.rows)
+        return np.delete(np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1), _NEIGHBOURS)
+
+    async def _measure(self, margins: Shared) -> None:
+        await self.engine.together(self._concordance(margins[:, 0]), self._survival(margins))
+
+    async def _concordance(self, risks: Shared) -> None:
+        """Count each row's comparable pairs in which the earlier event has the higher risk, with ties as a half."""
+        rows, values = len(risks), await masked(risks)
+        ring, balance = shuffled(rows, 0, "pairs"), self.engine.zeros((rows,))
+        places, self._comparable = np.argsort(ring), np.zeros(rows)
+        for part in blocks(len(self._offsets), _PAIRS // rows):
+            offsets = self._offsets[part, None]
+            others, back = ring[(places + offsets) % rows], ring[(places - offsets) % rows]
+            lower = await negative(values[None] - values[others])
+            signed = await where(lower, self.given(partial(self._signs, others), *others.shape))
+            balance += (signed + signed[np.arange(len(back))[:, None], back]).sum(0)
+        concordant = (balance + self.given(lambda: self._comparable, rows, bound=2 * _NEIGHBOURS)).scaled(-1)
+        await self.open_sum("concordant", concordant, lambda: self._comparable)
+
+    @cached_property
+    def _turns(self) -> Indices:
+        """A censoring comes after the events of its time."""
+        events, times = self.truth.labels.T
+        turns: Indices = 2 * np.unique(times, return_inverse=True)[1] + (events < HALF)
+        return turns
+
+    def _signs(self, others: Indices) -> Floats:
+        """Return 1 where the other row is known to have the event first, and −1 where this one is."""
+        events, later = self.truth.labels[:, 0], np.sign(self._turns - self._turns[others])
+        signs: Floats = later * np.where(later > 0, events[others], events) * self.among * self.among[others]
+        self._comparable += np.abs(signs).sum(0)
+        return signs
+
+    @cached_property
+    def _times(self) -> Floats:
+        """The ends of periods with equally many events."""
+        events, times = self.truth.labels.T
+        ends: Floats = np.quantile(
+            times[events > HALF] if events.any() else times, np.arange(1, _PERIODS + 1) / _PERIODS
+        )
+        return ends
+
+    async def _survival(self, margins: Shared) -> None:
+        def life_table() -> Floats:
+            """Rows × (its event in each period, and then how much of each it is at risk)."""
+            events, times = self.truth.labels[:, :1], self.truth.labels[:, 1:]
+            starts = np.append(-1e-9, self._times[:-1])
+            ended = events * (starts < times) * (times <= self._times)
+            return np.hstack(
+                [ended, np.maximum(ended, ((times - starts) / (self._times - starts).clip(1e-9)).clip(0, 1))]
+            )
+
+        if self.steps:
+            await self.open_steps(margins, self.given(life_table, len(margins), 2 * _PERIODS, bits=8))
+
+    def _findings(self) -> Findings:
+        index = min(self.value("concordant") / pairs, 1) if (pairs := float(self._comparable.sum())) else None
+        found = {}
+        if self.scope.errors and index is not None:
+            # Each pair counts for both of its rows.
+            variance = (2 * index * self.value("concordant spread")) ** 2
+            found["c_index"] = intervals.of_share(index, variance, trials=self.truth.labels[:, 0].sum())
+        steps = [
+            {"rows": rows, "times": self._times.tolist(), "survival": np.cumprod(1 - events / at_risk.clip(1)).tolist()}
+            for rows, sums in self.found_steps()
+            for events, at_risk in [sums.reshape(2, -1)]
+        ]
+        return Findings({"c_index": index}, found, {"by_risk": steps or None})
