@@ -16,6 +16,7 @@ from colonnade_common.errors import ColonnadeError
 from colonnade_common.interruption import in_thread, on_rows
 from colonnade_common.seeds import derive
 from colonnade_common.storage.state import State
+from colonnade_common.tasks.in_the_clear import judge_scores
 from colonnade_common.tasks.task import Threshold
 from colonnade_server.calibration import shift_for, sizes_of
 from colonnade_server.labels.table import LabelledTable, Sample
@@ -63,7 +64,8 @@ async def fallback(
         labels = labels_of(tested)
         own = task.predict(await _margins(training, labelled, state, tested) + state.get("shift", 0))
         before = task.predict(await _margins(training, labelled, alone, tested))
-        judged |= {"test": task.measure(labels, own, threshold), "baseline": task.measure(labels, before, threshold)}
+        for name, scores in {"test": own, "baseline": before}.items():
+            judged[name] = (await judge_scores(task, labels, scores, threshold)).metrics
         if task.by_row and own.shape[1] == 1:
             means = {"label": task.outputs(labels), "fallback": own, "baseline": before}
             sizes = sizes_of(task, labels)
