@@ -136,7 +136,8 @@ def test_a_bad_message_is_refused_with_its_cause_and_the_next_job_runs(running, 
         with pytest.raises(PeerError, match=f"{receiver}: {complaint}") as refusal:
             running.train(tmp_path / "bad", job)
     assert not isinstance(refusal.value, LinkLostError)
-    running.processes[receiver].await_line(complaint, after=earlier)
+    # The helper logs each cause once, and several of these have the same.
+    running.processes[receiver].await_line(complaint, after=0 if receiver == "helper" else earlier)
     assert running.train(tmp_path / "next", {"splitnn.epochs": 1, "splitnn.batch_size": 1000})["attempts"] == 1
 
 

@@ -144,13 +144,32 @@ def test_a_list_of_guesses_gets_no_match_and_no_count(study, tmp_path):
     pl.concat([table, guesses]).write_csv(path)
     with pytest.raises(PolicyError, match=r"too few .* check that `id`") as refusal:
         study.begin({"network.transcripts": tmp_path / "heard"})
-    assert not re.search(r"\d", str(refusal.value)) and not received(tmp_path / "heard", "server", "helper", "Matches")
+    from_helper = str(refusal.value).partition("As for the IDs here")[0]
+    assert not re.search(r"\d", from_helper) and not received(tmp_path / "heard", "server", "helper", "Matches")
 
 
 def test_what_the_policy_refuses_is_not_put_up_for_approval(study):
     with pytest.raises(PolicyError, match=r"^lab: refuses an open job"):
         study.train({"job.model": "splitnn", "job.protection": "open"})
     assert not study.events("proposed") and study.events("offer")[0]["decision"] == "refused"
+
+
+def test_an_open_job_without_a_helper_needs_approval_too(study):
+    study.sites.edit("lab", {"clients.lab.policy.allow_open": True})
+    job = {
+        "job.model": "trees",
+        "job.protection": "open",
+        "clients.lab.privacy.bin_epsilon": 2,
+        "helper.enabled": False,
+    }
+    study.propose(job)
+    shown = " ".join(study.approve()[1].split())
+    assert "Open jobs" in shown and "(with bin_epsilon = 2)" in shown and "Who is in the cohort" in shown
+    assert study.train(job)["protection"] == "open"
+    study.propose(job | {"clients.lab.privacy.bin_epsilon": 8})
+    study.propose(job, scoring=True)
+    assert study.approve()[0] == 4 and study.approve("--force")[0] == 0
+    assert (study.predict(job)["status"] == "ok").sum() == ROWS
 
 
 def test_each_model_is_approved_for_scoring_and_its_ids_are_counted(study):
@@ -164,7 +183,12 @@ def test_each_model_is_approved_for_scoring_and_its_ids_are_counted(study):
 
     study.command("audit", study.out)
     page = (study.out / "audit.html").read_text()
-    for words in f"{LIST} IDs tried", f"{ROWS} rows scored", study.events("approved")[1]["digest"][:16], "could have":
+    for words in (
+        f"{LIST} IDs tried",
+        f"{ROWS} rows scored",
+        study.events("approved")[1]["digest"][:16],
+        f"{LIST} rows brought",
+    ):
         assert words in page
     assert set(pl.read_csv(study.out / "audit-scored.csv")["id"]) == {f"P{row}" for row in range(ROWS)}
 

@@ -34,6 +34,7 @@ class _Job:
     status: str = "running, or its process was killed"
     reason: str = ""
     rows: int = 0
+    rows_are_known: bool = True  # to be those of the cohort
     tried: int = 0
     scored: int = 0
     opened: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -50,6 +51,7 @@ class _Job:
             case "end":
                 self.status, self.reason = entry["status"], entry.get("reason") or ""
                 self.rows = max(self.rows, entry.get("rows", 0))
+                self.rows_are_known &= entry.get("rows_are_known", True)
                 if not self.days:
                     self.scored = max(self.scored, entry.get("scored_rows", 0))
                 opened = Counter[tuple[str, str]](

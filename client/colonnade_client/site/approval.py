@@ -91,7 +91,7 @@ def _settings(filed: Filed) -> ClientSettings:
 
 def _brought(lock: Lock, site: ClientSettings) -> list[str]:
     return [
-        f"{amount(lock.rows, 'row')}, locked on approval as table {lock.cells[:8]}",
+        f"{amount(lock.rows, 'row')}, locked on approval, with the code {lock.cells[:8]}",
         f"Columns that take part: {printable(', '.join(lock.columns))}",
         *[f"Left out: {printable(', '.join(site.exclude))}"] * bool(site.exclude),
         "Its policy publishes the names and figures of its columns to the server"

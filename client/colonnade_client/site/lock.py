@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -21,6 +22,7 @@ from colonnade_common.jobs.register import TRAINING, Register
 from colonnade_common.storage.files import stamp
 
 FOLDER = "locked"
+_ANY_NAME, _HOUR = "[0-9a-f]" * 32, 3600
 _NOT_THE_READING = {"data", "predict_data", "accept_drift"}
 
 
@@ -102,13 +104,14 @@ def stamp_of(site: ClientSettings) -> tuple[int, ...] | None:
 
 
 def delete_ended(register: Register) -> None:
-    """Delete the copies of studies that have ended, and those that a revision has replaced."""
-    for record in register.studies().values():
-        kept = (filed := record.in_force(TRAINING)) and filed.entry["lock"]["name"]
-        for lock in (Lock(**filed.entry["lock"]) for filed in record.approvals if "lock" in filed.entry):
-            if lock.name != kept and (folder := lock.folder(register)).exists():
-                with suppress(FileNotFoundError):  # the client and `approve` may both be at it
-                    shutil.rmtree(folder)
+    """Delete every copy that no study in force reads. One that the ledger does not know may be on its way there."""
+    records = register.studies().values()
+    known = {filed.entry["lock"]["name"] for record in records for filed in record.approvals if "lock" in filed.entry}
+    kept = {filed.entry["lock"]["name"] for record in records if (filed := record.in_force(TRAINING))}
+    for folder in register.ledger.path.with_name(FOLDER).glob(_ANY_NAME):
+        with suppress(FileNotFoundError):  # the client and `approve` may both be at it
+            if folder.name not in kept and (folder.name in known or time.time() > folder.stat().st_mtime + _HOUR):
+                shutil.rmtree(folder)
 
 
 def _signals_digest(table: Table, site: ClientSettings) -> str:

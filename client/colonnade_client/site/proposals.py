@@ -26,7 +26,7 @@ async def answer(site: Site, settings: ClientSettings, study: Study, offer: Offe
             site.register.file("proposed", study.name, terms, job=offer.job, party=site.name, file=file, **details)
             if site.approves:
                 site.approves(site.register, study.name, settings)
-            else:
+            elif not study.record.withdrawn:
                 command = shlex.join(["colonnade", "approve", str(site.ledger.path.parent), study.name])
                 log.warning('The server proposes the study "%s". To read and approve it: %s', study.name, command)
     return study.verdict()

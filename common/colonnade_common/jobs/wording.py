@@ -32,8 +32,8 @@ def _training(terms: Terms) -> Text:
     return {
         "The server's list": [
             f"{amount(terms.rows, 'ID')}, with {amount(terms.columns, 'column')} beside the outcome",
-            *[f"Table {terms.table[:_VERSION_DIGITS]}"] * bool(terms.table),
-            *[f"Split into training and test rows: {terms.split[:_VERSION_DIGITS]}"] * bool(terms.split),
+            *[f"Code of its table, which changes with any cell: {terms.table[:_VERSION_DIGITS]}"] * bool(terms.table),
+            *[f"Code of its split into training and test rows: {terms.split[:_VERSION_DIGITS]}"] * bool(terms.split),
         ],
         "Allows": [f"{amount(terms.jobs, 'job')} until {terms.until}. Scoring needs an approval of its own."],
         "Protection": [
