@@ -63,6 +63,7 @@ async def train(attempt: Attempt, request: Request) -> None:
     del table, training  # a large table need not outlive its matrix
     training, trained, results = await fitting
     summary["columns"]["used"] = results.pop("used")
+    summary["notes"] += results.pop("notes", [])
 
     await attempt.enter("save")
     _save(training, trained, profile)

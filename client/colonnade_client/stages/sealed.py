@@ -72,7 +72,7 @@ async def train(training: Training) -> Trained:
     }
     state["absent"] = training.absence and training.absence.zeros
     summary = request.spec.load().client_summary(own.input_map, fit.summaries[name])
-    return Trained(state, {"task": plan.task.name, **summary}, found.kept)
+    return Trained(state, {"task": plan.task.name, **summary, "notes": fit.notes.get(name, [])}, found.kept)
 
 
 async def own_holding(training: Training, relay: Relay | None = None) -> Holding:

@@ -136,3 +136,4 @@ class Fitted:
     shares: dict[str, Shared | Bits]  # the model
     summaries: dict[str, dict[str, Any]]  # for each party here, its entry in summary.json
     curve: Curve = field(default_factory=list)  # at the server
+    notes: dict[str, list[str]] = field(default_factory=dict)  # for each party here

@@ -6,16 +6,14 @@ from functools import cache
 import numpy as np
 
 from colonnade_common.arrays import Floats
-from colonnade_common.models.linear.spec import EFFECTS
-from colonnade_common.numeric.comparisons import shortened
-from colonnade_common.numeric.products import multiply
-from colonnade_common.shares.ring import ROOM
+from colonnade_common.numeric.room import product
+from colonnade_common.shares.disclosure import Opening
 from colonnade_common.shares.values import Shared
 
-_SCALE_BITS = 20
+_SCALE_BITS, _STEP_BITS = 34, 12
 
 
-async def open_estimates(estimates: Shared, errors: Callable[[], Floats], *, to: str) -> Floats | None:
+async def open_estimates(estimates: Shared, errors: Callable[[], Floats], *, to: str, what: Opening) -> Floats | None:
     """Open `estimates` in steps of at most 1/128 of their standard `errors`, which `to` has been shown."""
     engine = estimates.engine
 
@@ -25,6 +23,6 @@ async def open_estimates(estimates: Shared, errors: Callable[[], Floats], *, to:
         return powers
 
     scale = engine.input(to, scales, estimates.shape, bits=0, bound=2.0**_SCALE_BITS)
-    scaled = await multiply(await shortened(estimates, ROOM - 2 - _SCALE_BITS), scale)
-    opened = await engine.open(scaled, to=to, what=EFFECTS)
+    scaled = await product(estimates, scale, bits=_STEP_BITS, cut=True)
+    opened = await engine.open(scaled, to=to, what=what)
     return None if opened is None else opened / scales()

@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from colonnade_common.arrays import Floats
+from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Fitting
 from colonnade_common.numeric.comparisons import rounded, total
-from colonnade_common.numeric.products import Masked, masked, multiply
-from colonnade_common.numeric.room import shortened_for
+from colonnade_common.numeric.products import Masked, masked
+from colonnade_common.numeric.room import product
 from colonnade_common.shares.ring import WIDE, Ring, ceil_log2
 from colonnade_common.shares.values import Shared, concatenate
 
@@ -63,8 +63,8 @@ class RowWeights:
         """Multiply `values`, which are `rows` × outputs, and keep their ring."""
         if self.values is None:
             return values
-        wide = await shortened_for(await rounded(values, values.bits, WIDE), self.values)
-        return await rounded(await multiply(wide, self.values[rows]), wide.bits, values.ring)
+        wide = await rounded(values, values.bits, WIDE)
+        return (await product(wide, self.values[rows], bits=wide.bits)).narrowed(values.ring)
 
 
 async def summed(losses: list[Shared]) -> Shared:
@@ -76,3 +76,9 @@ def prior_of(context: Fitting) -> Floats:
     """At the server: the best constant margin for each output."""
     labels = context.server_labels
     return context.plan.task.prior(labels.taught.train, labels.training_weights)
+
+
+def counted_rows(context: Fitting) -> Mask:
+    """At the server: mark the training rows that carry any weight."""
+    weights = context.server_labels.training_weights
+    return np.ones(context.plan.train, np.bool_) if weights is None else np.asarray(weights.any(axis=1))

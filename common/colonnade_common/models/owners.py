@@ -1,17 +1,42 @@
 """Figures about a party's own columns, opened to that party alone."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cache
+from typing import Self
 
 import numpy as np
 
-from colonnade_common.arrays import Floats, Mask, blocks
+from colonnade_common.arrays import Array, Floats, Mask, blocks
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Fitting
 from colonnade_common.models.spec import ROWS_PER_COLUMN, UNIT
+from colonnade_common.numeric.comparisons import below, negative, rounded
+from colonnade_common.numeric.limbed import Limbed
+from colonnade_common.numeric.products import both, dot, masked, matmul, multiply, number
+from colonnade_common.numeric.ranking import median
+from colonnade_common.numeric.room import bits_left, matrix_product, product
+from colonnade_common.numeric.solving import WIDEST_SPECTRUM, inverse
 from colonnade_common.shares.disclosure import RARE_ROWS
+from colonnade_common.shares.ring import ceil_log2
+from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 
 _BLOCK_CELLS = 1 << 18
 _MOST_LEVERAGE = 0.9
+MIXED_COLUMNS = 128  # up to here, mixes of a party's columns are tested on shares
+_BUNDLES, _FEW_BUNDLES, _BUNDLES_PER_COLUMN = 1021, 251, 16
+_BITS, _TURN_BITS, _RIDGE = 22, 26, 2.0**-10
+
+
+class Scarcity(IntEnum):
+    """Why a figure about a column would be about too few of the training rows."""
+
+    NONE = 0
+    CONSTANT = 1
+    RARE = 2  # fewer than `RARE_ROWS` rows differ from its commonest value
+    SINGLING = 3  # it singles out a row, alone or in a mix
 
 
 def rare_columns(matrix: Floats, rare_rows: int) -> Mask:
@@ -33,16 +58,27 @@ def marks_few(present: Floats) -> bool:
     return bool(len(present) and np.ptp(present) and rare_columns(present[:, None], RARE_ROWS)[0])
 
 
+def _marking_few(train: Floats, factor: Floats) -> Mask:
+    rare = rare_columns(train, RARE_ROWS) & (factor > 0)
+    # A missing cell, or a row that an optional client lacks, has become exactly 0.
+    for index in np.flatnonzero(~train.all(axis=0) & (factor > 0)):
+        rare[index] |= marks_few(train[:, index][train[:, index] != 0])
+    return rare
+
+
+def scarcity_of(train: Floats, mean: Floats, factor: Floats) -> Array:
+    """Return each column's `Scarcity`, at a party that has the training rows."""
+    tests = factor == 0, _marking_few(train, factor), revealing_columns(train, mean, factor)
+    return np.select(tests, [Scarcity.CONSTANT, Scarcity.RARE, Scarcity.SINGLING]).astype(np.int8)
+
+
 def revealing_columns(train: Floats, mean: Floats, factor: Floats) -> Mask:
     """Mark the columns whose statistics would be about a few rows. `mean` and `factor` standardise `train`.
 
     Those are the rare columns, and as many more as it takes until no mix of the rest singles out a row,
     as two columns do that differ in one row. On a wide table some mix always does, and another rule applies.
     """
-    revealing = rare_columns(train, RARE_ROWS) & (factor > 0)
-    # A missing cell, or a row that an optional client lacks, has become exactly 0.
-    for index in np.flatnonzero(~train.all(axis=0) & (factor > 0)):
-        revealing[index] |= marks_few(train[:, index][train[:, index] != 0])
+    revealing = _marking_few(train, factor)
     if train.shape[1] > len(train) // ROWS_PER_COLUMN:
         return revealing
     parts = list(blocks(len(train), _BLOCK_CELLS // max(train.shape[1], 1)))
@@ -52,13 +88,138 @@ def revealing_columns(train: Floats, mean: Floats, factor: Floats) -> Mask:
         return values
 
     while True:
-        inverse = np.linalg.pinv(sum((part := standard(rows)).T @ part for rows in parts), rtol=1e-12, hermitian=True)
-        leverages = np.concatenate([((part := standard(rows)) @ inverse * part).sum(axis=1) for rows in parts])
+        inverted = np.linalg.pinv(sum((part := standard(rows)).T @ part for rows in parts), rtol=1e-12, hermitian=True)
+        leverages = np.concatenate([((part := standard(rows)) @ inverted * part).sum(axis=1) for rows in parts])
         if leverages[row := int(leverages.argmax())] <= _MOST_LEVERAGE:
             return revealing
         # Leaving out a column lowers a row's leverage by this much.
-        pull, spread = np.square(standard(slice(row, row + 1))[0] @ inverse), inverse.diagonal()
+        pull, spread = np.square(standard(slice(row, row + 1))[0] @ inverted), inverted.diagonal()
         revealing[np.divide(pull, spread, out=np.zeros_like(pull), where=(factor > 0) & ~revealing).argmax()] = True
+
+
+def resolutions(table: Floats) -> Floats:
+    """Return the least difference that counts in each column. A missing cell counts as the nearer of two values."""
+    found = np.zeros(table.shape[1])
+    for index in np.flatnonzero(~table.all(axis=0)):
+        present = table[:, index][table[:, index] != 0]
+        if len(present) and np.isin(present, [present.min(), present.max()]).all():
+            found[index] = 0.45 * np.ptp(present)
+    return found
+
+
+@dataclass(frozen=True)
+class Turn:
+    """How a party's inputs stand to its columns."""
+
+    to_columns: Floats  # inputs × columns
+    to_coefficients: Floats  # the same shape; it turns weights of the inputs to those of the columns
+    resolutions: Floats
+
+
+async def scarcity_on_shares(
+    inputs: Limbed, columns: int, counted: Callable[[], Mask], turn: Callable[[], Turn]
+) -> Shared:
+    """Return the `Scarcity` of each of one party's `columns`, from its `inputs` on the training rows.
+
+    Only that party calls `turn`, and only the server `counted`, which marks the rows that carry weight. The rows of a
+    long table are added up in bundles, with random signs. Two in one bundle count as one, which errs towards hiding.
+    """
+    engine, width, [[party, *_]] = inputs.columns.engine, inputs.layout.width, inputs.layout.groups
+    count = max(_BUNDLES, _BUNDLES_PER_COLUMN * width + 1) if width <= MIXED_COLUMNS else _FEW_BUNDLES
+    bundles = await _Bundles.of(inputs, min(count, len(inputs)), counted)
+
+    def sizes(matrix: Floats) -> Floats:
+        return np.asarray(np.abs(matrix).sum(axis=0).clip(1e-30))
+
+    def own(values: Callable[[Turn], Floats], *shape: int, bound: float = 1) -> Shared:
+        return engine.input(party, lambda: values(turn()).clip(-bound, bound), shape, bits=_TURN_BITS, bound=bound)
+
+    deviations = await bundles.deviations(own(lambda turn: turn.to_columns / sizes(turn.to_columns), width, columns))
+    rounding = 4 * math.sqrt(bundles.size) * 2.0 ** -min(inputs.bits, _BITS - 2)
+    least = own(lambda turn: np.maximum(turn.resolutions / sizes(turn.to_columns), rounding), columns, bound=2**10)
+
+    async def differing() -> Bits:
+        beyond = await negative(stack([least - deviations, deviations + least]))
+        return await below((await number(beyond[0] ^ beyond[1])).sum(0), [1, RARE_ROWS])
+
+    async def singling() -> Bits:
+        if width > MIXED_COLUMNS or columns > len(inputs) // ROWS_PER_COLUMN:
+            return engine.constant_bits(np.zeros(columns))
+        # A row's leverage is a sum over the columns: its deviation, times how far it pulls that coefficient.
+        marks, pulls = await bundles.standing_apart()
+        back = own(lambda turn: turn.to_coefficients / sizes(turn.to_coefficients), width, columns)
+        apart, pulls = await engine.together(matmul(marks, deviations), matrix_product(pulls, back, bits=_TURN_BITS))
+        share = own(
+            lambda turn: 0.5 / columns / sizes(turn.to_columns) / sizes(turn.to_coefficients), columns, bound=2**10
+        )
+        return await negative(share - (await product(apart, pulls, bits=_TURN_BITS, cut=True))[0])
+
+    few, singles = await engine.together(differing(), singling())
+    kinds = await number(stack([few[0], few[0] ^ few[1], await both(~few[1], singles)]))
+    return (kinds * np.array([[Scarcity.CONSTANT], [Scarcity.RARE], [Scarcity.SINGLING]])).sum(0)
+
+
+@dataclass(frozen=True)
+class _Bundles:
+    sums: Shared  # bundles × inputs
+    counts: Shared  # the same for a column of ones
+    sample: Shared  # turns those sums to a few bundles' means
+    rows: int
+    length: float  # of any mix of the inputs over the rows
+
+    @property
+    def size(self) -> int:
+        return -(-self.rows // len(self.sums))
+
+    @classmethod
+    async def of(cls, inputs: Limbed, count: int, counted: Callable[[], Mask]) -> Self:
+        engine, rows, width, size = inputs.columns.engine, len(inputs), inputs.layout.width, -(-len(inputs) // count)
+
+        @cache
+        def signs() -> Floats:
+            return np.where(counted(), np.random.default_rng(0).choice([-1.0, 1.0], rows), 0)
+
+        def counts() -> Array:
+            return np.bincount(np.arange(rows) % count, signs(), count)
+
+        def sample() -> Floats:
+            usable = np.flatnonzero(counts())
+            picked = usable[np.linspace(0, len(usable) - 1, 2 * RARE_ROWS - 1).astype(int)]
+            return np.where(picked[:, None] == np.arange(count), 1 / counts()[picked, None], 0)
+
+        factors, sums = engine.input(SERVER, signs, (rows,), bits=0, bound=1), engine.zeros((count, width))
+        for block in blocks(rows, count * max(_BLOCK_CELLS // (count * width), 1)):
+            cells = await inputs[block].weighted(factors[block])
+            sums += concatenate([cells, engine.zeros((-len(cells) % count, width))]).reshape(-1, count, width).sum(0)
+        return cls(
+            await rounded(
+                sums.within(inputs.length * math.sqrt(size), because="by Cauchy-Schwarz"), min(sums.bits, _BITS)
+            ),
+            engine.input(SERVER, lambda: counts()[:, None], (count, 1), bits=0, bound=size),
+            engine.input(SERVER, sample, (2 * RARE_ROWS - 1, count), bits=_TURN_BITS, bound=1),
+            rows,
+            inputs.length,
+        )
+
+    async def deviations(self, turn: Shared) -> Shared:
+        """Sum each bundle's differences from a column's median, which in a rare column is its commonest value."""
+        reach, why = 1.01 * self.sums.bound, "its factors' absolute values add up to at most 1"
+        cells = await matrix_product(self.sums, turn, bits=_BITS, within=reach, because=why)
+        centres = await median((await matrix_product(self.sample, cells, bits=_BITS, within=reach, because=why)).T)
+        return cells - await multiply(self.counts, centres[None])
+
+    async def standing_apart(self) -> tuple[Shared, Shared]:
+        """Return a row that marks the bundles of high leverage, and one of how far they pull each input's weight."""
+        most = 1.1 * self.size * (self.length**2 + self.rows)
+        ridge = max(_RIDGE, 2.0 ** ceil_log2(2 * most / WIDEST_SPECTRUM))
+        rows = await masked(concatenate([await rounded(self.sums, min(bits_left(most) // 2, 14)), self.counts], 1))
+        gram = (await matmul(rows.T, rows)).within(most, because="by Cauchy-Schwarz") + ridge * np.eye(rows.shape[1])
+        inverted = await rounded(await inverse(gram, least=0.9 * ridge, most=most, error=1e-3), 34)
+        why = "no leverage is above 1"
+        pulls = await masked(await matrix_product(rows, inverted, bits=_BITS, within=2 / math.sqrt(ridge), because=why))
+        leverages = (await dot(pulls, rows, 1)).within(2, because=why)
+        marks = (await number(~await negative(leverages - (_MOST_LEVERAGE + 1 / self.rows))))[None]
+        return marks, await matmul(marks, pulls[:, :-1])
 
 
 async def label_unit(context: Fitting, party: str) -> float:

@@ -44,6 +44,7 @@ TABLE_ONE = Opening(
     THREE_DIGITS,
 )
 
+WITHHELD = Opening("withheld figures", "owner", "why a figure about one of its columns is withheld", Whole(0, 3))
 UNIT = Opening(
     "label unit", "client", "in regression, the power of two in which those figures are measured", Whole(-1024, 1023)
 )

@@ -179,6 +179,13 @@ class Columns:
         operands = await _operands(self.engine, v.share, self._form(v))
         return await self._result(await self._by_column(add_premultiplied, operands, len(v)), v, terms=len(self))
 
+    async def weighted(self, v: Shared) -> Shared:
+        """Return v's rows × columns × rows: Mᵀ, with each row of M times its weight."""
+        return await self._weighted(v, await _operands(self.engine, v.share, self._form(v)))
+
+    async def _weighted(self, v: Shared, operands: "_Operands") -> Shared:
+        return await self._result(await self._by_column(add_weighted, operands, len(v), len(self)), v, terms=1)
+
     async def grams(self, v: Shared) -> Shared:
         """Return v's rows × columns × columns: MᵀM, with each row of M counted by its weight.
 
@@ -193,7 +200,7 @@ class Columns:
         for party in (party for party in widest if party in self.matrices):
             result[:, span, span] += await self._own_grams(party, operands.of(party))
         if rest.layout.width:
-            weighted = await rest._result(await rest._by_column(add_weighted, operands, count, len(self)), v, terms=1)
+            weighted = await rest._weighted(v, operands)
             found = (await self.premultiplied(weighted.reshape(-1, len(self)))).share.reshape(count, -1, layout.width)
             others = np.delete(np.arange(layout.width), span)
             result[:, others] = found

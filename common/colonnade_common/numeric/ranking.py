@@ -8,7 +8,7 @@ import numpy as np
 
 from colonnade_common.arrays import Indices
 from colonnade_common.numeric.borrows import all_of
-from colonnade_common.numeric.comparisons import negative
+from colonnade_common.numeric.comparisons import floors_of, negative
 from colonnade_common.numeric.products import Masked, masked, number, switch
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 
@@ -82,6 +82,15 @@ async def _best(won: Bits, values: Masked) -> Shared:
         .sum(1)
         .within(values.value.bound, because="a group has one winner")
     )
+
+
+async def median(x: Shared) -> Shared:
+    """Return the median of each row, which has a few values, and an odd number of them."""
+    (first, second, matches), values = _pairings(x.shape[1]), await masked(x)
+    later_wins = await number(await negative(values[:, first] - values[:, second]))
+    wins = concatenate([1 - later_wins, later_wins], 1)[:, matches].sum(2)
+    _, middle = await floors_of(wins, [], x.ring, ranges=[(x.shape[1] // 2, x.shape[1] // 2 + 1)])
+    return (await middle[0].times(values)).sum(1).within(x.bound, because="one value is in the middle")
 
 
 async def top(keys: Shared, count: int) -> Bits:

@@ -6,10 +6,11 @@ product of two limbs fits, and is rounded by itself. Their sum is right modulo t
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 
 from colonnade_common.numeric.comparisons import clamp, floors_of, rounded, shortened
-from colonnade_common.numeric.products import Factor, masked, matmul, multiply, value_of
+from colonnade_common.numeric.products import Factor, dot, masked, matmul, multiply, value_of
 from colonnade_common.shares.engine import Branch
 from colonnade_common.shares.ring import ROOM, SPARE_BITS, WIDE, Ring, ceil_log2, size_of
 from colonnade_common.shares.values import Shared
@@ -58,6 +59,11 @@ async def joined(parts: Sequence[Shared], bits: int, *, cut: bool = False) -> Sh
     return await clamp(coarse, -limit, limit) + rest
 
 
+async def sum_in_parts(x: Shared) -> list[Shared]:
+    """Return numbers that add up to the sum of x's cells exactly, however wide that is."""
+    return [limb.sum() for limb in await limbs(x, room_beside(1, terms=x.share.size))]
+
+
 async def product(
     x: Factor, y: Factor, *, bits: int, within: float = math.inf, because: str = "", cut: bool = False
 ) -> Shared:
@@ -72,6 +78,13 @@ async def matrix_product(
     return await _product(matmul, x, y, x.shape[1], bits, within, because, cut)
 
 
+async def dot_product(
+    x: Factor, y: Factor, *, bits: int, within: float = math.inf, because: str = "", cut: bool = False
+) -> Shared:
+    """As `product`, summed along each row."""
+    return await _product(partial(dot, axis=1), x, y, x.shape[1], bits, within, because, cut)
+
+
 async def _product(
     times: Callable[[Factor, Factor], Branch[Shared]],
     x: Factor,
@@ -83,7 +96,7 @@ async def _product(
     cut: bool,
 ) -> Shared:
     first, second = value_of(x), value_of(y)
-    if first.bits + second.bits <= bits_left(min(bound, first.bound * second.bound * terms) or 1):
+    if max(first.bits + second.bits, bits) <= bits_left(min(bound, first.bound * second.bound * terms) or 1):
         return await rounded((await times(x, y)).within(bound, because=because), bits)
     engine, (x_width, y_width) = first.engine, _limb_widths(first, second, room_beside(0, terms=terms))
     xs, ys = await engine.together(_masked_limbs(x, x_width), _masked_limbs(y, y_width))

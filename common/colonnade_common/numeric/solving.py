@@ -8,12 +8,14 @@ import numpy as np
 from colonnade_common.numeric.comparisons import clamp, floors_of, half_step, negative, rounded, shortened
 from colonnade_common.numeric.functions import normalise
 from colonnade_common.numeric.products import Masked, dot, masked, matmul, multiply, square
-from colonnade_common.numeric.room import product, shortened_for
+from colonnade_common.numeric.room import bits_left, matrix_product, product, shortened_for
 from colonnade_common.shares.disclosure import Opening
 from colonnade_common.shares.ring import ROOM, ceil_log2
 from colonnade_common.shares.values import Shared, concatenate
 
 _PRECISE_BITS, _FACTOR_BITS = 40, 20
+_STAGE = 2.0**23
+WIDEST_SPECTRUM = _STAGE * _STAGE * 2  # the largest eigenvalue over the least
 _REFLECTION = 1.07  # the top of the spectrum lands on a fifth of it at the least, and not on zero
 _UNIT_BITS = 28  # of vectors about as long as 1
 _REACH = 16  # how far a direction may grow beyond the residual
@@ -22,8 +24,34 @@ _SHORT = "the residual starts shorter than 3, and never grows"
 _PROJECTED = "taking off a projection lengthens nothing"
 
 
-async def inverse(matrix: Shared, *, least: float, most: float, error: float) -> Shared:
-    """Invert a matrix whose eigenvalues are at most `most`, by Goldschmidt's iteration.
+async def inverse(matrix: Shared, *, least: float, most: float, error: float, what: Opening | None = None) -> Shared:
+    """Invert a matrix whose eigenvalues lie from `least` to `most`, within a relative `error`.
+
+    One run of Goldschmidt's iteration has bits for part of a wide spectrum. What it leaves of the matrix is inverted
+    by a second, unless a decision that is published as `what` finds nothing left.
+    """
+    if most / least <= 8 * _STAGE:
+        return await _goldschmidt(matrix, least=least, most=most, error=error)
+    engine, identity, why = (
+        matrix.engine,
+        np.eye(len(matrix)),
+        "an inverse is no larger than 1 over the least eigenvalue",
+    )
+    first = await _goldschmidt(matrix, least=most / _STAGE, most=most, error=error)
+    rest = await matrix_product(first, matrix, bits=_PRECISE_BITS + 8, within=1.1, because=_SPECTRAL)
+    missing = len(matrix) - (await rounded(rest[np.diag_indices(len(matrix))], _FACTOR_BITS)).sum()
+    if what and (await engine.publish(await negative(missing - max(2.0**-8, error * len(matrix))), what=what))[0]:
+        return first
+    second = await _goldschmidt(rest, least=least * _STAGE / most, most=1.1, error=1e-3)
+    bits = bits_left(1.01 / least)
+    found = await matrix_product(second, first, bits=bits, within=1.01 / least, because=why)
+    # Their product is right only from one side. A step of Newton and Schulz's iteration squares its error.
+    off = -await matrix_product(found, matrix, bits=_PRECISE_BITS + 8, within=2, because=_SPECTRAL) + identity
+    return (found + await matrix_product(off, found, bits=bits)).within(1.01 / least, because=why)
+
+
+async def _goldschmidt(matrix: Shared, *, least: float, most: float, error: float) -> Shared:
+    """Invert a matrix whose eigenvalues are at most `most`.
 
     Multiply both A and B = I by M = a − A again and again, which drives A to a multiple of I, and so B to one of the
     inverse. That holds for any M, so M can be coarse. Each step narrows the spectrum by a factor of about 3.6, and

@@ -15,11 +15,11 @@ from colonnade_common.numeric.comparisons import below, clamp, negative, rounded
 from colonnade_common.numeric.functions import exp, normalise
 from colonnade_common.numeric.polynomials import FINE
 from colonnade_common.numeric.products import Masked, Switch, dot, masked, multiply, number
-from colonnade_common.numeric.room import product
+from colonnade_common.numeric.room import bits_left, product
 from colonnade_common.shares.ring import on_grid
 from colonnade_common.shares.values import Shared, concatenate
 
-_BITS, _UNITS, _UNIT_BITS = 24, 8, 8
+_BITS, _MEAN_BITS, _UNITS, _UNIT_BITS = 24, 26, 8, 8
 _STRIDE = _UNIT_BITS * 0.6931471805599453
 # Of the exponents. The last unit reaches twice as far down as the others.
 HIGHEST, LOWEST = 5.5 * _STRIDE, (4.5 - _UNITS) * _STRIDE
@@ -50,7 +50,7 @@ class Wide:
         sums, misfits = await engine.each(weights.times(part) for part in (self.in_units.value, 1 - self.fits))
         fits = await number(await negative(misfits - 2.0**-weights.bits))
         units = await masked(_last_of(fits))
-        chosen = await rounded((await dot(units, sums, 1)).within(sums.bound, because="a sum has one unit"), 28)
+        chosen = (await dot(units, sums, 1)).within(sums.bound, because="a sum has one unit")
         # Only weights far below 1 could take a sum so low.
         scaled = await normalise(await clamp(chosen[:, None], _LEAST_SUM, chosen.bound), least=_LEAST_SUM)
         inverse, (logarithm,), power = await engine.together(
@@ -82,18 +82,17 @@ class WideSums:
         portions = await dot(self.terms.in_units, (upper + await rounded(lower, _BITS)).T, 1)
         return await rounded(portions.within(1.01 * len(whole) + 1, because="a sum's shares add up to 1")[:, None], 22)
 
-    async def means(self, values: Masked) -> Shared:
-        """Return δ A(e ∘ values) / D: the weighted mean of each column of `values`, for each sum."""
-        sums = await self._sums_in(0, values)
-        for unit in range(1, _UNITS):
-            sums = (sums + await self._sums_in(unit, values)).within(sums.bound, because="a sum has one unit")
+    async def means(self, values: Masked, *, total: float) -> Shared:
+        """Return δ A(e ∘ values) / D, the weighted means. No column's absolute values add up to more than `total`."""
+        engine, bits = values.value.engine, min(bits_left(1.01 * total, taken=self.weights.bits), 34)
+        sums = engine.zeros(values.shape)
+        for unit in range(_UNITS):
+            weighted = await product(self.terms.in_units[:, [unit]], values, bits=bits)
+            sums += await multiply(self.units[:, [unit]], await self.weights.times(weighted))
+        sums = sums.within(1.01 * total, because="a sum has one unit, in which no term is above 1")
         reach, why = 1.01 * values.value.bound, "a mean is no larger than its values, and a mantissa is below 4"
-        scaled = await product(await rounded(sums, 30), self.power, bits=_BITS, within=4.1 * reach, because=why)
-        return await product(scaled, self.inverse, bits=16, within=1.03 * reach, because=why)
-
-    async def _sums_in(self, unit: int, values: Masked) -> Shared:
-        weighted = await product(self.terms.in_units[:, [unit]], values, bits=26)
-        return await multiply(self.units[:, [unit]], await self.weights.times(weighted))
+        scaled = await product(sums, self.power, bits=_MEAN_BITS, within=4.1 * reach, because=why)
+        return await product(scaled, self.inverse, bits=_MEAN_BITS, within=1.03 * reach, because=why)
 
 
 def _in_last_unit(logarithms: Shared, fits: Shared) -> Shared:

@@ -79,17 +79,14 @@ class Classification(Task):
         # Unbiased responses are at most 1 + (choices − 1) / (e^ε − 1).
         return 1 + (self.choices(outputs) - 1) / (each + each * each / 2)
 
-    def error_spread(self, labels: Shared, room: Room) -> float:
-        """A probability lies between 0 and 1, and so does a label without fractional bits."""
-        return 1.01 + labels.bound * bool(labels.bits)
-
     async def chances(self, margins: Shared, bits: int, precision: Precision) -> tuple[Shared, Shared]:
         """Return the probabilities, and the logarithm of their normaliser."""
         return await sigmoid_and_softplus(margins, bits, precision)
 
     async def judge(self, margins: Shared, labels: Shared, *, bits: int, precision: Precision, room: Room) -> Outcome:
         chances, losses = await self._cross_entropy(margins, labels, bits, precision)
-        errors = (chances - labels).within(self.error_spread(labels, room), because="see `error_spread`")
+        why = "a probability lies between 0 and 1, and so does a label without fractional bits"
+        errors = (chances - labels).within(1.01 + labels.bound * bool(labels.bits), because=why)
         return Outcome(chances.broadcast(*labels.shape), errors, losses)
 
     async def _cross_entropy(

@@ -20,7 +20,7 @@ from colonnade_common.arrays import Array, Floats
 from colonnade_common.numeric.comparisons import clamp, rounded, shortened
 from colonnade_common.numeric.exponential import exponential
 from colonnade_common.numeric.polynomials import FINE, Precision
-from colonnade_common.numeric.products import multiply, square
+from colonnade_common.numeric.products import multiply
 from colonnade_common.shares.ring import WIDE, ceil_log2
 from colonnade_common.shares.values import Shared, stack
 from colonnade_common.tasks.amount_tally import DevianceTally
@@ -47,6 +47,10 @@ class Rate(Task):
     @property
     def power(self) -> float:
         raise NotImplementedError
+
+    @property
+    def canonical(self) -> bool:
+        return self.power == 1
 
     @property
     def exponents(self) -> tuple[float, float]:
@@ -154,7 +158,7 @@ class Rate(Task):
     def label_bound(self, rows: int, outputs: int, epsilon: float | None) -> float:
         return _LABEL_REACH
 
-    def error_spread(self, labels: Shared, room: Room) -> float:
+    def steepest(self, room: Room) -> float:
         return 1.02 * room.gradient
 
     async def judge(self, margins: Shared, labels: Shared, *, bits: int, precision: Precision, room: Room) -> Outcome:
@@ -174,7 +178,11 @@ class Rate(Task):
         return Outcome(stack([first[:, 0], second[:, 0]], 1), errors, gained - lost)
 
     async def curvature(self, predicted: Shared, bits: int) -> Shared:
-        return await clamp(predicted[:, :1], 0, 1, bits=bits)
+        return await rounded(predicted[:, :1], bits)
+
+    async def observed_curvature(self, predicted: Shared, bits: int) -> Shared:
+        terms = predicted.times(np.abs(self.exponents), 16).sum(1, keepdims=True)
+        return await rounded(terms.within(1.001 * predicted.bound, because="the two factors add up to 1"), bits)
 
     async def derivatives(self, outcome: Outcome, bits: int) -> Sequence[Shared]:
         """The curvature is the observed one."""
@@ -184,13 +192,13 @@ class Rate(Task):
         )
         return [value.narrowed() for value in found]
 
-    async def squared_residuals(self, margins: Shared, labels: Shared) -> Shared:
+    async def residuals(self, margins: Shared, labels: Shared) -> Shared:
         """A residual is √a exp((2 − p) η / 2) − b / √a exp(−p η / 2)."""
         half = labels[:, 0].scaled(-1)
         slopes = np.array([2 - self.power, -self.power]) / 2
         powers = stack([half, labels[:, 1] - half], 1) + (await _held(margins)).times(slopes, _EXPONENT_BITS)
         terms, _ = await exponential(powers, most=_RESIDUAL_REACH, bits=20, precision=FINE)
-        return await square(terms[:, 0] - terms[:, 1])
+        return terms[:, :1] - terms[:, 1:]
 
     def tally(self, scope: Scope) -> Tally["Rate"]:
         return DevianceTally(self, scope)

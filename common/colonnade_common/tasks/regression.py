@@ -46,12 +46,8 @@ class Regression(Task):
         """The coded labels have a mean square of at most 1."""
         return max(math.sqrt(rows), 8)
 
-    def error_spread(self, labels: Shared, room: Room) -> float:
-        """No step raises the errors' mean square above the labels' own."""
-        return 2
-
     async def judge(self, margins: Shared, labels: Shared, *, bits: int, precision: Precision, room: Room) -> Outcome:
-        errors = await rounded(margins, labels.bits) - labels
+        errors = await self.residuals(margins, labels)
         losses = await square(await shortened(await rounded(errors, errors.bits, WIDE), 30))
         return Outcome(margins.broadcast(*labels.shape), errors, losses)
 
@@ -61,6 +57,9 @@ class Regression(Task):
     async def derivatives(self, outcome: Outcome, bits: int) -> Sequence[Shared]:
         gradients = (await clamp(outcome.errors, -1, 1, bits=bits)).narrowed()
         return gradients, gradients.engine.constant(np.ones(gradients.shape), bits, NARROW)
+
+    async def residuals(self, margins: Shared, labels: Shared) -> Shared:
+        return await rounded(margins, labels.bits) - labels
 
     def tally(self, scope: Scope) -> Tally[Task]:
         return ErrorTally(self, scope)

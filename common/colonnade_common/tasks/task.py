@@ -70,6 +70,11 @@ class Task(ABC):
     may_separate: ClassVar[bool] = True  # without a penalty, its loss may have no minimum
     boosted_curvature: ClassVar[float] = 1  # the most that `derivatives` gives
 
+    @property
+    def canonical(self) -> bool:
+        """Whether its observed curvature is the expected one."""
+        return True
+
     @classmethod
     def job_keys(cls) -> list[str]:
         return [field.name for field in fields(cls)]
@@ -169,24 +174,28 @@ class Task(ABC):
     def label_bound(self, rows: int, outputs: int, epsilon: float | None) -> float:
         """Return how far from zero a coded training label can be."""
 
-    def error_spread(self, labels: Shared, room: Room) -> float:
-        """Return the most that the root mean square of the training rows' errors can be."""
-        return room.gradient
+    def steepest(self, room: Room) -> float:
+        """Return the most that a row's loss can curve, in any direction among its margins."""
+        return self.boosted_curvature
 
     async def judge(self, margins: Shared, labels: Shared, *, bits: int, precision: "Precision", room: Room) -> Outcome:
         """One row of margins stands for all."""
         raise NotImplementedError
 
     async def curvature(self, predicted: Shared, bits: int) -> Shared:
-        """Return each margin's own expected second derivative, from 0 to 1."""
+        """Return each margin's own expected second derivative."""
         raise NotImplementedError
+
+    async def observed_curvature(self, predicted: Shared, bits: int) -> Shared:
+        """As `curvature`, for the label that the row has."""
+        return await self.curvature(predicted, bits)
 
     async def derivatives(self, outcome: Outcome, bits: int) -> Sequence[Shared]:
         """Return the gradient and the curvature as XGBoost takes them, in 32-bit words."""
         raise NotImplementedError
 
-    async def squared_residuals(self, margins: Shared, labels: Shared) -> Shared:
-        """Return each row's part of Pearson's statistic, if the task is `dispersed`."""
+    async def residuals(self, margins: Shared, labels: Shared) -> Shared:
+        """Return each row's Pearson residual, if the task is `dispersed`."""
         raise NotImplementedError
 
     async def told(self, margins: Shared) -> Shared:

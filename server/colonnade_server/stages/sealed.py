@@ -95,6 +95,7 @@ async def fit_and_evaluate(
         "unit": labels.coding.unit,
     }
     state, results = {"inputs": own[SERVER].input_map.state(), "model": model}, judged(training, found, labels)
+    notes = [*fit.notes.get(SERVER, []), *notes]
     return Trained(state, fit.curve, fit.summaries[SERVER], results, plan.settings, notes), fit
 
 

@@ -4,12 +4,16 @@ import numpy as np
 import pytest
 
 from colonnade_common.numeric.columns import Columns, Layout
+from colonnade_common.numeric.comparisons import rounded
+from colonnade_common.numeric.limbed import Limbed
 from colonnade_common.numeric.products import masked, multiply, switch
-from colonnade_common.numeric.room import limbs, matrix_product, product, shortened_for
+from colonnade_common.numeric.ranking import median
+from colonnade_common.numeric.room import joined, limbs, matrix_product, product, shortened_for, sum_in_parts
+from colonnade_common.numeric.solving import inverse
 from colonnade_common.numeric.wide import HIGHEST, LOWEST, Wide
 from colonnade_common.shares.ring import RingOverflowError, on_grid
 from colonnade_common.shares.values import concatenate, stack
-from common.shares.harness import computed, plain, real, scattered, scattered_bits
+from common.shares.harness import ANYTHING, computed, plain, real, scattered, scattered_bits
 
 
 def words(width, *shape, seed=0):
@@ -106,7 +110,7 @@ def test_sums_of_exponentials_keep_their_digits_over_the_whole_range():
         layout = Layout([["server"]], {"server": 60})
         matrix = await Columns.share(engine, layout, lambda _, rows: weights[rows], rows=60, bits=14, bound=1)
         sums = await (await Wide.exp(real(engine, x, 24))).summed(matrix, await switch(scattered_bits(engine, counted)))
-        means = await sums.means(await masked(real(engine, values, 20)))
+        means = await sums.means(await masked(real(engine, values, 20)), total=200)
         return concatenate([sums.log_ratios, await sums.portions(), means], 1)
 
     e = np.exp(x)
@@ -117,3 +121,60 @@ def test_sums_of_exponentials_keep_their_digits_over_the_whole_range():
         counted * (weights @ (e * values)) / sums,
     ]
     assert computed(program, 2) / 2.0 ** plain(program).bits == pytest.approx(np.hstack(expected), abs=1e-3)
+
+
+@pytest.mark.parametrize("extra_bits", [0, 12])
+def test_columns_in_limbs_take_factors_of_any_width(extra_bits):
+    random, layout = np.random.default_rng(0), Layout([["server"], ["c1"]], {"server": 2, "c1": 3})
+    matrix = on_grid(random.normal(size=(40, 5)), 14 + extra_bits)
+    right, left = on_grid(random.normal(size=(5, 2)) * 2**16, 30), on_grid(random.normal(size=(1, 40)), 44)
+
+    async def program(engine):
+        columns = await Limbed.share(
+            engine,
+            layout,
+            lambda party, rows: matrix[rows, layout.spans[party]],
+            rows=40,
+            bits=14,
+            extra_bits=extra_bits,
+            reach=32,
+            length=16,
+        )
+        v, signs = real(engine, left, 44), real(engine, np.sign(left[0]), 0)
+        parts = [
+            await columns.times(real(engine, right, 30)),
+            await columns.premultiplied(v, bits=34),
+            await columns.grams(v, bits=34),
+            await columns.weighted(signs),
+        ]
+        return concatenate([(await rounded(part, 34)).reshape(-1) for part in parts])
+
+    expected = matrix @ right, left @ matrix, matrix.T * left @ matrix, matrix * np.sign(left.T)
+    assert computed(program, 3) / 2.0**34 == pytest.approx(np.concatenate(expected, None), abs=1e-9)
+
+
+def test_a_sum_in_parts_drops_no_bit():
+    x = words(61, 1000)
+
+    async def program(engine):
+        return await joined(await sum_in_parts(scattered(engine, x, bits=20)), 10)
+
+    assert abs(computed(program, 2)[0] - (x.astype(object).sum() >> 10)) <= 1
+
+
+def test_the_median_of_each_row():
+    x = np.random.default_rng(0).integers(-4, 5, (30, 9))
+    assert (computed(lambda engine: median(scattered(engine, x)), 3) == np.median(x, axis=1)).all()
+
+
+@pytest.mark.parametrize(("least", "what"), [(2.0**-10, ANYTHING), (2.0**-43, ANYTHING), (2.0**-10, None)])
+def test_an_inverse_over_a_wide_spectrum_is_right_along_every_axis(least, what):
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(8, 8)))[0]
+    sizes = np.geomspace(least, 1.9, 8)
+
+    async def program(engine):
+        matrix = real(engine, axes * sizes @ axes.T, 58, bound=2)
+        return await inverse(matrix, least=2.0**-44, most=2, error=1e-5, what=what)
+
+    found = (axes * sizes**0.5).T @ np.ldexp(computed(program, 2), -plain(program).bits) @ (axes * sizes**0.5)
+    assert found == pytest.approx(np.eye(8), abs=2e-3)

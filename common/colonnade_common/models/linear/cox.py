@@ -6,8 +6,8 @@ each person are e ∘ Aᵀ(δ / D), and S = A(e ∘ Z) / D holds the mean of the
 
 import math
 from dataclasses import dataclass
-from functools import cache, partial
-from typing import ClassVar, Self
+from functools import cache
+from typing import Self
 
 import numpy as np
 
@@ -15,28 +15,28 @@ from colonnade_common.arrays import Floats
 from colonnade_common.config.links import SERVER
 from colonnade_common.errors import ConfigError
 from colonnade_common.models.context import Fitting
-from colonnade_common.models.linear.objective import (
-    DENSE_UNKNOWNS,
-    GRADIENT_BITS,
-    WEIGHT_REACH,
-    Point,
-    penalised,
-    penalties,
-)
+from colonnade_common.models.linear.inputs import pulled_in
+from colonnade_common.models.linear.limits import DENSE_UNKNOWNS, WEIGHT_BITS, Limits
+from colonnade_common.models.linear.objective import Hessian, Point
+from colonnade_common.models.linear.penalty import VALUE_BITS, Penalty
 from colonnade_common.models.plan import FitPlan, Forecast
 from colonnade_common.models.spec import STOP
 from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout
 from colonnade_common.numeric.comparisons import below, clamp, negative, rounded, total
-from colonnade_common.numeric.functions import normalise
-from colonnade_common.numeric.products import Masked, Switch, dot, masked, matmul, multiply, number, switch
-from colonnade_common.numeric.room import matrix_product
+from colonnade_common.numeric.limbed import Limbed
+from colonnade_common.numeric.products import Factor, Masked, Switch, both, masked, number, switch
+from colonnade_common.numeric.ranking import median
+from colonnade_common.numeric.room import matrix_product, product
 from colonnade_common.numeric.wide import HIGHEST, LOWEST, Wide, WideSums
-from colonnade_common.shares.ring import ceil_log2
-from colonnade_common.shares.values import Shared, concatenate
+from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 
 MAX_ROWS = 8_000  # the matrix has rows² words, and the bits below leave room for sums over this many
-_INPUT_BITS, _SET_BITS = 18, 14
+_INPUT_BITS, _SET_BITS, _MARGIN_BITS, _WEIGHTED_BITS = 24, 14, 24, 28
+_LEAP = 64  # more than any step lowers the loss
+_SAMPLE = 31  # rows, whose median margin is taken off all
+# The Hessian is a difference. With this power of two more of its first term, rounding cannot take it below 0.
+_DAMPING_POWER = -18
 _LEAD = 8  # in margin, at which the next row has no weight to speak of
 
 
@@ -48,39 +48,50 @@ def forecast(plan: FitPlan) -> Forecast:
         raise ConfigError(message, public=message)
     matrix = 8 * rows * rows
     disk = matrix if matrix > MEMORY_BYTES else 0
-    return Forecast(matrix - disk + 600 * rows * width, matrix + 2e4 * rows * width, disk)
+    return Forecast(matrix - disk + 900 * rows * width, matrix + 3e4 * rows * width, disk)
 
 
 @dataclass(frozen=True)
 class CoxPoint(Point):
-    """`chances` are the expected events."""
+    """`predicted` are the expected events."""
 
     at_risk: WideSums
+    in_range: Bits
+    calm: Bits  # no two rows are near one end of the range
 
 
 @dataclass(frozen=True)
 class Cox:
     context: Fitting
-    inputs: Masked
+    limits: Limits
+    columns: Limbed
+    means: Shared  # of the columns, as a row
+    inputs: Masked  # the columns less those
     risk_sets: Columns
     events: Switch
-    penalty: Masked
-
-    # The Hessian is a difference, so its rounding needs more of a ridge.
-    ridge: ClassVar = 2.0**-13
+    penalty: Penalty
 
     @classmethod
-    async def share(cls, context: Fitting) -> Self:
-        engine, plan = context.engine, context.plan
-        reach = 1.001 * math.sqrt(2.0 ** ceil_log2(plan.train))  # a column's squares add up to at most N
+    async def share(cls, context: Fitting, limits: Limits) -> Self:
+        engine, plan, reaches = context.engine, context.plan, limits.reaches
 
-        def own(party: str) -> Floats:
-            return context.own[party].inputs.train
+        def values(party: str, block: slice) -> Floats:
+            return pulled_in(context.fitted_rows(party, block), reaches[party])
 
-        parts = [
-            engine.input(party, partial(own, party), (plan.train, plan.widths[party]), bits=_INPUT_BITS, bound=reach)
-            for party in plan.parties
-        ]
+        columns = await Limbed.share(
+            engine,
+            context.layout,
+            values,
+            rows=context.rows(plan.train),
+            bits=_INPUT_BITS,
+            reach=limits.reach,
+            length=limits.length,
+        )
+        why = "no cell is larger than its column is long"
+        cells = (await columns.weighted(engine.constant(np.ones(plan.train)))).within(limits.length, because=why)
+        share = engine.constant([[1 / plan.train]], 40)
+        means = await product(cells.sum(0, keepdims=True), share, bits=_INPUT_BITS)
+        inputs = (cells - means).within(limits.length, because=why)
         weigh, layout = (
             cache(lambda: _Efron.of(context.server_labels.taught.train)),
             Layout([[SERVER]], {SERVER: plan.train}),
@@ -89,77 +100,78 @@ class Cox:
             engine, layout, lambda _, rows: weigh().rows(rows), rows=plan.train, bits=_SET_BITS, bound=1
         )
         events = engine.input_bits(SERVER, lambda: context.server_labels.taught.train[:, :1], (plan.train, 1))
-        # The likelihood ignores the intercept, so the penalty holds it at 0.
-        penalty = (penalties(context) + np.eye(context.layout.width, 1)).within(
-            1, because="the intercept has no penalty"
-        )
-        return cls(context, await masked(concatenate(parts, 1)), sets, await switch(events), await masked(penalty))
+        penalty = await Penalty.share(context, limits)
+        return cls(context, limits, columns, means, await masked(inputs), sets, await switch(events), penalty)
 
-    @property
-    def steepest(self) -> float:
-        """`hessian` holds the trace to this."""
-        return 1.05 * 4.0 ** math.ceil(ceil_log2(8 * self.context.layout.width) / 2) + 1
-
-    def _over_rows(self, sums: Shared) -> Shared:
-        return sums.scaled(-ceil_log2(self.context.plan.train))
+    async def _mean_product(self, x: Factor, y: Factor, bits: int) -> Shared:
+        """Return xᵀy / N."""
+        power = self.limits.rows_power
+        return (await matrix_product(x.T, y, bits=bits - power)).scaled(-power)
 
     async def _margins(self, weights: Shared) -> Shared:
-        plan = self.context.plan
-        reach = 1.01 * sum(math.sqrt(width * 2.0 ** ceil_log2(plan.train)) for width in plan.widths.values())
-        why = "a row's squares add up to at most N at each party"
-        return await matrix_product(self.inputs, weights, bits=24, within=reach * WEIGHT_REACH, because=why)
+        """The likelihood ignores a shift of all margins. Their median stays in range, whatever a few of them do."""
+        margins = await matrix_product(self.inputs, weights, bits=_MARGIN_BITS, cut=True)
+        sample = np.linspace(0, len(margins) - 1, _SAMPLE).astype(int)
+        return margins - await median(margins[sample].T)
 
     async def at(self, weights: Shared, *, flat: bool = False) -> CoxPoint:
-        rows = self.context.plan.train
-        at_risk = await (await Wide.exp(await self._margins(weights))).summed(self.risk_sets, self.events)
-        expected = await at_risk.portions()
-        slope = await matmul(self.inputs.T, expected - self.events.number())
-        slope = await rounded(
-            self._over_rows(slope.within(2.1 * (rows + 1) * self.inputs.value.bound, because="by Cauchy-Schwarz")),
-            GRADIENT_BITS + 8,
+        engine, limits = self.context.engine, self.limits
+        margins, (stretch, pull) = await engine.together(self._margins(weights), self.penalty.at(weights))
+        hazards, (in_range, calm) = await engine.together(Wide.exp(margins), self._range_of(margins))
+        at_risk = await hazards.summed(self.risk_sets, self.events)
+        expected, loss = await engine.together(at_risk.portions(), total(at_risk.log_ratios))
+        errors = expected - self.events.number()
+        slope, value = await engine.together(
+            self._mean_product(self.inputs, errors, limits.gradient_bits),
+            rounded(loss.scaled(-limits.rows_power), VALUE_BITS),
         )
-        loss = await total(at_risk.log_ratios)
-        value, gradient = await penalised(self._over_rows(loss), slope, await multiply(self.penalty, weights), weights)
-        return CoxPoint(weights, value, gradient, expected, loss, None, at_risk)
+        slope = slope.within(2.1 * limits.length, because="the errors' absolute values add up to twice the events")
+        return CoxPoint(weights, value + stretch, slope + pull, expected, errors, loss, None, at_risk, in_range, calm)
 
-    async def hessian(self, point: Point) -> Shared:
+    async def hessian(self, point: Point) -> Hessian:
         assert isinstance(point, CoxPoint)
-        engine, plan, inputs = self.context.engine, self.context.plan, self.inputs
-        most = 1.1 * (plan.train + 1) * inputs.value.bound**2
-        centres = await masked(await point.at_risk.means(inputs))
-        weighted = await rounded(await multiply(await rounded(point.chances, 20), inputs), 14)
-        first, second = await engine.together(matmul(inputs.T, weighted), matmul(centres.T, centres))
-        hessian = await rounded(
-            self._over_rows(
-                first.within(most, because="by Cauchy-Schwarz") - second.within(most, because="by Cauchy-Schwarz")
-            ),
-            26,
+        engine, limits, inputs = self.context.engine, self.limits, self.inputs
+        # With the events in the damping, a row that has one keeps some curvature however little is expected of it.
+        counts = point.predicted + (point.predicted + self.events.number()).scaled(_DAMPING_POWER)
+        centres, weighted = await engine.together(
+            point.at_risk.means(inputs, total=limits.length * math.sqrt(len(inputs))),
+            product(await rounded(counts, _MARGIN_BITS + 2), inputs, bits=_WEIGHTED_BITS),
         )
-        # Far from the optimum the curvature may be beyond what can be inverted. A smaller one only lengthens the step.
-        limit, width = (self.steepest - 1) / 1.05, len(hessian)
-        trace = (
-            (hessian * np.eye(width))
-            .sum()
-            .within(width * hessian.bound, because="it is a trace")
-            .scaled(2 - ceil_log2(limit))
+        first, second = (
+            term.within(limits.steepest, because="each event weighs rows whose squares add up to at most their mass")
+            for term in await engine.together(
+                self._mean_product(inputs, weighted, limits.hessian_bits),
+                self._mean_product(centres, centres, limits.hessian_bits),
+            )
         )
-        shrink = (await normalise(await clamp(trace, 1, trace.bound + 1), least=1)).power(-2)
-        return (await multiply(hessian, shrink)).within(
-            1.02 * limit, because="it is shrunk"
-        ) + self.penalty.value * np.eye(width)
+        excess = await rounded(first.scaled(_DAMPING_POWER + 1), first.bits)
+        return Hessian(first - second + self.penalty.hessian(1), excess)
 
-    async def is_in_range(self, weights: Shared) -> bool:
+    async def _range_of(self, margins: Shared) -> tuple[Bits, Bits]:
         """A row beyond the units leads any risk set or counts for nothing, unless another is out there with it."""
-        engine, limits = self.context.engine, [LOWEST, LOWEST + _LEAD, HIGHEST - _LEAD, HIGHEST]
-        under = (await number(await below(await self._margins(weights), limits))).reshape(4, -1, 1)
+        under = (await number(await below(margins, [LOWEST, LOWEST + _LEAD, HIGHEST - _LEAD, HIGHEST]))).reshape(
+            4, -1, 1
+        )
         low = [under[0].sum(), under[1].sum(), (await self.events.times(under[1])).sum()]
         high = [(1 - under[3]).sum(), (1 - under[2]).sum(), (1 - under[2]).sum()]
-        enough = ~await negative(concatenate([*low, *high]) - [1, 2, 1] * 2)
-        return bool((await engine.publish(await all_of(~await all_of(enough.reshape(2, 3))), what=STOP))[0])
+        enough = (~await negative(concatenate([*low, *high]) - [1, 2, 1] * 2)).reshape(2, 3)
+        found = await all_of(~stack([await all_of(enough), await all_of(enough[:, 1:])]))
+        return found[0], found[1]
 
-    async def mean_square_move(self, step: Shared) -> Shared:
-        factor = await masked(await clamp(await self._margins(step), -8, 8, bits=12))
-        return self._over_rows(await dot(factor, factor, 0))
+    async def rise(self, point: Point, trial: Point) -> Shared:
+        """A leap from well within the range to beyond it counts as a rise, since the loss there is not the true one."""
+        assert isinstance(point, CoxPoint) and isinstance(trial, CoxPoint)
+        leaps = await number(await both(point.calm, ~trial.in_range))
+        return trial.value - point.value + leaps * _LEAP
+
+    async def is_in_range(self, point: Point) -> bool:
+        assert isinstance(point, CoxPoint)
+        return bool((await self.context.engine.publish(point.in_range, what=STOP))[0])
+
+    async def model_weights(self, weights: Shared) -> Shared:
+        """The intercept makes the margin of the training rows' means 0."""
+        intercept = -await matrix_product(self.means[:, 1:], weights[1:], bits=WEIGHT_BITS, cut=True)
+        return concatenate([await clamp(intercept, -weights.bound, weights.bound), weights[1:]])
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ With T the turn from a party's inputs to its effects, their variances are the di
 quantity that times the dispersion. Only that diagonal is opened.
 """
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -11,108 +12,171 @@ from typing import Any, Self
 import numpy as np
 
 from colonnade_common.arrays import Floats, Mask
+from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Fitting, Holding
 from colonnade_common.models.figures import open_estimates
+from colonnade_common.models.linear.cox import Cox
+from colonnade_common.models.linear.information import Information
 from colonnade_common.models.linear.inputs import Whitening
+from colonnade_common.models.linear.limits import Limits
 from colonnade_common.models.linear.newton import Solution
-from colonnade_common.models.linear.spec import ERRORS
-from colonnade_common.numeric.comparisons import clamp, negative, rounded
-from colonnade_common.numeric.products import dot, masked, matmul, multiply, where
+from colonnade_common.models.linear.notes import Cause, Obstacle
+from colonnade_common.models.linear.objective import Objective
+from colonnade_common.models.linear.spec import EFFECTS, ERRORS, EXACT_EFFECTS
+from colonnade_common.models.losses import counted_rows
+from colonnade_common.models.spec import STOP, WITHHELD
+from colonnade_common.numeric.comparisons import clamp, negative
+from colonnade_common.numeric.functions import log
+from colonnade_common.numeric.products import both, masked, number, where
+from colonnade_common.numeric.room import dot_product, matrix_product
 from colonnade_common.shares.grid import Whole
 from colonnade_common.shares.ring import ceil_log2
-from colonnade_common.shares.values import Shared
+from colonnade_common.shares.values import Bits, Shared, stack
 
-_TURN_BITS, _ESTIMATE_BITS, _VARIANCE_BITS, _LOSS_BITS = 20, 28, 10, 28
+_DIRECTION_BITS, _LOG_BITS = 36, 16
 _RATIOS = {"": "estimate", "_low": "low", "_high": "high"}  # of odds, hazards or rates
-_MOST_SHRINKAGE = 0.1  # of a variance by the ridge, whose square is what remains after correcting for it
+_CAUSES = None, Cause.SEPARATES, Cause.COPIED, Cause.EXACT  # by the number that is opened
+_ROUNDING_POWER = 12  # a residual must be 200 times its rounding, which then moves an effect by 0.005 errors
+
+Effect = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What all parties' effects have in common."""
+
+    context: Fitting
+    estimates: Shared
+    information: Information
+    log_factor: Shared  # of every variance
+    too_exact: Bits
+    degrees: Shared | None  # of freedom, if the task is dispersed
+
+    @classmethod
+    async def of(cls, objective: Objective | Cox, solution: Solution) -> Self | Obstacle:
+        context, engine, plan = objective.context, objective.context.engine, objective.context.plan
+        if plan.outputs > 1:
+            return Obstacle.OUTPUTS
+        if not objective.limits.dense:
+            return Obstacle.WIDE
+        if plan.label_epsilon is not None:
+            return Obstacle.RANDOMISED
+        if (information := solution.information) is None:
+            return Obstacle.UNSETTLED
+        if (log_weight := await _log_of_common_weight(context)) is None:
+            return Obstacle.WEIGHTS
+        if not (plan.task.dispersed and isinstance(objective, Objective)):
+            return cls(context, solution.estimates, information, log_weight, engine.constant_bits(np.zeros(1)), None)
+        (log_square, too_exact), rank = await engine.together(
+            _log_mean_square(objective, solution.estimates), information.rank(objective.penalty.hessian(1))
+        )
+        rows = engine.input(SERVER, lambda: counted_rows(context).sum(), (1,), bits=0, bound=plan.train)
+        return cls(context, solution.estimates, information, log_square - log_weight, too_exact, rows - rank)
+
+    async def open(self, party: str, withheld: Mask, unit: float) -> dict[str, Effect | Cause | None]:
+        """Return an entry for each of `party`'s contrasts, there: None for those that it has `withheld`."""
+        context, engine, plan, own = self.context, self.context.engine, self.context.plan, self.context.own.get(party)
+        span, shape = context.layout.spans[party], (plan.columns[party], plan.widths[party])
+        turn = _Turn.of(own, withheld) if own else None
+
+        def directions() -> Floats:
+            assert turn is not None
+            return np.pad(turn.directions, ((0, shape[0] - len(turn.lengths)), (0, 0)))
+
+        rows, weights = (
+            await masked(engine.input(party, directions, shape, bits=_DIRECTION_BITS, bound=1)),
+            self.estimates[span],
+        )
+        verdicts, along = await engine.together(
+            self.information.along(rows, span), matrix_product(rows, weights, bits=weights.bits)
+        )
+        sound, copied, exact = await engine.together(
+            both(~verdicts.doubtful, ~self.too_exact),
+            both(verdicts.doubtful, verdicts.copied),
+            both(~verdicts.doubtful, self.too_exact),
+        )
+        codes = (await number(stack([verdicts.doubtful, copied, exact])) * np.array([[1], [1], [3]])).sum(0)
+        logs = await log(verdicts.variances, least=0.5 / Limits.of(plan).steepest, bits=_LOG_BITS) + self.log_factor
+        logs, along = await engine.together(where(sound, logs), where(sound, along[:, 0]))
+        causes, variances = await engine.together(
+            engine.open(codes, to=party, what=WITHHELD), engine.open(logs, to=party, what=ERRORS)
+        )
+        degrees: Floats | None = np.zeros(1)
+        if self.degrees:
+            degrees = await engine.open(
+                self.degrees, to=party, what=ERRORS.on(Whole(-context.layout.width, plan.train))
+            )
+
+        def spread() -> Floats:
+            assert variances is not None and degrees is not None
+            return np.sqrt(np.exp(variances) / (max(degrees[0], 1) if self.degrees else 2.0 ** ceil_log2(plan.train)))
+
+        found = await open_estimates(along, spread, to=party, what=EXACT_EFFECTS if plan.task.quadratic else EFFECTS)
+        if not (own and turn) or found is None or degrees is None or causes is None:
+            return {}
+        estimates, errors = (values[: len(turn.lengths)] * turn.lengths * unit for values in (found, spread()))
+
+        def entry(place: int, reference: str | None) -> Effect | Cause:
+            cause = Cause.COPIED if turn.copied[place] else _CAUSES[int(causes[place])]
+            return cause or _effect(
+                estimates[place], errors[place], degrees[0], reference, ratios=not plan.task.quadratic
+            )
+
+        return {
+            contrast.name: None if withheld[place] else entry(place, contrast.reference)
+            for place, contrast in enumerate(own.contrasts)
+        }
 
 
 @dataclass(frozen=True)
 class _Turn:
-    matrix: Floats  # effects × inputs, with a row of zeros for an effect that is withheld or has no estimate
-    known: Mask
+    directions: Floats  # effects × inputs, of length 1, or 0 for an effect that is withheld or copied
+    lengths: Floats
+    copied: Mask  # by the party's own columns
 
     @classmethod
-    def of(cls, own: Holding) -> Self:
+    def of(cls, own: Holding, withheld: Mask) -> Self:
         whitening: Whitening = own.input_map
         contrasts = np.zeros((len(own.contrasts), len(whitening.factor)))
         for row, contrast in zip(contrasts, own.contrasts, strict=True):
             row[list(contrast.weights)] = list(contrast.weights.values())
-        standard, axes = contrasts * whitening.factor, whitening.basis[:, whitening.basis.any(axis=0)]
-        axes = axes / np.linalg.norm(axes, axis=0)
-        # Among columns that copy each other, no one has an effect of its own.
-        outside = np.linalg.norm(standard - standard @ axes @ axes.T, axis=1) > 1e-6 * np.linalg.norm(standard, axis=1)
-        known = ~outside & ~contrasts[:, whitening.withheld | (whitening.factor == 0)].any(axis=1)
-        return cls(standard @ whitening.basis * known[:, None], known)
+        standard, axes = contrasts * whitening.factor, whitening.axes
+        copied = np.linalg.norm(standard - standard @ axes @ axes.T, axis=1) > 1e-6 * np.linalg.norm(standard, axis=1)
+        matrix = standard @ whitening.basis * ~(withheld | copied)[:, None]
+        lengths = np.linalg.norm(matrix, axis=1)
+        return cls((matrix / np.maximum(lengths, 1e-300)[:, None]).clip(-1, 1), lengths, copied)
 
 
-async def own_effects(context: Fitting, party: str, solution: Solution, unit: float) -> dict[str, Any] | None:
-    """Return `party`'s effects, there."""
-    engine, plan, span, own = context.engine, context.plan, context.layout.spans[party], context.own.get(party)
-    turn, shape = _Turn.of(own) if own else None, (plan.columns[party], plan.widths[party])
-    lengths = np.linalg.norm(turn.matrix, axis=1) if turn else np.empty(0)
+async def _log_of_common_weight(context: Fitting) -> Shared | None:
+    """Rows that all weigh the same, or nothing, are just fewer rows. Return None for any other weights."""
+    engine, bound = context.engine, context.plan.weight_bound
+    if bound is None:
+        return engine.zeros((1,))
 
-    def directions() -> Floats:
-        assert turn is not None
-        return np.pad(turn.matrix / np.maximum(lengths, 1e-300)[:, None], ((0, shape[0] - len(lengths)), (0, 0)))
+    def weights() -> Floats:
+        assert context.server_labels.training_weights is not None
+        return context.server_labels.training_weights[counted_rows(context)]
 
-    assert solution.inverse is not None and solution.loss is not None
-    rows = await masked(engine.input(party, directions, shape, bits=_TURN_BITS, bound=1))
-    reach = 3 / solution.ridge  # of the inverse's eigenvalues
-    turned = await masked(
-        await rounded(
-            (await matmul(rows, solution.inverse[span])).within(reach, because="the ridge bounds the inverse"),
-            _VARIANCE_BITS,
-        )
-    )
-    # B inverts H + λ, so H⁻¹ is B + λB² and less.
-    plain, squared = await engine.together(dot(turned[:, span], rows, 1), dot(turned, turned, 1))
-    parts = (
-        plain.within(reach, because="the ridge bounds the inverse"),
-        squared.within(1.1 * reach * reach, because="the ridge bounds the inverse").scaled(ceil_log2(solution.ridge)),
-    )
-    plain, correction = await engine.each(rounded(part, _VARIANCE_BITS) for part in parts)
-    # Columns that two parties have in common have no variance worth the name.
-    variances = await where(await negative(correction - plain.times(_MOST_SHRINKAGE, 8)), plain + correction)
-    degrees: Floats | None = np.zeros(1)
-    if plan.task.dispersed:
-        spare = 0 if plan.task.quadratic else 5
-        mean_square = await clamp(solution.loss.scaled(-ceil_log2(plan.train)), 0, 2 << spare)
-        variances = await multiply(variances, await rounded(mean_square, _LOSS_BITS - spare))
-        first, *others = (_rank(context, other) for other in plan.parties)
-        freedom = ERRORS.on(Whole(-context.layout.width, plan.train))
-        degrees = await engine.open(plan.train - sum(others, first), to=party, what=freedom)
-    opened = await engine.open(variances, to=party, what=ERRORS)
-
-    def spread() -> Floats:
-        assert opened is not None and degrees is not None
-        return np.sqrt(opened / (max(degrees[0], 1) if plan.task.dispersed else 2.0 ** ceil_log2(plan.train)))
-
-    weights = solution.weights[span]
-    along = await matmul(engine.input(party, directions, shape, bits=_ESTIMATE_BITS, bound=1), weights)
-    found = await open_estimates(
-        along[:, 0].within(1.01 * len(weights) ** 0.5 * weights.bound, because="by Cauchy-Schwarz"), spread, to=party
-    )
-    if not (own and turn) or found is None or degrees is None:
+    if (await engine.publish(engine.input_bits(SERVER, lambda: np.ptp(weights()) > 0, (1,)), what=STOP))[0]:
         return None
-    estimates, errors = (values[: len(lengths)] * lengths * unit for values in (found, spread()))
-    return {
-        contrast.name: _effect(estimate, error, degrees[0], contrast.reference, ratios=not plan.task.quadratic)
-        if known and error
-        else None
-        for contrast, estimate, error, known in zip(own.contrasts, estimates, errors, turn.known, strict=True)
-    }
+    return engine.input(SERVER, lambda: math.log(min(weights().max() / bound, 1)), (1,), bits=_LOG_BITS, bound=8)
 
 
-def _rank(context: Fitting, party: str) -> Shared:
-    def own() -> int:
-        whitening: Whitening = context.own[party].input_map
-        return int((whitening.basis.any(axis=0) | (whitening.offset != 0)).sum())
+async def _log_mean_square(objective: Objective, estimates: Shared) -> tuple[Shared, Bits]:
+    """Return the logarithm of the squared residuals over N, and whether they are little more than rounding."""
+    residuals, power = await masked((await objective.residuals(estimates)).T), objective.limits.rows_power
+    bits = 2 * residuals.value.bits + 2
+    sums, stretch = await estimates.engine.together(
+        dot_product(residuals, residuals, bits=bits - power, cut=True), dot_product(estimates.T, estimates.T, bits=4)
+    )
+    rounding = stretch.scaled(_ROUNDING_POWER - 2 * objective.columns.bits)
+    least = 2.0 ** (_ROUNDING_POWER + 3 - bits)
+    mean = sums.scaled(-power)
+    too_exact = negative(mean - await clamp(rounding, -1, 1, bits=bits - 8) - least)
+    return await estimates.engine.together(log(mean, least=least, bits=_LOG_BITS), too_exact)
 
-    return context.engine.input(party, own, (1,), bits=0, bound=context.plan.widths[party])
 
-
-def _effect(estimate: float, error: float, degrees: float, reference: str | None, *, ratios: bool) -> dict[str, Any]:
+def _effect(estimate: float, error: float, degrees: float, reference: str | None, *, ratios: bool) -> Effect:
     """Intervals are Wald's, at 95%: by Student's t where there are `degrees` of freedom, and otherwise normal."""
     from scipy.special import ndtr, ndtri, stdtr, stdtrit
 

@@ -20,7 +20,7 @@ _HEADROOM = 9  # bits by which a client's part may exceed the server's own, beyo
 def upgrade(state: State, *, at_server: bool, site_key: Callable[[], bytes]) -> State:
     old = state["model"]["own"] if at_server else state["model"]
     columns, outputs = old["coefficients"].shape
-    offset, none = np.zeros(outputs), np.zeros(columns, np.bool_)
+    offset = np.zeros(outputs)
     model: State = {"plan": None, "shares": None}
     if at_server:
         intercept, centre, exponent = state["model"]["intercept"], 0.0, 0
@@ -43,5 +43,7 @@ def upgrade(state: State, *, at_server: bool, site_key: Callable[[], bytes]) -> 
         )
         shares = {"weights": np.tile(np.eye(outputs, dtype=WIDE), (len(groups), 1))}
         model = {"plan": plan.model_dump(), "shares": shares, "centre": centre, "unit": 2.0**exponent}
-    inputs = Whitening(old["mean"], np.ones(columns), old["coefficients"], offset, np.zeros(outputs), none)
+    inputs = Whitening(
+        old["mean"], np.ones(columns), old["coefficients"], offset, np.zeros(columns, np.int8), np.zeros(columns)
+    )
     return {**state, "protection": "sealed", "inputs": inputs.state(), "model": model}

@@ -1,20 +1,21 @@
 """Each party whitens its own columns, in the clear.
 
-With X its standardised columns and XᵀX = VΛVᵀ, it puts in Z = XV √(N / (Λ + l2)), where N is the number of rows
-rounded up to a power of two. The penalty on a column of Z is then l2 / (Λ + l2), and its mean square is the rest of 1.
-That bounds every sum in the fit, removes the collinearity within a party, and leaves no more columns than rows.
+With X its standardised columns and XᵀX = VΛVᵀ, it puts in Z = XV √(M / (Λ + l2)), where M is the number of its rows
+rounded up to a power of two. So ZᵀZ and the penalty on Z add up to M times the identity. That bounds every sum over
+any of those rows, removes the collinearity within a party, and leaves no more columns than rows.
 """
 
 import logging
 import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from colonnade_common.arrays import Floats, Mask, blocks
-from colonnade_common.models.owners import revealing_columns
+from colonnade_common.arrays import Array, Floats, blocks
+from colonnade_common.models.owners import MIXED_COLUMNS, Scarcity, Turn, resolutions, scarcity_of
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.storage.state import State
 
@@ -44,24 +45,49 @@ class Whitening:
     factor: Floats
     basis: Floats
     offset: Floats
-    penalty: Floats
-    withheld: Mask  # the columns whose coefficients are not opened
+    scarcity: Array  # each column's in the party's own table, where that is needed
+    resolutions: Floats
 
     @classmethod
-    def fit(cls, train: Floats, *, l2: float, intercept: bool) -> Self:
-        mean, factor = moments(train)
-        eigenvalues, axes = _principal_axes(train, mean, factor)
+    def fit(cls, table: Floats, *, l2: float, at_server: bool) -> Self:
+        """The server's `table` is the training rows. A client's holds them, but it does not know where."""
+        mean, factor = moments(table)
+        eigenvalues, axes = _principal_axes(table, mean, factor)
         real = eigenvalues > _NULL_EIGENVALUE * eigenvalues.max(initial=0)
-        axes, spread = axes * real, np.where(real, eigenvalues + l2, 1)
-        basis, penalty = axes * np.sqrt(2.0 ** ceil_log2(len(train)) / spread), np.where(real, l2 / spread, 1)
-        withheld = revealing_columns(train, mean, factor)
-        if train.shape[1] < len(train):
-            # The coefficients of a category's other indicators add up to the rare one's.
-            withheld |= (np.abs(axes @ axes[withheld].T) > 1e-6).any(axis=1)
-        if not intercept:
-            return cls(mean, factor, basis, np.zeros(len(penalty)), penalty, withheld)
-        basis, penalty = np.insert(basis, 0, 0, axis=1), np.insert(penalty, 0, 0)
-        return cls(mean, factor, basis, np.eye(1, len(penalty))[0], penalty, withheld)
+        basis = axes * real * np.sqrt(2.0 ** ceil_log2(len(table)) / np.where(real, eigenvalues + l2, 1))
+        is_judged = at_server or len(real) > MIXED_COLUMNS  # shares test no mixes of so many columns
+        scarcity = scarcity_of(table, mean, factor) if is_judged else np.zeros(len(mean), np.int8)
+        basis = np.insert(basis, 0, 0, axis=1) if at_server else basis
+        offset = np.eye(1, basis.shape[1])[0] * at_server
+        return cls(mean, factor, basis, offset, scarcity, resolutions(table) * factor)
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Earlier releases marked the columns that they `withheld`."""
+        scarcity = state["scarcity"] if "scarcity" in state else state["withheld"] * np.int8(Scarcity.RARE)
+        mean, factor, basis, offset = (state[name] for name in ("mean", "factor", "basis", "offset"))
+        return cls(mean, factor, basis, offset, scarcity, state.get("resolutions", np.zeros(len(scarcity))))
+
+    @cached_property
+    def axes(self) -> Floats:
+        """Columns × the directions in which they vary."""
+        basis = self.basis[:, self.basis.any(axis=0)]
+        axes: Floats = basis / np.linalg.norm(basis, axis=0)
+        return axes
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the table had more columns than rows."""
+        return len(self.factor) > self.width - int(self.offset.any())
+
+    def penalties(self, l2: float) -> Floats:
+        """Return the penalty on each input's weight. That of an input which is always 0 is held at 0."""
+        squares = np.square(self.basis).sum(axis=0)
+        return np.where((squares > 0) | (self.offset != 0), l2 * squares, 1)
+
+    def turn(self) -> Turn:
+        squares = np.maximum(np.square(self.basis).sum(axis=0), 1e-300)
+        return Turn((self.basis / squares).T, self.basis.T, self.resolutions)
 
     @property
     def width(self) -> int:

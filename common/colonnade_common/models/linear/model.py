@@ -4,25 +4,27 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from colonnade_common.arrays import Array, Floats
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.models.context import Fitted, Fitting, Scoring
 from colonnade_common.models.linear import cox, newton
-from colonnade_common.models.linear.effects import own_effects
+from colonnade_common.models.linear.effects import Effects
 from colonnade_common.models.linear.format1 import upgrade as upgrade
 from colonnade_common.models.linear.inputs import Whitening, pulled_in, training_reach
-from colonnade_common.models.linear.objective import BLOCK_CELLS, DENSE_UNKNOWNS
-from colonnade_common.models.linear.objective import ROW_ROOM as ROW_ROOM
+from colonnade_common.models.linear.limits import BLOCK_CELLS, USUAL_WEIGHT_REACH, WEIGHT_BITS, Limits
+from colonnade_common.models.linear.limits import ROW_ROOM as ROW_ROOM
+from colonnade_common.models.linear.notes import NOT_SHOWN, SEPARATED, UNSETTLED, Obstacle
+from colonnade_common.models.linear.objective import Objective
+from colonnade_common.models.linear.results import own_results, own_scarcity
 from colonnade_common.models.linear.settings import LinearSettings
-from colonnade_common.models.linear.spec import COEFFICIENTS, LINEAR
-from colonnade_common.models.owners import label_unit as open_label_unit
+from colonnade_common.models.linear.spec import LINEAR
 from colonnade_common.models.plan import FitPlan, Forecast, ModelPlan
-from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout
+from colonnade_common.numeric.columns import MEMORY_BYTES
+from colonnade_common.numeric.comparisons import rounded
 from colonnade_common.numeric.join import JobRows
-from colonnade_common.shares.ring import ROOM, ceil_log2
+from colonnade_common.numeric.limbed import Limbed
+from colonnade_common.numeric.room import bits_left
 from colonnade_common.shares.values import Shared
 from colonnade_common.storage.state import State
 
@@ -30,7 +32,7 @@ log = logging.getLogger(__name__)
 
 REMEDY = "Use fewer rows, columns or classes, or add [select]."
 _MARGIN_REACH = 2.0**20  # of one party's part
-_TYPICAL_ITERATIONS = 10
+_TYPICAL_ITERATIONS, _FINE_BITS = 10, 26
 
 
 def complete(settings: LinearSettings, plan: FitPlan) -> LinearSettings:
@@ -40,11 +42,11 @@ def complete(settings: LinearSettings, plan: FitPlan) -> LinearSettings:
 def fit_inputs(
     settings: LinearSettings, train: Floats, *, at_server: bool, privacy: ColumnPrivacy, crowd: float = 1
 ) -> Whitening:
-    return Whitening.fit(train, l2=settings.l2, intercept=at_server)
+    return Whitening.fit(train, l2=settings.l2, at_server=at_server)
 
 
 def load_inputs(state: State) -> Whitening:
-    return Whitening(**state)
+    return Whitening.from_state(state)
 
 
 def _working_bytes(plan: ModelPlan) -> float:
@@ -60,8 +62,8 @@ def fit_forecast(plan: FitPlan) -> Forecast:
     if not plan.task.by_row:
         return cox.forecast(plan)
     width, rows = sum(plan.widths.values()), plan.train + plan.validation
-    matrix, dense = 8 * rows * width, width * plan.outputs <= DENSE_UNKNOWNS
-    curvature = 8 * width * plan.outputs * (plan.outputs + 1) if dense else 5e3 * plan.outputs
+    matrix, dense, limbs = 8 * rows * width, (limits := Limits.of(plan)).dense, 1 + limits.precise
+    curvature = 8 * limbs * width * plan.outputs * (plan.outputs + 1) if dense else 5e3 * plan.outputs
     on_disk = matrix > MEMORY_BYTES
     return Forecast(
         memory=_working_bytes(plan) + 200 * rows * plan.outputs + (0 if on_disk else 2 * matrix),
@@ -71,74 +73,38 @@ def fit_forecast(plan: FitPlan) -> Forecast:
 
 
 async def fit(context: Fitting) -> Fitted:
-    plan, settings = context.plan, LinearSettings.model_validate(context.plan.settings)
-    solution = await newton.solve(context, settings)
-    with_effects = not settings.l2 and plan.outputs == 1 and solution.converged and solution.inverse is not None
-    # With weights or randomised labels, the Hessian no longer gives the variances.
-    with_effects &= plan.weight_bound is None and plan.label_epsilon is None
-    hidden = dict.fromkeys(["coefficients", *["effects"] * (not settings.l2)])
-    summaries: dict[str, dict[str, Any]] = {party: dict(hidden) for party in context.own}
-    for party in plan.shown:
-        if found := await _own_statistics(context, party, solution, with_effects=with_effects):
-            summaries[party] |= found
+    engine, plan, settings = context.engine, context.plan, LinearSettings.model_validate(context.plan.settings)
+    objective = await (Objective if plan.task.by_row else cox.Cox).share(context, Limits.of(plan))
+    solution, scarcities = await engine.together(
+        newton.solve(objective, settings), engine.each(own_scarcity(objective, party) for party in plan.shown)
+    )
+    effects = None if settings.l2 or not plan.shown else await Effects.of(objective, solution)
+    results = await engine.each(
+        own_results(context, party, scarcity, solution.estimates, effects if isinstance(effects, Effects) else None)
+        for party, scarcity in zip(plan.shown, scarcities, strict=True)
+    )
+    shown, summaries, notes = dict(zip(plan.shown, results, strict=True)), {}, {}
+    for party in context.own:
+        figures, notes[party] = shown.get(party, ({}, [NOT_SHOWN] * (party != SERVER)))
+        summaries[party] = dict.fromkeys(["coefficients", *["effects"] * (not settings.l2)]) | figures
+        if isinstance(effects, Obstacle) and party in shown:
+            notes[party].append(effects.note)
+        for note in notes[party] if party in shown and len(plan.groups) > 1 else ():
+            log.warning("%s", note)
     if context.labels:
+        converged = solution.settled and not solution.separated
         summaries[SERVER] |= {
             "iterations": solution.iterations,
-            "converged": solution.converged,
+            "converged": converged,
             "separated": solution.separated,
         }
-        _warn(solution, "linear model" if len(plan.groups) > 1 else "server's own linear model")
-    return Fitted({"weights": solution.weights}, summaries)
-
-
-def _warn(solution: newton.Solution, model: str) -> None:
-    if solution.separated:
-        log.warning(
-            "The classes separate, wholly or in some rows, so the %s has no optimum: some coefficients would grow "
-            "without end, and mean nothing. Set l2 above 0 under [linear], or leave out the column that tells the "
-            "classes apart. An extreme value in a column can look the same.",
-            model,
-        )
-    elif not solution.converged:
-        log.warning(
-            "The %s stopped short of its optimum after %d iterations. Raise max_iterations or l2 under [linear], "
-            'or tame extreme values with prepare = [{ step = "quantile" }].',
-            model,
-            solution.iterations,
-        )
-
-
-async def _own_statistics(
-    context: Fitting, party: str, solution: newton.Solution, *, with_effects: bool
-) -> dict[str, Any] | None:
-    """Turn `party`'s weights back to its standardised columns, on shares, and open them there."""
-    engine, own, weights = context.engine, context.own.get(party), solution.weights[context.layout.spans[party]]
-    rows = context.plan.columns[party] + (party == SERVER)
-    turn, lengths = np.empty((0, 0)), np.empty((0, 1))
-    if own:
-        turn = own.input_map.basis * ~own.input_map.withheld[:, None]
-        turn = np.vstack([turn, own.input_map.offset]) if party == SERVER else turn
-        lengths = np.maximum(np.abs(turn).sum(axis=1, keepdims=True), 1e-300)
-    layout = Layout([[party]], context.plan.widths)
-    matrix = await Columns.share(
-        engine, layout, lambda _, block: turn[block] / lengths[block], rows=rows, bits=32, bound=1
-    )
-    product = (await matrix.times(weights)).within(1.01 * weights.bound, because="by Cauchy-Schwarz")
-    opened, unit = await engine.together(
-        engine.open(product, to=party, what=COEFFICIENTS), open_label_unit(context, party)
-    )
-    coefficients, effects = None if opened is None else opened * lengths * unit, {}
-    if with_effects and context.plan.columns[party]:
-        effects["effects"] = await own_effects(context, party, solution, unit)
-    if coefficients is None or own is None:
-        return None
-    values = [row[0] if len(row) == 1 else row for row in coefficients.tolist()]
-    named = zip(own.names, values, own.input_map.withheld, strict=False)
-    summary: dict[str, Any] = {"coefficients": {name: None if rare else value for name, value, rare in named}}
-    if party == SERVER and context.plan.task.by_row:
-        intercepts = (coefficients[-1] + context.server_labels.offset).tolist()
-        summary["intercept"] = intercepts[0] if len(intercepts) == 1 else intercepts
-    return summary | effects
+        if not converged:
+            model = "linear model" if len(plan.groups) > 1 else "server's own linear model"
+            verdict = (SEPARATED if solution.separated else UNSETTLED).replace("{model}", model)
+            notes[SERVER].insert(0, verdict.replace("{iterations}", str(solution.iterations)))
+            log.warning("%s", notes[SERVER][0])
+    weights = await objective.model_weights(await rounded(solution.estimates, WEIGHT_BITS))
+    return Fitted({"weights": weights}, summaries, notes=notes)
 
 
 def client_summary(inputs: Whitening, own: dict[str, Any]) -> dict[str, Any]:
@@ -153,18 +119,21 @@ async def margins(
     context: Scoring, inputs: Callable[[str], Array], rows: JobRows, without: Sequence[Sequence[str]]
 ) -> list[Shared]:
     plan, weights, spans = context.plan, context.shares["weights"], context.layout.spans
-    reach = max(_MARGIN_REACH / weights.bound, training_reach(plan.train, max(plan.widths.values())) * bool(plan.train))
-    bound = 1.01 * reach * weights.bound * len(plan.groups)
-    columns = await Columns.share(
+    reach = _MARGIN_REACH / min(weights.bound, USUAL_WEIGHT_REACH)
+    reach = max(reach, training_reach(plan.train, max(plan.widths.values())) * bool(plan.train))
+    in_all = 1.01 * reach * len(plan.groups)
+    # Larger weights than usual leave a product too little room, so it has to make its own.
+    bits = _FINE_BITS if weights.bound > USUAL_WEIGHT_REACH else bits_left(in_all * weights.bound, taken=weights.bits)
+    columns = await Limbed.share(
         context.engine,
         context.layout,
         lambda party, block: pulled_in(inputs(party)[block], reach),
         rows=rows,
-        bits=ROOM - 1 - weights.bits - ceil_log2(bound),
-        bound=reach,
+        bits=bits,
+        reach=in_all,
     )
     # A party's inputs average zero, so without them its part is gone.
     whole, *parts = await context.engine.each(
         [columns.times(weights), *(columns.of([group]).times(weights[spans[group[0]]]) for group in without)]
     )
-    return [margin.within(bound, because="by Cauchy-Schwarz") for margin in (whole, *(whole - part for part in parts))]
+    return [whole, *((whole - part).within(whole.bound, because="it has fewer of the same terms") for part in parts)]

@@ -3,22 +3,25 @@
 from typing import TYPE_CHECKING
 
 from colonnade_common.models.linear.settings import LinearSettings
-from colonnade_common.models.spec import ALWAYS, UNIT, Spec
-from colonnade_common.numeric.grids import Digits
+from colonnade_common.models.spec import ALWAYS, UNIT, WITHHELD, Spec
+from colonnade_common.numeric.grids import Digits, Steps
 from colonnade_common.shares.disclosure import Opening
 
 if TYPE_CHECKING:
     from colonnade_common.models.protocol import Model
 
 COEFFICIENTS = Opening("coefficients", "owner", "the coefficients of its own columns", Digits(most=2.0**14))
+LARGE_COEFFICIENTS = COEFFICIENTS.on(Digits(most=2.0**24))
 ERRORS = Opening(
     "standard errors",
     "owner",
     "with l2 = 0, their standard errors and the degrees of freedom",
-    Digits(most=2.0**28, octaves=63, signed=False),
+    Steps(-31, 32, per_unit=512),  # of a variance's logarithm
 )
 # In standard errors: steps of 1/128 up to 8,192 of them, and six digits beyond.
 EFFECTS = Opening("effects", "owner", "with l2 = 0, their effects", Digits(most=2.0**27, octaves=15, significant=20))
+# Least squares can fit so closely that an effect is millions of them.
+EXACT_EFFECTS = EFFECTS.on(Digits(most=2.0**34, octaves=15, significant=27))
 
 
 def _load() -> "Model":
@@ -35,7 +38,7 @@ LINEAR = Spec(
     plural="Linear models",
     step="Iteration",
     settings=LinearSettings,
-    opens=(*ALWAYS, COEFFICIENTS, ERRORS, EFFECTS, UNIT),
+    opens=(*ALWAYS, COEFFICIENTS, ERRORS, EFFECTS, WITHHELD, UNIT),
     takes_survival=True,
     stops_early=False,
 )

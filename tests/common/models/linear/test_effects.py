@@ -52,6 +52,7 @@ def test_effects_across_three_parties_equal_statsmodels(trial, tmp_path, name):
         "loss",
         "coefficients",
         "standard errors",
+        "withheld figures",
         "effects",
     }
 

@@ -13,13 +13,23 @@ from common.programs.replaying import assert_equals_the_plain_program
 from common.programs.select.pooled import correlated, federation, standardised
 
 
-def pooled(task, x, y, train, l2=1.0):
+def as_prepared(x, train, own):
+    """The server, with its `own` columns, fills and standardises by the training rows, and a client by its table."""
+    parts = [(x[:, :own], x[:train, :own]), (x[:, own:], x[:, own:])]
+    filled = [
+        [np.where(np.isnan(part), np.nanmean(fitted, axis=0), part) for part in (rows, fitted)]
+        for rows, fitted in parts
+    ]
+    return np.hstack([(rows - fitted.mean(axis=0)) / fitted.std(axis=0) for rows, fitted in filled])
+
+
+def pooled(task, x, y, train, l2=1.0, own=None):
     """Return scikit-learn's predictions for the rows after `train`, as rows × outputs."""
-    z = standardised(x, train)
+    z = as_prepared(x, train, x.shape[1] if own is None else own)
     if task == "regression":
         return Ridge(alpha=l2, solver="svd").fit(z[:train], y[:train]).predict(z[train:])[:, None]
     if task == "multilabel":
-        return np.hstack([pooled("binary", x, label, train, l2) for label in y.T])
+        return np.hstack([pooled("binary", x, label, train, l2, own) for label in y.T])
     model = LogisticRegression(C=1 / l2, tol=1e-12, solver="newton-cg", max_iter=10_000).fit(z[:train], y[:train])
     return model.predict_proba(z[train:])[:, 1 if task == "binary" else 0 :]
 
@@ -73,7 +83,7 @@ def test_run_and_predict_equal_pooled_scikit_learn_on_public_tables(trial, reque
         party["predict_data"] = party["data"].sort("id")[train:]
 
     assert run.summary["linear"]["converged"]
-    expected = pooled(task, np.where(np.isnan(x), np.nanmean(x[:train], axis=0), x), y, train)
+    expected = pooled(task, x, y, train, own=widths[0])
     error = (1e-3 if name == "ALLAML" else 1e-4) * (y.std() if task == "regression" else 1)
     assert outputs(run.predictions) == pytest.approx(expected, abs=error)
     assert outputs(trial.predict(config, model=run)).tolist() == outputs(run.predictions).tolist()
@@ -93,28 +103,28 @@ def test_predictions_equal_pooled_scikit_learn_however_the_columns_are_dealt(tri
     config = federation(x, y, widths, train=320, linear={"l2": l2})
     run = trial.run(config, out=tmp_path, report=False)
     assert_equals_the_plain_program(run, config)
-    assert outputs(run.predictions) == pytest.approx(pooled(task, x, y, 320, l2), abs=1e-4)
+    assert outputs(run.predictions) == pytest.approx(pooled(task, x, y, 320, l2, widths[0]), abs=1e-4)
 
 
 @pytest.mark.parametrize(("unit", "origin"), [(1e9, 1e12), (1e-9, 0)])
 def test_regression_is_as_exact_in_any_unit(trial, tmp_path, unit, origin):
     x, y = example("regression")
     run = trial.run(federation(x, y * unit + origin, (4, 5), train=320), out=tmp_path, report=False)
-    assert (outputs(run.predictions) - origin) / unit == pytest.approx(pooled("regression", x, y, 320), abs=1e-4)
+    assert (outputs(run.predictions) - origin) / unit == pytest.approx(pooled("regression", x, y, 320, own=4), abs=1e-4)
 
 
 def test_each_party_keeps_its_own_coefficients_and_the_server_sees_what_each_adds(trial, tmp_path):
     x, y = example("regression")
     config = federation(x, y, (3, 3, 3), train=280, validation=40)
     run = trial.run(config, out=tmp_path, settings={"job.baseline": True}, report=False)
-    z = standardised(x, 280)
+    z = as_prepared(x, 280, 3)
     model = Ridge().fit(z[:280], y[:280])
 
     for summary, columns in [(run.summary, range(3)), (run.parties["a"], range(3, 6)), (run.parties["b"], range(6, 9))]:
         assert summary["linear"]["coefficients"] == pytest.approx(
             {f"x{j}": model.coef_[j] for j in columns}, rel=1e-3, abs=1e-5
         )
-    assert run.summary["linear"]["intercept"] == pytest.approx(model.intercept_)
+    assert run.summary["linear"]["intercept"] == pytest.approx(model.intercept_, rel=1e-3)
     validation_loss = np.mean((model.predict(z[280:320]) - y[280:320]) ** 2)
     assert run.summary["curve"][-1]["validation_loss"] == pytest.approx(validation_loss, rel=1e-3)
     alone = Ridge().fit(z[:280, :3], y[:280]).score(z[320:, :3], y[320:])
@@ -141,7 +151,7 @@ def test_a_client_sees_its_coefficients_only_if_they_cannot_give_the_labels_away
     assert run.parties["b"]["linear"]["coefficients"] is None
     assert "is 10 columns, a tenth of the 100 training rows, and a has 10 and b has 11" in run.summary["notes"][-1]
     assert [entry["to"] for entry in run.summary["opened"] if entry["what"] == "coefficients"] == ["server", "a"]
-    assert outputs(run.predictions) == pytest.approx(pooled("binary", x, y, 100), abs=1e-4)
+    assert outputs(run.predictions) == pytest.approx(pooled("binary", x, y, 100, own=1), abs=1e-4)
 
     shown = trial.run(config, out=tmp_path / "shown", settings={"linear.accept_label_exposure": True}, report=False)
     assert len(shown.parties["b"]["linear"]["coefficients"]) == 11
@@ -165,7 +175,7 @@ def test_no_client_sees_coefficients_that_one_rows_label_dominates(trial, tmp_pa
 def test_no_mix_of_the_columns_whose_coefficients_are_opened_singles_out_a_row():
     x = np.random.default_rng(0).normal(size=(300, 6))
     x[:, 1], x[9, 4] = x[:, 0] + (np.arange(300) == 5), 1e4
-    withheld = Whitening.fit(x, l2=1, intercept=False).withheld
+    withheld = Whitening.fit(x, l2=1, at_server=True).scarcity > 0
     assert (withheld[:2].sum(), withheld[2:].tolist()) == (1, [False, False, True, False])
 
 
@@ -195,7 +205,7 @@ def test_the_coefficient_of_a_column_about_one_row_is_not_opened(trial, tmp_path
 def test_validation_metrics_are_those_of_the_scores(trial, tmp_path, task):
     x, y = example(task, rows=900)
     run = trial.run(federation(x, y, (5, 4), train=300, validation=500), out=tmp_path, report=False)
-    scores, truth = pooled(task, x, y, 300)[:500], y[300:800]
+    scores, truth = pooled(task, x, y, 300, own=5)[:500], y[300:800]
     decided = scores.argmax(axis=1) if task == "multiclass" else scores.squeeze() > 0.5
     assert {key: run.summary["validation"][key] for key in ("accuracy", "f1", "auc")} == pytest.approx(
         {

@@ -1,0 +1,99 @@
+"""Newton's steps by conjugate residuals, for more unknowns than a Hessian is formed for."""
+
+import math
+
+from colonnade_common.arrays import blocks
+from colonnade_common.models.linear.limits import BLOCK_CELLS, WEIGHT_BITS
+from colonnade_common.models.linear.objective import Objective, Point
+from colonnade_common.models.spec import STOP
+from colonnade_common.numeric.comparisons import clamp, negative, rounded, total
+from colonnade_common.numeric.products import Masked, both, dot, masked, multiply
+from colonnade_common.numeric.room import bits_left, dot_product, shortened_for
+from colonnade_common.numeric.solving import conjugate_residuals
+from colonnade_common.shares.ring import ceil_log2
+from colonnade_common.shares.values import Shared, concatenate
+
+INNER_STEPS = 200
+_DECREMENT_BITS, _FLAT_BITS, _CURVED_BITS = 40, 15, 32
+_LONGEST = 3.2  # of the directions that conjugate residuals multiply
+_SPECTRAL = "a product is no longer than the direction times the spectral norm"
+
+
+class IterativeSteps:
+    def __init__(self, objective: Objective, tolerance: float) -> None:
+        self._objective, self._limits, self._tolerance = objective, objective.limits, tolerance
+        self._separated = False
+        self.kept: dict[str, Shared] = {}
+
+    async def step(self, point: Point) -> tuple[Shared, bool]:
+        """Return the step from `point`, and whether it is the last."""
+        limits, shape, most = self._limits, point.weights.shape, math.ceil(math.sqrt(self._limits.crowding))
+        curvatures, gradient = await point.value.engine.together(
+            self._curvatures(point), clamp(point.gradient.reshape(-1), -most, most)
+        )
+
+        async def curved(direction: Shared) -> Shared:
+            found = await self._curved(curvatures, direction.reshape(*shape))
+            return found.reshape(-1) + direction.scaled(ceil_log2(limits.ridge))
+
+        step = await conjugate_residuals(
+            curved, gradient, least=limits.ridge, most=limits.steepest, error=0.05, limit=INNER_STEPS, what=STOP
+        )
+        step = await clamp(step, -limits.weight_reach, limits.weight_reach, bits=WEIGHT_BITS)
+        decrement = await dot_product(gradient[None], step[None], bits=_DECREMENT_BITS, cut=True)
+        return step.reshape(*shape), await self._is_last(decrement, step.reshape(*shape))
+
+    async def finish(self, point: Point, step: Shared) -> tuple[Shared, bool, None]:
+        return step, self._separated, None
+
+    async def _is_last(self, decrement: Shared, step: Shared) -> bool:
+        engine, limits = step.engine, self._limits
+        short = await negative(decrement - self._tolerance**2)
+        if not limits.plan.task.may_separate or limits.l2 > limits.plan.train * limits.ridge / 16:
+            return bool((await engine.publish(short, what=STOP))[0])
+        # With no penalty to speak of, a step that moves margins but hardly lowers the loss moves only certain rows.
+        moved = await rounded(await self._mean_square_move(step), 20)
+        flat = await negative(concatenate([decrement - moved.scaled(-_FLAT_BITS), 2.0**-16 - moved]))
+        converged, separated = await engine.publish(concatenate([short, await both(flat[0], flat[1])]), what=STOP)
+        self._separated = bool(separated)
+        return bool(converged or separated)
+
+    async def _mean_square_move(self, step: Shared) -> Shared:
+        """Return the weighted mean square of what `step` does to the margins, each of which counts as at most 8."""
+        objective, plan, squares = self._objective, self._limits.plan, []
+        for rows in blocks(plan.train, 8 * BLOCK_CELLS // plan.outputs):
+            moves = await clamp(await objective.columns[rows].times(step), -8, 8, bits=12)
+            squares.append((await dot(moves, await objective.row_weights.weigh(moves, rows), 0)).sum())
+        return (await total(concatenate(squares))).scaled(-self._limits.rows_power)
+
+    async def _curvatures(self, point: Point) -> Masked:
+        """Return what `_curved` needs of a point: each row's curvature, or in multiclass its probabilities."""
+        task, predicted = self._limits.plan.task, point.predicted
+        if task.quadratic or task.exclusive:
+            return await masked(predicted[:0] if task.quadratic else predicted)
+        return await masked(await clamp(await task.observed_curvature(predicted, 24), -1, 1))
+
+    async def _curved(self, curvatures: Masked, direction: Shared) -> Shared:
+        """Return the Hessian times a short `direction`, without forming it."""
+        engine, objective, limits, plan = direction.engine, self._objective, self._limits, self._limits.plan
+        columns, most = objective.columns.columns, _LONGEST * limits.steepest
+        length = _LONGEST * math.sqrt(sum(limits.masses.values()))
+        direction = await rounded(direction, min(direction.bits, bits_left(length, taken=columns.bits)))
+        bits = min(bits_left(most, taken=columns.bits + limits.rows_power), 30)
+        sums = engine.zeros(direction.T.shape)
+        for rows in blocks(plan.train, 8 * BLOCK_CELLS // plan.outputs):
+            moves = (await columns[rows].times(direction)).within(length, because=_SPECTRAL)
+            if not plan.task.quadratic:
+                moves = await shortened_for(moves, curvatures, terms=4)
+                if plan.task.exclusive:
+                    mean = (await dot(curvatures[rows], moves, 1)).within(1.02 * length, because="it is a mean")
+                    moves -= (await rounded(mean, moves.bits))[:, None]
+                moves = await multiply(curvatures[rows], moves)
+            sums += await columns[rows].premultiplied(
+                (await rounded(await objective.row_weights.weigh(moves, rows), bits)).T
+            )
+        data, pull = await engine.together(
+            rounded(sums.T.scaled(-limits.rows_power).within(most, because=_SPECTRAL), _CURVED_BITS),
+            objective.penalty.pull(direction, _CURVED_BITS),
+        )
+        return data + pull

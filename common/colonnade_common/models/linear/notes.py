@@ -1,0 +1,85 @@
+"""What an owner is told of each figure that it does not get: the column, the cause and the remedy."""
+
+from collections.abc import Sequence
+from enum import Enum
+
+from colonnade_common.data.tables.cells import quote_some
+from colonnade_common.models.linear.limits import DENSE_UNKNOWNS
+from colonnade_common.shares.disclosure import RARE_ROWS
+
+_MOST_NAMES = 200
+_QUANTILE = 'prepare = [{ step = "quantile" }]'
+
+NOT_SHOWN = (
+    "The job does not show this site the coefficients or effects of its columns. The server can ask for that with "
+    "show_owners = true under [study], and its notes name any limit that stands in the way."
+)
+SEPARATED = (
+    "Some column predicts the outcome perfectly, in all rows or in some, so the {model} has no optimum and that "
+    "column's coefficient means nothing. With effects, its owner's notes name it. Leave it out, merge its level with "
+    "another, or set l2 above 0 under [linear]."
+)
+UNSETTLED = (
+    "The {model} stopped short of its optimum after {iterations} iterations. Raise max_iterations or l2 under "
+    f"[linear], or tame extreme values with {_QUANTILE}."
+)
+
+
+class Obstacle(Enum):
+    """Why no party has effects."""
+
+    OUTPUTS = "the task has several outputs. Fit a binary task for each"
+    WIDE = f"the parties have more than {DENSE_UNKNOWNS - 1} columns in all, once prepared. Use fewer, or add [select]"
+    RANDOMISED = "under label_epsilon the Hessian does not give their variances. Fit without it"
+    WEIGHTS = "under unequal weights the Hessian does not give their variances. Fit without weight and class_weight"
+    UNSETTLED = (
+        "the fit stopped short of its optimum. Raise max_iterations under [linear], leave out a column that predicts "
+        f"the outcome perfectly, or tame extreme values with {_QUANTILE}"
+    )
+
+    @property
+    def note(self) -> str:
+        return f"There are no effects, since {self.value}."
+
+
+class Cause(Enum):
+    """Why one figure is null, and the remedy."""
+
+    CONSTANT = "all training rows have the same value in {columns}", "Leave that out, or widen the cohort."
+    RARE = (
+        f"fewer than {RARE_ROWS} training rows differ from the rest in {{columns}}, and a figure would be about them",
+        "Merge a rare level with another, or leave the column out.",
+    )
+    SINGLING = (
+        "one training row stands apart in {columns}, alone or in a mix with other columns, and a figure would be "
+        "about that row",
+        f"Correct the cell, or tame it with {_QUANTILE}.",
+    )
+    COPIED = (
+        "other columns, here or at another party, copy {columns} or add up to it",
+        "Leave out one of the copies.",
+    )
+    SEPARATES = (
+        "{columns} predicts the outcome perfectly in some rows, alone or with other columns, so the estimate would "
+        "grow without end",
+        "Merge a level with another, or leave the column out. Extreme values can do the same, and then the remedy is "
+        f"{_QUANTILE}.",
+    )
+    EXACT = (
+        "the model fits the label to about six digits, which is beyond the precision of its standard errors",
+        "The coefficients hold. Check whether the label is computed from the columns.",
+    )
+
+    def note(self, *, columns: Sequence[str], effects: Sequence[str], coefficients: Sequence[str] = ()) -> str:
+        cause, remedy = self.value
+        missing = [
+            f"no {kind} for {quote_some(names, _MOST_NAMES)}"
+            for kind, names in (("effect", effects), ("coefficient", coefficients))
+            if names
+        ]
+        if any(effect not in columns for effect in effects) and columns and self in _OF_A_COLUMN:
+            remedy += " If it is a reference level, name another in reference."
+        return f"There is {', and '.join(missing)}: {cause.format(columns=quote_some(columns, _MOST_NAMES))}. {remedy}"
+
+
+_OF_A_COLUMN = Cause.CONSTANT, Cause.RARE, Cause.SINGLING
