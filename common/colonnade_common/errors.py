@@ -1,5 +1,7 @@
 """Failures that users see. Each has an exit status, and a separate text for peers."""
 
+from collections.abc import Sequence
+
 
 class ColonnadeError(Exception):
     """A failure whose message names the cause and the remedy.
@@ -65,3 +67,13 @@ def explained(error: ColonnadeError | OSError) -> ColonnadeError:
 def public_kind(error: ColonnadeError) -> str:
     """Name its nearest class in this module, from which another process can make it again."""
     return next(kind.__name__ for kind in type(error).__mro__ if kind.__module__ == __name__)
+
+
+def quote(cell: str) -> str:
+    """Show a cell or a name in a message, on one line and with no control characters."""
+    shown = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in cell[:60])
+    return f'"{shown}{"…" if len(cell) > 60 else ""}"'
+
+
+def quote_some(cells: Sequence[str], most: int = 8) -> str:
+    return ", ".join(map(quote, cells[:most])) + (f" and {len(cells) - most:,} more" if len(cells) > most else "")

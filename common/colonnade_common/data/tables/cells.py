@@ -12,6 +12,8 @@ import polars as pl
 
 from colonnade_common.config.table import FormatSettings
 from colonnade_common.data.tables.yes_no import yes_no_spellings
+from colonnade_common.errors import quote as quote
+from colonnade_common.errors import quote_some as quote_some
 
 _MISSING = {
     *("", "?", "--", "NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NAN", "NaT"),
@@ -96,16 +98,6 @@ def unify(cells: pl.Series) -> pl.Series:
 
 def stack(columns: Sequence[pl.Series]) -> pl.Series:
     return pl.concat(columns, rechunk=True)
-
-
-def quote(cell: str) -> str:
-    """Show a cell or a name in a message, on one line and with no control characters."""
-    shown = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in cell[:60])
-    return f'"{shown}{"…" if len(cell) > 60 else ""}"'
-
-
-def quote_some(cells: Sequence[str], most: int = 8) -> str:
-    return ", ".join(map(quote, cells[:most])) + (f" and {len(cells) - most:,} more" if len(cells) > most else "")
 
 
 def count(number: int, noun: str) -> str:

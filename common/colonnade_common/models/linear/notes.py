@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from enum import Enum
 
-from colonnade_common.data.tables.cells import quote_some
+from colonnade_common.errors import quote_some
 from colonnade_common.models.linear.limits import DENSE_UNKNOWNS
 from colonnade_common.shares.disclosure import RARE_ROWS
 
