@@ -59,6 +59,7 @@ async def align(
     positions = {name: locate(wanted, tags) for name, tags in zip(clients, held, strict=True)}
     usable, supplied = assign(positions, groups, optional)
     limits.check(len(wanted), supplied)
+    tell = tell or not usable.any()  # its size says as much, and each site can then check its IDs
     shared = {name: marks(positions[name][supplied[name]], len(tags)) for name, tags in zip(clients, held, strict=True)}
     await gather(link.send(Matches(shared=pack(shared[name]) if tell else None)) for name, link in clients.items())
     brought = {name: own[own] if tell else own for name, own in shared.items()}

@@ -61,7 +61,9 @@ def test_names_and_birthdays_join_however_they_are_typed(train):
         train(pd.concat([lab, lab[:1].assign(who="muller p0")]), server, settings)
 
 
-def test_every_party_says_how_many_rows_are_shared_and_how_its_other_ids_differ(federation, tmp_path):
+def test_every_party_that_is_shown_the_cohort_says_how_many_rows_are_shared_and_how_its_other_ids_differ(
+    federation, tmp_path
+):
     numbers = np.arange(960, 960 + ROWS)
     server = pd.DataFrame({"id": [f"{number:04}" for number in numbers], "y": np.where(LABELS > 9, "yes", "no")})
     config = federation(pd.DataFrame({"id": numbers, "x": SIGNAL})[5:], server)
@@ -69,6 +71,7 @@ def test_every_party_says_how_many_rows_are_shared_and_how_its_other_ids_differ(
         party["data"] = party["data"].name
     write_document(tmp_path / "federation.toml", config)
     command = [*COLONNADE, "run", "federation.toml", "--out", "run", "--set", "splitnn.class_weight=balanced"]
+    command += ["--set", "study.show_cohort=true"]
     said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr.splitlines()
 
     ill = int((LABELS[40:] > 9).sum())

@@ -52,7 +52,7 @@ def summary(tmp_path, name):
 def test_a_small_batch_is_read_as_training_was(score, model):
     """These days could be months, and the towns are typed otherwise."""
     found = score(EIGHT.assign(town=EIGHT["town"].str.upper().str.replace(" ", "")))
-    np.testing.assert_allclose(found, pooled(model, VALUES, [values[:8] for values in VALUES]), atol=1e-3)
+    np.testing.assert_allclose(found, pooled(model, VALUES, [values[:8] for values in VALUES], at_server=1), atol=1e-3)
 
 
 @pytest.mark.parametrize("case", CHANGES)
@@ -76,7 +76,7 @@ def test_the_server_holds_its_own_columns_to_the_same_rule(score, tmp_path):
 def test_accept_drift_scores_a_changed_table_and_its_owners_summary_says_so(score, model, tmp_path):
     found = score(EIGHT.assign(weight=None), settings={"clients.lab.accept_drift": True})
     meant = [np.full(8, np.nan) if values is SIGNAL else values[:8] for values in VALUES]
-    np.testing.assert_allclose(found, pooled(model, VALUES, meant), atol=1e-3)
+    np.testing.assert_allclose(found, pooled(model, VALUES, meant, at_server=1), atol=1e-3)
     [note] = summary(tmp_path, "scores.lab.summary.json")["notes"]
     assert '"weight" is blank' in note and "accept_drift" in note
     assert "weight" not in (tmp_path / "scores.summary.json").read_text(encoding="utf-8")

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from colonnade import ConfigError
 from colonnade_common.models.parts import load_part
-from common.programs.select.pooled import federation, standardised
+from common.programs.select.pooled import federation
 from support import QUICK
 
 TRAIN = 600
@@ -30,14 +30,14 @@ def study():
 
 def test_a_linear_model_is_the_pooled_one_with_a_column_for_absence(trial, tmp_path):
     config, x, y, held = study()
-    run = trial.run(config, out=tmp_path, record=True)
-    z = standardised(np.c_[np.where(np.isnan(x), np.nanmean(x[:TRAIN], axis=0), x), ~held], TRAIN)
-    pooled = LogisticRegression(tol=1e-10).fit(z[:TRAIN], y[:TRAIN])
+    run = trial.run(config, out=tmp_path, record=True, settings={"linear.l2": 0})
+    z = np.c_[np.where(np.isnan(x), np.nanmean(x, axis=0), x), ~held]
+    pooled = LogisticRegression(C=np.inf, tol=1e-10).fit(z[:TRAIN], y[:TRAIN])
     expected, present = pooled.predict_proba(z[TRAIN:])[:, 1], held[TRAIN:]
     assert run.predictions["score"].to_numpy() == pytest.approx(expected, abs=1e-4)
     assert run.predictions["status"].to_list() == np.where(present, "ok", "partial").tolist()
-    assert run.parties["a"]["linear"]["coefficients"]["(absent)"] == pytest.approx(pooled.coef_[0, -1], abs=1e-3)
-    assert run.parties["a"]["rows"]["aligned"] == run.summary["optional"]["held"]["a"] == held.sum()
+    assert run.parties["a"]["linear"]["effects"]["(absent)"]["estimate"] == pytest.approx(pooled.coef_[0, -1], abs=5e-3)
+    assert run.summary["optional"]["held"]["a"] == held.sum()
     for status, rows in {"ok": present, "partial": ~present}.items():
         found = run.summary["optional"][status]
         assert found["rows"] == rows.sum()

@@ -9,7 +9,7 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from colonnade import PolicyError
-from common.programs.select.pooled import federation, standardised
+from common.programs.select.pooled import as_joined, federation
 
 TEXTS = {"x2": "High debt", "x3": "=Late, often", "x5": "High debt"}
 SHOWN = ["x0", "x1", "High debt", "=Late, often", "a", "High debt"]
@@ -41,7 +41,7 @@ def test_a_linear_models_reasons_are_the_pooled_models_largest_terms(trial, tmp_
     config, x, y = study(classes)
     run = trial.run(config, out=tmp_path / "run", report=False)
     found = trial.predict(config, model=run, out=tmp_path / "scores.csv", reasons=3)
-    z = standardised(x, 300)
+    z = as_joined(x, 300, 2)
     pooled = LogisticRegression(tol=1e-10).fit(z[:300], y[:300])
     weights = pooled.coef_[pooled.predict(z[300:]) if classes > 2 else 0]
     assert_reasons(found, weights * z[300:], SHOWN, near=1e-4)

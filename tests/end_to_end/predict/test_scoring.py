@@ -79,9 +79,9 @@ def test_next_months_files_may_be_untidy(trained, predict, tables, model):
     np.testing.assert_allclose(scored["score"][4:], predict(run)["score"][4:6], atol=1e-6)
 
 
-def test_a_missing_number_counts_as_the_training_mean(trained, predict, tables):
+def test_a_missing_number_counts_as_the_mean_of_the_table_that_was_brought(trained, predict, tables):
     run = trained("linear", "plain")
-    mean = tables["imaging"].join(run.predictions, on="id", how="anti")["size"].mean()
+    mean = tables["imaging"]["size"].mean()
     accept = {"clients.imaging.accept_drift": True}
     blank, filled = (predict(run, accept, imaging=tables["imaging"].with_columns(size=size)) for size in (None, mean))
     np.testing.assert_allclose(blank["score"], filled["score"], atol=1e-6)

@@ -142,7 +142,7 @@ def test_open_trees_send_bins_that_flip_at_the_stated_rate_and_scoring_repeats_t
         """The lab's one binary column as it crossed."""
         [split] = [m for m in replay(heard, receiver="lab", sender="server") if isinstance(m, Split)]
         [sent] = [m for m in replay(heard, receiver="server", sender="lab") if isinstance(m, kind)]
-        return unpack(getattr(sent, field))[unpack(split.places), 0].astype(bool)
+        return unpack(getattr(sent, field))[np.argsort(unpack(split.rows)), 0].astype(bool)
 
     bins = by_id(run.folder / TRANSCRIPTS, RandomisedBins, "bins")
     flips = int((bins != people.sort("id")["e"].to_numpy()).sum())

@@ -76,7 +76,7 @@ def test_scoring_gives_the_expected_amount_for_each_rows_exposure(trial, tmp_pat
 @pytest.mark.parametrize(
     ("change", "settings", "error", "message"),
     [
-        ({}, {}, DataError, 'as counts do. For counts, set job.task = "poisson"'),
+        ({}, {}, DataError, 'as a count has. For counts, set job.task = "poisson"'),
         ({}, {"server.exposure": "years"}, ConfigError, "exposure"),
         ({}, {"job.task": "gamma"}, DataError, "only positive numbers"),
         ({"claims": -1}, {"job.task": "poisson"}, DataError, "no negative number"),

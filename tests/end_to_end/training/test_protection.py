@@ -39,7 +39,7 @@ def test_a_default_site_refuses_an_open_job_before_it_sends_anything(train, pair
     with pytest.raises(PolicyError, match=r"^lab: refuses an open job.*allow_open = true"):
         train(pair, {**job, "job.protection": "open"}, record=True)
     heard = replay(tmp_path / "0/run" / TRANSCRIPTS, receiver="server", sender="lab")
-    assert [type(message).__name__ for message in heard] == ["Abort"]
+    assert [type(message).__name__ for message in heard] == ["Verdict", "Abort"]
 
 
 @pytest.mark.parametrize("rule", LIMITS)

@@ -33,7 +33,7 @@ SETTINGS = {
 class Pooled:
     def __init__(self, tables, task, run):
         [split] = [message for message in run.received("lab", "server") if isinstance(message, Split)]
-        train = np.argsort(unpack(split.places))[: split.train]  # the tables are in ID order
+        train = unpack(split.rows)[: split.train]  # the tables are in ID order
         assert set(tables["server"]["id"][train]) == set(tables["server"]["id"]) - set(run.predictions["id"])
         columns = {party: table.drop("id", "y", strict=False).to_numpy()[train] for party, table in tables.items()}
         self.inputs = {party: torch.tensor(StandardScaler().fit_transform(x)).float() for party, x in columns.items()}

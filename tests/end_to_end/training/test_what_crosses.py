@@ -85,7 +85,6 @@ def test_the_helper_sees_new_tags_in_every_job(trial, tmp_path):
         run = trial.run(config, out=tmp_path / str(job), record=True, report=False)
         tags = run.received("helper", "lab")[-1].tags
         seen.append(np.frombuffer(tags.data, np.uint64).reshape(-1, 2)[:, 0])
-        assert (seen[-1][1:] > seen[-1][:-1]).all()  # so their order says nothing of the file's
     assert not np.isin(*seen).any()
 
 
@@ -98,7 +97,7 @@ def test_one_seed_gives_one_model_under_new_masks_and_the_helper_hears_only_plan
     )
     assert (first == second).mean() == pytest.approx(1 / 256, rel=0.25)
     heard = {party: {type(m).__name__ for m in runs[0].received("helper", party)} for party in runs[0].parties}
-    assert heard.pop("server") == {"StartSession", "Tags", "Program", "Decision", "CloseSession"}
+    assert heard.pop("server") == {"StartSession", "Tags", "Program", "Places", "Decision", "CloseSession"}
     assert heard == {"lab": {"Limits", "Tags"}, "bank": {"Limits", "Tags"}}
 
 

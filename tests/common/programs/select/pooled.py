@@ -40,6 +40,11 @@ def standardised(x, train=None):
     return (x - x[:train].mean(axis=0)) / x[:train].std(axis=0)
 
 
+def as_joined(x, train, at_server):
+    """The server standardises its columns by the training rows, and a client by its whole table."""
+    return np.c_[standardised(x[:, :at_server], train), standardised(x[:, at_server:])]
+
+
 def kept(run):
     """Return the pooled positions of the columns that the parties say they kept."""
     summaries = {"server": run.summary, **run.parties}
