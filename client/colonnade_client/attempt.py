@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 from google.protobuf.message import Message
 
+from colonnade_client.site.bits import BitLimit
 from colonnade_client.site.entry import JobEntry
 from colonnade_client.site.site import Site
 from colonnade_client.site.study import Study
@@ -30,7 +31,6 @@ from colonnade_common.jobs.request import Request
 from colonnade_common.link.link import Link
 from colonnade_common.link.watching import while_linked
 from colonnade_common.models.plan import JoinedTable
-from colonnade_common.programs.published import Published
 from colonnade_common.seeds import fresh_seed
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.masks import SEED_BYTES, Masks
@@ -38,7 +38,7 @@ from colonnade_common.shares.witness import witness
 from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_json
 from colonnade_common.storage.state import State
-from colonnade_common.wire.job_pb2 import Accept, Checkpoint, Done, Offer, Phase, Saved
+from colonnade_common.wire.job_pb2 import Accept, Checkpoint, Done, Offer, Phase
 from colonnade_common.wire.online_pb2 import Registered
 from colonnade_common.wire.session_pb2 import MaskSeed
 
@@ -55,6 +55,7 @@ class Attempt:
         self.folder = site.job_folder(offer.job)
         self.credentials = site.read_credentials(config)
         self.entry, self.study = entry, study
+        self.bits = BitLimit(site.name, self.settings.policy, study)
         self.masks: Masks | None = None
         self._helper: Link | None = None
         self.joined: JoinedTable | None = None  # what the others know of its table, in a hidden join
@@ -184,16 +185,9 @@ class Attempt:
             await self.link.receive(Phase)
         return nothing_shared(table.ids)
 
-    def publish(self, results: Published, *, share: float) -> Saved:
-        """Return the word that all is saved, with any `results` that the site publishes. They spend `share`."""
-        if not (self.settings.policy.publish and any(results.model_dump().values())):
-            return Saved()
-        self.record_published(what=sorted(results.model_fields_set), share=share)
-        return Saved(published=results.model_dump_json(exclude_unset=True))
-
-    def record_published(self, *, what: list[str], share: float = 0) -> None:
+    def record_published(self, *, what: list[str]) -> None:
         self._published = True
-        self.site.ledger.append("published", job=self.offer.job, what=what, share=share)
+        self.site.ledger.append("published", job=self.offer.job, what=what)
 
     async def finish(self, request: Request, entries: Mapping[str, Any], *, last_word: Message | None = None) -> None:
         """Write the summary, and wait to hear that the job is done. The server does not wait for that to arrive."""

@@ -4,7 +4,7 @@ import copy
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from colonnade_common.alignment.key_check import KeyCheck
 from colonnade_common.certificates import Credentials
@@ -20,6 +20,9 @@ from colonnade_common.shares.witness import witness
 from colonnade_common.wire.job_pb2 import Accept, Phase
 from colonnade_common.wire.session_pb2 import CloseSession, MaskSeed, SessionStarted, StartSession, TrafficReport
 from colonnade_server.studies.study import Study
+
+if TYPE_CHECKING:
+    from colonnade_server.studies.budget import Budget
 
 
 class Tally:
@@ -61,6 +64,7 @@ class Attempt:
         self._optional = optional
         self.helper: Link | None = None
         self.masks: Masks | None = None
+        self.budget: Budget | None = None  # once a study's job has its cohort
         self.config, self._session = config, ""
         self._counted = list(links.values())
         if links:

@@ -24,6 +24,7 @@ from colonnade_common.tasks.thresholds import Rule
 from colonnade_server.attempt import Attempt
 from colonnade_server.checkpoints import Checkpoints
 from colonnade_server.stages.division import Division
+from colonnade_server.studies.budget import Budget
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,11 @@ class Training:
         order = self.division.order
         return lacking([order.supplied[name].test for name in self.config.optional_clients], len(order.rows.test))
 
+    @property
+    def budget(self) -> Budget | None:
+        """None, where no client takes part."""
+        return self.attempt.budget if self.attempt and self.columns else None
+
     def group_name(self, group: Sequence[str]) -> str:
         return self.config.group_name(group)
 
@@ -103,6 +109,7 @@ class Trained:
     evaluation: Evaluation
     settings: Mapping[str, object] = field(default_factory=dict)  # the model's, with the defaults that applied
     notes: Sequence[str] = ()
+    published: Mapping[str, Any] = field(default_factory=dict)  # by client
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@ import subprocess
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from scipy.stats import ks_2samp
 from sklearn import metrics
@@ -13,11 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import public_tables as tables
 from colonnade import ConfigError, PolicyError, load_run
-from colonnade_common.jobs.settings import JobSettings
 from colonnade_common.models import SPECS
-from colonnade_common.tasks import task_named
-from colonnade_server.labels.splits import fold_rows
-from colonnade_server.labels.targets import Targets
 from public_tables import assert_opens_only, dealt, ids, opened
 from support import COLONNADE, QUICK, federation, synthetic_tables
 
@@ -203,7 +198,7 @@ def test_try_chooses_by_validation_rows_and_scores_the_test_rows_once(tmp_path):
         assert (refused.returncode, refused.stdout) == (2, "") and words in refused.stderr
 
 
-def test_weights_get_round_neither_min_rows_nor_the_rule_for_own_statistics(trial, tmp_path):
+def test_weights_get_round_neither_min_rows_nor_the_rule_for_rare_classes(trial, tmp_path):
     table = rare(600)
     table["w"] = (table.groupby("y").cumcount() < 4).astype(float)
     config = dealt(table, own=["w"], job={"weight": "w", "test_fraction": 0})
@@ -212,15 +207,4 @@ def test_weights_get_round_neither_min_rows_nor_the_rule_for_own_statistics(tria
     for client in config["clients"].values():
         client["policy"] = {"min_rows": 5}
     run = trial.run(config, out=tmp_path / "run", report=False)
-    assert [own["linear"]["coefficients"] for own in run.parties.values()] == [None] * 3
-
-
-@pytest.mark.parametrize(("folds", "repeats", "stratified"), [(5, 1, True), (20, 10, False)])
-def test_many_folds_are_drawn_without_the_labels(folds, repeats, stratified):
-    names, job = pl.Series([str(row) for row in range(200)]), JobSettings(folds=folds, repeats=repeats)
-
-    def drawn(seed):
-        targets = Targets(task_named("binary"), ["0", "1"], np.random.default_rng(seed).permutation(200)[:, None] % 2.0)
-        return [part.test for part in fold_rows(job, names, pl.DataFrame(), targets, among=np.ones(200, bool), seed=0)]
-
-    assert np.array_equal(drawn(0), drawn(1)) != stratified
+    assert [run.parties[name]["linear"]["coefficients"] for name in "ab"] == [None] * 2

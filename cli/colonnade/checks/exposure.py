@@ -14,6 +14,7 @@ from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.parties import PINNABLE
 from colonnade_common.jobs.request import Request
 from colonnade_common.jobs.settings import Protection
+from colonnade_common.jobs.showing import is_own_figure
 from colonnade_common.jobs.study import today
 from colonnade_common.models import SPECS
 from colonnade_common.models.spec import TABLE_ONE, Spec
@@ -41,11 +42,13 @@ def at_client(config: Federation, party: str, helped: bool) -> Iterator[str]:
     )
     yield f"Never sent: {'column names, ' * (not policy.publish)}raw rows, and IDs that the server does not hold."
     yield (
-        f"The server is shown this site's column names, effects and gains, and its rows of Table 1 up to "
-        f"{policy.max_disclosure:.0%} of the rows, with no cell under {max(policy.rare_rows, RARE_ROWS)} people."
+        "The server is shown this site's column names, effects and gains, and its rows of Table 1 "
+        f"with no cell under {max(policy.rare_rows, RARE_ROWS)} people."
         if policy.publish
         else "This site's effects, gains and rows of Table 1 stay here."
     )
+    if asks:
+        yield f"A study may show the other parties {policy.max_bits_per_row:g} bits for each person in its cohort."
     if site.exclude:
         yield f"Kept out of every job: {quote_some(site.exclude)}."
     yield "The server learns how many columns this site has, and which of its own IDs this site holds."
@@ -102,20 +105,20 @@ def at_server(config: Federation, helped: bool) -> Iterator[str]:
     )
     openings = (config.protocol or config.spec).opens
     openings = tuple(dict.fromkeys((*openings, *(selection.OPENS if config.select else ()))))
+    openings = tuple(opening for opening in openings if config.study.show_owners or not is_own_figure(opening))
     if not in_words(openings, "client"):
         yield "Nothing returns to the clients, so training tells them nothing about the labels."
     else:
         only = "only " if config.protection == "sealed" else ""
         yield f"This job is {config.protection}. Each client learns {only}{_listed(openings, 'client')}."
-    if any(opening.to == "owner" for opening in openings):
+    if helped and config.study.show_owners:
+        yield f"`describe` tells each client the classes' names, and {TABLE_ONE.words}."
+    if config.study.show_owners or config.select:
         yield (
-            "accept_label_exposure lets a client see such figures even where they can give the labels away."
-            if config.exposes_labels
-            else "Clients see such figures only if together they have at most a tenth as many columns as there are "
-            "training rows, and fewer than the rarest class has rows."
+            "The server's limit on bits is lifted, so the clients' own figures can give the labels away."
+            if config.bits_per_row is None
+            else f"A study's figures may show the clients {config.bits_per_row:g} bits for each person in its cohort."
         )
-    if helped:
-        yield f"`describe` tells each client the classes' names and sizes, and {TABLE_ONE.words}."
     if config.privacy.gradient_noise:
         yield "gradient_noise makes the gradients harder to read, without a guarantee."
     if epsilon := config.privacy.label_epsilon:

@@ -11,7 +11,7 @@ import polars as pl
 from colonnade.report import wording
 from colonnade.report.coverage import coverage
 from colonnade.report.rendering import fill
-from colonnade_common.programs.published import Line
+from colonnade_common.programs.describe.lines import Line
 
 
 @dataclass(frozen=True)

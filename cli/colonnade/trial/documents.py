@@ -30,6 +30,7 @@ def party_documents(
     documents = {SERVER: {**whole, **common, "job": job, SERVER: server, "clients": roster}}
     if not ask:
         documents[SERVER]["study"] = {"show_owners": True, **whole.get("study", {})}
+        documents[SERVER][SERVER] = {"policy": {"max_bits_per_row": "unlimited"}, **server}
     if config.helper.enabled:
         documents[HELPER] = {**common, HELPER: helper}
     for group in config.groups():

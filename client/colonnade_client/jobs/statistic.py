@@ -57,6 +57,6 @@ async def compute(attempt: Attempt, request: Request) -> None:
         "rows": {"aligned": groups.rows, "table": len(table)},
         **(method.present({name: own.key}, figures, groups.titles) if figures else {}),
         "readings": table.describe_columns(),
-        "notes": [*table.notes, *brought.notes, *[unshown] * (not figures)],
+        "notes": [*table.notes, *brought.notes, *[unshown] * (not attempt.study.show_owners), *attempt.bits.notes()],
     }
     await attempt.finish(request, summary, last_word=Saved())

@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from colonnade_client.attempt import Attempt
 from colonnade_client.checkpoints import Checkpoints
 from colonnade_client.site import policy
@@ -24,7 +22,6 @@ from colonnade_common.federation.loading import write_document
 from colonnade_common.jobs.parties import PINNABLE
 from colonnade_common.jobs.request import Request
 from colonnade_common.models.parts import ModelPart, save_part
-from colonnade_common.programs.published import MAX_NAME, Published
 from colonnade_common.storage import folders
 from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.wire.job_pb2 import Resume, Saved
@@ -67,32 +64,9 @@ async def train(attempt: Attempt, request: Request) -> None:
 
     await attempt.enter("save")
     _save(training, trained, profile)
-    last_word = _published(training, results.get(request.model, {}), summary["notes"])
-    await attempt.finish(request, summary | results, last_word=last_word)
+    summary["notes"] += attempt.bits.notes()
+    await attempt.finish(request, summary | results, last_word=Saved())
     store.clear()
-
-
-def _published(training: Training, results: dict[str, Any], notes: list[str]) -> Saved:
-    """A hidden figure's name stays here too, since it may be a category that one person has."""
-    attempt, rules = training.attempt, training.attempt.settings.policy
-    own = {
-        key: {name[:MAX_NAME]: figure for name, figure in figures.items() if figure}
-        for key, figures in results.items()
-        if key in Published.model_fields and figures
-    }
-    if not (rules.publish and own):
-        return Saved()
-    outputs = max((np.size(figure) for figure in own.get("coefficients", {}).values()), default=1)
-    share = outputs / training.division.known_rows.train
-    if training.request.exposes_labels:
-        reason = "with accept_label_exposure, they could be a few people's cells"
-    elif policy.disclosed(attempt.site.ledger) + share > rules.max_disclosure:
-        reason = f"they would pass this site's max_disclosure of {rules.max_disclosure:.1%}"
-    else:
-        return attempt.publish(Published.model_validate(own), share=share)
-    notes.append(f"The results were not published: {reason}.")
-    log.warning("%s", notes[-1])
-    return Saved()
 
 
 async def _prepare(

@@ -7,7 +7,7 @@ import numpy as np
 
 from colonnade_client.attempt import Attempt
 from colonnade_client.stages.division import Division
-from colonnade_client.stages.sealed import own_holding
+from colonnade_client.stages.sealed import key_to_publish, own_holding
 from colonnade_client.training import Trained, Training
 from colonnade_common.config.links import SERVER
 from colonnade_common.data.signals import Rows
@@ -27,7 +27,10 @@ async def train(training: Training) -> Trained:
     attempt, link, own = training.attempt, training.attempt.link, await own_holding(training)
     inputs, binned = _randomising(own.input_map), np.vstack(list(own.inputs))
     attempt.entry.disclosures.record(BINS, to=SERVER, values=binned.size)
-    await link.send(BinLayout(counts=pack(inputs.bins.layout.counts), missing=pack(inputs.bins.layout.missing)))
+    if key := key_to_publish(training, own):
+        attempt.record_published(what=[COLUMN_GAINS.what])
+    layout = inputs.bins.layout
+    await link.send(BinLayout(counts=pack(layout.counts), missing=pack(layout.missing), key=key))
     for rows in sent_blocks(*binned.shape):
         await link.send(RandomisedBins(bins=pack(binned[rows])))
     await attempt.enter("evaluate")

@@ -12,7 +12,6 @@ from colonnade_common.jobs.request import Request
 from colonnade_common.jobs.study import today
 from colonnade_common.models.parts import ModelPart
 from colonnade_common.models.plan import Forecast, size_in_words
-from colonnade_common.storage.ledger import Ledger
 
 
 def agree_to_train(site: ClientSettings, request: Request) -> Request:
@@ -110,18 +109,4 @@ def check_effective_rows(policy: Policy, rows: int) -> None:
         raise PolicyError(
             f"refuses to train on rows whose weights make them worth {rows:,}: "
             f"its policy's min_rows is {policy.min_rows:,}."
-        )
-
-
-def disclosed(ledger: Ledger) -> float:
-    return float(sum(entry["share"] for entry in ledger.entries("published")))
-
-
-def check_disclosure(policy: Policy, ledger: Ledger, share: float) -> None:
-    """`share` is the figures that a job would publish about one column, over the rows."""
-    spent = disclosed(ledger)
-    if policy.publish and spent + share > policy.max_disclosure:
-        raise PolicyError(
-            f"refuses to publish Table 1: with it, the figures about one column would be {spent + share:.1%} of its "
-            f"rows, and its policy's max_disclosure is {policy.max_disclosure:.1%}."
         )

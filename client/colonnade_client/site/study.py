@@ -1,6 +1,7 @@
 """The study that an offer belongs to, and what this site's approval of it allows."""
 
 import hmac
+import math
 from collections.abc import Mapping
 from contextlib import closing
 
@@ -13,8 +14,10 @@ from colonnade_common.data.tables import Table
 from colonnade_common.errors import PolicyError
 from colonnade_common.federation.parties import ClientSettings
 from colonnade_common.interruption import in_thread
+from colonnade_common.jobs.account import shown_to_others
 from colonnade_common.jobs.register import Filed, StudyRecord
 from colonnade_common.jobs.request import Request
+from colonnade_common.jobs.showing import SiteRules
 from colonnade_common.jobs.study import MAX_SERIES, Proposal, today
 from colonnade_common.jobs.terms import Terms
 from colonnade_common.jobs.wording import amount
@@ -42,7 +45,8 @@ class Study:
         trained_in = (record.name for record in site.register.studies().values() if offer.model_job in record.jobs)
         self.name = next(trained_in, proposal.name)
         standing = self.record.standing(offer.model_job)
-        asked = Terms.of(proposal, request, asked_by=asked_by, model_job=offer.model_job, standing=standing)
+        rules = SiteRules(settings.policy.max_bits_per_row, settings.policy.publish)
+        asked = Terms.of(proposal, request, asked_by=asked_by, model_job=offer.model_job, standing=standing, site=rules)
         self.asked = asked if request.scores else asked.model_copy(update={"site_settings": reading_digest(settings)})
         self.show_owners, self.show_cohort = asked.show_owners, asked.show_cohort
         self._changed = False
@@ -72,13 +76,19 @@ class Study:
 
     @property
     def bits_approved(self) -> float | None:
-        """What the server may be shown in the whole study, if there is a limit."""
-        return self.approval.terms.shown["server"].bits if self.approval else None
+        """What the other parties may be shown in the whole study, if there is a limit."""
+        if not (approval := self.approval) or self._request.protocol:
+            return None
+        return math.inf if (bits := approval.terms.shown["server"].bits) is None else bits
+
+    @property
+    def decisions_approved(self) -> float:
+        return self.approval.terms.decisions if self.approval else 0
 
     @property
     def bits_used(self) -> float:
         """What the other parties have been shown in this study."""
-        return sum(bits for party, bits in self.record.bits_used.items() if party != self._site.name)
+        return shown_to_others(self._site.name, self.record.bits_used)
 
     def is_spent(self, part: str) -> bool:
         return f"{self._offer.digest}/{part}" in self.record.spent
@@ -140,6 +150,7 @@ class Study:
             show_cohort=self.show_cohort,
             bits_approved=self.bits_approved,
             bits_used=self.bits_used,
+            bits_per_row=self._settings.policy.max_bits_per_row,
             changed=self._changed,
         )
 

@@ -29,6 +29,8 @@ async def receive_plan(attempt: Attempt, kind: type[P], *, width: int, expected:
     ):
         raise link.violation("a plan that differs from what this client agreed to")
     policy.check_forecast(attempt.settings.policy, plan.forecast())
+    if not attempt.offer.model_job:
+        attempt.bits.check(plan, attempt.joined)
     return plan
 
 
@@ -50,7 +52,13 @@ async def run(
         raise link.violation("a sealed job without a helper")
     masks = attempt.masks.bound_to(plan.model_dump_json())
     engine = Client(name, plan.parties, attempt.entry.disclosures, masks=masks, server=link, scratch=attempt.folder)
+    account = None if attempt.offer.model_job else attempt.bits.account
+    if account:
+        account.spend(plan)
     try:
-        return await plan.run(engine, {name: own}, words=words, progress=progress, cluster=attempt.settings.cluster)
+        result = await plan.run(engine, {name: own}, words=words, progress=progress, cluster=attempt.settings.cluster)
     except NONSENSE as error:
         raise link.violation("a plan that cannot be carried out") from error
+    if account:
+        account.settle(plan, engine.disclosures.unused)
+    return result

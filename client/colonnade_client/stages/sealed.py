@@ -15,11 +15,13 @@ from colonnade_client.stages.division import Division
 from colonnade_client.training import Trained, Training
 from colonnade_common.arrays import Array
 from colonnade_common.config.encoders import MlpSettings
+from colonnade_common.config.links import SERVER
 from colonnade_common.data.natural_units import contrasts_of
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.signals import Rows
 from colonnade_common.jobs.request import Request
 from colonnade_common.models.context import Holding, InputMap, Progress, Ranking, Shares
+from colonnade_common.models.owners import key_of
 from colonnade_common.models.plan import Forecast
 from colonnade_common.models.stored import outlines, state_of, words_of
 from colonnade_common.numeric.join import NOWHERE
@@ -38,7 +40,8 @@ async def train(training: Training) -> Trained:
     layers = getattr(encoder, "layers", None) if learns else None
     columns = len(own.names)
     ranked, slots = own.input_map.ranks if isinstance(own.input_map, Ranking) else (0, 0)
-    await attempt.link.send(Width(columns=columns, width=width, layers=layers, ranked=ranked, slots=slots))
+    key = await attempt.compute(partial(key_to_publish, training, own))
+    await attempt.link.send(Width(columns=columns, width=width, layers=layers, ranked=ranked, slots=slots, key=key))
 
     saved = training.checkpoints.restored("train") or {"step": 0, "outlines": {}, "words": None}
     sizes = training.division.sizes
@@ -54,6 +57,9 @@ async def train(training: Training) -> Trained:
         raise attempt.link.violation("a plan that differs from its offer")
     if plan.effective_rows is not None:
         policy.check_effective_rows(attempt.settings.policy, plan.effective_rows)
+    if name in plan.published:
+        own_kinds = (opening.what for opening in request.spec.opens if opening.to == "owner")
+        attempt.record_published(what=[kind for kind in own_kinds if (SERVER, kind) in plan.bits])
     fit = await programs.run(attempt, plan, own, words=saved["words"], progress=_Steps(training))
 
     await attempt.enter("evaluate")
@@ -73,6 +79,13 @@ async def train(training: Training) -> Trained:
     state["absent"] = training.absence and training.absence.zeros
     summary = request.spec.load().client_summary(own.input_map, fit.summaries[name])
     return Trained(state, {"task": plan.task.name, **summary, "notes": fit.notes.get(name, [])}, found.kept)
+
+
+def key_to_publish(training: Training, own: Holding) -> str:
+    spec = training.request.spec
+    if training.rehearsal or not (training.attempt.settings.policy.publish and spec.has_own_figures):
+        return ""
+    return key_of(spec.load().legend(own), np.asarray(training.features.rows.train))
 
 
 async def own_holding(training: Training, relay: Relay | None = None) -> Holding:

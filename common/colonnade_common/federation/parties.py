@@ -11,7 +11,7 @@ from colonnade_common.config.links import Address, ClusterAddress, Fingerprint
 from colonnade_common.config.owners import Owner, keys_of
 from colonnade_common.config.signal import SignalSettings
 from colonnade_common.config.table import TableSettings
-from colonnade_common.federation.policy import Policy
+from colonnade_common.federation.policy import Policy, ServerPolicy
 from colonnade_common.jobs.parties import Member, Outcome
 
 
@@ -50,6 +50,7 @@ class ServerSettings(Outcome, Listening, DataParty):
     ledger_folder: FilePath = Field(
         Path(), validate_default=True, exclude=True, description="Where the server keeps its ledger and `study.key`."
     )
+    policy: ServerPolicy = Field(ServerPolicy(), description="The server's own rules.")
 
 
 class HelperSettings(Computing, Listening, Named):

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import Field
 
 from colonnade_common.config.base import Settings
+from colonnade_common.jobs.account import AT_CLIENT, AT_SERVER
 from colonnade_common.models import ModelName
 from colonnade_common.models.spec import MAX_REASON_CHARACTERS, MAX_REASON_TEXTS, MAX_REASONS
 
@@ -32,10 +33,10 @@ class Policy(Settings):
     publish: bool = Field(
         False, description="Show the server this site's column names, effects, gains and rows of Table 1."
     )
-    max_disclosure: float = Field(
-        0.05,
+    max_bits_per_row: float = Field(
+        AT_CLIENT,
         ge=0,
-        description="The figures about one column that this site publishes, as a share of its rows, over all jobs.",
+        description="What the other parties may be shown in one study, in bits for each person in the cohort.",
     )
     rare_rows: int = Field(10, ge=0, description="Table 1 shows no cell of fewer people. Five is the least.")
     max_width: int = Field(256, ge=1, description="The widest embedding that this site sends in an open job.")
@@ -78,4 +79,11 @@ class Policy(Settings):
         gt=0,
         description="Require a defence: serve a split network that is not frozen "
         "if it is sealed, or if its `decorrelation` is at least this.",
+    )
+
+
+class ServerPolicy(Settings):
+    max_bits_per_row: Annotated[float, Field(ge=0)] | Literal["unlimited"] = Field(
+        AT_SERVER,
+        description="What the clients together may be shown in one study, in bits for each person in the cohort.",
     )

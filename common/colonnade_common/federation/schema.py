@@ -66,6 +66,12 @@ class Federation(Question):
     def helper_address(self) -> str | None:
         return self.helper.address if self.helper.enabled else None
 
+    @property
+    def bits_per_row(self) -> float | None:
+        """The server's limit on what the clients are shown, unless it is lifted."""
+        most = self.server.policy.max_bits_per_row
+        return None if most == "unlimited" or self.exposes_labels else most
+
     def question(self) -> Question:
         """Return what is asked, and nothing else of this file."""
         asked = {

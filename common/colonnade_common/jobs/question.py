@@ -71,7 +71,7 @@ class Question(Settings):
 
     @property
     def exposes_labels(self) -> bool:
-        """Whether the server lifts the rule for a party's own statistics."""
+        """Whether the server lifts its limit on bits."""
         return self.model_settings.exposes_labels or bool(self.select and self.select.accept_label_exposure)
 
     @property
@@ -104,6 +104,7 @@ class Question(Settings):
                 "optional": client.optional,
                 "rehearsals": (job.folds or 0) * job.repeats + job.contributions * (len(self.groups()) - 1),
                 "folds": (job.folds or 0) * job.repeats,
+                "patient": job.patience is not None,
                 "repeats": job.repeats if job.folds else 1,
                 "exposes_labels": self.exposes_labels,
                 "unset": [key for key in PINNABLE if key not in client.model_fields_set],

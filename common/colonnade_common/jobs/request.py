@@ -30,6 +30,7 @@ class Request(Encoding):
     rehearsals: int = Field(0, ge=0, le=MAX_FOLDS * MAX_REPEATS + MAX_CLIENTS)  # fits that open no row's score
     folds: int = Field(0, ge=0, le=MAX_FOLDS * MAX_REPEATS)  # the first of those
     repeats: int = Field(1, ge=1, le=MAX_REPEATS)  # of the folds
+    patient: bool = False  # a fit may stop early
     exposes_labels: bool = False
     reasons: int = Field(0, ge=0, le=MAX_REASONS)
     privacy: ColumnDefences = ColumnDefences()

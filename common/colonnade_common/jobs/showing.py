@@ -1,32 +1,64 @@
 """What each party may be shown under a proposal, in kind and in bits."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Literal, get_args
 
 from colonnade_common.config.base import Settings
+from colonnade_common.jobs.account import AT_CLIENT
 from colonnade_common.jobs.request import Request
 from colonnade_common.jobs.study import Proposal
 from colonnade_common.models.spec import SCORES, TABLE_ONE, UNIT
-from colonnade_common.programs.select.spec import KEPT
+from colonnade_common.programs.select.spec import KEPT, MOST_DECISIONS
 from colonnade_common.shares.disclosure import Opening, in_words
 
 Role = Literal["server", "client", "helper"]
 
 
-class Showing(Settings):
-    """What one role may be shown. Bits are None where nothing bounds them."""
+@dataclass(frozen=True)
+class SiteRules:
+    """What a site's policy adds to a proposal."""
 
-    kinds: dict[str, float | None]  # in words, each with its most bits in one job
-    bits: float | None = None  # over the whole study
+    bits_per_row: float = AT_CLIENT
+    publishes: bool = False
+
+
+USUAL = SiteRules()
+
+
+class Showing(Settings):
+    """What one role may be shown."""
+
+    kinds: list[str]  # in words
+    bits: float | None = None  # over the whole study, beside decisions; None where nothing bounds them
 
     def joined(self, other: "Showing") -> "Showing":
-        kinds = self.kinds | {words: _most(bits, self.kinds.get(words, 0)) for words, bits in other.kinds.items()}
-        return Showing(kinds=kinds, bits=_most(self.bits, other.bits))
+        return Showing(kinds=list(dict.fromkeys([*self.kinds, *other.kinds])), bits=_most(self.bits, other.bits))
 
 
-def showing(proposal: Proposal, request: Request) -> dict[Role, Showing]:
+def showing(proposal: Proposal, request: Request, site: SiteRules) -> dict[Role, Showing]:
     """`request` is the job at hand. The result covers it, and every other job that the proposal names."""
-    return {role: Showing(kinds=dict.fromkeys(_kinds(proposal, request, role))) for role in get_args(Role)}
+    kinds = {role: list(dict.fromkeys(_kinds(proposal, request, role))) for role in get_args(Role)}
+    training = request if request.kind == "train" else proposal.training
+    if site.publishes and not request.scores:
+        kinds["server"].append("those same figures of this site's columns, by name, since this site publishes them")
+    bits: dict[Role, float | None] = dict.fromkeys(kinds)
+    if not (request.scores or (training and training.protocol)):
+        bits["server"] = site.bits_per_row * proposal.rows
+        if not (proposal.study.show_owners or (training and training.select)):
+            bits["client"] = 0
+        elif proposal.bits_per_row is not None:
+            bits["client"] = proposal.bits_per_row * proposal.rows
+    return {role: Showing(kinds=kinds[role], bits=bits[role]) for role in kinds}
+
+
+def most_decisions(jobs: int, training: Request | None) -> int:
+    """Return the bits of all fits' decisions, up to a power of ten, so that few changes need a revision."""
+    if not training:
+        return 0
+    each = training.model_settings.most_decisions(patient=training.patient) + 32 * training.patient
+    each = each * (not training.protocol) + MOST_DECISIONS * training.select
+    return int(10 ** len(str(jobs * (1 + training.rehearsals) * each - 1))) if each else 0
 
 
 def _kinds(proposal: Proposal, request: Request, role: Role) -> Iterator[str]:
@@ -36,13 +68,13 @@ def _kinds(proposal: Proposal, request: Request, role: Role) -> Iterator[str]:
         return
     training = request if request.kind == "train" else proposal.training
     for opening in dict.fromkeys([*(training.openings if training else ()), *[TABLE_ONE] * proposal.describes]):
-        if opening != SCORES and (role != "client" or proposal.study.show_owners or not _is_own_figure(opening)):
+        if opening != SCORES and (role != "client" or proposal.study.show_owners or not is_own_figure(opening)):
             yield from (words + _defence(training, opening) for words in in_words([opening], role))
-    if role == "client" and proposal.describes:
-        yield "with Table 1, the names and sizes of the outcome's classes"
+    if role == "client" and proposal.describes and proposal.study.show_owners:
+        yield "with Table 1, the names of the outcome's classes"
 
 
-def _is_own_figure(opening: Opening) -> bool:
+def is_own_figure(opening: Opening) -> bool:
     return opening == UNIT or (opening.to == "owner" and opening != KEPT)
 
 

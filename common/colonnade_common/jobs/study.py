@@ -73,6 +73,7 @@ class Proposal(Settings):
     rows: _Count  # the IDs on the server's list
     columns: _Count = 0
     outputs: _Count = 1
+    bits_per_row: float | None = Field(None, ge=0)  # the server's limit on what the clients are shown, if it has one
     # Keyed digests, which show only whether the server's table, or its split of the rows, has changed.
     table: _Text = ""
     split: _Text = ""

@@ -5,11 +5,11 @@ from typing import Self
 
 from colonnade_common.config.base import Settings
 from colonnade_common.jobs.request import Request
-from colonnade_common.jobs.showing import Role, Showing, showing
+from colonnade_common.jobs.showing import USUAL, Role, Showing, SiteRules, most_decisions, showing
 from colonnade_common.jobs.study import DAYS, Proposal, today
 
 # An approval of more of these covers a job that asks for less. Any other term must be as it was approved.
-_AT_MOST = "jobs", "until", "scores_a_day", "reasons", "show_owners", "show_cohort"
+_AT_MOST = "jobs", "decisions", "until", "scores_a_day", "reasons", "show_owners", "show_cohort"
 
 
 class Terms(Settings):
@@ -27,6 +27,7 @@ class Terms(Settings):
     table: str = ""
     split: str = ""
     jobs: int = 0
+    decisions: int = 0  # their most bits, over all fits
     show_owners: bool = False
     show_cohort: bool = False
     site_settings: str = ""  # a digest of how the site reads its table
@@ -38,7 +39,14 @@ class Terms(Settings):
 
     @classmethod
     def of(
-        cls, proposal: Proposal, request: Request, *, asked_by: str, model_job: str, standing: "Terms | None"
+        cls,
+        proposal: Proposal,
+        request: Request,
+        *,
+        asked_by: str,
+        model_job: str,
+        standing: "Terms | None",
+        site: SiteRules = USUAL,
     ) -> Self:
         """A proposal with no last day keeps that of the `standing` terms, while those last."""
         study, lasting = proposal.study, standing and standing.until >= today() and standing.until
@@ -58,6 +66,7 @@ class Terms(Settings):
             own = {
                 **proposal.model_dump(include={"rows", "columns", "table", "split"}),
                 **study.model_dump(include={"jobs", "show_owners"}),
+                "decisions": most_decisions(study.jobs, training),
                 "show_cohort": study.show_cohort or is_open,
             }
         return cls.model_validate(
@@ -66,7 +75,7 @@ class Terms(Settings):
                 "asked_by": asked_by,
                 "purpose": request.purpose,
                 "until": study.until or lasting or today() + datetime.timedelta(DAYS),
-                "shown": showing(proposal, request),
+                "shown": showing(proposal, request, site),
                 "is_open": is_open,
                 **own,
             }

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from colonnade_common.jobs.showing import Role, Showing
 from colonnade_common.jobs.terms import Terms
+from colonnade_common.models.spec import STOP
 
 # Under each heading, one or more sentences.
 Text = dict[str, list[str]]
@@ -64,11 +65,18 @@ def _shown(terms: Terms, role: Role, showing: Showing) -> Iterator[str]:
     else:
         yield "Who is in the cohort" if terms.show_cohort else "How many rows the cohort has, but not who is in it"
     yield "The job's settings, and its numbers of rows and columns"
-    for words, bits in showing.kinds.items():
+    for words in showing.kinds:
+        most = f": at most {amount(terms.decisions, 'bit')} over all fits" * (words == STOP.words)
         words = words.replace("its own", "the server's own") if role == "server" else words
-        yield words[0].upper() + words[1:] + ("" if bits is None else f": at most {amount(bits, 'bit')} in a job")
-    if showing.bits is not None:
-        yield f"In all, at most {amount(showing.bits, 'bit')} over the study"
+        yield words[0].upper() + words[1:] + most
+    if showing.bits and role == "server":
+        yield (
+            f"Beside decisions, the server and the other clients together: at most {amount(showing.bits, 'bit')} over "
+            f"the study, and {showing.bits / max(terms.rows, 1):.3g} for each person in the cohort"
+        )
+    elif showing.bits is not None:
+        most = f"at most {amount(showing.bits, 'bit')}" if showing.bits else "no figure"
+        yield f"Beside decisions, {most} over the study"
 
 
 def printable(text: str) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from colonnade_common.arrays import Array, Floats, Indices, Mask
 from colonnade_common.data.contrast import Contrast
 from colonnade_common.data.partition import Partition
+from colonnade_common.models.legend import Legend
 from colonnade_common.models.plan import FitPlan, ModelPlan, Plan
 from colonnade_common.numeric.columns import Layout
 from colonnade_common.numeric.join import JobRows
@@ -69,6 +70,7 @@ class Labels:
     threshold: Threshold = HALF  # unless a rule chooses another
     shift: Floats | float = 0  # takes back what class weights add to each margin, so that scores stay calibrated
     partial: Mask | bool = False  # the test rows that an optional client lacks
+    legends: Mapping[str, Legend] = field(default_factory=dict)  # of the clients that publish
 
     @property
     def training_weights(self) -> Floats | None:
@@ -124,6 +126,12 @@ Scoring = Context[ModelPlan, Mapped, object]
 
 
 class Fitting(Context[FitPlan, Holding, Labels]):
+    def legend(self, party: str, reader: str) -> Legend | None:
+        """Return how `reader` reads the figures about `party`'s columns, if it is here."""
+        if not self.engine.holds(reader):
+            return None
+        return self.plan.spec.load().legend(self.own[party]) if reader == party else self.server_labels.legends[party]
+
     def fitted_rows(self, party: str, rows: slice) -> Array:
         """Return these of `party`'s training rows followed by its validation rows, or these of its joined table."""
         train, validation, _ = self.own[party].inputs
@@ -135,5 +143,6 @@ class Fitting(Context[FitPlan, Holding, Labels]):
 class Fitted:
     shares: dict[str, Shared | Bits]  # the model
     summaries: dict[str, dict[str, Any]]  # for each party here, its entry in summary.json
+    published: dict[str, dict[str, Any]] = field(default_factory=dict)  # at the server, by client
     curve: Curve = field(default_factory=list)  # at the server
     notes: dict[str, list[str]] = field(default_factory=dict)  # for each party here

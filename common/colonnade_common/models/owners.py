@@ -12,6 +12,8 @@ import numpy as np
 from colonnade_common.arrays import Array, Floats, Mask, blocks
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Fitting
+from colonnade_common.models.legend import Legend
+from colonnade_common.models.plan import FitPlan
 from colonnade_common.models.spec import ROWS_PER_COLUMN, UNIT
 from colonnade_common.numeric.comparisons import below, negative, rounded
 from colonnade_common.numeric.limbed import Limbed
@@ -19,7 +21,7 @@ from colonnade_common.numeric.products import both, dot, masked, matmul, multipl
 from colonnade_common.numeric.ranking import median
 from colonnade_common.numeric.room import bits_left, matrix_product, product
 from colonnade_common.numeric.solving import WIDEST_SPECTRUM, inverse
-from colonnade_common.shares.disclosure import RARE_ROWS
+from colonnade_common.shares.disclosure import RARE_ROWS, Shown
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 
@@ -222,8 +224,17 @@ class _Bundles:
         return marks, await matmul(marks, pulls[:, :-1])
 
 
+def units_shown(plan: FitPlan) -> list[Shown]:
+    return [Shown(party, UNIT, plan.task.quadratic) for party in plan.shown if party != SERVER]
+
+
+def key_of(legend: Legend, table: Floats) -> str:
+    """Return what a site that publishes sends. `table` has its prepared columns."""
+    return legend.key(_marking_few(np.nan_to_num(table), np.ones(table.shape[1])))
+
+
 async def label_unit(context: Fitting, party: str) -> float:
-    """Tell `party` the power of two in which a quantity is measured, so that it can read its own figures."""
+    """Tell `party` the power of two in which a quantity is measured, so that it can read its figures."""
     if not context.plan.task.quadratic:
         return 1
     if party == SERVER:

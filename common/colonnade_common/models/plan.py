@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
@@ -40,6 +40,7 @@ Rows = Annotated[int, Field(ge=0, le=MAX_ROWS)]
 SomeRows = Annotated[int, Field(ge=1, le=MAX_ROWS)]
 Outputs = Annotated[int, Field(ge=1, le=MAX_OUTPUTS)]
 _Width = Annotated[int, Field(ge=0, le=MAX_WIDTH)]
+_Words = Annotated[str, Field(pattern=r"^[A-Za-z0-9_ -]{0,80}$")]
 PlannedTask = Annotated[Task, PlainValidator(_read_task), PlainSerializer(Task.state)]
 
 
@@ -74,9 +75,9 @@ class Plan(Settings):
     groups: list[list[str]] = Field(min_length=1, max_length=MAX_CLIENTS + 1)
     columns: dict[str, _Width]  # after each party's own steps
     widths: dict[str, _Width]  # of the matrices that the program takes
-    left_out: list[Annotated[str, Field(max_length=40)]] = Field(
-        [], max_length=16
-    )  # optional kinds of opening, by name
+    people: Rows = 0  # in the cohort. Limits on bits are in step with them.
+    # The optional figures that it does not open, each with the party whose limit has no room for it, if that is why.
+    left_out: dict[_Words, _Words] = Field({}, max_length=3 * MAX_CLIENTS)
 
     @model_validator(mode="after")
     def _parties_fit_together(self) -> Self:
@@ -147,12 +148,18 @@ class LearningPlan(JoiningPlan):
     train: SomeRows
     repeats: SomeRows = 1  # no more of the server's rows have one ID
     shown: list[str] = Field([])  # the parties that see their own statistics
+    published: list[str] = Field([])  # the clients whose figures the server is shown
+    own_figures: ClassVar[str] = "figures by column"
 
     @model_validator(mode="after")
     def _shows_its_own_parties(self) -> Self:
-        if not set(self.shown) <= set(self.parties):
+        if not (set(self.shown) <= set(self.parties) and set(self.published) <= set(self.parties[1:])):
             raise ValueError("it would show figures to a party that takes no part")
         return self
+
+    def readers(self, party: str) -> list[str]:
+        """Return who is shown the figures about `party`'s columns."""
+        return [*[party] * (party in self.shown), *[SERVER] * (party in self.published)]
 
     def mass(self, party: str) -> float:
         """Return the most that the training rows' squares add up to, along any axis of `party`'s whitened inputs."""

@@ -5,9 +5,11 @@ from typing import Any, Protocol
 
 from colonnade_common.arrays import Array, Floats
 from colonnade_common.config.privacy import ColumnPrivacy
-from colonnade_common.models.context import Fitted, Fitting, InputMap, Scoring
+from colonnade_common.models.context import Fitted, Fitting, Holding, InputMap, Scoring
+from colonnade_common.models.legend import Legend
 from colonnade_common.models.plan import FitPlan, Forecast, ModelPlan
 from colonnade_common.numeric.join import JobRows
+from colonnade_common.shares.disclosure import Shown
 from colonnade_common.shares.values import Shared
 from colonnade_common.storage.state import State
 from colonnade_common.tasks.task import Room
@@ -30,6 +32,11 @@ class Model(Protocol):
     def load_inputs(self, state: State) -> InputMap: ...
 
     def fit_forecast(self, plan: FitPlan) -> Forecast: ...
+
+    def legend(self, own: Holding) -> Legend: ...
+
+    def shows(self, plan: FitPlan) -> list[Shown]:
+        """Return the most that `fit` opens, beyond its decisions and its losses."""
 
     async def fit(self, context: Fitting) -> Fitted: ...
 

@@ -49,7 +49,7 @@ UNIT = Opening(
     "label unit", "client", "in regression, the power of two in which those figures are measured", Whole(-1024, 1023)
 )
 
-# With fewer training rows to a column, a party could solve its own statistics for each row's residual.
+# With fewer training rows to a column, some mix of the columns singles out a row, whatever they hold.
 ROWS_PER_COLUMN = 10
 
 
@@ -66,8 +66,17 @@ class ModelSettings(Settings):
 
     @property
     def exposes_labels(self) -> bool:
-        """Whether the server lifts the rule for a client's own statistics."""
+        """Whether the server lifts its limit on bits."""
         return False
+
+    @property
+    def most_steps(self) -> int:
+        """Epochs, iterations or rounds."""
+        raise NotImplementedError
+
+    def most_decisions(self, *, patient: bool) -> int:
+        """Return the bits that a fit can publish: under `patience`, one at each step, and then which step it keeps."""
+        return (self.most_steps + self.most_steps.bit_length()) * patient
 
     def public(self) -> dict[str, object]:
         """The classes' names and weights stay at the server."""
@@ -89,3 +98,7 @@ class Spec:
     takes_relay_groups: bool = False
     takes_survival: bool = False
     stops_early: bool = True  # under `patience`
+
+    @property
+    def has_own_figures(self) -> bool:
+        return any(opening.to == "owner" for opening in self.opens)

@@ -22,7 +22,7 @@ from colonnade_common.numeric.comparisons import negative, rounded, shortened
 from colonnade_common.numeric.products import dot, masked, switch, where
 from colonnade_common.numeric.ranking import arg_max
 from colonnade_common.programs.program import Program
-from colonnade_common.shares.disclosure import Opening
+from colonnade_common.shares.disclosure import Opening, Shown
 from colonnade_common.shares.ring import WIDE
 from colonnade_common.shares.values import Shared, concatenate, stack
 
@@ -74,6 +74,9 @@ class Explain(ModelPlan, Program[Variants, Floats, Reasons | None]):
     @property
     def openings(self) -> tuple[Opening, ...]:
         return (REASONS,)
+
+    def _shows(self) -> list[Shown]:
+        return [Shown(SERVER, REASONS, self.test * self.reasons)]
 
     @property
     def _remedy(self) -> str:

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Literal, Self
 
 from colonnade_common.models.context import Context, Fitted, Fitting, Holding, Labels, Progress, Shares
-from colonnade_common.models.curve import KEPT, open_curve
+from colonnade_common.models.curve import KEPT, curve_shown, open_curve
 from colonnade_common.models.plan import FitPlan, Forecast
+from colonnade_common.models.spec import STOP
 from colonnade_common.programs.program import Program
-from colonnade_common.shares.disclosure import Opening
+from colonnade_common.shares.disclosure import EVERYONE, Opening, Shown
 
 
 class Fit(FitPlan, Program[Holding, Labels, Fitted]):
@@ -20,6 +21,14 @@ class Fit(FitPlan, Program[Holding, Labels, Fitted]):
     def openings(self) -> tuple[Opening, ...]:
         return self.spec.opens
 
+    def _shows(self) -> list[Shown]:
+        settings = self.spec.settings.model_validate(self.settings)
+        return [
+            Shown(EVERYONE, STOP, settings.most_decisions(patient=bool(self.patience))),
+            curve_shown(self, settings.most_steps),
+            *self.spec.load().shows(self),
+        ]
+
     @property
     def _remedy(self) -> str:
         return self.spec.load().REMEDY
@@ -27,7 +36,7 @@ class Fit(FitPlan, Program[Holding, Labels, Fitted]):
     def _cost(self) -> Forecast:
         cost = self.spec.load().fit_forecast(self)
         # Turning a party's statistics back to its own columns takes a matrix of its columns by its inputs.
-        turns = [8 * self.columns[party] * self.widths[party] for party in self.shown]
+        turns = [8 * self.columns[party] * self.widths[party] for party in self.parties if self.readers(party)]
         return Forecast(cost.memory + 3 * max(turns, default=0), cost.traffic + sum(turns), cost.disk)
 
     async def _run(self, context: Context[Self, Holding, Labels]) -> Fitted:

@@ -1,7 +1,8 @@
 """What every program provides. A program is its plan: the server sends that, and every party runs it."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import ClassVar, Generic, Self, TypeVar
@@ -11,7 +12,7 @@ from colonnade_common.models.context import Context, Progress
 from colonnade_common.models.plan import Forecast, Plan
 from colonnade_common.models.stored import restore
 from colonnade_common.shares.cluster import connect
-from colonnade_common.shares.disclosure import Opening
+from colonnade_common.shares.disclosure import Opening, Shown
 from colonnade_common.shares.engine import Engine
 
 Own = TypeVar("Own")  # what each data party puts in
@@ -25,6 +26,17 @@ class Program(Plan, Generic[Own, Given, Result]):
     @property
     @abstractmethod
     def openings(self) -> tuple[Opening, ...]: ...
+
+    @abstractmethod
+    def _shows(self) -> Iterable[Shown]: ...
+
+    @property
+    def bits(self) -> Counter[tuple[str, str]]:
+        """The most that it opens, by recipient and kind. The engine holds it to that."""
+        bits = Counter[tuple[str, str]]()
+        for shown in self._shows():
+            bits[shown.to, shown.what.what] += shown.bits
+        return +bits
 
     @property
     @abstractmethod
@@ -68,6 +80,7 @@ class Program(Plan, Generic[Own, Given, Result]):
         )
         async with connect(cluster) if cluster and self.on_cluster else nullcontext() as workers:
             engine.cluster = workers
-            result = await self._run(context)
+            with engine.disclosures.held_to(self.bits):
+                result = await self._run(context)
         await engine.finish()
         return result

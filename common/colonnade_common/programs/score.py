@@ -13,7 +13,7 @@ from colonnade_common.models.plan import Forecast, ModelPlan, Rows
 from colonnade_common.models.spec import SCORES
 from colonnade_common.numeric.join import JobRows
 from colonnade_common.programs.program import Program
-from colonnade_common.shares.disclosure import Opening
+from colonnade_common.shares.disclosure import Opening, Shown
 from colonnade_common.shares.values import Shared
 
 
@@ -31,6 +31,9 @@ class Score(ModelPlan, Program[Scored, None, Floats | None]):
     @property
     def openings(self) -> tuple[Opening, ...]:
         return (SCORES,)
+
+    def _shows(self) -> list[Shown]:
+        return [Shown(SERVER, SCORES, self.test * self.outputs)]
 
     @property
     def _remedy(self) -> str:

@@ -1,7 +1,8 @@
 """What a job may open, and the record of what it did open."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -67,10 +68,25 @@ class Disclosures:
         self._declared = frozenset(declared)
         self._counts: Counter[tuple[str, str]] = Counter()
         self._bits: Counter[tuple[str, str]] = Counter()
+        self.unused: Counter[tuple[str, str]] = Counter()  # of the bits that the last program announced
+        self._is_held = False
+
+    @contextmanager
+    def held_to(self, bits: Mapping[tuple[str, str], int]) -> Iterator[None]:
+        """Refuse to open more than these `bits`, by recipient and kind."""
+        self.unused, self._is_held = Counter(bits), True
+        try:
+            yield
+        finally:
+            self._is_held = False
 
     def record(self, what: Opening, *, to: str, values: int) -> None:
         if what not in self._declared or not what.reaches(to):
             raise UndeclaredOpeningError(f'This job does not declare that it opens "{what.what}" to {to}.')
+        if self._is_held:
+            self.unused[to, what.what] -= values * what.grid.bits
+            if self.unused[to, what.what] < 0:
+                raise UndeclaredOpeningError(f'This program opens more of "{what.what}" to {to} than it announced.')
         if values:
             self._counts[to, what.what] += values
             self._bits[to, what.what] += values * what.grid.bits

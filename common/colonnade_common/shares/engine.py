@@ -80,7 +80,7 @@ class Engine(ABC):
     cluster: Cluster | None = None  # keeps the matrices instead
 
     def __init__(self, parties: Sequence[str], disclosures: Disclosures) -> None:
-        self.parties, self._disclosures = tuple(parties), disclosures
+        self.parties, self.disclosures = tuple(parties), disclosures
         self._queued: list[Exchange] = []
         self._rounds = Rounds(self._carry_out_round)
 
@@ -181,7 +181,7 @@ class Engine(ABC):
     async def open(self, value: Shared | Bits, *, to: str, what: Opening) -> Floats | None:
         """Return `value`, rounded and clamped to `what`'s grid, at the party `to` or at every data party."""
         what = what.on(BIT) if isinstance(value, Bits) else what
-        self._disclosures.record(what, to=to, values=value.share.size)
+        self.disclosures.record(what, to=to, values=value.share.size)
         if isinstance(value, Bits) or isinstance(what.grid, Unrounded) or not value.share.size:
             return self._seen(what, await self._reveal(value, to))
         places, (first, last) = (await what.grid.places(value)).padded(0), what.grid.span
@@ -198,15 +198,15 @@ class Engine(ABC):
         """Open a few whole numbers that shape the rest of the program, to the dealer too."""
         most = 1 if isinstance(counts, Bits) else int(counts.bound)
         what = what.on(Whole(0, most))
-        self._disclosures.record(what, to=EVERYONE, values=counts.share.size)
+        self.disclosures.record(what, to=EVERYONE, values=counts.share.size)
         opened = self._seen(what, await self._reveal(counts, EVERYONE))
         numbers = None if opened is None else opened.astype(np.int64).ravel()
         published: list[int] = (await self._tell_dealer(numbers, count=counts.share.size, most=most)).tolist()
         return published
 
     def _seen(self, what: Opening, values: Floats | None) -> Floats | None:
-        if values is not None and self._disclosures.witness:
-            self._disclosures.witness(what, values)
+        if values is not None and self.disclosures.witness:
+            self.disclosures.witness(what, values)
         return values
 
     async def _reveal(self, value: Shared | Bits, to: str) -> Floats | None:

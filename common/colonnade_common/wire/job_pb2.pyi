@@ -63,20 +63,22 @@ class Verdict(_message.Message):
     def __init__(self, state: _Optional[_Union[Verdict.State, str]] = ..., name: _Optional[str] = ..., until: _Optional[str] = ..., approval: _Optional[str] = ..., lock: _Optional[str] = ..., inputs: _Optional[str] = ...) -> None: ...
 
 class Grant(_message.Message):
-    __slots__ = ("scores", "show_owners", "show_cohort", "bits_approved", "bits_used", "changed")
+    __slots__ = ("scores", "show_owners", "show_cohort", "bits_approved", "bits_used", "changed", "bits_per_row")
     SCORES_FIELD_NUMBER: _ClassVar[int]
     SHOW_OWNERS_FIELD_NUMBER: _ClassVar[int]
     SHOW_COHORT_FIELD_NUMBER: _ClassVar[int]
     BITS_APPROVED_FIELD_NUMBER: _ClassVar[int]
     BITS_USED_FIELD_NUMBER: _ClassVar[int]
     CHANGED_FIELD_NUMBER: _ClassVar[int]
+    BITS_PER_ROW_FIELD_NUMBER: _ClassVar[int]
     scores: bool
     show_owners: bool
     show_cohort: bool
     bits_approved: float
     bits_used: float
     changed: bool
-    def __init__(self, scores: _Optional[bool] = ..., show_owners: _Optional[bool] = ..., show_cohort: _Optional[bool] = ..., bits_approved: _Optional[float] = ..., bits_used: _Optional[float] = ..., changed: _Optional[bool] = ...) -> None: ...
+    bits_per_row: float
+    def __init__(self, scores: _Optional[bool] = ..., show_owners: _Optional[bool] = ..., show_cohort: _Optional[bool] = ..., bits_approved: _Optional[float] = ..., bits_used: _Optional[float] = ..., changed: _Optional[bool] = ..., bits_per_row: _Optional[float] = ...) -> None: ...
 
 class Accept(_message.Message):
     __slots__ = ("checkpoints", "key_answer", "explained_columns", "reasons", "grant")
@@ -160,10 +162,8 @@ class Checkpointed(_message.Message):
     def __init__(self) -> None: ...
 
 class Saved(_message.Message):
-    __slots__ = ("published",)
-    PUBLISHED_FIELD_NUMBER: _ClassVar[int]
-    published: str
-    def __init__(self, published: _Optional[str] = ...) -> None: ...
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class Groups(_message.Message):
     __slots__ = ("rows", "titles")

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from colonnade_common.wire import link_pb2 as colonnade_dot_v1_dot_link__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x63olonnade/v1/trees.proto\x12\x0c\x63olonnade.v1\x1a\x17\x63olonnade/v1/link.proto\"X\n\tBinLayout\x12$\n\x06\x63ounts\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12%\n\x07missing\x18\x02 \x01(\x0b\x32\x14.colonnade.v1.Tensor\"4\n\x0eRandomisedBins\x12\"\n\x04\x62ins\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\"2\n\x0b\x43olumnGains\x12#\n\x05gains\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\"+\n\x05Sides\x12\"\n\x04left\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensorb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x63olonnade/v1/trees.proto\x12\x0c\x63olonnade.v1\x1a\x17\x63olonnade/v1/link.proto\"e\n\tBinLayout\x12$\n\x06\x63ounts\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12%\n\x07missing\x18\x02 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12\x0b\n\x03key\x18\x03 \x01(\t\"4\n\x0eRandomisedBins\x12\"\n\x04\x62ins\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\"2\n\x0b\x43olumnGains\x12#\n\x05gains\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\"+\n\x05Sides\x12\"\n\x04left\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensorb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,11 +33,11 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'colonnade_common.wire.trees
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_BINLAYOUT']._serialized_start=67
-  _globals['_BINLAYOUT']._serialized_end=155
-  _globals['_RANDOMISEDBINS']._serialized_start=157
-  _globals['_RANDOMISEDBINS']._serialized_end=209
-  _globals['_COLUMNGAINS']._serialized_start=211
-  _globals['_COLUMNGAINS']._serialized_end=261
-  _globals['_SIDES']._serialized_start=263
-  _globals['_SIDES']._serialized_end=306
+  _globals['_BINLAYOUT']._serialized_end=168
+  _globals['_RANDOMISEDBINS']._serialized_start=170
+  _globals['_RANDOMISEDBINS']._serialized_end=222
+  _globals['_COLUMNGAINS']._serialized_start=224
+  _globals['_COLUMNGAINS']._serialized_end=274
+  _globals['_SIDES']._serialized_start=276
+  _globals['_SIDES']._serialized_end=319
 # @@protoc_insertion_point(module_scope)

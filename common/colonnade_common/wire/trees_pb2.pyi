@@ -7,12 +7,14 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class BinLayout(_message.Message):
-    __slots__ = ("counts", "missing")
+    __slots__ = ("counts", "missing", "key")
     COUNTS_FIELD_NUMBER: _ClassVar[int]
     MISSING_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
     counts: _link_pb2.Tensor
     missing: _link_pb2.Tensor
-    def __init__(self, counts: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., missing: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...
+    key: str
+    def __init__(self, counts: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., missing: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., key: _Optional[str] = ...) -> None: ...
 
 class RandomisedBins(_message.Message):
     __slots__ = ("bins",)

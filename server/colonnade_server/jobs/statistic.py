@@ -31,6 +31,7 @@ from colonnade_server.service import Service
 from colonnade_server.stages import programs
 from colonnade_server.stages.align import align
 from colonnade_server.stages.published import hear_saved
+from colonnade_server.studies.budget import Budget
 from colonnade_server.studies.study import Study
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,7 @@ async def compute(service: Service, kind: StatisticName, folder: Path, *, wait: 
         async def run(attempt: Attempt) -> None:
             await attempt.offer()
             results = await _compute(attempt, STATISTICS[kind].load(), labelled, folder)
-            opened = {"study": study.summary(), "opened": tally.disclosures.summary(), "wire": tally.wire()}
+            opened = {"opened": tally.disclosures.summary(), "wire": tally.wire()}
             write_json(
                 folder / folders.SUMMARY,
                 {"format": folders.SUMMARY_FORMAT, "job": job, "status": "finished", **results, **opened},
@@ -75,6 +76,9 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
     if not (rows := len(cohort.rows)):
         raise nothing_shared(labelled.ids)
     attempt.study.fix(rows)
+    attempt.budget = budget = Budget(
+        attempt.config, attempt.study, people=len(np.unique(cohort.persons)), tables=cohort.tables
+    )
     covered, bias = await in_thread(coverage, attempt.config, labelled, cohort)
     targets = labelled.targets_of(cohort.rows)
     grouping = method.group(targets.task, targets.classes, targets.values)
@@ -97,12 +101,18 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
         tables=dict(cohort.tables),
         train=rows,
         repeats=labelled.repeats,
-        shown=[SERVER, *owners],
+        shown=owners,
         published=list(keys)[1:],
     )
+    plan = budget.afford(plan)
     marks = Marks(grouping.marks, _firsts(grouping.marks, cohort.persons))
     figures = await programs.run(attempt, plan, {SERVER: own.own}, marks, places=cohort.places, scratch=folder)
     await attempt.dismiss_helper()
+    # The server's own figures take nothing from a client, and so count against no limit.
+    alone = {"groups": [[SERVER]], "columns": {SERVER: own.columns}, "widths": {SERVER: own.width}, "tables": {}}
+    own_plan = plan.model_copy(update={**alone, "shown": [SERVER], "published": []})
+    figures = await programs.run(None, own_plan, {SERVER: own.own}, marks, scratch=folder) | figures
+    budget.note(plan.left_out)
 
     await attempt.enter("save")
     await hear_saved(attempt.links)
@@ -119,8 +129,9 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
         "rows": {"aligned": rows, "table": len(labelled.table), "unlabelled": labelled.unlabelled},
         "columns": {party: {"numbers": plan.columns[party], "levels": plan.widths[party]} for party in plan.parties},
         **results,
+        "study": attempt.study.summary() | budget.summary(),
         "coverage": covered,
-        "notes": [*labelled.notes, *cohort.notes, *bias, *notes, *attempt.study.notes],
+        "notes": [*labelled.notes, *cohort.notes, *bias, *notes, *budget.notes, *attempt.study.notes],
     }
 
 

@@ -27,7 +27,6 @@ def summarise(
         "format": folders.SUMMARY_FORMAT,
         "job": job,
         "status": "finished",
-        "study": fitter.study.summary(),
         "model": config.job.model,
         "protection": config.protection,
         "task": sample.task.name,

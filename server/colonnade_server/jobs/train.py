@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from colonnade_common.alignment.ids import nothing_shared
 from colonnade_common.data.tables import write_csv
 from colonnade_common.errors import ConfigError
@@ -34,6 +36,7 @@ from colonnade_server.stages.fallback import fallback
 from colonnade_server.stages.fit import Fitter
 from colonnade_server.stages.published import hear_saved
 from colonnade_server.stages.save import save
+from colonnade_server.studies.budget import Budget
 from colonnade_server.studies.study import Study
 from colonnade_server.training import method_for
 
@@ -152,6 +155,7 @@ class _Job:
         if not len(cohort.rows):
             raise nothing_shared(self.labelled.ids)
         attempt.study.fix(len(cohort.rows))
+        attempt.budget = Budget(config, attempt.study, people=len(np.unique(cohort.persons)), tables=cohort.tables)
         sample = self.labelled.sample(cohort.rows, split_seed=job.split_seed or 0)
         log.log(NOTICE, "%s", sample.targets.describe())
         covered, notes = await in_thread(coverage, config, self.labelled, cohort)
@@ -183,9 +187,11 @@ class _Job:
         if job.contributions and len(groups) == 1:
             others["contributions"] = {config.group_name(groups[0]): others["baseline"]}
 
+        others["study"] = attempt.study.summary() | attempt.budget.summary()
+        others["notes"] = [*others.get("notes", ()), *attempt.budget.notes]
         await attempt.enter("save")
-        published = await hear_saved(attempt.links)
-        others["published"] = {name: own.model_dump(exclude_unset=True) for name, own in published.items()}
+        await hear_saved(attempt.links)
+        others["published"] = fitted.trained.published
         save(self.id, fitted.training, fitted.trained, self.labelled, alone)
         if validated:
             write_csv(validated.folds, self.folder / folders.FOLDS)

@@ -13,13 +13,18 @@ from colonnade_common.storage.files import write_atomically
 FILE = "split-seeds.json"
 
 
+def ignores_labels(config: Federation) -> bool:
+    """An open job shows its clients the split. Under randomised response, nothing may depend on the true labels."""
+    return config.protocol is not None or config.privacy.label_epsilon is not None
+
+
 def split_seed(config: Federation, labels: Floats, *, home: Path) -> int:
     """Return the one that is set, or the one that the server keeps in `home` for the job's `seed`.
 
     A seed such as 0 can be guessed, so its split seed is made from all the labels too, and then kept.
     The same table thus gives the same split anywhere, and a corrected label leaves it in place.
     """
-    job, path, blind = config.job, home / FILE, config.privacy.label_epsilon is not None
+    job, path, blind = config.job, home / FILE, ignores_labels(config)
     # It also shuffles the rows, whose order would show a client where the IDs that it lacks lie.
     hides_ids = bool(config.optional_clients) or len(config.groups()) < len(config.clients)
     if job.split_seed is not None or (job.split_column and not hides_ids and not job.folds):

@@ -13,7 +13,6 @@ from colonnade_common.data.tables.cells import count, quote, quote_some
 from colonnade_common.errors import DataError
 from colonnade_common.jobs.settings import JobSettings
 from colonnade_common.seeds import derive
-from colonnade_server.labels.exposure import most_columns
 from colonnade_server.labels.targets import Targets
 from colonnade_server.labels.units import units_of
 
@@ -50,12 +49,6 @@ def fold_rows(
     """Divide the rows `among` into folds, again for each repeat. A fold's held-out rows are its test rows."""
     (units, names), folds = units_of(ids, text[job.group] if job.group else None), job.folds or 0
     sizes = np.bincount(units, among).astype(int)
-    # Clients see the folds, and each one that is stratified is an equation in the labels.
-    if (
-        targets
-        and (folds - 1) * job.repeats > most_columns(targets.task, targets.task.outputs(targets.values[among]))[0]
-    ):
-        targets = None
     for repeat in range(job.repeats if folds else 0):
         order = _order(units, names, targets, derive(seed, "folds", repeat))
         order = order[sizes[order] > 0]

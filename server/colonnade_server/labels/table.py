@@ -23,6 +23,7 @@ from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.tasks.task import Task
 from colonnade_server.labels.classes import LabelSettings
 from colonnade_server.labels.events import with_times
+from colonnade_server.labels.split_seeds import ignores_labels
 from colonnade_server.labels.splits import check_split_column, fold_rows, split_rows
 from colonnade_server.labels.targets import Labels, Targets
 
@@ -138,8 +139,7 @@ class LabelledTable:
         return replace(found, values=np.column_stack([found.values, measured]))
 
     def _strata(self, targets: Targets) -> Targets | None:
-        """Under randomised response, nothing that a client sees may depend on the true labels."""
-        return targets if self._config.privacy.label_epsilon is None else None
+        return None if ignores_labels(self._config) else targets
 
     def _divided(self, rows: Indices, targets: Targets, parts: Partition[Mask]) -> Sample:
         divided, labels = parts.map(lambda part: rows[part]), parts.map(lambda part: targets.values[part])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from colonnade_common.arrays import Floats, Mask
+from colonnade_common.arrays import Floats
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.tables.cells import quote, quote_some
 from colonnade_common.errors import ConfigError, DataError
@@ -38,14 +38,6 @@ def row_weights(training: Training) -> Partition[Floats] | None:
 def effective_rows(weights: Floats) -> int:
     """Return how many rows of equal weight would say as much (Kish, 1965)."""
     return round(weights.sum() ** 2 / np.square(weights).sum()) if weights.any() else 0
-
-
-def heaviest(weights: Floats, labels: Floats) -> Mask:
-    """Mark, for each value of the labels, as many of its heaviest rows as all of them are worth."""
-    marks, kinds = np.zeros(len(weights), np.bool_), np.unique(labels, axis=0, return_inverse=True)[1].ravel()
-    for rows in (np.flatnonzero(kinds == kind) for kind in np.unique(kinds)):
-        marks[rows[np.argsort(-weights[rows], kind="stable")[: effective_rows(weights[rows])]]] = True
-    return marks
 
 
 def calibrating_shift(training: Training) -> Floats | float:

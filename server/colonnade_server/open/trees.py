@@ -23,8 +23,11 @@ from colonnade_server.training import Scoring, Trained, Training
 
 async def train(training: Training) -> Trained:
     own, links = await sealed.own_holding(training), training.links
-    held = dict(zip(links, await gather(_receive_bins(training, link) for link in links.values()), strict=True))
-    widths = {name: Width(columns=len(sent.names), width=sent.input_map.width) for name, sent in held.items()}
+    sent = dict(zip(links, await gather(_receive_bins(training, link) for link in links.values()), strict=True))
+    held = {name: holding for name, (holding, _) in sent.items()}
+    widths = {
+        name: Width(columns=len(own.names), width=own.input_map.width, key=key) for name, (own, key) in sent.items()
+    }
     trained, fit = await sealed.fit_and_evaluate(training, {SERVER: own, **held}, widths)
     for name, link in links.items():
         assert training.attempt is not None
@@ -35,7 +38,7 @@ async def train(training: Training) -> Trained:
     return trained
 
 
-async def _receive_bins(training: Training, link: Link) -> Holding:
+async def _receive_bins(training: Training, link: Link) -> tuple[Holding, str]:
     answer, most = await link.receive(BinLayout), training.config.trees.bins
     counts = link.array(answer.counts, np.int32, (None,))
     missing = link.array(answer.missing, np.bool_, counts.shape)
@@ -50,7 +53,8 @@ async def _receive_bins(training: Training, link: Link) -> Holding:
         raise link.violation("a bin that its column does not have")
     layout, medians = Layout(counts, missing), np.median(binned[: sizes[0]], axis=0).astype(np.int32)
     candidates = Candidates(Bins(layout, [], medians, medians), layout.splits())
-    return Holding(candidates, Partition(*np.split(binned, np.cumsum(sizes[:2]))), list(map(str, range(len(counts)))))
+    parts = Partition(*np.split(binned, np.cumsum(sizes[:2])))
+    return Holding(candidates, parts, list(map(str, range(len(counts))))), answer.key
 
 
 class _SentSides:

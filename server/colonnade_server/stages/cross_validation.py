@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from colonnade_server.jobs.predictions import row_columns
 from colonnade_server.labels.table import Sample
 from colonnade_server.stages import programs
 from colonnade_server.stages.fit import Fitter
+from colonnade_server.stages.planning import required_bits
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +41,24 @@ async def cross_validate(fitter: Fitter, attempt: Attempt, whole: Sample, thresh
             f"fewer than {RARE_ROWS} of the folds' rows have one of the classes, too few to choose a threshold. "
             "Set threshold under [job] to a number."
         )
-    samples = fitter.labelled.folds(fitter.cohort.rows, among=~whole.parts.test, split_seed=job.split_seed or 0)
-    for number, sample in enumerate(samples):
+    samples = partial(
+        fitter.labelled.folds, fitter.cohort.rows, among=~whole.parts.test, split_seed=job.split_seed or 0
+    )
+    nothing = dict.fromkeys([SERVER, *attempt.links], 0)
+    plan = Folds(
+        groups=[[party] for party in nothing],
+        columns=nothing,
+        widths=nothing,
+        task=whole.task,
+        outputs=(outputs := whole.task.count_outputs(whole.classes)),
+        sizes=[len(sample.labels.test) for sample in samples()],
+        repeats=job.repeats,
+        rule=job.rule,
+    )
+    assert attempt.budget is not None
+    reserve = required_bits(fitter.config, whole.task, rows=len(fitter.cohort.rows), outputs=outputs)
+    plan = attempt.budget.afford(plan, reserve=reserve)
+    for number, sample in enumerate(samples()):
         log.info("Fold %d of %d.", number + 1, folds * job.repeats)
         fitted = await fitter.fit(attempt, sample, threshold=threshold, fold=True)
         assert fitted.trained.evaluation.held_out
@@ -49,20 +67,10 @@ async def cross_validate(fitter: Fitter, attempt: Attempt, whole: Sample, thresh
             {column.name: column for column in row_columns(table, sample.rows.test, fitter.config.server)}
         )
         held_out.append(ids.with_columns(repeat=number // folds + 1, fold=number % folds + 1))
-    nothing = dict.fromkeys([SERVER, *attempt.links], 0)
-    plan = Folds(
-        groups=[[party] for party in nothing],
-        columns=nothing,
-        widths=nothing,
-        task=whole.task,
-        outputs=results[0][0].shape[1],
-        sizes=[len(kept) for kept, _ in results],
-        repeats=job.repeats,
-        rule=job.rule,
-    )
     words, truths = plan.words([kept for kept, _ in results]), [truth for _, truth in results]
     judged = await programs.run(attempt, plan, {SERVER: None}, truths, words=words, scratch=fitter.folder)
     assert judged is not None
+    attempt.budget.note(plan.left_out)
     metrics = [found.metrics for found in judged.folds]
     summary: dict[str, Any] = {
         "folds": [{"rows": size, **own} for size, own in zip(plan.sizes, metrics, strict=True)],

@@ -1,25 +1,31 @@
-"""The public plan of a fit, and who is shown their own statistics."""
+"""The public plans of a fit and of its evaluation, and who is shown which figures."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
-from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.encoders import MlpSettings
 from colonnade_common.config.links import SERVER
 from colonnade_common.errors import ConfigError, PeerError
+from colonnade_common.federation.schema import Federation
 from colonnade_common.models.context import Holding, Labels
-from colonnade_common.models.plan import MAX_WEIGHT
+from colonnade_common.models.plan import MAX_WEIGHT, Outline
 from colonnade_common.models.spec import LOSS
+from colonnade_common.models.trees.spec import PARTY_GAINS
+from colonnade_common.programs.evaluate import Evaluate
 from colonnade_common.programs.fit import Fit
 from colonnade_common.seeds import derive
+from colonnade_common.shares.disclosure import RARE_ROWS
 from colonnade_common.shares.ring import ceil_log2
+from colonnade_common.tasks.tally import Scope
+from colonnade_common.tasks.task import Task
 from colonnade_common.wire.job_pb2 import Width
-from colonnade_server.labels.exposure import is_server_too_wide, too_wide
-from colonnade_server.labels.weights import effective_rows, heaviest
+from colonnade_server.labels.dominance import is_dominated
+from colonnade_server.labels.weights import effective_rows
 from colonnade_server.training import Training
 
 log = logging.getLogger(__name__)
@@ -28,7 +34,7 @@ log = logging.getLogger(__name__)
 def plan_fit(training: Training, own: Holding, clients: Mapping[str, Width], labels: Labels) -> tuple[Fit, list[str]]:
     config, division, settings = training.config, training.division, training.config.model_settings
     columns = {name: width.columns for name, width in clients.items()}
-    hidden, notes = _hidden(training, columns)
+    shown, published, notes = readers(training, labels.legends) if config.spec.has_own_figures else ([], [], [])
     layers = {name: list(width.layers) for name, width in clients.items() if width.layers}
     encoder = config.server.encoder
     if config.spec.uses_encoders and isinstance(encoder, MlpSettings) and encoder.layers and own.input_map.width:
@@ -55,8 +61,9 @@ def plan_fit(training: Training, own: Holding, clients: Mapping[str, Width], lab
         "weight_bound": _weight_bound(labels),
         # Two digits, since the clients need it only for min_rows.
         "effective_rows": _effective_people(training),
-        "shown": [party for party in (SERVER, *clients) if party not in hidden],
-        "left_out": [LOSS.what] * training.rehearsal,
+        "shown": shown,
+        "published": published,
+        "left_out": dict.fromkeys([LOSS.what, PARTY_GAINS.what] * training.rehearsal, ""),
         "loss_power": labels.coding.loss_power,
         "seed": derive(training.seed, "order"),
     }
@@ -65,7 +72,29 @@ def plan_fit(training: Training, own: Holding, clients: Mapping[str, Width], lab
     except ValidationError as error:
         fault = error.errors()[0]
         raise PeerError(f"the parties' inputs make no job: {fault['loc']} {fault['msg']}.") from None
-    return plan.model_copy(update={"settings": config.spec.load().complete(settings, plan).public()}), notes
+    plan = plan.model_copy(update={"settings": config.spec.load().complete(settings, plan).public()})
+    return training.budget.afford(plan, partial(plan_evaluation, training)) if training.budget else plan, notes
+
+
+def plan_evaluation(training: Training, fit: Fit, shares: Mapping[str, Outline] | None = None) -> Evaluate:
+    return Evaluate.following(
+        fit.model_dump(),
+        shares=shares or {},
+        test=len(training.division.labels.test),
+        withhold_scores=training.withhold_scores or training.rehearsal,
+        rehearsal=training.rehearsal,
+        fold=training.fold,
+        rule=training.rule,
+        by_presence=bool(training.config.optional_clients) and not training.rehearsal,
+    )
+
+
+def required_bits(config: Federation, task: Task, *, rows: int, outputs: int) -> int:
+    """Return about the most that the metrics of a job's last fits take, which earlier figures must leave room for."""
+    judged = Scope(rows, outputs, errors=True)
+    each = sum(shown.bits for shown in task.tally(judged).shows())
+    parts = 2 + 2 * bool(config.optional_clients) + config.job.contributions * len(config.groups())
+    return parts * each + (1 + len(config.clients)) * PARTY_GAINS.grid.bits
 
 
 def _effective_people(training: Training) -> int | None:
@@ -86,40 +115,28 @@ def _weight_bound(labels: Labels) -> int | None:
     return 1 << max(ceil_log2(largest), 0)
 
 
-def _hidden(training: Training, columns: Mapping[str, int]) -> tuple[list[str], list[str]]:
-    """Return the parties that are not shown their own statistics, and notes that say why."""
-    config, own = training.config, training.features.width
-    labels = training.division.task.outputs(training.taught.train)
-    if training.rehearsal:
-        return [SERVER, *columns], []
-    if not columns or config.exposes_labels or all(opening.to != "owner" for opening in config.spec.opens):
-        return [], []
-    hidden, notes = list[str](), []
-
-    def counted(rows: Mask | slice) -> Floats:
-        held: Floats = labels[rows]
-        if not training.weights:
-            return held
-        # The many combinations of several labels would each count in full.
-        return held[
-            heaviest(
-                training.weights.train[rows], held * (training.division.task.labels_are in ("two classes", "classes"))
-            )
-        ]
-
-    # An optional client's statistics are about its own rows alone.
-    supplied = (training.division.order.supplied[name].train for name in config.optional_clients)
-    for held in (whole := counted(slice(None))), *map(counted, supplied):
-        wide, reason = too_wide(training.division.task, held, columns, varies=np.ptp(labels, axis=0) > 0)
-        if len(wide) > len(hidden):
-            hidden = wide
-            notes = [f"Not every client is shown its own statistics, which could give the labels away: {reason}."]
-    if is_server_too_wide(own, rows := len(whole)):
-        hidden.append(SERVER)
-        notes.append(
-            f"The server is not shown its own statistics, which could give the training rows' scores away: its {own:,} "
-            f"columns are more than a tenth of the {rows:,} training rows."
-        )
+def readers(training: Training, publishing: Collection[str] = ()) -> tuple[list[str], list[str], list[str]]:
+    """Return who may see their own figures, whose may be published, and a note on any that the label rules out."""
+    if training.rehearsal or not training.attempt:
+        return [], [], []
+    grants, few = training.attempt.study.grants, [name for name in training.columns if _is_about_few(training, name)]
+    owners = [name for name in training.columns if grants[name].show_owners]
+    shown = [name for name in owners if training.config.exposes_labels or name not in few]
+    hidden = [name for name in few if name in publishing or (name in owners and name not in shown)]
+    notes = [
+        f"The figures of {', '.join(hidden)} are withheld, since fewer than {RARE_ROWS} of their training rows have "
+        "one of the classes, or make up nearly all of the label's variance. A figure would be about those people."
+    ] * bool(hidden)
     for note in notes:
         log.warning("%s", note)
-    return hidden, notes
+    return [SERVER, *shown], [name for name in publishing if name not in few], notes
+
+
+def _is_about_few(training: Training, client: str) -> bool:
+    """An optional client's figures are about its own rows alone."""
+    task, order = training.division.task, training.division.order
+    labels = task.outputs(training.taught.train)
+    weights = training.weights.train if training.weights else np.ones(len(labels))
+    if client in training.config.optional_clients:
+        weights = weights * order.supplied[client].train
+    return is_dominated(labels, weights, has_classes=task.labels_are != "numbers")

@@ -57,4 +57,10 @@ async def run(
         masks = attempt.masks.bound_to(PROGRAMS.validate_json(message.plan).model_dump_json())
         engine = Server(attempt.tally.disclosures, masks=masks, clients=clients, helper=attempt.helper, scratch=scratch)
     cluster = attempt.config.server.cluster if attempt and not engine.plain else None
-    return await plan.run(engine, own, given, words=words, progress=progress, cluster=cluster, places=places)
+    account = attempt.budget.account if attempt and attempt.budget and len(plan.parties) > 1 else None
+    if account:
+        account.spend(plan)
+    result = await plan.run(engine, own, given, words=words, progress=progress, cluster=cluster, places=places)
+    if account:
+        account.settle(plan, engine.disclosures.unused)
+    return result

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from colonnade_common.link.link import gather
 from colonnade_common.models.context import Fitted, Holding, Labels, Progress, Shares
 from colonnade_common.models.plan import size_in_words
 from colonnade_common.models.stored import outlines, state_of, words_of
-from colonnade_common.programs.evaluate import Evaluate
 from colonnade_common.programs.fit import Fit
 from colonnade_common.programs.score import Score, Scored
 from colonnade_common.progress import Report, progress
@@ -25,7 +25,8 @@ from colonnade_server.labels.weights import calibrating_shift, row_weights
 from colonnade_server.pace import Pace
 from colonnade_server.stages import programs
 from colonnade_server.stages.judging import default_threshold, judged
-from colonnade_server.stages.planning import plan_fit
+from colonnade_server.stages.planning import plan_evaluation, plan_fit
+from colonnade_server.stages.published import legends_of, named_figures
 from colonnade_server.training import Scoring, Trained, Training
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,8 @@ async def own_holding(training: Training) -> Holding:
 async def fit_and_evaluate(
     training: Training, own: Mapping[str, Holding], clients: Mapping[str, Width]
 ) -> tuple[Trained, Fitted]:
-    spec, attempt, labels = training.config.spec, training.attempt, _labels(training)
+    spec, attempt = training.config.spec, training.attempt
+    labels = replace(_labels(training), legends=legends_of(clients, training.links))
     places = training.division.order.joined
     plan, notes = plan_fit(training, own[SERVER], clients, labels)
     if len(own) == 1 and clients:
@@ -75,19 +77,12 @@ async def fit_and_evaluate(
 
     if attempt:
         await attempt.enter("evaluate")
-    evaluation = Evaluate.following(
-        plan.model_dump(),
-        shares=outlines(fit.shares),
-        test=len(training.division.labels.test),
-        withhold_scores=training.withhold_scores or training.rehearsal,
-        rehearsal=training.rehearsal,
-        fold=training.fold,
-        rule=training.rule,
-        by_presence=bool(training.config.optional_clients) and not training.rehearsal,
-    )
+    evaluation = plan_evaluation(training, plan, outlines(fit.shares))
     found = await programs.run(
         attempt, evaluation, own, labels, places=places, words=(words := words_of(fit.shares)), scratch=training.folder
     )
+    if training.budget:
+        training.budget.note(plan.left_out)
     model = {
         "plan": evaluation.model_dump(exclude={"tables"}),
         "shares": words,
@@ -96,7 +91,9 @@ async def fit_and_evaluate(
     }
     state, results = {"inputs": own[SERVER].input_map.state(), "model": model}, judged(training, found, labels)
     notes = [*fit.notes.get(SERVER, []), *notes]
-    return Trained(state, fit.curve, fit.summaries[SERVER], results, plan.settings, notes), fit
+    return Trained(
+        state, fit.curve, fit.summaries[SERVER], results, plan.settings, notes, named_figures(fit.published)
+    ), fit
 
 
 async def score(state: State, rows: Scoring) -> Floats:

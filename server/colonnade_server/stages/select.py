@@ -8,14 +8,14 @@ import numpy as np
 
 from colonnade_common.arrays import Indices
 from colonnade_common.config.links import SERVER
-from colonnade_common.errors import DataError, PolicyError
+from colonnade_common.errors import DataError
 from colonnade_common.interruption import in_thread
 from colonnade_common.programs.select.inputs import CandidateColumns, orthonormal_targets, without_rare_classes
 from colonnade_common.programs.select.program import Select
 from colonnade_common.programs.select.settings import SelectSettings
 from colonnade_common.shares.disclosure import RARE_ROWS
-from colonnade_server.labels.exposure import is_server_too_wide, too_wide
 from colonnade_server.stages import programs
+from colonnade_server.stages.planning import readers, required_bits
 from colonnade_server.training import Training
 
 log = logging.getLogger(__name__)
@@ -47,14 +47,6 @@ async def _select(training: Training, settings: SelectSettings) -> Selected:
             f"fewer than {RARE_ROWS} training rows differ from the commonest label, so selection would be about those "
             "rows' cells. Remove [select], or use more rows."
         )
-    wide, reason = too_wide(task, labels, training.columns)
-    if wide and not training.config.exposes_labels:
-        raise PolicyError(
-            f"a client can work out the labels from which of its columns stay: {reason}. Shrink the client with "
-            "`prepare`, or accept the risk with select.accept_label_exposure = true. "
-            "Setting label_epsilon under [privacy] then bounds what it can learn.",
-            public="refuses selection among so many columns; its own log has the cause.",
-        )
     own = await in_thread(CandidateColumns.of, np.asarray(training.features.rows.train))
     widths = {SERVER: len(own.positions)}
     widths |= {name: answer.width for name, answer in (await programs.widths_of(training.links)).items()}
@@ -71,13 +63,15 @@ async def _select(training: Training, settings: SelectSettings) -> Selected:
         tables=training.tables,
         repeats=training.repeats,
         train=rows,
-        shown=[]
-        if training.rehearsal
-        else list(widths)[is_server_too_wide(columns[SERVER], rows) and not training.config.exposes_labels :],
+        shown=readers(training)[0],
     )
+    assert training.budget is not None
+    config, outputs = training.config, task.count_outputs(training.division.classes)
+    plan = training.budget.afford(plan, reserve=required_bits(config, task, rows=rows, outputs=outputs))
     found = await programs.run(
         training.attempt, plan, {SERVER: own}, targets, places=training.division.order.joined, scratch=training.folder
     )
+    training.budget.note(plan.left_out)
     if not sum(found.counts["kept"].values()):
         raise DataError(
             f"no column passes the F test at alpha = {settings.alpha:g}, so none has a clear linear bearing on the "

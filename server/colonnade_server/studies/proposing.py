@@ -51,6 +51,7 @@ def to_train(config: Federation, labelled: LabelledTable, *, digests: bool = Tru
         rows=labelled.ids.count(),
         columns=labelled.table.features.width,
         outputs=labelled.targets.task.count_outputs(labelled.targets.classes),
+        bits_per_row=config.bits_per_row,
         table=keyed(config, table_digest(labelled.table)) if digests else "",
         split=keyed(config, config.job.model_dump(include=_DIVIDING)) if digests else "",
         describes=_allows(check_describing, config),

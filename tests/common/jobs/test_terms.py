@@ -67,6 +67,14 @@ def test_a_job_that_goes_further_needs_a_revision_whose_text_differs(register, s
     assert register.study("ill").due(asked) is None
 
 
+def test_a_proposal_states_its_bits():
+    shown = in_words(terms({"study.show_owners": True}, bits_per_row=0.5))
+    assert "at most 4,000 bits over the study, and 8 for each person" in shown["The server may be shown"][-1]
+    assert "at most 250 bits over the study" in shown["Each client may be shown"][-1]
+    assert "Each decision to stop or go on: at most 1,000,000 bits over all fits" in shown["The helper may be shown"]
+    assert "no figure" in in_words(terms())["Each client may be shown"][-1]
+
+
 def test_an_open_job_with_a_weaker_defence_is_another_matter(register):
     register.file("approved", "ill", terms(OPEN_TREES))
     assert register.study("ill").due(terms({**OPEN_TREES, "clients.lab.privacy.bin_epsilon": 9}))

@@ -15,6 +15,7 @@ from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Fitting, Holding
 from colonnade_common.models.figures import open_estimates
+from colonnade_common.models.legend import Comparison, Legend
 from colonnade_common.models.linear.cox import Cox
 from colonnade_common.models.linear.information import Information
 from colonnade_common.models.linear.inputs import Whitening
@@ -24,16 +25,18 @@ from colonnade_common.models.linear.notes import Cause, Obstacle
 from colonnade_common.models.linear.objective import Objective
 from colonnade_common.models.linear.spec import EFFECTS, ERRORS, EXACT_EFFECTS
 from colonnade_common.models.losses import counted_rows
+from colonnade_common.models.plan import FitPlan
 from colonnade_common.models.spec import STOP, WITHHELD
 from colonnade_common.numeric.comparisons import clamp, negative
 from colonnade_common.numeric.functions import log
 from colonnade_common.numeric.products import both, masked, number, where
 from colonnade_common.numeric.room import dot_product, matrix_product
+from colonnade_common.shares.disclosure import Opening, Shown
 from colonnade_common.shares.grid import Whole
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Bits, Shared, stack
 
-_DIRECTION_BITS, _LOG_BITS = 36, 16
+_DIRECTION_BITS, _LOG_BITS, _LENGTH_STEPS = 36, 16, 64
 _RATIOS = {"": "estimate", "_low": "low", "_high": "high"}  # of odds, hazards or rates
 _CAUSES = None, Cause.SEPARATES, Cause.COPIED, Cause.EXACT  # by the number that is opened
 _ROUNDING_POWER = 12  # a residual must be 200 times its rounding, which then moves an effect by 0.005 errors
@@ -73,11 +76,14 @@ class Effects:
         rows = engine.input(SERVER, lambda: counted_rows(context).sum(), (1,), bits=0, bound=plan.train)
         return cls(context, solution.estimates, information, log_square - log_weight, too_exact, rows - rank)
 
-    async def open(self, party: str, withheld: Mask, unit: float) -> dict[str, Effect | Cause | None]:
-        """Return an entry for each of `party`'s contrasts, there: None for those that it has `withheld`."""
+    async def open(
+        self, party: str, reader: str, read: Legend | None, withheld: Mask, unit: float
+    ) -> dict[str, Effect | Cause | None]:
+        """Return an entry for each of `party`'s contrasts, at `reader`: None for those that are `withheld`."""
         context, engine, plan, own = self.context, self.context.engine, self.context.plan, self.context.own.get(party)
         span, shape = context.layout.spans[party], (plan.columns[party], plan.widths[party])
-        turn = _Turn.of(own, withheld) if own else None
+        turn = Turn.of(own) if own else None
+        kept = engine.input_bits(reader, lambda: np.pad(~withheld, (0, shape[0] - len(withheld))), shape[:1])
 
         def directions() -> Floats:
             assert turn is not None
@@ -90,61 +96,69 @@ class Effects:
         verdicts, along = await engine.together(
             self.information.along(rows, span), matrix_product(rows, weights, bits=weights.bits)
         )
+        doubtful, plain = await engine.together(both(verdicts.doubtful, kept), both(~verdicts.doubtful, kept))
         sound, copied, exact = await engine.together(
-            both(~verdicts.doubtful, ~self.too_exact),
-            both(verdicts.doubtful, verdicts.copied),
-            both(~verdicts.doubtful, self.too_exact),
+            both(plain, ~self.too_exact), both(doubtful, verdicts.copied), both(plain, self.too_exact)
         )
-        codes = (await number(stack([verdicts.doubtful, copied, exact])) * np.array([[1], [1], [3]])).sum(0)
+        codes = (await number(stack([doubtful, copied, exact])) * np.array([[1], [1], [3]])).sum(0)
         logs = await log(verdicts.variances, least=0.5 / Limits.of(plan).steepest, bits=_LOG_BITS) + self.log_factor
         logs, along = await engine.together(where(sound, logs), where(sound, along[:, 0]))
         causes, variances = await engine.together(
-            engine.open(codes, to=party, what=WITHHELD), engine.open(logs, to=party, what=ERRORS)
+            engine.open(codes, to=reader, what=WITHHELD), engine.open(logs, to=reader, what=ERRORS)
         )
         degrees: Floats | None = np.zeros(1)
         if self.degrees:
-            degrees = await engine.open(
-                self.degrees, to=party, what=ERRORS.on(Whole(-context.layout.width, plan.train))
-            )
+            degrees = await engine.open(self.degrees, to=reader, what=_degrees(plan))
 
         def spread() -> Floats:
             assert variances is not None and degrees is not None
             return np.sqrt(np.exp(variances) / (max(degrees[0], 1) if self.degrees else 2.0 ** ceil_log2(plan.train)))
 
-        found = await open_estimates(along, spread, to=party, what=EXACT_EFFECTS if plan.task.quadratic else EFFECTS)
-        if not (own and turn) or found is None or degrees is None or causes is None:
+        found = await open_estimates(along, spread, to=reader, what=_estimates(plan))
+        if read is None or found is None or degrees is None or causes is None:
             return {}
-        estimates, errors = (values[: len(turn.lengths)] * turn.lengths * unit for values in (found, spread()))
+        errors = spread()
 
-        def entry(place: int, reference: str | None) -> Effect | Cause:
-            cause = Cause.COPIED if turn.copied[place] else _CAUSES[int(causes[place])]
+        def entry(place: int, own: Comparison) -> Effect | Cause:
+            cause, size = Cause.COPIED if own.copied else _CAUSES[int(causes[place])], own.size * unit
             return cause or _effect(
-                estimates[place], errors[place], degrees[0], reference, ratios=not plan.task.quadratic
+                found[place] * size, errors[place] * size, degrees[0], own.reference, ratios=not plan.task.quadratic
             )
 
-        return {
-            contrast.name: None if withheld[place] else entry(place, contrast.reference)
-            for place, contrast in enumerate(own.contrasts)
-        }
+        return {own.name: None if withheld[place] else entry(place, own) for place, own in enumerate(read.effects)}
+
+
+def _estimates(plan: FitPlan) -> Opening:
+    return EXACT_EFFECTS if plan.task.quadratic else EFFECTS
+
+
+def _degrees(plan: FitPlan) -> Opening:
+    return ERRORS.on(Whole(-sum(plan.widths.values()), plan.train))
+
+
+def effects_shown(plan: FitPlan, reader: str, columns: int) -> list[Shown]:
+    each = (Shown(reader, what, columns) for what in (WITHHELD, ERRORS, _estimates(plan)))
+    return [*each, Shown(reader, _degrees(plan), plan.task.dispersed)]
 
 
 @dataclass(frozen=True)
-class _Turn:
-    directions: Floats  # effects × inputs, of length 1, or 0 for an effect that is withheld or copied
+class Turn:
+    directions: Floats  # effects × inputs, of nearly length 1, or 0 for an effect that is copied
     lengths: Floats
     copied: Mask  # by the party's own columns
 
     @classmethod
-    def of(cls, own: Holding, withheld: Mask) -> Self:
+    def of(cls, own: Holding) -> Self:
         whitening: Whitening = own.input_map
         contrasts = np.zeros((len(own.contrasts), len(whitening.factor)))
         for row, contrast in zip(contrasts, own.contrasts, strict=True):
             row[list(contrast.weights)] = list(contrast.weights.values())
         standard, axes = contrasts * whitening.factor, whitening.axes
         copied = np.linalg.norm(standard - standard @ axes @ axes.T, axis=1) > 1e-6 * np.linalg.norm(standard, axis=1)
-        matrix = standard @ whitening.basis * ~(withheld | copied)[:, None]
-        lengths = np.linalg.norm(matrix, axis=1)
-        return cls((matrix / np.maximum(lengths, 1e-300)[:, None]).clip(-1, 1), lengths, copied)
+        matrix = standard @ whitening.basis * ~copied[:, None]
+        fractions, powers = np.frexp(np.linalg.norm(matrix, axis=1).clip(1e-300))
+        lengths = np.ldexp(np.ceil(fractions * _LENGTH_STEPS) / _LENGTH_STEPS, powers)
+        return cls((matrix / lengths[:, None]).clip(-1, 1), lengths, copied)
 
 
 async def _log_of_common_weight(context: Fitting) -> Shared | None:

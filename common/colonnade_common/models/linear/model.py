@@ -16,7 +16,9 @@ from colonnade_common.models.linear.limits import BLOCK_CELLS, USUAL_WEIGHT_REAC
 from colonnade_common.models.linear.limits import ROW_ROOM as ROW_ROOM
 from colonnade_common.models.linear.notes import NOT_SHOWN, SEPARATED, UNSETTLED, Obstacle
 from colonnade_common.models.linear.objective import Objective
-from colonnade_common.models.linear.results import own_results, own_scarcity
+from colonnade_common.models.linear.results import legend as legend
+from colonnade_common.models.linear.results import read_results, scarcity_of
+from colonnade_common.models.linear.results import shows as shows
 from colonnade_common.models.linear.settings import LinearSettings
 from colonnade_common.models.linear.spec import LINEAR
 from colonnade_common.models.plan import FitPlan, Forecast, ModelPlan
@@ -75,22 +77,35 @@ def fit_forecast(plan: FitPlan) -> Forecast:
 async def fit(context: Fitting) -> Fitted:
     engine, plan, settings = context.engine, context.plan, LinearSettings.model_validate(context.plan.settings)
     objective = await (Objective if plan.task.by_row else cox.Cox).share(context, Limits.of(plan))
+    read = [party for party in plan.parties if plan.readers(party)]
     solution, scarcities = await engine.together(
-        newton.solve(objective, settings), engine.each(own_scarcity(objective, party) for party in plan.shown)
+        newton.solve(objective, settings), engine.each(scarcity_of(objective, party) for party in read)
     )
-    effects = None if settings.l2 or not plan.shown else await Effects.of(objective, solution)
+    effects = None if settings.l2 or not read else await Effects.of(objective, solution)
+    readings = [
+        (party, reader, scarcity)
+        for party, scarcity in zip(read, scarcities, strict=True)
+        for reader in plan.readers(party)
+    ]
     results = await engine.each(
-        own_results(context, party, scarcity, solution.estimates, effects if isinstance(effects, Effects) else None)
-        for party, scarcity in zip(plan.shown, scarcities, strict=True)
+        read_results(context, *reading, solution.estimates, effects if isinstance(effects, Effects) else None)
+        for reading in readings
     )
-    shown, summaries, notes = dict(zip(plan.shown, results, strict=True)), {}, {}
-    for party in context.own:
-        figures, notes[party] = shown.get(party, ({}, [NOT_SHOWN] * (party != SERVER)))
-        summaries[party] = dict.fromkeys(["coefficients", *["effects"] * (not settings.l2)]) | figures
-        if isinstance(effects, Obstacle) and party in shown:
-            notes[party].append(effects.note)
-        for note in notes[party] if party in shown and len(plan.groups) > 1 else ():
+    summaries = {
+        party: dict[str, Any].fromkeys(["coefficients", *["effects"] * (not settings.l2)]) for party in context.own
+    }
+    notes, published = {party: list[str]() for party in context.own}, dict[str, dict[str, Any]]()
+    for (party, reader, _), result in zip(readings, results, strict=True):
+        if result:
+            (summaries if reader == party else published).setdefault(party, {}).update(result[0])
+            notes[reader] += result[1]
+    for party, own in notes.items():
+        own += (
+            [effects.note] * any(party == reader for _, reader, _ in readings) if isinstance(effects, Obstacle) else []
+        )
+        for note in own if len(plan.groups) > 1 else ():
             log.warning("%s", note)
+        own += [NOT_SHOWN] * (party != SERVER and party not in plan.shown)
     if context.labels:
         converged = solution.settled and not solution.separated
         summaries[SERVER] |= {
@@ -104,7 +119,7 @@ async def fit(context: Fitting) -> Fitted:
             notes[SERVER].insert(0, verdict.replace("{iterations}", str(solution.iterations)))
             log.warning("%s", notes[SERVER][0])
     weights = await objective.model_weights(await rounded(solution.estimates, WEIGHT_BITS))
-    return Fitted({"weights": weights}, summaries, notes=notes)
+    return Fitted({"weights": weights}, summaries, notes=notes, published=published)
 
 
 def client_summary(inputs: Whitening, own: dict[str, Any]) -> dict[str, Any]:

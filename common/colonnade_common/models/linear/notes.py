@@ -14,6 +14,10 @@ NOT_SHOWN = (
     "The job does not show this site the coefficients or effects of its columns. The server can ask for that with "
     "show_owners = true under [study], and its notes name any limit that stands in the way."
 )
+UNPUBLISHED = (
+    "Some figures are not published, since their columns are constant in the training rows, or would be about a few of "
+    "them. With show_owners = true under [study], that site's own notes name them."
+)
 SEPARATED = (
     "Some column predicts the outcome perfectly, in all rows or in some, so the {model} has no optimum and that "
     "column's coefficient means nothing. With effects, its owner's notes name it. Leave it out, merge its level with "

@@ -7,8 +7,9 @@ from typing import Any
 from colonnade_common.arrays import Array, Floats
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
-from colonnade_common.models.context import Fitted, Fitting, Scoring
+from colonnade_common.models.context import Fitted, Fitting, Holding, Scoring
 from colonnade_common.models.curve import best_step
+from colonnade_common.models.legend import Legend
 from colonnade_common.models.network import defaults
 from colonnade_common.models.network.cohort import INPUT_BITS
 from colonnade_common.models.network.descent import CELLS, descend
@@ -20,6 +21,7 @@ from colonnade_common.models.plan import FitPlan, Forecast, ModelPlan
 from colonnade_common.models.spec import STOP
 from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout
 from colonnade_common.numeric.join import JobRows
+from colonnade_common.shares.disclosure import Opening, Shown
 from colonnade_common.shares.grid import Whole
 from colonnade_common.shares.values import Shared
 from colonnade_common.storage.state import State
@@ -73,13 +75,24 @@ def fit_forecast(plan: FitPlan) -> Forecast:
     )
 
 
+def legend(own: Holding) -> Legend:
+    return Legend.of_names(own.names)
+
+
+def shows(plan: FitPlan) -> list[Shown]:
+    return [Shown(SERVER, _best_epoch(plan), bool(plan.patience))]
+
+
+def _best_epoch(plan: FitPlan) -> Opening:
+    return STOP.on(Whole(0, _training(plan).epochs))
+
+
 async def fit(context: Fitting) -> Fitted:
     plan, training = context.plan, _training(context.plan)
     shares, epochs = await descend(context, training)
     widths = {party: plan.layers.get(party, [plan.widths[party]])[-1] for party in plan.parties}
     summaries: dict[str, dict[str, Any]] = {party: {"width": widths[party]} for party in context.own}
-    told = STOP.on(Whole(0, training.epochs))
-    best = await context.engine.open(best_step(context), to=SERVER, what=told) if plan.patience else None
+    best = await context.engine.open(best_step(context), to=SERVER, what=_best_epoch(plan)) if plan.patience else None
     if context.labels:
         summaries[SERVER] = {
             "epochs": epochs,

@@ -7,6 +7,8 @@ from pydantic import ConfigDict, Field
 from colonnade_common.config.encoders import MAX_LAYERS, MAX_WIDTH
 from colonnade_common.models.spec import ModelSettings
 
+_MOST_DEFAULT_EPOCHS = 600
+
 
 class SplitnnSettings(ModelSettings):
     model_config = ConfigDict(extra="ignore")  # a plan carries the whole of [splitnn], with the keys of open jobs
@@ -37,3 +39,7 @@ class SplitnnSettings(ModelSettings):
     @property
     def is_frozen(self) -> bool:
         return self.frozen
+
+    @property
+    def most_steps(self) -> int:
+        return self.epochs or _MOST_DEFAULT_EPOCHS

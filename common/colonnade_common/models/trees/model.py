@@ -8,8 +8,10 @@ import numpy as np
 from colonnade_common.arrays import Array, Floats, Mask, blocks
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
-from colonnade_common.models.context import Fitted, Fitting, Scoring
+from colonnade_common.models.context import Fitted, Fitting, Holding, Scoring
+from colonnade_common.models.legend import Legend
 from colonnade_common.models.owners import label_unit as open_label_unit
+from colonnade_common.models.owners import units_shown
 from colonnade_common.models.plan import FitPlan, Forecast, ModelPlan
 from colonnade_common.models.trees.boosting import BLOCK_ROWS, TREE_CELLS, boost
 from colonnade_common.models.trees.boosting import ROW_ROOM as ROW_ROOM
@@ -24,6 +26,7 @@ from colonnade_common.numeric.comparisons import shortened
 from colonnade_common.numeric.join import JobRows
 from colonnade_common.numeric.products import both, where
 from colonnade_common.numeric.room import room_beside
+from colonnade_common.shares.disclosure import Shown
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 from colonnade_common.storage.state import State
 
@@ -75,6 +78,15 @@ def fit_forecast(plan: FitPlan) -> Forecast:
     return Forecast(memory, sizes["bins_bytes"] + trees * sizes["tree_bytes"], sizes["disk_bytes"])
 
 
+def legend(own: Holding) -> Legend:
+    return Legend.of_names(own.names)
+
+
+def shows(plan: FitPlan) -> list[Shown]:
+    own = (Shown(to, COLUMN_GAINS, plan.columns[party]) for party in plan.parties for to in plan.readers(party))
+    return [Shown(SERVER, PARTY_GAINS, len(plan.parties) * plan.keeps(PARTY_GAINS)), *own, *units_shown(plan)]
+
+
 async def fit(context: Fitting) -> Fitted:
     settings = TreesSettings.model_validate(context.plan.settings)
     shortlist = await Shortlist.draw(context, settings.bins)
@@ -84,11 +96,13 @@ async def fit(context: Fitting) -> Fitted:
     gains = await _by_candidate(forest.trees)
     by_party = concatenate([gains[span].sum() for span in spans.values()])
     by_party = by_party.within(gains.bound, because="the bound is that of all nodes' gains together")
-    totals = await engine.open(by_party, to=SERVER, what=PARTY_GAINS)
+    totals = await engine.open(by_party, to=SERVER, what=PARTY_GAINS) if plan.keeps(PARTY_GAINS) else None
     summaries: dict[str, dict[str, Any]] = {party: {"column_gain": None} for party in context.own}
-    for party in plan.shown:
-        if (found := await _own_gains(context, party, gains[spans[party]])) is not None:
-            summaries[party]["column_gain"] = found
+    published: dict[str, dict[str, Any]] = {}
+    for party in plan.parties:
+        for reader in plan.readers(party):
+            if (found := await _column_gains(context, party, reader, gains[spans[party]])) is not None:
+                (summaries if reader == party else published).setdefault(party, {})["column_gain"] = found
     if context.labels and totals is not None:
         summaries[SERVER] |= {
             "rounds": len(forest.trees.leaves) // plan.outputs,
@@ -102,6 +116,7 @@ async def fit(context: Fitting) -> Fitted:
             "leaves": forest.trees.leaves,
         },
         summaries,
+        published=published,
     )
 
 
@@ -114,8 +129,8 @@ async def _by_candidate(trees: Trees) -> Shared:
     return stack(parts).sum(0).within(gains.bound * len(gains), because="each node has one candidate")
 
 
-async def _own_gains(context: Fitting, party: str, gains: Shared) -> dict[str, float] | None:
-    """Add up `party`'s gains by column, on shares, and open them there. Only it knows whose each candidate is."""
+async def _column_gains(context: Fitting, party: str, reader: str, gains: Shared) -> dict[str, float] | None:
+    """Add up `party`'s gains by column, on shares, and open them. Only it knows whose each candidate is."""
     engine, own, columns = context.engine, context.own.get(party), context.plan.columns[party]
 
     def belongs(_: str, block: slice) -> Mask:
@@ -127,11 +142,11 @@ async def _own_gains(context: Fitting, party: str, gains: Shared) -> dict[str, f
     matrix = await Columns.share(engine, layout, belongs, rows=columns, bits=0, bound=1)
     sums = (await matrix.times(gains[:, None])).within(gains.bound, because="the bound is that of all nodes' gains")
     opened, unit = await engine.together(
-        engine.open(sums, to=party, what=COLUMN_GAINS), open_label_unit(context, party)
+        engine.open(sums, to=reader, what=COLUMN_GAINS), open_label_unit(context, reader)
     )
-    if opened is None or own is None:
+    if opened is None or not (read := context.legend(party, reader)):
         return None
-    return dict(zip(own.names, (opened[:, 0].clip(0) * unit**2).tolist(), strict=True))
+    return dict(zip(read.names, (opened[:, 0].clip(0) * unit**2).tolist(), strict=True))
 
 
 def client_summary(inputs: Candidates, own: dict[str, Any]) -> dict[str, Any]:

@@ -26,3 +26,7 @@ class TreesSettings(ModelSettings):
     colsample_bytree: float = Field(
         1.0, gt=0, le=1, description="The share of all parties' columns that each tree may split on."
     )
+
+    @property
+    def most_steps(self) -> int:
+        return self.rounds

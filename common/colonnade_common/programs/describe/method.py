@@ -12,9 +12,10 @@ from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.base import Settings
 from colonnade_common.data.tables.cleaner import type_of
 from colonnade_common.errors import DataError
+from colonnade_common.models.legend import MAX_NAME
 from colonnade_common.models.owners import revealing_columns
+from colonnade_common.programs.describe.lines import Line, Statistic
 from colonnade_common.programs.describe.program import MAX_LEVELS, MAX_NUMBERS, REMEDY, Describe, Terms
-from colonnade_common.programs.published import MAX_NAME, Line, Statistic
 from colonnade_common.programs.statistics import Brought, Grouping, Held
 from colonnade_common.shares.disclosure import RARE_ROWS
 from colonnade_common.tasks.task import Task

@@ -24,8 +24,8 @@ from colonnade_common.numeric.grids import Digits
 from colonnade_common.numeric.products import masked, matmul, number, where
 from colonnade_common.numeric.room import product
 from colonnade_common.programs.figures import Figures, Marks
-from colonnade_common.shares.disclosure import RARE_ROWS, Opening
-from colonnade_common.shares.grid import Grid, Whole
+from colonnade_common.shares.disclosure import RARE_ROWS, Opening, Shown
+from colonnade_common.shares.grid import BIT, Grid, Whole
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 
 REMEDY = "Leave some columns out with `exclude`."
@@ -59,10 +59,23 @@ class Describe(Figures[Terms]):
     """
 
     program: Literal["describe"] = "describe"
+    own_figures = "rows of Table 1"
 
     @property
     def openings(self) -> tuple[Opening, ...]:
         return (TABLE_ONE,)
+
+    def _shows(self) -> list[Shown]:
+        return [
+            shown
+            for party in self.parties
+            for reader in self.readers(party)
+            for grid, count in self.grids(party)
+            for shown in (
+                Shown(reader, TABLE_ONE.on(grid), self.outputs * count),
+                Shown(reader, TABLE_ONE.on(BIT), 2 * count),
+            )
+        ]
 
     @property
     def _remedy(self) -> str:

@@ -10,6 +10,7 @@ from colonnade_common.arrays import Floats, Indices, blocks
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Context
 from colonnade_common.models.plan import Forecast, LearningPlan, Outputs
+from colonnade_common.models.spec import STOP
 from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout
 from colonnade_common.numeric.comparisons import rounded
 from colonnade_common.numeric.products import dot, masked, number
@@ -19,8 +20,9 @@ from colonnade_common.programs.select.cohort import BITS, centred_columns
 from colonnade_common.programs.select.elimination import eliminate, fit_all, ratios
 from colonnade_common.programs.select.inputs import CandidateColumns
 from colonnade_common.programs.select.settings import MAX_SURVIVORS, SelectSettings
-from colonnade_common.programs.select.spec import COLUMN_COUNTS, F_STATISTICS, KEPT, OPENS
-from colonnade_common.shares.disclosure import Opening
+from colonnade_common.programs.select.spec import COLUMN_COUNTS, F_STATISTICS, KEPT, MOST_DECISIONS, OPENS
+from colonnade_common.shares.disclosure import EVERYONE, Opening, Shown
+from colonnade_common.shares.grid import Whole
 from colonnade_common.shares.values import Bits, Shared, concatenate
 
 _UNIT = "the columns and the targets are no longer than 1"
@@ -42,6 +44,7 @@ class Select(LearningPlan, Program[CandidateColumns, Floats, Selection]):
     """The server puts in its orthonormal targets."""
 
     program: Literal["select"] = "select"
+    own_figures = "F statistics"
     settings: SelectSettings
     outputs: Outputs  # the targets
 
@@ -59,6 +62,22 @@ class Select(LearningPlan, Program[CandidateColumns, Floats, Selection]):
     @property
     def openings(self) -> tuple[Opening, ...]:
         return OPENS
+
+    def _shows(self) -> list[Shown]:
+        width, parties = sum(self.widths.values()), len(self.parties)
+        screens, eliminates = (
+            self.survivors < width,
+            self.settings.eliminate and self.survivors <= self.elimination_room,
+        )
+        left = {party: min(own, self.survivors) * eliminates for party, own in self.widths.items()}
+        return [
+            Shown(EVERYONE, STOP, MOST_DECISIONS * eliminates),
+            Shown(
+                EVERYONE, COLUMN_COUNTS.on(Whole(0, max(self.widths.values()))), parties * (screens + 2 * eliminates)
+            ),
+            *(Shown(party, KEPT, self.widths[party] * screens + 2 * left[party]) for party in self.parties),
+            *(Shown(party, F_STATISTICS, left[party]) for party in self.shown),
+        ]
 
     @property
     def _remedy(self) -> str:

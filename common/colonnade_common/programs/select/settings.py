@@ -21,8 +21,7 @@ class SelectSettings(Settings):
     )
     accept_label_exposure: bool = Field(
         False,
-        description="Select even though a client has so many columns that the list of those that stay "
-        "can give the labels away.",
+        description="Lift the server's limit on bits, so that the columns that stay may give the labels away.",
     )
 
     def keep_of(self, *, rows: int, columns: int) -> int:

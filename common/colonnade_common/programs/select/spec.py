@@ -2,6 +2,7 @@
 
 from colonnade_common.models.spec import STOP
 from colonnade_common.numeric.grids import Digits
+from colonnade_common.programs.select.settings import MAX_SURVIVORS
 from colonnade_common.shares.disclosure import Opening
 from colonnade_common.shares.grid import BIT, Whole
 
@@ -16,4 +17,5 @@ F_STATISTICS = Opening(
     Digits(most=2.0**30, octaves=63, significant=11, signed=False),
 )
 
+MOST_DECISIONS = MAX_SURVIVORS  # one for each column that could be dropped
 OPENS = (STOP, COLUMN_COUNTS, KEPT, F_STATISTICS)

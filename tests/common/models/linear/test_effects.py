@@ -96,12 +96,6 @@ def test_columns_that_copy_each_other_have_no_effect(trial, tmp_path):
     assert {name for name, effect in effects.items() if effect is None} == {first, second, "copy", "twin"}
 
 
-def test_effects_fall_under_the_rule_for_a_clients_own_statistics(trial, tmp_path):
-    run = trial.run(dealt(tables.diabetes()[:50], **ALL_ROWS), out=tmp_path, report=False)
-    hidden = [name for name in "ab" if run.parties[name]["linear"]["effects"] is None]
-    assert hidden and not {(name, "standard errors") for name in hidden} & opened(run.summary)
-
-
 def concordance(times, events, risks):
     first = (events[:, None] == 1) & ((times[:, None] < times) | (times[:, None] == times) & (events == 0))
     return ((risks[:, None] > risks) + (risks[:, None] == risks) / 2)[first].mean()
@@ -170,15 +164,3 @@ def test_effects_after_bin_and_quantile_have_their_references(trial, tmp_path):
     assert set(found) == set(expected.index) and found["pnodes#3"]["reference"] == "1"
     for name, row in expected.iterrows():
         assert found[name]["estimate"] == pytest.approx(row["estimate"], abs=0.05 * row["std_error"]), name
-
-
-def test_published_results_name_no_rare_category_and_spend_max_disclosure(trial, tmp_path):
-    table = tables.gbsg2().drop(columns="time")
-    table.loc[0, "tgrade"] = "Huntington"
-    config = dealt(table, job={"test_fraction": 0})
-    config["clients"]["a"]["policy"] = {"publish": True, "max_disclosure": 1.5 / len(table)}
-    first, second = (trial.run(config, out=tmp_path / job, ledgers=tmp_path, report=False) for job in "12")
-    assert "age" in first.summary["published"]["a"]["coefficients"] and "Huntington" not in str(first.summary)
-    assert not second.summary["published"] and "max_disclosure" in second.parties["a"]["notes"][-1]
-    exposed = trial.run(config | {"linear": {"accept_label_exposure": True}}, out=tmp_path / "3", report=False)
-    assert not exposed.summary["published"]

@@ -143,27 +143,6 @@ def test_a_saved_model_scores_as_it_did_in_the_job_after_selection(trial, tmp_pa
     assert outputs(trial.predict(config, model=tmp_path))[320:] == pytest.approx(outputs(run.predictions), abs=1e-9)
 
 
-def test_a_client_sees_its_coefficients_only_if_they_cannot_give_the_labels_away(trial, tmp_path):
-    x, y = example("binary", rows=150, columns=22)
-    config = federation(x, y, (1, 10, 11), train=100)
-    run = trial.run(config, out=tmp_path / "hidden", report=False)
-    assert len(run.parties["a"]["linear"]["coefficients"]) == 10
-    assert run.parties["b"]["linear"]["coefficients"] is None
-    assert "is 10 columns, a tenth of the 100 training rows, and a has 10 and b has 11" in run.summary["notes"][-1]
-    assert [entry["to"] for entry in run.summary["opened"] if entry["what"] == "coefficients"] == ["server", "a"]
-    assert outputs(run.predictions) == pytest.approx(pooled("binary", x, y, 100, own=1), abs=1e-4)
-
-    shown = trial.run(config, out=tmp_path / "shown", settings={"linear.accept_label_exposure": True}, report=False)
-    assert len(shown.parties["b"]["linear"]["coefficients"]) == 11
-
-
-def test_the_rule_binds_the_server_too_and_all_clients_together(trial, tmp_path):
-    x, y = example("binary", rows=150, columns=22)
-    run = trial.run(federation(x, y, (11, 6, 5), train=100), out=tmp_path, report=False)
-    assert [entry["to"] for entry in run.summary["opened"] if entry["what"] == "coefficients"] == ["b"]
-    assert "its 11 columns are more than a tenth of the 100 training rows" in run.summary["notes"][-1]
-
-
 def test_no_client_sees_coefficients_that_one_rows_label_dominates(trial, tmp_path):
     x, y = example("regression")
     y[7] = 1e4
@@ -179,12 +158,14 @@ def test_no_mix_of_the_columns_whose_coefficients_are_opened_singles_out_a_row()
     assert (withheld[:2].sum(), withheld[2:].tolist()) == (1, [False, False, True, False])
 
 
-def test_a_client_with_as_many_columns_as_the_rarest_class_has_rows_sees_no_coefficients(trial, tmp_path):
+def test_no_client_sees_coefficients_that_are_about_a_class_of_four_rows(trial, tmp_path):
     x, y = example("binary")[0], np.zeros(400, int)
     y[[3, 50, 90, 200, 399]] = 1
-    run = trial.run(federation(x, y, (2, 3, 4), train=320), out=tmp_path, report=False)
-    assert [run.parties[party]["linear"]["coefficients"] is None for party in "ab"] == [False, True]
-    assert "fewer than the 4 training rows of the rarest class" in run.summary["notes"][-1]
+    config = federation(x, y, (2, 3, 4), train=320)
+    config["clients"]["a"]["policy"] = {"publish": True}
+    run = trial.run(config, out=tmp_path, report=False)
+    assert [run.parties[party]["linear"]["coefficients"] for party in "ab"] == [None, None]
+    assert not run.summary["published"] and "have one of the classes" in run.summary["notes"][-1]
 
 
 def test_the_coefficient_of_a_column_about_one_row_is_not_opened(trial, tmp_path):

@@ -130,7 +130,10 @@ def test_a_label_that_nothing_explains_is_an_error_with_a_remedy(trial, tmp_path
 def test_selection_is_refused_where_a_clients_kept_columns_could_give_the_labels_away(trial, tmp_path):
     _, x, signal = informative(1, rows=150, columns=14)
     config = federation(x, signal, (3, 11), train=100, select={})
-    with pytest.raises(PolicyError, match=r"a tenth of the 100 training rows, and a has 11.*select\.accept_label"):
+    config["server"]["policy"] = {"max_bits_per_row": 0.1}
+    with pytest.raises(
+        PolicyError, match=r"must show the clients \d+ bits, .* 15 of its 15 bits.*accept_label_exposure"
+    ):
         trial.run(config, out=tmp_path / "refused", report=False)
     run = trial.run(config, out=tmp_path / "accepted", settings={"select.accept_label_exposure": True}, report=False)
     assert kept(run) == backward_elimination(x[:100], signal[:100])
