@@ -3,8 +3,10 @@
 import argparse
 import tempfile
 import time
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -30,8 +32,7 @@ def write_tables(folder: Path, rows: int) -> None:
 
 
 def run_job(trial: Trial, rows: int, model: str) -> tuple[float, int, Summary]:
-    """Return the seconds, and the most memory of any party. Pages of a mapped file are the kernel's, and left out."""
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
+    with tempfile.TemporaryDirectory() as folder:
         write_tables(Path(folder), rows)
         config = {
             "job": {"model": model, "seed": 0, "baseline": False},
@@ -39,7 +40,13 @@ def run_job(trial: Trial, rows: int, model: str) -> tuple[float, int, Summary]:
             "server": {"data": f"{folder}/server.parquet", "id": "id", "label": "y"},
             "clients": {"lab": {"data": f"{folder}/lab.parquet", "id": "id", "policy": {"max_memory_gb": 3}}},
         }
-        start, peak, job = time.perf_counter(), 0, pool.submit(summary_of, trial, config, {})
+        return watched(trial, config, {})
+
+
+def watched(trial: Trial, config: Mapping[str, Any], settings: Mapping[str, object]) -> tuple[float, int, Summary]:
+    """Return the seconds, and the most memory of any party. Pages of a mapped file are the kernel's, and left out."""
+    with ThreadPoolExecutor(1) as pool:
+        start, peak, job = time.perf_counter(), 0, pool.submit(summary_of, trial, config, settings)
         while wait([job], timeout=0.1).not_done:
             sizes = (psutil.Process(pid).memory_info() for pid in list(trial.pids.values()))
             peak = max([peak, *(size.rss - size.shared for size in sizes)])

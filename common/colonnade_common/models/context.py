@@ -71,6 +71,7 @@ class Labels:
     shift: Floats | float = 0  # takes back what class weights add to each margin, so that scores stay calibrated
     partial: Mask | bool = False  # the test rows that an optional client lacks
     legends: Mapping[str, Legend] = field(default_factory=dict)  # of the clients that publish
+    people: Indices | None = None  # of the training rows: those of one ID have one number, and follow each other
 
     @property
     def training_weights(self) -> Floats | None:

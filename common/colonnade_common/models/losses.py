@@ -82,3 +82,12 @@ def counted_rows(context: Fitting) -> Mask:
     """At the server: mark the training rows that carry any weight."""
     weights = context.server_labels.training_weights
     return np.ones(context.plan.train, np.bool_) if weights is None else np.asarray(weights.any(axis=1))
+
+
+def counted_people(context: Fitting) -> Mask:
+    """As `counted_rows`, but only the first such row of each ID."""
+    counted, people = counted_rows(context), context.server_labels.people
+    if people is None:
+        return counted
+    rows = np.flatnonzero(counted)
+    return np.isin(np.arange(len(counted)), rows[np.unique(people[rows], return_index=True)[1]])

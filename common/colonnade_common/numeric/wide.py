@@ -15,7 +15,7 @@ from colonnade_common.numeric.comparisons import below, clamp, negative, rounded
 from colonnade_common.numeric.functions import exp, normalise
 from colonnade_common.numeric.polynomials import FINE
 from colonnade_common.numeric.products import Masked, Switch, dot, masked, multiply, number
-from colonnade_common.numeric.room import bits_left, product
+from colonnade_common.numeric.room import bits_left, joined, limbs, product, room_beside
 from colonnade_common.shares.ring import on_grid
 from colonnade_common.shares.values import Shared, concatenate
 
@@ -81,6 +81,19 @@ class WideSums:
         upper, lower = await whole.engine.each(self.weights.premultiplied(part.T) for part in (high, low))
         portions = await dot(self.terms.in_units, (upper + await rounded(lower, _BITS)).T, 1)
         return await rounded(portions.within(1.01 * len(whole) + 1, because="a sum's shares add up to 1")[:, None], 22)
+
+    async def portions_of(self, values: Shared, *, bits: int) -> Shared:
+        """Return e ∘ Aᵀ(δ / D ∘ values): as `portions`, with each sum's shares times its row of `values`."""
+        engine, rows, factor = values.engine, len(values), await masked(values)
+        whole, found = await multiply(await multiply(self.inverse, self.power), self.units), engine.zeros(values.shape)
+        for unit in range(_UNITS):
+            shares = await product(whole[:, [unit]], factor, bits=_BITS + 2)
+            parts = await limbs(shares, room_beside(self.weights.bits + 1, terms=rows))
+            sums = await joined(
+                await engine.each(self.weights.premultiplied(part.T) for part in parts), bits + 4, cut=True
+            )
+            found += await product(self.terms.in_units[:, [unit]], sums.T, bits=bits)
+        return found.within((1.01 * rows + 1) * values.bound, because="a sum's shares add up to 1")
 
     async def means(self, values: Masked, *, total: float) -> Shared:
         """Return δ A(e ∘ values) / D, the weighted means. No column's absolute values add up to more than `total`."""

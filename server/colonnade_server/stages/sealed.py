@@ -116,9 +116,8 @@ def _labels(training: Training) -> Labels:
     coding = task.coding(true.train, training.table_labels, training.config.spec.load().ROW_ROOM)
     weights, shift = row_weights(training), calibrating_shift(training)
     taught = training.taught.map(lambda part: task.coded(part, coding))
-    return Labels(
-        taught, true, coding, weights, training.seed, default_threshold(training, shift), shift, training.partial
-    )
+    threshold, people = default_threshold(training, shift), training.division.order.people.train
+    return Labels(taught, true, coding, weights, training.seed, threshold, shift, training.partial, people=people)
 
 
 class _Steps(Progress):

@@ -91,7 +91,7 @@ def test_the_sickest_fiftieth_of_a_table_is_learnt_as_well_as_by_itself(model, s
     ],
 )
 def test_a_joined_fit_equals_the_plain_program_bit_for_bit(model, settings, crowd):
-    x, y, others = sick_cohort(0, 200, 1 if model == "linear" else crowd)
+    x, y, others = sick_cohort(0, 200, crowd)
     posed = problem(model, "binary", x, y, (2, 3, 2), train=150, validation=20, settings=settings, others=others)
     np.testing.assert_array_equal(posed.run().results["server"][2], posed.plain()[2])
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from scipy.stats import chisquare
 from sklearn.linear_model import LogisticRegression
 
@@ -131,3 +132,25 @@ def test_where_absence_means_zero_an_absent_person_scores_as_a_row_of_zeros(tria
     assert scores[0][run.predictions["id"].cast(int).to_numpy()].tolist() == pytest.approx(
         run.predictions["score"].to_list(), abs=1e-6
     )
+
+
+def test_a_customers_loans_share_a_row_and_their_effects_are_clustered(trial, tmp_path):
+    table, random = people(), np.random.default_rng(1)
+    loans = table.loc[random.permutation(np.repeat(range(COHORT), random.integers(1, 5, COHORT)))]
+    loans = loans.assign(v=random.normal(size=len(loans))).reset_index(drop=True)
+    config = federation(table, range(COHORT)) | {"study": {"show_owners": True}}
+    config["server"] |= {"data": loans[["id", "label", "v"]], "duplicates": "keep"}
+    run = trial.run(config, out=tmp_path / "run", settings={"job.model": "linear", "linear.l2": 0}, report=False)
+    tested = run.predictions["table_row"].to_numpy() - 1
+    train, columns = loans.drop(tested), sm.add_constant(loans[list("vwxyz")])
+    pooled = sm.Logit(train["label"], columns.drop(tested)).fit(
+        disp=0, cov_type="cluster", cov_kwds={"groups": train["id"]}
+    )
+    effects = {name: own for party in run.parties.values() for name, own in party["linear"]["effects"].items()}
+    assert {name: own["std_error"] for name, own in effects.items()} == pytest.approx(dict(pooled.bse[1:]), rel=0.01)
+
+    tables = {f"clients.{name}.predict_data": own["data"] for name, own in config["clients"].items()}
+    scored = trial.predict(config, model=run, settings=tables | {"server.predict_data": loans[["id", "v"]]})
+    assert scored["score"].to_list() == pytest.approx(pooled.predict(columns).tolist(), abs=1e-4)
+    lines = trial.describe(config, out=tmp_path / "described").parties["lab"]["table_one"]["lab"]
+    assert lines[0]["values"][0] == pytest.approx(loans["w"].mean(), abs=1e-3)

@@ -16,6 +16,7 @@ from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Fitting, Holding
 from colonnade_common.models.figures import open_estimates
 from colonnade_common.models.legend import Comparison, Legend
+from colonnade_common.models.linear.clusters import LOG_BITS, Clusters
 from colonnade_common.models.linear.cox import Cox
 from colonnade_common.models.linear.information import Information
 from colonnade_common.models.linear.inputs import Whitening
@@ -36,7 +37,7 @@ from colonnade_common.shares.grid import Whole
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Bits, Shared, stack
 
-_DIRECTION_BITS, _LOG_BITS, _LENGTH_STEPS = 36, 16, 64
+_DIRECTION_BITS, _LENGTH_STEPS = 36, 64
 _RATIOS = {"": "estimate", "_low": "low", "_high": "high"}  # of odds, hazards or rates
 _CAUSES = None, Cause.SEPARATES, Cause.COPIED, Cause.EXACT  # by the number that is opened
 _ROUNDING_POWER = 12  # a residual must be 200 times its rounding, which then moves an effect by 0.005 errors
@@ -54,6 +55,7 @@ class Effects:
     log_factor: Shared  # of every variance
     too_exact: Bits
     degrees: Shared | None  # of freedom, if the task is dispersed
+    clusters: Clusters | None
 
     @classmethod
     async def of(cls, objective: Objective | Cox, solution: Solution) -> Self | Obstacle:
@@ -68,13 +70,15 @@ class Effects:
             return Obstacle.UNSETTLED
         if (log_weight := await _log_of_common_weight(context)) is None:
             return Obstacle.WEIGHTS
+        clusters = await Clusters.of(objective, solution.estimates) if plan.repeats > 1 else None
+        found = partial(cls, context, solution.estimates, information, clusters=clusters)
         if not (plan.task.dispersed and isinstance(objective, Objective)):
-            return cls(context, solution.estimates, information, log_weight, engine.constant_bits(np.zeros(1)), None)
+            return found(log_weight, engine.constant_bits(np.zeros(1)), None)
         (log_square, too_exact), rank = await engine.together(
             _log_mean_square(objective, solution.estimates), information.rank(objective.penalty.hessian(1))
         )
         rows = engine.input(SERVER, lambda: counted_rows(context).sum(), (1,), bits=0, bound=plan.train)
-        return cls(context, solution.estimates, information, log_square - log_weight, too_exact, rows - rank)
+        return found(log_square - log_weight, too_exact, None if clusters else rows - rank)
 
     async def open(
         self, party: str, reader: str, read: Legend | None, withheld: Mask, unit: float
@@ -101,7 +105,10 @@ class Effects:
             both(plain, ~self.too_exact), both(doubtful, verdicts.copied), both(plain, self.too_exact)
         )
         codes = (await number(stack([doubtful, copied, exact])) * np.array([[1], [1], [3]])).sum(0)
-        logs = await log(verdicts.variances, least=0.5 / Limits.of(plan).steepest, bits=_LOG_BITS) + self.log_factor
+        if self.clusters:
+            logs = await self.clusters.log_variances(verdicts.turned, verdicts.observed)
+        else:
+            logs = await log(verdicts.variances, least=0.5 / Limits.of(plan).steepest, bits=LOG_BITS) + self.log_factor
         logs, along = await engine.together(where(sound, logs), where(sound, along[:, 0]))
         causes, variances = await engine.together(
             engine.open(codes, to=reader, what=WITHHELD), engine.open(logs, to=reader, what=ERRORS)
@@ -138,7 +145,7 @@ def _degrees(plan: FitPlan) -> Opening:
 
 def effects_shown(plan: FitPlan, reader: str, columns: int) -> list[Shown]:
     each = (Shown(reader, what, columns) for what in (WITHHELD, ERRORS, _estimates(plan)))
-    return [*each, Shown(reader, _degrees(plan), plan.task.dispersed)]
+    return [*each, Shown(reader, _degrees(plan), plan.task.dispersed and plan.repeats == 1)]
 
 
 @dataclass(frozen=True)
@@ -173,7 +180,7 @@ async def _log_of_common_weight(context: Fitting) -> Shared | None:
 
     if (await engine.publish(engine.input_bits(SERVER, lambda: np.ptp(weights()) > 0, (1,)), what=STOP))[0]:
         return None
-    return engine.input(SERVER, lambda: math.log(min(weights().max() / bound, 1)), (1,), bits=_LOG_BITS, bound=8)
+    return engine.input(SERVER, lambda: math.log(min(weights().max() / bound, 1)), (1,), bits=LOG_BITS, bound=8)
 
 
 async def _log_mean_square(objective: Objective, estimates: Shared) -> tuple[Shared, Bits]:
@@ -187,7 +194,7 @@ async def _log_mean_square(objective: Objective, estimates: Shared) -> tuple[Sha
     least = 2.0 ** (_ROUNDING_POWER + 3 - bits)
     mean = sums.scaled(-power)
     too_exact = negative(mean - await clamp(rounding, -1, 1, bits=bits - 8) - least)
-    return await estimates.engine.together(log(mean, least=least, bits=_LOG_BITS), too_exact)
+    return await estimates.engine.together(log(mean, least=least, bits=LOG_BITS), too_exact)
 
 
 def _effect(estimate: float, error: float, degrees: float, reference: str | None, *, ratios: bool) -> Effect:

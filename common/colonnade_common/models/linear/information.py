@@ -26,6 +26,8 @@ _DOUBT_BITS, _SHARE_BITS = 34, 24
 @dataclass(frozen=True)
 class Verdicts:
     variances: Shared  # times N
+    turned: Shared  # Bc
+    observed: Shared  # cᵀBc
     doubtful: Bits
     copied: Bits  # even before any row was fitted, the ridge had a share in the variance
 
@@ -83,7 +85,8 @@ class Information:
         allowed, first_allowed = await engine.each(
             rounded(value, bits) for value in (variances.scaled(ceil_log2(_MOST_DOUBT)), first.scaled(_COPY_POWER))
         )
-        return Verdicts(expected, *await engine.each(map(negative, (allowed - doubts, first_allowed - first_doubts))))
+        doubtful, copied = await engine.each(map(negative, (allowed - doubts, first_allowed - first_doubts)))
+        return Verdicts(expected, rows, variances, doubtful, copied)
 
     async def rank(self, penalties: Shared) -> Shared:
         """Return how many weights the rows determine, rather than the `penalties` that their Hessian has."""

@@ -18,6 +18,7 @@ UNPUBLISHED = (
     "Some figures are not published, since their columns are constant in the training rows, or would be about a few of "
     "them. With show_owners = true under [study], that site's own notes name them."
 )
+CLUSTERED = "Some IDs have several rows, so the standard errors are clustered by ID, and an ID's rows count as one."
 SEPARATED = (
     "Some column predicts the outcome perfectly, in all rows or in some, so the {model} has no optimum and that "
     "column's coefficient means nothing. With effects, its owner's notes name it. Leave it out, merge its level with "

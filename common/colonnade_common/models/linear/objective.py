@@ -169,6 +169,11 @@ class Objective:
     async def model_weights(self, weights: Shared) -> Shared:
         return weights
 
+    async def errors(self, weights: Shared) -> Shared:
+        """Return the slope of each training row's weighted loss."""
+        judged = await self._judged(weights, flat=False)
+        return await self.row_weights.weigh(judged.errors[self._train], self._train)
+
     async def residuals(self, weights: Shared) -> Shared:
         """Return the training rows' Pearson residuals, each times its weight."""
         plan, parts = self.context.plan, []

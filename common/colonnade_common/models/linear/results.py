@@ -15,10 +15,10 @@ from colonnade_common.models.linear.cox import Cox
 from colonnade_common.models.linear.effects import Effect, Effects, Turn, effects_shown
 from colonnade_common.models.linear.inputs import Whitening
 from colonnade_common.models.linear.limits import Limits
-from colonnade_common.models.linear.notes import UNPUBLISHED, Cause
+from colonnade_common.models.linear.notes import CLUSTERED, UNPUBLISHED, Cause
 from colonnade_common.models.linear.objective import Objective
 from colonnade_common.models.linear.spec import COEFFICIENTS, LARGE_COEFFICIENTS
-from colonnade_common.models.losses import counted_rows
+from colonnade_common.models.losses import counted_people
 from colonnade_common.models.owners import MIXED_COLUMNS, Scarcity, label_unit, scarcity_on_shares, units_shown
 from colonnade_common.models.plan import FitPlan
 from colonnade_common.models.spec import WITHHELD
@@ -79,7 +79,7 @@ def _ties(whitening: Whitening) -> list[list[int]]:
 
 def _is_judged_on_shares(plan: FitPlan, party: str) -> bool:
     """The server has its training rows, and has judged its columns by them."""
-    return bool(plan.columns[party]) and (party != SERVER or plan.weight_bound is not None)
+    return bool(plan.columns[party]) and (party != SERVER or plan.weight_bound is not None or plan.repeats > 1)
 
 
 async def scarcity_of(objective: Objective | Cox, party: str) -> Shared | None:
@@ -90,7 +90,7 @@ async def scarcity_of(objective: Objective | Cox, party: str) -> Shared | None:
     return await scarcity_on_shares(
         objective.columns[: context.plan.train].of([[party]]),
         context.plan.columns[party],
-        lambda: counted_rows(context),
+        lambda: counted_people(context),
         cache(lambda: context.own[party].input_map.turn()),
     )
 
@@ -131,7 +131,9 @@ async def read_results(
     for cause in Cause:
         if lost := [name for name, entry in found.items() if entry is cause and name != UNNAMED]:
             notes.append(cause.note(columns=lost, effects=lost))
-    return summary, notes if reader == party else [f"At {party}: {note}" for note in notes]
+    if reader != party:
+        return summary, [f"At {party}: {note}" for note in notes]
+    return summary, notes + [CLUSTERED] * bool(effects and effects.clusters)
 
 
 @dataclass(frozen=True)
