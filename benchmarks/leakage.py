@@ -75,7 +75,13 @@ def data_sets(data: Path) -> Iterator[DataSet]:
 def attacked(trial: Trial, data: DataSet, settings: dict[str, Any], out: Path, seed: int) -> Result:
     if not (out / RESULT).exists():
         config = pair_federation(data.server, data.client, seed=seed)
-        measure(trial, config | {"clients": {"site": config["clients"]["host"]}}, out=out, settings=settings)
+        measure(
+            trial,
+            config | {"clients": {"site": config["clients"]["host"]}},
+            out=out,
+            settings=settings,
+            dishonest=False,
+        )
     result: Result = json.loads((out / RESULT).read_bytes())
     return result
 

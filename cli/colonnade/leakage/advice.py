@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from colonnade.leakage.attacks.columns import KNOWN_SHARE
+from colonnade.leakage.attacks.labels import CHANCE
 from colonnade_common.data.tables.cells import quote
 from colonnade_common.federation.schema import Federation
 from colonnade_common.tasks.task import Task
@@ -33,10 +34,26 @@ def advise(config: Federation, task: Task, result: dict[str, Any], *, rows: int)
     if revealing:
         advice.append(
             f"Scores tell the server part of the columns of {' and '.join(revealing)}, for the rows that are scored. "
-            "A site approves each model and the IDs tried a day, and limits what each shows with code_epsilon "
-            "or bin_epsilon."
+            "At real sites, training scores no row. A site approves each model and the IDs tried a day, and limits "
+            "what each shows with code_epsilon or bin_epsilon."
         )
-    return advice
+    return [*advice, *(line for name, own in result["dishonest"].items() for line in _on_made_up_tables(name, own))]
+
+
+def _on_made_up_tables(name: str, attacks: dict[str, Any]) -> Iterator[str]:
+    if attacks["guessed_ids"].get("found"):
+        yield f'A server that guesses IDs finds the people of {name}. Its site needs approve = "ask", and a min_match.'
+    if (server := attacks["server_table"]).get("best_r2", 0) > MARGIN:
+        yield (
+            f"A server that makes up its table can spend {server['bits']:,} bits on {server['people']:,} of "
+            f"{server['rows']:,} people, and get one equation in each one's cells at {name}. A lower "
+            "policy.max_bits_per_row there reaches fewer people. The proposal shows how wide the server's table is."
+        )
+    if (client := attacks["client_table"]).get("auc", 0) > CHANCE + MARGIN:
+        yield (
+            f"If {name} makes up its table, it can spend {client['bits']:,} bits on the labels of {client['people']:,} "
+            f"of {client['rows']:,} people. Leave out study.show_owners, or lower server.policy.max_bits_per_row."
+        )
 
 
 def _on_labels(config: Federation, task: Task, labels: dict[str, dict[str, float]]) -> Iterator[str]:
@@ -57,7 +74,7 @@ def _on_labels(config: Federation, task: Task, labels: dict[str, dict[str, float
             remedies.append(_stronger("privacy.gradient_noise", privacy.gradient_noise, first=15, factor=2))
         yield f"The gradients tell {readers} about the labels. Try {'; or '.join(remedies or ['another model'])}."
     elif learners := beaten("encoder_auc"):
-        remedy = "A sealed split network without [select] teaches a client nothing."
+        remedy = "A sealed job without study.show_owners or [select] teaches a client nothing."
         yield f"Training teaches {learners} how its columns predict the label. {remedy}"
 
 

@@ -9,7 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from colonnade.leakage.advice import MARGIN
-from colonnade.leakage.attacks.labels import KNOWN_LABELS
+from colonnade.leakage.attacks.labels import CHANCE, KNOWN_LABELS
 
 _SHOWN_COLUMNS = 12
 
@@ -27,7 +27,9 @@ def print_leakage(result: dict[str, Any], console: Console) -> None:
             row = ("share of cells in the right bin", bins["recovered"], bins["baseline"])
             _add(table, f"Bins of {name}, as the server sees them", iter([row]))
     for name, jobs in result["scores"].items():
-        _add(table, f"Columns of {name} in the test rows, from their scores (mean R²)", _score_rows(jobs))
+        _add(table, f"Columns of {name} in rows that are scored (mean R²)", _score_rows(jobs))
+    for name, attacks in result["dishonest"].items():
+        _add(table, f"Made-up tables, with {name} under real sites' rules", _dishonest_rows(name, attacks))
     if table.rows:
         console.print(table)
     lines = [
@@ -65,9 +67,24 @@ def _label_rows(labels: dict[str, float]) -> Iterator[_Row]:
 
 
 def _score_rows(jobs: dict[str, Any]) -> Iterator[_Row]:
-    for title, figures in zip(("from one job", "from ten jobs"), jobs.values(), strict=True):
+    for title, figures in zip(("from one model", "from ten models"), jobs.values(), strict=True):
         if figures:
             yield title, figures["mean_r2"], figures["baseline_mean_r2"]
+
+
+def _dishonest_rows(name: str, attacks: dict[str, Any]) -> Iterator[_Row]:
+    for attack, title, key, baseline in (
+        ("guessed_ids", "the server guesses IDs: share found", "found", 0),
+        ("server_table", "the server's own table: best R²", "best_r2", 0),
+        ("client_table", f"the table of {name}: AUC", "auc", CHANCE),
+    ):
+        own = attacks[attack]
+        among = (
+            f" among {own['people']:,} of {own['rows']:,} people"
+            if own.get(key, baseline) > baseline and "people" in own
+            else ""
+        )
+        yield title + (" (refused)" if "refused" in own else among), own.get(key, baseline), baseline
 
 
 def _column_rows(figures: dict[str, Any]) -> Iterator[_Row]:

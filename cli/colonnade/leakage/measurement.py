@@ -14,6 +14,7 @@ from rich.console import Console
 from colonnade.leakage.advice import advise
 from colonnade.leakage.attacks.columns import reconstruction_attack, whitened
 from colonnade.leakage.attacks.labels import few_labels_attack
+from colonnade.leakage.dishonest import try_dishonest_tables
 from colonnade.leakage.scores import further_margins
 from colonnade.leakage.truth import ClientTruth, Truth, read_truth
 from colonnade.leakage.views import Received, View
@@ -36,9 +37,15 @@ _OWN_COMPONENTS = 32  # more of the server's own columns would drown what it rec
 
 
 def measure(
-    trial: Trial, config: Config, *, out: Path, settings: Mapping[str, object] | None = None, verbose: bool = False
+    trial: Trial,
+    config: Config,
+    *,
+    out: Path,
+    settings: Mapping[str, object] | None = None,
+    verbose: bool = False,
+    dishonest: bool = True,
 ) -> dict[str, Any]:
-    """Run a job into `out`, attack it, and write and return the result."""
+    """Run a job into `out`, attack it, and write and return the result. `dishonest` also tries made-up tables."""
     with TemporaryDirectory() as frames:
         federation = resolve(config, settings, Path(frames))
         if optional := federation.optional_clients:
@@ -56,8 +63,13 @@ def measure(
             scratch = Path(name)
             recording = {"network.transcripts": scratch, "network.transcript_megabytes": _TRANSCRIPT_MEGABYTES}
             run = trial.run(config, out=out, settings={**(settings or {}), **recording})
-            with Console(stderr=True, quiet=not verbose).status("Attacking what each party received"):
-                result = attack(*read_truth(federation, run, scratch=scratch), run, partial(replay, scratch))
+            with (console := Console(stderr=True, quiet=not verbose)).status("Attacking what each party received"):
+                train, test = read_truth(federation, run, scratch=scratch)
+                result = attack(train, test, run, partial(replay, scratch))
+            if federation.helper.enabled and dishonest:
+                console.print("\nTrying made-up tables in three small jobs for each client, under real sites' rules.")
+                result["dishonest"] = try_dishonest_tables(trial, train, scratch)
+    result["advice"] = advise(federation, train.task, result, rows=len(train.labels))
     write_json(out / RESULT, result)
     return result
 
@@ -75,6 +87,7 @@ def attack(truth: Truth, test: Truth, run: Run, received: Received) -> dict[str,
         "columns": {},
         "bins": {},
         "masked": {},
+        "dishonest": {},
         "scores": _scores(truth, test, run),
     }
     name = method_module(config.protocol, sealed="sealed")
@@ -86,7 +99,7 @@ def attack(truth: Truth, test: Truth, run: Run, received: Received) -> dict[str,
             result["bins"][client.name] = asdict(view.bins)
         if view.masked:
             result["masked"][client.name] = view.masked
-    return {**result, "advice": advise(truth.config, truth.task, result, rows=len(truth.labels))}
+    return result
 
 
 def _scores(train: Truth, test: Truth, run: Run) -> dict[str, Any]:

@@ -19,7 +19,9 @@ FROZEN = {"splitnn.frozen": True, "clients.lab.prepare": [{"step": "pca", "compo
 @pytest.fixture(scope="module")
 def leakage(trial, federation, tmp_path_factory):
     def run(settings, label="ill"):
-        return measure(trial, federation(label), out=tmp_path_factory.mktemp("leakage"), settings=OPEN | settings)
+        return measure(
+            trial, federation(label), out=tmp_path_factory.mktemp("leakage"), settings=OPEN | settings, dishonest=False
+        )
 
     return run
 

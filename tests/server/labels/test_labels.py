@@ -201,3 +201,15 @@ def test_a_seed_repeats_a_split_elsewhere_but_only_for_those_who_know_every_labe
     assert held_out(labels, tmp_path / "second", seed=0) == first
     assert len(held_out(np.r_[1 - labels[0], labels[1:]], tmp_path / "guess", seed=0) & first) < 70
     assert len(held_out(labels, tmp_path / "a") & held_out(labels, tmp_path / "b")) < 70
+
+
+@pytest.mark.parametrize("protection", ["sealed", "open"])
+def test_only_a_split_that_no_client_sees_depends_on_the_labels(tmp_path, protection):
+    tested = []
+    for seed in 0, 1:
+        labels = np.random.default_rng(seed).integers(2, size=200)
+        pl.DataFrame({"id": np.arange(200), "y": labels}).write_csv(path := tmp_path / f"{seed}.csv")
+        config = Federation(job={"seed": 0, "protection": protection}, server={"data": path, "id": "id", "label": "y"})
+        secret = split_seed(config, labels, home=tmp_path)
+        tested.append(LabelledTable(config).sample(np.arange(200), split_seed=secret).parts.test)
+    assert np.array_equal(*tested) == (protection == "open")

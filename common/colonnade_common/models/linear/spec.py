@@ -18,7 +18,7 @@ ERRORS = Opening(
     "with l2 = 0, their standard errors and the degrees of freedom",
     Steps(-31, 32, per_unit=512),  # of a variance's logarithm
 )
-# In standard errors: steps of 1/128 up to 8,192 of them, and six digits beyond.
+# Steps of 1/128 up to 8,192, and six digits beyond. See `open_estimates` for the unit.
 EFFECTS = Opening("effects", "owner", "with l2 = 0, their effects", Digits(most=2.0**27, octaves=15, significant=20))
 # Least squares can fit so closely that an effect is millions of them.
 EXACT_EFFECTS = EFFECTS.on(Digits(most=2.0**34, octaves=15, significant=27))
