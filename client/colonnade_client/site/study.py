@@ -107,10 +107,10 @@ class Study:
         )
         if lock := self._lock:
             settings = self._settings.model_dump_json(exclude={"data", "predict_data"}, exclude_unset=True)
-            verdict.lock, verdict.inputs = (
-                lock.name,
-                hmac.digest(lock.secret.encode(), settings.encode(), "sha256").hex(),
-            )
+            verdict.lock, defences = lock.name, (self._settings.privacy, self._request.privacy)
+            # Each job draws its noise anew, so none repeats another.
+            if not any(own.bin_epsilon or own.code_epsilon for own in defences):
+                verdict.inputs = hmac.digest(lock.secret.encode(), settings.encode(), "sha256").hex()
         return verdict
 
     def check_dates(self) -> None:

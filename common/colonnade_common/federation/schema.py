@@ -22,7 +22,10 @@ from colonnade_common.jobs.settings import JobSettings
 
 class SeededJob(JobSettings):
     seed: int | None = Field(
-        None, ge=0, lt=2**63, description="Makes the job repeatable. It stays at the server. Random by default."
+        None,
+        ge=0,
+        lt=2**63,
+        description="Makes the job repeatable. It stays at the server. By default the study's own.",
     )
     split_seed: int | None = Field(
         None,

@@ -14,7 +14,6 @@ from colonnade_common.errors import ConfigError
 from colonnade_common.federation.schema import Federation
 from colonnade_common.interruption import in_thread
 from colonnade_common.progress import NOTICE
-from colonnade_common.seeds import fresh_seed
 from colonnade_common.storage import folders
 from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.storage.files import write_json
@@ -37,6 +36,7 @@ from colonnade_server.stages.fit import Fitter
 from colonnade_server.stages.published import hear_saved
 from colonnade_server.stages.save import save
 from colonnade_server.studies.budget import Budget
+from colonnade_server.studies.proposing import study_seed
 from colonnade_server.studies.study import Study
 from colonnade_server.training import method_for
 
@@ -132,7 +132,7 @@ def _beginning(config: Federation, store: CheckpointStore, *, resume: bool, rest
     elif "train" in stages and not restart:
         raise ConfigError(f"{folder} holds an interrupted job. Add --resume to go on with it, or choose another --out.")
     store.clear()
-    seed = fresh_seed() if config.job.seed is None else config.job.seed
+    seed = study_seed(config) if config.job.seed is None else config.job.seed
     store.write("start", 1, beginning := {"job": secrets.token_hex(16), "seed": seed, "settings": fingerprint(config)})
     return beginning
 

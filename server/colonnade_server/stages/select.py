@@ -8,12 +8,13 @@ import numpy as np
 
 from colonnade_common.arrays import Indices
 from colonnade_common.config.links import SERVER
-from colonnade_common.errors import DataError
+from colonnade_common.errors import DataError, PolicyError
 from colonnade_common.interruption import in_thread
 from colonnade_common.programs.select.inputs import CandidateColumns, orthonormal_targets, without_rare_classes
 from colonnade_common.programs.select.program import Select
 from colonnade_common.programs.select.settings import SelectSettings
 from colonnade_common.shares.disclosure import RARE_ROWS
+from colonnade_server.labels.dominance import is_dominated
 from colonnade_server.stages import programs
 from colonnade_server.stages.planning import readers, required_bits
 from colonnade_server.training import Training
@@ -46,6 +47,13 @@ async def _select(training: Training, settings: SelectSettings) -> Selected:
         raise DataError(
             f"fewer than {RARE_ROWS} training rows differ from the commonest label, so selection would be about those "
             "rows' cells. Remove [select], or use more rows."
+        )
+    is_about_few = task.labels_are == "numbers" and is_dominated(labels, np.ones(rows), has_classes=False)
+    if is_about_few and not training.config.exposes_labels:
+        raise PolicyError(
+            f"fewer than {RARE_ROWS} training rows make up nearly all of the label's variance, so the columns that "
+            "stay would tell a client who they are. Tame the label, or set select.accept_label_exposure = true.",
+            public="refuses selection on this label; its own log has the cause.",
         )
     own = await in_thread(CandidateColumns.of, np.asarray(training.features.rows.train))
     widths = {SERVER: len(own.positions)}

@@ -16,6 +16,7 @@ from colonnade_common.jobs.parties import Outcome
 from colonnade_common.jobs.study import Proposal, name_for
 from colonnade_common.models.parts import ModelPart
 from colonnade_common.privacy.keys import stored_key
+from colonnade_common.seeds import derive
 from colonnade_common.storage import folders
 from colonnade_common.tasks import task_named
 from colonnade_server.labels.table import LabelledTable
@@ -38,6 +39,11 @@ def keyed(config: Federation, *parts: object) -> str:
     """Return a digest against which no client can test a guess."""
     key = stored_key(ledger_folder(config) / KEY_FILE, of="the studies", loss="need every study approved again")
     return hmac.digest(key, json.dumps(parts, sort_keys=True).encode(), "sha256").hex()
+
+
+def study_seed(config: Federation) -> int:
+    """A job without a seed takes its study's, so that it gives the same figures again, and so costs no more bits."""
+    return derive(0, keyed(config, "seed", config.study.name, config.server.label_names))
 
 
 def to_train(config: Federation, labelled: LabelledTable, *, digests: bool = True) -> dict[str, Proposal]:

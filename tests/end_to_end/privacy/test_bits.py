@@ -25,7 +25,6 @@ def federation(rows=400, **policy):
     )
     labels = (x[:, 0] + x[:, 7] - x[:, 8] + random.logistic(size=rows) > 1).astype(int)
     return {
-        "job": {"seed": 0},
         "study": {"show_owners": False},
         "server": {
             "data": own.with_columns(id=pl.Series(ids), y=labels),

@@ -139,6 +139,13 @@ def test_selection_is_refused_where_a_clients_kept_columns_could_give_the_labels
     assert kept(run) == backward_elimination(x[:100], signal[:100])
 
 
+def test_a_label_that_one_row_dominates_is_not_selected_on(trial, tmp_path):
+    _, x, signal = informative(1)
+    signal[7] = 1e4
+    with pytest.raises(PolicyError, match="make up nearly all of the label's variance"):
+        trial.run(federation(x, signal, (6, 6), train=320, select={}), out=tmp_path, report=False)
+
+
 def opened_in_selection(run):
     """Return what was opened to the server before training began."""
     messages = run.received("server", "_engine")
