@@ -17,7 +17,7 @@ from colonnade_common.models.parts import FORMAT
 
 ROWS, SCORED = 400, 16
 CONVOLUTIONAL = {"kind": "ddsae", "layers": [4, 4], "code": 2, "cut": 4, "epochs": 5}
-SITE_SETTINGS = ".signal", ".exclude", ".allow_open"
+SITE_SETTINGS = ".signal", ".exclude", ".allow_open", ".absent"
 KINDS: dict[str, dict[str, Any]] = {
     "splitnn": {
         "server.label": ["grade"],
@@ -55,6 +55,16 @@ KINDS: dict[str, dict[str, Any]] = {
         "server.exclude": ["old", "grade"],
     },
     "optional": {"job.model": "linear", "server.label": ["sick"], "clients.lab.optional": True},
+    "costs": {"job.model": "linear", "job.task": "tweedie", "job.tweedie_power": 1.3, "server.label": ["days"]},
+    # So few rows train that the clients bring ranks.
+    "zeros": {
+        "job.model": "trees",
+        "job.test_fraction": 0.75,
+        "trees": {"rounds": 2, "depth": 2, "bins": 8},
+        "server.label": ["sick"],
+        "clients.lab.optional": True,
+        "clients.lab.absent": "zero",
+    },
     "kernels": {
         "job.model": "linear",
         "server.label": ["days"],

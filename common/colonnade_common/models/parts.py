@@ -19,7 +19,7 @@ from colonnade_common.storage.state import State, combine, separate
 
 log = logging.getLogger(__name__)
 
-FORMAT = 2
+FORMAT = 3
 _RETIRED = "retired"
 _MANIFEST, _OUTLINE, _ARRAYS = "manifest.json", "model.json", "arrays.safetensors"
 
