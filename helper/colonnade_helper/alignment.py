@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from colonnade_common.alignment.notes import MAX_BATCH_ROWS, Notes
 from colonnade_common.arrays import Array, Indices, Mask
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.tensors import pack
-from colonnade_common.models.plan import Plan
+from colonnade_common.models.plan import LearningPlan, Plan
 from colonnade_common.numeric.join import NOWHERE
 from colonnade_common.shares.masks import Masks
 from colonnade_common.wire.alignment_pb2 import Matches, Places, Tags
@@ -26,12 +26,19 @@ Groups = Sequence[Sequence[str]]
 class Matched:
     """For each client, the rows of the table that it brings which the server holds too."""
 
-    rows: Mapping[str, Mask]
+    rows: Mapping[str, Mask] = field(default_factory=dict)
+    people: int = 0  # in the cohort
+    limits: ListLimits = field(default_factory=lambda: ListLimits({}))
 
     async def receive_places(self, plan: Plan, server: Link) -> dict[str, Indices]:
-        """The server may take a matched row, an optional client's last row, or none."""
+        """The server may take a matched row, an optional client's last row, or none.
+
+        No client can check what a plan says of those rows, so the helper does.
+        """
         if not plan.joined:
             return {}
+        if plan.people > self.people:
+            raise server.violation("a plan for more people than are matched")
         sent, found = (await server.receive(Places)).places, {}
         if len(sent) != len(plan.joined):
             raise server.violation("places for another number of clients")
@@ -42,6 +49,12 @@ class Matched:
                 raise server.violation("places outside a client's table")
             if not allowed[places[places != NOWHERE]].all():
                 raise server.violation("places of rows that are not matched")
+            if isinstance(plan, LearningPlan):
+                train = places[: plan.train]
+                uses = np.bincount(train[(train != NOWHERE) & (train < table.rows - table.optional)])
+                if uses.max(initial=0) > plan.repeats:
+                    raise server.violation("places that take a row more often than its plan says")
+                self.limits.check_training(name, uses)
         return found
 
 
@@ -58,9 +71,9 @@ async def align(
     wanted, *held = await gather(_tags(link) for link in (server, *clients.values()))
     positions = {name: locate(wanted, tags) for name, tags in zip(clients, held, strict=True)}
     usable, supplied = assign(positions, groups, optional)
-    limits.check(len(wanted), supplied)
-    tell = tell or not usable.any()  # its size says as much, and each site can then check its IDs
     shared = {name: marks(positions[name][supplied[name]], len(tags)) for name, tags in zip(clients, held, strict=True)}
+    limits.check(len(wanted), shared)
+    tell = tell or not usable.any()  # its size says as much, and each site can then check its IDs
     await gather(link.send(Matches(shared=pack(shared[name]) if tell else None)) for name, link in clients.items())
     brought = {name: own[own] if tell else own for name, own in shared.items()}
 
@@ -71,7 +84,7 @@ async def align(
         return Matches.Client(places=pack(places), rows=len(brought[name]), held=int((positions[name] >= 0).sum()))
 
     await server.send(Matches(shared=pack(usable), clients=map(of_client, clients)))
-    return Matched(brought)
+    return Matched(brought, int(usable.sum()), limits)
 
 
 @dataclass(frozen=True)

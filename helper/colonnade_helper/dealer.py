@@ -20,7 +20,7 @@ async def deal(server: Link, streams: Mapping[str, Masks], rows: Directory | Mat
 
     Each data party's stream goes on from one program to the next, so no plan gets one mask dealt twice.
     """
-    directory, matched = (rows, Matched({})) if isinstance(rows, Directory) else (None, rows)
+    directory, matched = (rows, Matched()) if isinstance(rows, Directory) else (None, rows)
     due = Program, CloseSession, *[Lookup] * bool(directory)
     while not isinstance(message := await server.receive_any(*due, seconds=math.inf), CloseSession):
         if directory and isinstance(message, Lookup):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from colonnade_common.alignment.notes import Notes
-from colonnade_common.arrays import Mask
+from colonnade_common.arrays import Indices, Mask
 from colonnade_common.errors import PolicyError
 from colonnade_common.link.link import Link, gather
 from colonnade_common.wire.session_pb2 import Limits
@@ -29,12 +29,19 @@ class ListLimits:
         """A refusal says neither how many matched nor at which client, or lists could be made to tell one ID."""
         if longer := [name for name in self.limiting if listed > self.by_client[name].most_ids]:
             raise PolicyError(f"refused the server's list, which is longer than {longer[0]} has approved.")
-        if any(
-            supplied[name].sum() < max(own.min_rows, own.min_match * listed) for name, own in self.by_client.items()
-        ):
+        least = {name: max(own.min_rows, own.min_match * listed) for name, own in self.by_client.items()}
+        if any(supplied[name].sum() < least[name] for name in self.limiting):
             raise PolicyError(
                 "shows no match, since too few of the server's IDs match for a client's min_rows or min_match. "
                 "If more should, check that `id` names the same IDs at every party: `colonnade check` shows their form."
+            )
+
+    def check_training(self, client: str, uses: Indices) -> None:
+        """`uses` says how many training rows take each of `client`'s. They are worth (Σn)² / Σn² people."""
+        if int(uses.sum()) ** 2 < (least := self.by_client[client].min_rows) * max(int(uses @ uses), 1):
+            raise PolicyError(
+                f"refuses to use too few of {client}'s people: its policy's min_rows is {least:,}. Only the training "
+                "rows that it holds count, and they count for less where a few IDs have most of them."
             )
 
 

@@ -166,11 +166,11 @@ class Study:
     @property
     def limits(self) -> Limits:
         """What the helper is to hold the server to."""
-        if self.automatic:
-            return Limits()
         if self._request.scores:
-            return Limits(most_ids=self._offer.ids)
+            return Limits(most_ids=None if self.automatic else self._offer.ids)
         policy = self._settings.policy
+        if self.automatic:
+            return Limits(min_rows=policy.min_rows)
         return Limits(most_ids=self.asked.rows, min_rows=policy.min_rows, min_match=policy.min_match)
 
     async def read_table(self) -> Table:

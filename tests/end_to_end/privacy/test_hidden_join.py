@@ -9,6 +9,7 @@ import statsmodels.api as sm
 from scipy.stats import chisquare
 from sklearn.linear_model import LogisticRegression
 
+from colonnade_common.errors import PolicyError
 from support import QUICK
 
 ROWS, COHORT = 1234, 300
@@ -132,6 +133,24 @@ def test_where_absence_means_zero_an_absent_person_scores_as_a_row_of_zeros(tria
     assert scores[0][run.predictions["id"].cast(int).to_numpy()].tolist() == pytest.approx(
         run.predictions["score"].to_list(), abs=1e-6
     )
+
+
+def test_min_rows_counts_the_training_rows_that_an_optional_client_holds(trial, tmp_path):
+    table = people()[:400]
+    config = federation(table, range(400), optional=True)
+    config["clients"]["lab"]["data"] = table[["id", "w", "x"]][:100]
+    config["server"]["data"] = config["server"]["data"].assign(
+        part=np.where(table["id"].between(1, 99), "test", "train")
+    )
+    with pytest.raises(PolicyError, match="too few of lab's people: its policy's min_rows is 50"):
+        trial.run(config, out=tmp_path / "run", settings={"job.model": "linear", "job.split_column": "part"})
+
+
+def test_one_person_in_many_rows_cannot_make_up_a_published_mean(trial, tmp_path):
+    config = federation(people(), [*range(COHORT), *[0] * 5000], policy={"publish": True})
+    config["server"]["duplicates"] = "keep"
+    with pytest.raises(PolicyError, match="too few of lab's people"):
+        trial.describe(config, out=tmp_path / "run")
 
 
 def test_a_customers_loans_share_a_row_and_their_effects_are_clustered(trial, tmp_path):
