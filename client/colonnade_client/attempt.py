@@ -212,6 +212,7 @@ class Attempt:
             "protection": request.protection,
             "asked": self.entry.asked,
             **entries,
+            "rows_are_known": self.entry.rows_are_known,
             "published": self._published,
             "opened": self.entry.disclosures.summary(),
             "wire": self.entry.wire(),

@@ -54,8 +54,11 @@ def disclosures(record: Record) -> list[Disclosure]:
         spec.name, frozen=config.get(spec.name, {}).get("frozen", False), protection=protection or ""
     )
     model = _opened("Model", (protocol or spec).opens, summary["opened"]) if protection else _UNSEALED
+    # Releases without studies told the clients their rows.
+    is_joined = protection == "sealed" and "study" in summary
+    shows_cohort = config.get("study", {}).get("show_cohort", False)
     return [
-        _alignment(helper=summary["helper"]),
+        _join(shows_cohort=shows_cohort) if is_joined else _alignment(helper=summary["helper"]),
         *([_opened("Selection", selection.OPENS, summary["opened"])] if "select" in config and protection else []),
         model,
         *([_RELAY] if any("relay" in client for client in config["clients"].values()) else []),
@@ -77,6 +80,19 @@ def _opened(stage: str, declared: Sequence[Opening], counted: Sequence[Mapping[s
     sealed = STOP in declared
     helper = f"Shapes and settings. {sentence(HELPER)}" if sealed else ""
     return Disclosure(stage, sentence(SERVER), sentence("client") or "Nothing but shapes and settings.", helper)
+
+
+def _join(*, shows_cohort: bool) -> Disclosure:
+    sizes = "How many rows train, validate and test"
+    return Disclosure(
+        "Alignment",
+        "Which of its IDs are in the cohort, and which of those each client holds. How many of its IDs each client "
+        "holds." + " The length of each client's table, rounded up to two digits." * (not shows_cohort),
+        f"Which of its people are in the cohort, and so that the others hold them too. {sizes}, but not which."
+        if shows_cohort
+        else f"{sizes}, but not which of its people are in the cohort.",
+        "How many IDs each party holds, and how many overlap. Which unnamed rows train, validate and test.",
+    )
 
 
 def _alignment(*, helper: bool) -> Disclosure:

@@ -38,6 +38,7 @@ def render(summary: dict[str, Any]) -> str:
         "site.html",
         title=title,
         summary=summary,
+        is_told=summary.get("rows_are_known", True),
         asked={key: value for key, value in entries.items() if value},
         table=table_one.table(summary) if "table_one" in summary else None,
         drivers=drivers(summary.get("task", ""), {"": summary.get(spec.name, {})}),

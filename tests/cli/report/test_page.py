@@ -121,6 +121,17 @@ def test_what_a_party_learns_follows_the_job(runs, trial, federation, tmp_path):
     assert "A code for every row" in frozen
 
 
+def test_both_pages_say_whether_a_client_was_told_the_cohort(runs, trial, federation, tmp_path):
+    settings = {"job.model": "linear", "job.baseline": False, "study.show_cohort": True}
+    shown = trial.run(federation("binary"), out=tmp_path / "run", settings=settings)
+    for run, is_told in (runs["binary"], False), (shown, True):
+        server, site = Page(run).text, (run.folder / "strong" / "report.html").read_text(encoding="utf-8")
+        assert ("Which of its people are in the cohort" in server) == is_told
+        assert ("but not which of its people are in the cohort" in server) != is_told
+        assert "Which of them are test rows" not in server
+        assert ("could have been used" in site) == ("but not who is in it" in site) != is_told
+
+
 def test_a_sealed_jobs_page_words_and_counts_what_its_spec_opened(run):
     page, spec = Page(run), SPECS[run.summary["model"]]
     assert f"Sealed {spec.title.lower()}" in page.text and "nearly all" not in page.text
