@@ -15,6 +15,7 @@ from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.wire.job_pb2 import Done, Saved
 from colonnade_server.attempt import Attempt
 from colonnade_server.checkpoints import Checkpoints
+from colonnade_server.stages.division import Order
 from deployment.sites import CLIENTS, assert_same_scores, received, summary, wait_until
 
 JOB = {"job.model": "trees", "job.checkpoint_seconds": 0}
@@ -72,6 +73,45 @@ def test_a_job_does_not_resume_on_changed_cells(running, undisturbed, tmp_path, 
         table.write_bytes(original)
     running.train(tmp_path, JOB, resume=True)
     assert_same_scores(tmp_path, undisturbed)
+
+
+def swap_one_person(table):
+    """The cohort keeps its size, and the client its cells."""
+    pl.read_csv(table).with_columns(pl.col("id").replace("P1", "spare")).write_csv(table)
+
+
+@pytest.fixture
+def lab_table(running):
+    """The server and the bank hold one more person, whom the lab lacks."""
+    kept = {path: path.read_bytes() for path in running.folder.glob("*/*.csv")}
+    for party in "server", "bank":
+        path = running.folder / party / f"{party}.csv"
+        pl.read_csv(path).with_columns(pl.col("id").replace(f"{party}-0", "spare")).write_csv(path)
+    yield running.folder / "lab" / "lab.csv"
+    for path, content in kept.items():
+        path.write_bytes(content)
+
+
+def test_a_job_does_not_resume_on_another_cohort_of_the_same_size(running, lab_table, tmp_path, monkeypatch):
+    interrupt(running, tmp_path, monkeypatch)
+    swap_one_person(lab_table)
+    with pytest.raises(DataError, match=r"the shared rows.* have changed since this job began"):
+        running.train(tmp_path, JOB, resume=True)
+
+
+def test_a_client_that_comes_back_with_other_ids_hears_no_second_count(running, lab_table, tmp_path, monkeypatch):
+    announce, heard = Order.announce, []
+
+    async def announce_and_drop(order, links):
+        await announce(order, links)
+        heard.append(order)
+        swap_one_person(lab_table)
+        raise LinkLostError("the link to lab dropped.")
+
+    monkeypatch.setattr(Order, "announce", announce_and_drop)
+    with pytest.raises(DataError, match="the shared rows have changed since this job began"):
+        running.train(tmp_path, JOB)
+    assert len(heard) == 1
 
 
 @pytest.mark.parametrize("party", ["server", "lab"])

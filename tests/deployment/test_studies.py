@@ -148,6 +148,17 @@ def test_a_list_of_guesses_gets_no_match_and_no_count(study, tmp_path):
     assert not re.search(r"\d", from_helper) and not received(tmp_path / "heard", "server", "helper", "Matches")
 
 
+def test_with_a_wrong_id_each_end_is_told_what_its_own_ids_look_like(study):
+    table = pl.read_csv(path := study.sites.folder / "lab" / "lab.csv")
+    table.with_columns(id=pl.int_range(pl.len()) + 10**6).write_csv(path)
+    before = len((lab := study.sites.processes["lab"]).log)
+    with pytest.raises(PolicyError, match=r"check that `id` .* As for the IDs here") as refusal:
+        study.begin()
+    lab.await_line("As for the IDs here", after=before)
+    assert "check that `id`" in lab.log[before:]
+    assert str(refusal.value).partition("As for the IDs here")[2] not in lab.log
+
+
 def test_what_the_policy_refuses_is_not_put_up_for_approval(study):
     with pytest.raises(PolicyError, match=r"^lab: refuses an open job"):
         study.train({"job.model": "splitnn", "job.protection": "open"})
@@ -187,7 +198,7 @@ def test_each_model_is_approved_for_scoring_and_its_ids_are_counted(study):
         f"{LIST} IDs tried",
         f"{ROWS} rows scored",
         study.events("approved")[1]["digest"][:16],
-        f"{LIST} rows brought",
+        f"{LIST} rows brought, any of which could have been used",
     ):
         assert words in page
     assert set(pl.read_csv(study.out / "audit-scored.csv")["id"]) == {f"P{row}" for row in range(ROWS)}

@@ -48,7 +48,7 @@ async def prepare(
     }
     if restored and restored["identity"] != identity:
         message = (
-            "its shared rows, their cells or its settings have changed since this job began. "
+            "the rows that it brings, their cells or its settings have changed since this job began. "
             "Restore them, or start afresh in a new folder."
         )
         raise DataError(message, public=f"found that {message}")

@@ -75,7 +75,7 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
     cohort = await align(attempt, labelled.ids)
     if not (rows := len(cohort.rows)):
         raise nothing_shared(labelled.ids)
-    attempt.study.fix(rows)
+    attempt.study.fix(cohort.rows)
     attempt.budget = budget = Budget(
         attempt.config, attempt.study, people=len(np.unique(cohort.persons)), tables=cohort.tables
     )

@@ -154,7 +154,7 @@ class _Job:
         cohort = await align(attempt, self.labelled.ids)
         if not len(cohort.rows):
             raise nothing_shared(self.labelled.ids)
-        attempt.study.fix(len(cohort.rows))
+        attempt.study.fix(cohort.rows)
         attempt.budget = Budget(config, attempt.study, people=len(np.unique(cohort.persons)), tables=cohort.tables)
         sample = self.labelled.sample(cohort.rows, split_seed=job.split_seed or 0)
         log.log(NOTICE, "%s", sample.targets.describe())

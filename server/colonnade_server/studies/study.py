@@ -6,8 +6,11 @@ import logging
 from collections.abc import Mapping
 from typing import Any, Self
 
+import numpy as np
+
+from colonnade_common.arrays import Indices
 from colonnade_common.config.links import HELPER, SERVER
-from colonnade_common.errors import ColonnadeError, LinkLostError, PolicyError, explained
+from colonnade_common.errors import ColonnadeError, DataError, LinkLostError, PolicyError, explained
 from colonnade_common.federation.policy import Policy
 from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.register import Register, StudyRecord
@@ -43,6 +46,7 @@ class Study:
         self.grants: dict[str, Grant] = {}
         self.notes: list[str] = []
         self._is_offered = False
+        self._cohort: Indices | None = None
 
     @classmethod
     def of_table(
@@ -181,8 +185,13 @@ class Study:
             **({"ids_tried": offer.ids} if offer.ids and decision == "accepted" else {}),
         )
 
-    def fix(self, matched: int) -> None:
+    def fix(self, cohort: Indices) -> None:
         """Call this once there is a cohort. No later job of the study may meet a client with another table."""
+        # A client could drop its link and come back with other IDs, to learn from each cohort's size who is in it.
+        if self._cohort is not None and not np.array_equal(cohort, self._cohort):
+            message = "the shared rows have changed since this job began."
+            raise DataError(f"{message} A client came back with another table.", public=f"found that {message}")
+        self._cohort, matched = cohort, len(cohort)
         locks = {name: verdict.lock[:64] for name, verdict in self.verdicts.items()}
         if any(lock and self.record.locks.get(name) != lock for name, lock in locks.items()):
             self.register.ledger.append("fixed", job=self._offer.job, study=self.name, locks=locks, rows=matched)
