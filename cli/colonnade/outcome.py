@@ -61,9 +61,11 @@ def _bytes(wire: dict[str, Any]) -> Table:
 
 
 def _opened(summary: dict[str, Any]) -> Table:
-    table = _table("Opened", "To", "Values")
+    table = _table("Opened", "To", "Values", "Bits")
     for entry in summary["opened"]:
-        table.add_row(entry["what"], entry["to"], f"{entry['values']:,}")
+        table.add_row(
+            entry["what"], entry["to"], f"{entry['values']:,}", f"{entry['bits']:,}" if entry.get("bits") else "–"
+        )
     return table
 
 

@@ -19,6 +19,10 @@ from colonnade_common.shares.values import Bits, Shared, concatenate
 
 PARTS = "train", "validation"
 KEPT = *(f"{part} losses" for part in PARTS), "least loss", "best step"  # in a checkpoint, beside the model's shares
+VALIDATION_CUT = (
+    "The learning curve has no validation loss, since a validation row's label is far beyond those of the training "
+    "rows. Check the labels for outliers."
+)
 _ROW_LOSS = 2.0**10  # of coded labels
 
 
@@ -73,6 +77,8 @@ async def open_curve(context: Fitting) -> Curve:
     means = await context.engine.each(_open_means(context, part, steps) for part in parts)
     if not context.labels:
         return []
+    if context.progress.is_validation_cut:
+        parts, means = parts[:1], means[:1]
     return [
         {"step": int(step) + 1}
         | {f"{part}_loss": float(loss) for part, loss in zip(parts, losses, strict=True) if np.isfinite(loss)}

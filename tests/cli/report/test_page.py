@@ -140,7 +140,7 @@ def test_a_sealed_jobs_page_words_and_counts_what_its_spec_opened(run):
     for opening in spec.opens:
         assert (opening.words in page.text.lower()) == (opening.what in found)
     for entry in run.summary["opened"]:
-        assert [entry["what"], entry["to"], f"{entry['values']:,}"] in page.rows
+        assert [entry["what"], entry["to"], f"{entry['values']:,}", f"{entry['bits']:,}"] in page.rows
 
 
 def test_a_run_of_the_first_release_still_gets_a_page(tmp_path):

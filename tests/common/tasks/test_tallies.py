@@ -14,6 +14,7 @@ from sklearn import metrics
 from statsmodels.duration.survfunc import SurvfuncRight
 from statsmodels.stats.proportion import proportion_confint
 
+from colonnade_common.models.curve import VALIDATION_CUT
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.roles import Plain
 from colonnade_common.tasks import task_named
@@ -22,6 +23,7 @@ from colonnade_common.tasks.spec import JUDGING
 from colonnade_common.tasks.tally import MARGIN_BITS, Scope, Truth
 from colonnade_common.tasks.task import Coding
 from colonnade_common.tasks.thresholds import Sensitivity
+from common.programs.problems import problem
 from common.shares.harness import names, plain, real, run
 
 TASKS = ["binary", "multiclass", "multilabel", "regression", "poisson", "gamma", "tweedie", "survival"]
@@ -152,6 +154,15 @@ def test_an_extreme_label_counts_in_full():
     labels[7] = 1e7
     found = plain(program_of("regression", labels, margins, errors=True)[1], declared=JUDGING).metrics
     assert found == pytest.approx(reference("regression", labels, margins), rel=1e-3, abs=1e-3)
+
+
+@pytest.mark.parametrize("label", [1, 1e7])
+def test_the_validation_loss_is_never_that_of_labels_that_the_fit_cut(label):
+    x = np.random.default_rng(0).normal(size=(120, 3))
+    y = np.where(np.arange(120) == 100, label, x.sum(axis=1))
+    fit, curve, _ = problem("linear", "regression", x[:, :2], y, [1, 1], train=80, validation=40).plain()
+    assert "train_loss" in curve[-1] and ("validation_loss" in curve[-1]) == (label == 1)
+    assert (VALIDATION_CUT in fit.notes["server"]) == (label != 1)
 
 
 @pytest.mark.parametrize(("name", "margin"), [("regression", 1e5), ("poisson", 12), ("gamma", -12), ("binary", 500)])
