@@ -52,7 +52,7 @@ def test_a_large_test_fraction_does_not_get_around_min_rows(running, tmp_path):
         running.train(tmp_path / "refused", {"job.test_fraction": 0.9})
     running.train(tmp_path / "allowed", {**LINEAR, "job.test_fraction": 0.1})
     end = running.settled_ledger("lab")[-1]
-    assert (end["rows"], end["train_rows"]) == (ROWS, ROWS * 9 // 10)
+    assert (end["rows"], end["train_rows"]) == (ROWS + UNSHARED, ROWS * 9 // 10)
 
 
 @pytest.mark.parametrize("job", [{}, {**OPEN, "splitnn.pipeline": 64, "splitnn.batch_size": 8}])
