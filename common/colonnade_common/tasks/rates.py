@@ -30,7 +30,7 @@ from colonnade_common.tasks.task import Coding, Outcome, Room, Task, Threshold, 
 LEAST_POWER, MOST_POWER = 1.01, 1.99
 _MARGIN_REACH, _MARGIN_BITS, _EXPONENT_BITS = 64, 20, 20
 _LABEL_REACH, _LOG_OF_ZERO = 2.0**12, -256.0  # no margin lifts that into the exponential's range
-_RESIDUAL_REACH = 2.0**8
+_RESIDUAL_REACH = 2.0**14  # one cost among a million can be that far out, and decide the dispersion
 
 
 @dataclass(frozen=True)

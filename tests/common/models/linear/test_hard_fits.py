@@ -160,6 +160,12 @@ def test_means_that_span_many_orders_have_the_errors_of_a_glm(task):
     assert_right(ordinary(task, rows=1500, strength=1), gap=0.01, share=0.01)
 
 
+def test_one_vast_cost_counts_in_full_towards_the_dispersion():
+    table = ordinary("gamma", rows=8000, strength=0.2)
+    table.x[7], table.y[7, 0] = 0, 2500 * table.y[:, 0].mean()
+    assert_right(table, gap=0.01, share=0.01)
+
+
 def test_a_mean_far_above_every_label_keeps_its_curvature():
     table = ordinary("poisson", rows=3000, strength=0.3)
     table.x[:5, 0], table.y[:5, 0] = 50, 0
