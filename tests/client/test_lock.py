@@ -1,5 +1,6 @@
 import datetime
 import os
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -8,6 +9,7 @@ import wfdb
 
 from colonnade_client.site.approval import approve_pending
 from colonnade_client.site.lock import Lock, delete_ended, read_own
+from colonnade_common.data.tables.copies import table_digest
 from colonnade_common.errors import DataError
 from colonnade_common.federation.parties import ClientSettings
 from colonnade_common.jobs.register import Register
@@ -27,7 +29,7 @@ TERMS = Terms(
     outcome="y",
     task="binary",
     until=today(),
-    shown={role: {"kinds": {}} for role in ("server", "client", "helper")},
+    shown={role: {"kinds": []} for role in ("server", "client", "helper")},
 )
 
 
@@ -51,6 +53,12 @@ def test_the_copy_is_the_table_as_it_was_read_even_once_the_file_is_gone(tmp_pat
     assert copy.features.rows(named=True) == original.features.rows(named=True)
     assert [kind.base_type() for kind in copy.features.dtypes] == [pl.Float64, pl.Datetime, pl.Categorical, pl.Float64]
     assert not any(b"SECRET" in path.read_bytes() for path in lock.folder(register).iterdir())
+
+
+def test_tables_differ_in_their_digests_whatever_their_cells_hold(tmp_path):
+    table = read_own(approved(tmp_path)[1], "lab")
+    one, other = (replace(table, text=pl.DataFrame({"y": cells})) for cells in (["a\0a", "a", "b"], ["a", "a\0a", "b"]))
+    assert table_digest(one) != table_digest(other)
 
 
 def test_a_damaged_copy_is_refused(tmp_path):

@@ -21,13 +21,15 @@ def table_digest(table: Table) -> str:
     """It covers the rows that have an ID, in any order, since a database need not keep one."""
     digest = hashlib.sha256()
     rows = table.ids.arg_sort(nulls_last=True)[: table.ids.count()]
-    for column in (table.ids, *table.features, *table.text):
+    for column in (table.ids, *table.features, *table.text, *table.label_numbers):
         cells = column.gather(rows)
         digest.update(json.dumps([column.name, len(cells)]).encode() + cells.is_null().to_numpy().tobytes())
         if column.dtype.is_numeric():
             digest.update(cells.fill_null(0).to_numpy().tobytes())
         else:
-            digest.update(cells.cast(pl.String).str.join("\0").item().encode())
+            # No separator would do, since a cell can hold it.
+            texts = cells.cast(pl.String).fill_null("")
+            digest.update(texts.str.len_bytes().to_numpy().tobytes() + texts.str.join().item().encode())
     return digest.hexdigest()
 
 
