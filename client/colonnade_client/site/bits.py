@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 class BitLimit:
     def __init__(self, name: str, policy: Policy, study: Study) -> None:
         self._name, self._policy, self._study = name, policy, study
-        self.account = Account(study, {name: study.bits_used, DECISIONS: study.record.bits_used[DECISIONS]})
+        self.account = Account(study, {})
         self._most: float | None = None
         self._left_out: dict[str, str] = {}
 
@@ -36,9 +36,10 @@ class BitLimit:
             return
         rows = min(plan.people, table.rows) if table else plan.people
         self._most, cost = min(self._policy.max_bits_per_row * rows, study.bits_approved), self.account.cost([plan])
-        if cost[name] and self.account.used[name] + cost[name] > self._most:
+        # The ledger is read anew, since other jobs of the study may run beside this one.
+        if cost[name] and study.bits_used + cost[name] > self._most:
             raise PolicyError(f"refuses to show {cost[name]:,.0f} more bits. {self._remains()}")
-        if cost[DECISIONS] and self.account.used[DECISIONS] + cost[DECISIONS] > study.decisions_approved:
+        if cost[DECISIONS] and study.record.bits_used[DECISIONS] + cost[DECISIONS] > study.decisions_approved:
             raise PolicyError(
                 f"refuses another fit, whose decisions could pass the {study.decisions_approved:,.0f} bits that it "
                 "approved for them. Raise study.jobs to ask for more."
@@ -47,7 +48,7 @@ class BitLimit:
     def _remains(self) -> str:
         if self._most is None:
             return "This site has no limit of its own."
-        left = max(self._most - self.account.used[self._name], 0)
+        left = max(self._most - self._study.bits_used, 0)
         return f"For this study, {self._name} has {left:,.0f} of its {self._most:,.0f} bits left."
 
     def notes(self) -> list[str]:

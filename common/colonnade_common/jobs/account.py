@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.spec import LOSS, SCORES, STOP
@@ -34,23 +34,34 @@ def shown_to_others(party: str, bits: Mapping[str, float]) -> float:
     return sum(count for reader, count in bits.items() if reader not in (party, DECISIONS))
 
 
+class _Part(NamedTuple):
+    to: str
+    kind: str
+    reader: str  # as a ledger has it
+    bits: int
+
+
 class Account:
     """`used` has, for each party whose limit matters here, what the others have been shown. A repeat costs nothing."""
 
     def __init__(self, book: Book | None, used: Mapping[str, float]) -> None:
         self._book, self.used = book, dict(used)
         self._runs = Counter[str]()
-        self._reserved: dict[str, tuple[str, str, int]] = {}
+        self._reserved: dict[str, _Part] = {}
 
-    def _due(self, plan: "Program[Any, Any, Any]") -> dict[str, tuple[str, str, int]]:
-        """Return the reader, the kind and the bits of each part of the next such program that is not yet paid for."""
+    def _due(self, plan: "Program[Any, Any, Any]") -> dict[str, _Part]:
+        """Return each part of the next such program that is not yet paid for.
+
+        A repeat may plan figures that a limit left out before. So a part is named by whose they are, and by its size.
+        """
         name, due = type(plan).__name__.lower(), {}
-        for (to, kind), bits in plan.bits.items():
-            for reader in [DECISIONS] if kind == STOP.what else plan.parties if to == EVERYONE else [to]:
-                part = f"{name} {self._runs[name]}/{kind}/{to}/{reader}"
-                # No limit holds where scores are opened, and a ledger counts them as rows.
-                if kind != SCORES.what and not (self._book and self._book.is_spent(part)):
-                    due[part] = reader, kind, bits
+        for publisher, shown in plan.bits_by_publisher.items():
+            for (to, kind), bits in shown.items():
+                for reader in [DECISIONS] if kind == STOP.what else plan.parties if to == EVERYONE else [to]:
+                    part = f"{name} {self._runs[name]}/{kind}/{to}/{reader}/{publisher}/{bits}"
+                    # No limit holds where scores are opened, and a ledger counts them as rows.
+                    if kind != SCORES.what and not (self._book and self._book.is_spent(part)):
+                        due[part] = _Part(to, kind, reader, bits)
         return due
 
     def cost(self, plans: Sequence["Program[Any, Any, Any]"]) -> dict[str, float]:
@@ -61,10 +72,10 @@ class Account:
                 added[party] += bits
         return added
 
-    def _charges(self, plan: "Program[Any, Any, Any]", parts: Iterable[tuple[str, str, int]]) -> dict[str, float]:
+    def _charges(self, plan: "Program[Any, Any, Any]", parts: Iterable[_Part]) -> dict[str, float]:
         shown = Counter[str]()
-        for reader, _, bits in parts:
-            shown[reader] += bits
+        for part in parts:
+            shown[part.reader] += part.bits
         return {DECISIONS: shown[DECISIONS]} | {party: shown_to_others(party, shown) for party in plan.parties}
 
     def spend(self, plan: "Program[Any, Any, Any]") -> None:
@@ -75,17 +86,20 @@ class Account:
 
     def settle(self, plan: "Program[Any, Any, Any]", unused: Mapping[tuple[str, str], int]) -> None:
         """Give back what the program has not opened, such as the losses of iterations that it did not need."""
-        refunds = {
-            f"{part}/unused": (reader, kind, -left)
-            for part, (reader, kind, _) in self._reserved.items()
-            if (left := unused.get((part.split("/")[2], kind), 0))
-        }
+        # All that was opened is laid to the parts that this run paid for.
+        announced, laid, refunds = plan.bits, Counter[tuple[str, str, str]](), {}
+        for name, part in self._reserved.items():
+            to, kind, reader, bits = part
+            opened = min(announced[to, kind] - unused.get((to, kind), 0) - laid[to, kind, reader], bits)
+            laid[to, kind, reader] += opened
+            if opened < bits:
+                refunds[f"{name}/unused"] = part._replace(bits=opened - bits)
         self._enter(plan, refunds)
 
-    def _enter(self, plan: "Program[Any, Any, Any]", parts: Mapping[str, tuple[str, str, int]]) -> None:
-        for part, (reader, _, bits) in parts.items() if self._book else ():
+    def _enter(self, plan: "Program[Any, Any, Any]", parts: Mapping[str, _Part]) -> None:
+        for name, part in parts.items() if self._book else ():
             assert self._book is not None
-            self._book.spend(part, {reader: bits})
+            self._book.spend(name, {part.reader: part.bits})
         for party, bits_added in self._charges(plan, parts.values()).items():
             if party in self.used:
                 self.used[party] += bits_added

@@ -9,7 +9,7 @@ from typing import ClassVar, Generic, Self, TypeVar
 
 from colonnade_common.arrays import Array, Indices
 from colonnade_common.models.context import Context, Progress
-from colonnade_common.models.plan import Forecast, Plan
+from colonnade_common.models.plan import Forecast, LearningPlan, Plan
 from colonnade_common.models.stored import restore
 from colonnade_common.shares.cluster import connect
 from colonnade_common.shares.disclosure import Opening, Shown
@@ -37,6 +37,17 @@ class Program(Plan, Generic[Own, Given, Result]):
         for shown in self._shows():
             bits[shown.to, shown.what.what] += shown.bits
         return +bits
+
+    @property
+    def bits_by_publisher(self) -> dict[str, Counter[tuple[str, str]]]:
+        """`bits`, divided into what each client publishes and, under no name, the rest."""
+        rest, published = self.bits, dict[str, Counter[tuple[str, str]]]()
+        if isinstance(self, LearningPlan) and self.published:
+            unpublished = self.model_copy(update={"published": []}).bits
+            for party in self.published:
+                published[party] = self.model_copy(update={"published": [party]}).bits - unpublished
+                rest -= published[party]
+        return {"": rest, **published}
 
     @property
     @abstractmethod
