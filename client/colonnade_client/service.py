@@ -23,7 +23,7 @@ from colonnade_client.site.site import Site
 from colonnade_client.site.study import Study
 from colonnade_client.site.watch import while_allowed
 from colonnade_common.config.links import SERVER
-from colonnade_common.errors import ColonnadeError, ConfigError, LinkLostError, explained
+from colonnade_common.errors import ColonnadeError, ConfigError, LinkLostError, PolicyError, explained
 from colonnade_common.federation.peers import dialler
 from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.request import Request
@@ -62,11 +62,11 @@ async def serve(site: Site) -> None:
             log.exception("The job failed unexpectedly.")
         return None
 
-    async def work(asked_by: str, link: Link, offer: Offer) -> None:
+    async def work(asked_by: str, link: Link, offer: Offer, verdict: Verdict) -> None:
         nonlocal complaint
         # An interrupted attempt must have left the job's folder before the next one enters it.
         async with turns.setdefault(offer.job, asyncio.Lock()):
-            await serve_offer(site, asked_by, link, offer)
+            await serve_offer(site, asked_by, link, offer, verdict)
         complaint = ""
 
     def make_room(_: object) -> None:
@@ -104,8 +104,8 @@ async def serve_once(site: Site) -> None:
             log.warning("%s Dialling again for up to %g s.", interruption, seconds)
 
 
-async def wait_for_offer(site: Site, *, seconds: float | None) -> tuple[str, Link, Offer]:
-    """Return who offers a job, the link and the offer. Each stretch of dialling may last `seconds`, or for ever."""
+async def wait_for_offer(site: Site, *, seconds: float | None) -> tuple[str, Link, Offer, Verdict]:
+    """Return who offers a job, the link, the offer and the last verdict. Dialling may last `seconds`, or for ever."""
     server: Dialler
 
     def to_server() -> Dialler:
@@ -119,11 +119,11 @@ async def wait_for_offer(site: Site, *, seconds: float | None) -> tuple[str, Lin
         log.info("Connected to the server, and waiting for a job.")
         try:
             who = server.certificate_name if server.credentials else "a server without a certificate"
-            asked_by = f"{who} at {server.address}"
+            asked_by, verdict = f"{who} at {server.address}", Verdict()
             # A proposal takes no slot: the link stays this client's spare one.
             while isinstance(message := await link.receive_any(Offer, Propose, seconds=math.inf), Propose):
-                await link.send(await _consider(site, asked_by, link, _checked(message.offer, link)))
-            return asked_by, link, _checked(message, link)
+                await link.send(verdict := await _consider(site, asked_by, link, _checked(message.offer, link)))
+            return asked_by, link, _checked(message, link), verdict
         except LinkLostError:
             await link.close()
             await asyncio.sleep(min(0.1, server.link_settings.redial_seconds))
@@ -162,7 +162,7 @@ def _checked(offer: Offer, link: Link) -> Offer:
     return offer
 
 
-async def serve_offer(site: Site, asked_by: str, link: Link, offer: Offer) -> None:
+async def serve_offer(site: Site, asked_by: str, link: Link, offer: Offer, verdict: Verdict) -> None:
     entry = JobEntry(site.ledger, offer, link, asked_by=asked_by)
     request: Request | None = None
     attempt: Attempt | None = None
@@ -172,6 +172,8 @@ async def serve_offer(site: Site, asked_by: str, link: Link, offer: Offer) -> No
         # The file may have changed while this client waited.
         study = _study_of(site, config := site.read_config(), offer, request, entry)
         study.check()
+        if verdict.inputs not in ("", study.inputs):  # the server would count this job as a repeat of another
+            raise PolicyError("refuses the job, since its settings changed as that began. Run the job again.")
         attempt = Attempt(site, config, link, offer, entry, study)
         job = {"train": train, "predict": predict, "serve": online.serve}.get(request.kind, compute)
         await while_allowed(job(attempt, request), site, attempt.settings.policy, study)

@@ -106,12 +106,17 @@ class Study:
             state="STATE_APPROVED", name=self.name, until=str(approval.terms.until), approval=approval.entry["digest"]
         )
         if lock := self._lock:
-            settings = self._settings.model_dump_json(exclude={"data", "predict_data"}, exclude_unset=True)
-            verdict.lock, defences = lock.name, (self._settings.privacy, self._request.privacy)
-            # Each job draws its noise anew, so none repeats another.
-            if not any(own.bin_epsilon or own.code_epsilon for own in defences):
-                verdict.inputs = hmac.digest(lock.secret.encode(), settings.encode(), "sha256").hex()
+            verdict.lock, verdict.inputs = lock.name, self.inputs
         return verdict
+
+    @property
+    def inputs(self) -> str:
+        """The same whenever this site brings the same to a job. It is empty if that is not sure, as under noise."""
+        defences = self._request.privacy, self._settings.privacy
+        if not (lock := self._lock) or any(own.code_epsilon or own.bin_epsilon for own in defences):
+            return ""
+        settings = self._settings.model_dump_json(exclude={"data", "predict_data"}, exclude_unset=True)
+        return hmac.digest(lock.secret.encode(), (lock.cells + lock.signals + settings).encode(), "sha256").hex()
 
     def check_dates(self) -> None:
         if not self.automatic and self.asked.until < today():

@@ -25,6 +25,7 @@ from colonnade_server.coverage import coverage
 from colonnade_server.jobs.requests import check_plan, fingerprint
 from colonnade_server.jobs.retry import WAIT_SECONDS, retry
 from colonnade_server.jobs.summary import summarise
+from colonnade_server.labels.privacy import noise_key
 from colonnade_server.labels.split_seeds import split_seed
 from colonnade_server.labels.table import LabelledTable
 from colonnade_server.service import Service
@@ -99,9 +100,11 @@ async def _train(
     elif config.job.protection != config.protection:
         log.warning("This job is sealed after all, since its model has no open protocol for these settings.")
     requests = {name: config.request(name) for name in config.clients}
-    ids = {"job": beginning["job"], "series": service.series, "seed": beginning["seed"]}
-    study = await in_thread(Study.of_table, config, table, requests, **ids)
     secret = split_seed(config, table.targets.values, home=home)
+    seeds = [beginning["seed"], secret, config.privacy.label_epsilon and noise_key(home).hex()]
+    study = await in_thread(
+        Study.of_table, config, table, requests, job=beginning["job"], series=service.series, seeds=seeds
+    )
     config = config.model_copy(update={"job": config.job.model_copy(update={"split_seed": secret})})
     job = _Job(config, beginning["job"], beginning["seed"], folder, home, table)
     tally = Tally(config, request.openings)

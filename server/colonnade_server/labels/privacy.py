@@ -25,6 +25,10 @@ from colonnade_common.tasks.task import Task
 KEY_FILE = "label-noise.key"
 
 
+def noise_key(home: Path) -> bytes:
+    return stored_key(home / KEY_FILE)
+
+
 def protect(
     config: Federation,
     *,
@@ -43,7 +47,7 @@ def protect(
     epsilon = config.privacy.label_epsilon
     if epsilon is None:
         return labels
-    key, columns = stored_key(home / KEY_FILE), config.server.label_names
+    key, columns = noise_key(home), config.server.label_names
 
     def noisy(ids: pl.Series, rows: Indices, labels: Floats) -> Floats:
         if task.exclusive:

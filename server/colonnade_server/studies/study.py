@@ -3,7 +3,8 @@
 import asyncio
 import datetime
 import logging
-from collections.abc import Mapping
+import secrets
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -45,7 +46,7 @@ class Study:
         self.verdicts: dict[str, Verdict] = {}
         self.grants: dict[str, Grant] = {}
         self.notes: list[str] = []
-        self._is_offered = False
+        self._is_offered, self._attempt = False, ""
         self._cohort: Indices | None = None
 
     @classmethod
@@ -57,12 +58,13 @@ class Study:
         *,
         job: str,
         series: str,
-        seed: int = 0,
+        seeds: Sequence[object] = (),
     ) -> Self:
+        """`seeds` are all that decides the job's results, beside the server's file and table."""
         proposals, kind = proposing.to_train(config, labelled), next(iter(requests.values())).kind
         asked = config.question().model_dump(mode="json", exclude={"job": {"purpose"}, "study": {"jobs", "until"}})
         first = next(iter(proposals.values()))
-        digest = proposing.keyed(config, kind, asked, first.table, first.split, seed, config.server.reference)
+        digest = proposing.keyed(config, kind, asked, first.parties, first.table, seeds, config.server.reference)
         return cls(config, proposals, requests, Offer(job=job, series=series, digest=digest))
 
     @property
@@ -88,10 +90,10 @@ class Study:
 
     @property
     def digest(self) -> str:
-        """The same for a job that is repeated. A client that has locked no table may bring another each time."""
+        """The same for a job that is repeated. A client without `inputs` may bring others to each attempt."""
         if not self._offer.digest:
             return ""
-        inputs = {name: verdict.inputs or self._offer.job for name, verdict in self.verdicts.items()}
+        inputs = {name: verdict.inputs or self._attempt for name, verdict in self.verdicts.items()}
         return proposing.keyed(self._config, self._offer.digest, inputs)
 
     def is_spent(self, part: str) -> bool:
@@ -122,6 +124,7 @@ class Study:
             return found
 
         self.verdicts = dict(zip(links, await gather(verdict(*client) for client in links.items()), strict=True))
+        self._attempt = secrets.token_hex(16)
         self._file_verdicts()
         return {name: found.name for name, found in self.verdicts.items() if found.state == Verdict.STATE_PENDING}
 
