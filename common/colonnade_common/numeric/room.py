@@ -16,6 +16,7 @@ from colonnade_common.shares.ring import ROOM, SPARE_BITS, WIDE, Ring, ceil_log2
 from colonnade_common.shares.values import Shared
 
 _MOST_LIMBS = 4
+_CUT_WIDTH = ROOM - 3  # so that a few such results can still be added
 
 
 def room_beside(width: int, *, terms: int = 1, ring: Ring = WIDE) -> int:
@@ -49,13 +50,15 @@ async def limbs(x: Shared, width: int) -> list[Shared]:
 
 async def joined(parts: Sequence[Shared], bits: int, *, cut: bool = False) -> Shared:
     """Return the sum of `parts` with `bits` fractional bits. With `cut`, a sum too large for those is held in range."""
-    engine, bound = parts[0].engine, sum(part.bound for part in parts)
-    if not cut or bits <= bits_left(bound):
+    engine, bound, limit = parts[0].engine, sum(part.bound for part in parts), 2.0 ** (_CUT_WIDTH - bits)
+    if not cut or bound <= limit:
         first, *others = await engine.each(rounded(part, bits) for part in parts)
         return sum(others, first)
-    fine, coarse = await engine.together(joined(parts, bits), joined(parts, bits_left(bound)))
-    rest = (fine - coarse).within(len(parts) * 2.0**-coarse.bits, because="both round the same parts")
-    limit = 2.0 ** (bits_left(1, taken=bits) - 1)
+    coarse_bits = max(bits_left(bound), bits - _CUT_WIDTH + 8)
+    fine, coarse = await engine.together(joined(parts, bits), joined(parts, coarse_bits))
+    rest = (fine - coarse).within(len(parts) * 2.0**-coarse_bits, because="both round the same parts")
+    if coarse_bits > bits_left(bound):
+        coarse = await joined(parts, coarse_bits, cut=True)
     return await clamp(coarse, -limit, limit) + rest
 
 
@@ -97,7 +100,7 @@ async def _product(
 ) -> Shared:
     first, second = value_of(x), value_of(y)
     if max(first.bits + second.bits, bits) <= bits_left(min(bound, first.bound * second.bound * terms) or 1):
-        return await rounded((await times(x, y)).within(bound, because=because), bits)
+        return await joined([(await times(x, y)).within(bound, because=because)], bits, cut=cut)
     engine, (x_width, y_width) = first.engine, _limb_widths(first, second, room_beside(0, terms=terms))
     xs, ys = await engine.together(_masked_limbs(x, x_width), _masked_limbs(y, y_width))
     parts = await engine.each(times(a, b) for a in xs for b in ys)

@@ -65,14 +65,15 @@ def test_a_product_that_is_claimed_small_keeps_the_bits_that_its_terms_have_no_r
     assert computed(program, 2).tolist() == [[5]]
 
 
-def test_a_cut_product_is_exact_where_it_fits_and_keeps_its_sign_elsewhere():
-    x = np.array([3, -5, 2**50, -(2**50)])
+@pytest.mark.parametrize("largest", [2**35, 2**60])
+def test_a_cut_product_is_exact_where_it_fits_and_keeps_its_sign_elsewhere(largest):
+    x = np.array([3, -5, largest, -largest])
 
     async def program(engine):
         return (await product(scattered(engine, x), scattered(engine, abs(x), bits=20), bits=20, cut=True)).checked()
 
     found = computed(program, 2)
-    assert found[:2].tolist() == [9, -25] and found[2:] / 2.0**60 == pytest.approx([1, -1], abs=0.01)
+    assert found[:2].tolist() == [9, -25] and found[2:] / 2.0**59 == pytest.approx([1, -1], abs=0.02)
 
 
 def test_a_factor_gives_up_the_bits_that_a_sum_of_products_has_no_room_for():

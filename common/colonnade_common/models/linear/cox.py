@@ -27,7 +27,7 @@ from colonnade_common.numeric.comparisons import below, clamp, negative, rounded
 from colonnade_common.numeric.limbed import Limbed
 from colonnade_common.numeric.products import Factor, Masked, Switch, both, masked, number, switch
 from colonnade_common.numeric.ranking import median
-from colonnade_common.numeric.room import matrix_product, product
+from colonnade_common.numeric.room import matrix_product, mean_of, product
 from colonnade_common.numeric.wide import HIGHEST, LOWEST, Wide, WideSums
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 
@@ -89,8 +89,7 @@ class Cox:
         )
         why = "no cell is larger than its column is long"
         cells = (await columns.weighted(engine.constant(np.ones(plan.train)))).within(limits.length, because=why)
-        share = engine.constant([[1 / plan.train]], 40)
-        means = await product(cells.sum(0, keepdims=True), share, bits=_INPUT_BITS)
+        means = await mean_of(cells.sum(0, keepdims=True), plan.train, bits=_INPUT_BITS)
         inputs = (cells - means).within(limits.length, because=why)
         weigh, layout = (
             cache(lambda: _Efron.of(context.server_labels.taught.train)),

@@ -82,7 +82,7 @@ class DirectSteps:
         unit = await rounded(mean_curvature.scaled(2 * self._limits.plan.task.has_classes), 24)
         goals = [self._tolerance**2, _NEGLIGIBLE / self._limits.plan.train]
         bits = 8 - ceil_log2(min(goals))
-        found = await product(unit, unit.engine.constant(goals, bits), bits=_PRECISE_DECREMENT_BITS)
+        found = await product(unit, unit.engine.constant(goals, bits), bits=_PRECISE_DECREMENT_BITS, cut=True)
         return found + 2.0**-_PRECISE_DECREMENT_BITS
 
     async def _solved(self, gradient: Shared, bits: int) -> Shared:

@@ -97,8 +97,10 @@ class Effects:
             await masked(engine.input(party, directions, shape, bits=_DIRECTION_BITS, bound=1)),
             self.estimates[span],
         )
+        length = 1.01 * math.sqrt(len(weights)) * weights.bound
         verdicts, along = await engine.together(
-            self.information.along(rows, span), matrix_product(rows, weights, bits=weights.bits)
+            self.information.along(rows, span),
+            matrix_product(rows, weights, bits=weights.bits, within=length, because="by Cauchy-Schwarz"),
         )
         doubtful, plain = await engine.together(both(verdicts.doubtful, kept), both(~verdicts.doubtful, kept))
         sound, copied, exact = await engine.together(

@@ -1,14 +1,18 @@
 """Newton's steps by conjugate residuals, for more unknowns than a Hessian is formed for."""
 
 import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
 
 from colonnade_common.arrays import blocks
 from colonnade_common.models.linear.limits import BLOCK_CELLS, WEIGHT_BITS
 from colonnade_common.models.linear.objective import Objective, Point
 from colonnade_common.models.spec import STOP
-from colonnade_common.numeric.comparisons import clamp, negative, rounded, total
+from colonnade_common.numeric.comparisons import below, clamp, negative, rounded, total
 from colonnade_common.numeric.products import Masked, both, dot, masked, multiply
-from colonnade_common.numeric.room import bits_left, dot_product, shortened_for
+from colonnade_common.numeric.room import bits_left, dot_product, matrix_product, product, shortened_for
 from colonnade_common.numeric.solving import conjugate_residuals
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Shared, concatenate
@@ -19,36 +23,85 @@ _LONGEST = 3.2  # of the directions that conjugate residuals multiply
 _SPECTRAL = "a product is no longer than the direction times the spectral norm"
 
 
+@dataclass(frozen=True)
+class _Centring:
+    """A small cohort can lie far from its table's mean. Its columns then nearly copy the intercept, unless centred."""
+
+    means: Masked | None  # as a row, without the intercept's
+
+    @classmethod
+    async def of(cls, objective: Objective) -> Self:
+        limits, engine, rows = objective.limits, objective.context.engine, objective.context.plan.train
+        if limits.heaviest_penalty <= 2:
+            return cls(None)
+        shares = engine.constant(np.full((1, rows), 1 / rows), limits.rows_power + 8)
+        means = (await objective.columns[:rows].premultiplied(shares, bits=12))[:, 1:]
+        return cls(await masked(means.within(math.sqrt(2.2 * limits.crowding), because="by Cauchy-Schwarz")))
+
+    async def weights(self, centred: Shared) -> Shared:
+        """Return the weights of the columns as they are, from those of the centred ones."""
+        if not self.means:
+            return centred
+        shift = await matrix_product(self.means, centred[1:], bits=centred.bits)
+        return concatenate([centred[:1] - shift, centred[1:]])
+
+    async def slopes(self, slopes: Shared) -> Shared:
+        """Return the slopes along the centred columns."""
+        if not self.means:
+            return slopes
+        centred = slopes[1:] - await product(self.means.T, slopes[:1], bits=slopes.bits)
+        return concatenate([slopes[:1], centred])
+
+
 class IterativeSteps:
     def __init__(self, objective: Objective, tolerance: float) -> None:
         self._objective, self._limits, self._tolerance = objective, objective.limits, tolerance
         self._separated = False
+        self._centring: _Centring | None = None
         self.kept: dict[str, Shared] = {}
 
     async def step(self, point: Point) -> tuple[Shared, bool]:
         """Return the step from `point`, and whether it is the last."""
-        limits, shape, most = self._limits, point.weights.shape, math.ceil(math.sqrt(self._limits.crowding))
+        most = math.ceil(math.sqrt(self._limits.crowding))
         curvatures, gradient = await point.value.engine.together(
-            self._curvatures(point), clamp(point.gradient.reshape(-1), -most, most)
+            self._curvatures(point), clamp(point.gradient, -most, most)
         )
+
+        if self._limits.plan.task.exclusive:
+            # The softmax ignores a shift of all classes, so the step just takes that out of the weights.
+            step = await self._solved(curvatures, gradient - await _shift_of(gradient))
+            step += await _shift_of(point.weights - step)
+        else:
+            step = await self._solved(curvatures, gradient)
+        decrement = await dot_product(gradient.reshape(1, -1), step.reshape(1, -1), bits=_DECREMENT_BITS, cut=True)
+        return step, await self._is_last(decrement, step)
+
+    async def _solved(self, curvatures: Masked, gradient: Shared) -> Shared:
+        limits, shape = self._limits, gradient.shape
+        centring = self._centring = self._centring or await _Centring.of(self._objective)
+        # The solver's bits suit eigenvalues of up to about 4, so both sides are scaled to that.
+        power = min(2 - ceil_log2(limits.steepest), 0)
+        least, most = math.ldexp(limits.ridge, power), math.ldexp(limits.steepest, power)
 
         async def curved(direction: Shared) -> Shared:
-            found = await self._curved(curvatures, direction.reshape(*shape))
-            return found.reshape(-1) + direction.scaled(ceil_log2(limits.ridge))
+            found = await self._curved(curvatures, await centring.weights(direction.reshape(*shape)))
+            return (await centring.slopes(found)).reshape(-1).scaled(power) + direction.scaled(ceil_log2(least))
 
+        target = (await centring.slopes(gradient)).reshape(-1).scaled(power)
         step = await conjugate_residuals(
-            curved, gradient, least=limits.ridge, most=limits.steepest, error=0.05, limit=INNER_STEPS, what=STOP
+            curved, target, least=least, most=most, error=0.05, limit=INNER_STEPS, what=STOP
         )
         step = await clamp(step, -limits.weight_reach, limits.weight_reach, bits=WEIGHT_BITS)
-        decrement = await dot_product(gradient[None], step[None], bits=_DECREMENT_BITS, cut=True)
-        return step.reshape(*shape), await self._is_last(decrement, step.reshape(*shape))
+        return await centring.weights(step.reshape(*shape))
 
     async def finish(self, point: Point, step: Shared) -> tuple[Shared, bool, None]:
         return step, self._separated, None
 
     async def _is_last(self, decrement: Shared, step: Shared) -> bool:
         engine, limits = step.engine, self._limits
-        short = await negative(decrement - self._tolerance**2)
+        # An inexact step can lead uphill, which is no sign of an optimum.
+        under = await below(decrement, [-(2.0**-28), self._tolerance**2])
+        short = under[0] ^ under[1]
         if not limits.plan.task.may_separate or limits.l2 > limits.plan.train * limits.ridge / 16:
             return bool((await engine.publish(short, what=STOP))[0])
         # With no penalty to speak of, a step that moves margins but hardly lowers the loss moves only certain rows.
@@ -92,8 +145,14 @@ class IterativeSteps:
             sums += await columns[rows].premultiplied(
                 (await rounded(await objective.row_weights.weigh(moves, rows), bits)).T
             )
+        bits = min(bits_left(4 * most), _CURVED_BITS)
         data, pull = await engine.together(
-            rounded(sums.T.scaled(-limits.rows_power).within(most, because=_SPECTRAL), _CURVED_BITS),
-            objective.penalty.pull(direction, _CURVED_BITS),
+            rounded(sums.T.scaled(-limits.rows_power).within(most, because=_SPECTRAL), bits),
+            product(objective.penalty.factors, direction, bits=bits, within=most, because=_SPECTRAL),
         )
         return data + pull
+
+
+async def _shift_of(values: Shared) -> Shared:
+    share = values.engine.constant([[1 / values.shape[1]]], 40)
+    return await product(values.sum(1, keepdims=True), share, bits=values.bits)

@@ -21,7 +21,8 @@ DENSE_UNKNOWNS = 128  # up to here, the Hessian is formed and inverted
 BLOCK_CELLS = 1 << 15
 _LEAST_PENALTY = 2.0**-4  # that keeps the weights small and the Hessian far from singular by itself
 _USUAL_RIDGE, _FINEST_RIDGE, _COX_RIDGE = 2.0**-18, 2.0**-44, 2.0**-32
-_VALIDATION_REACH = 256
+_ITERATIVE_SPECTRUM = 2.0**23  # the largest eigenvalue over the least, that conjugate residuals have bits for
+_VALIDATION_REACH, _MOST_USUAL_REACH = 256, 2.0**14
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Limits:
     def ridge(self) -> float:
         """This is added to the Hessian, so that it has an inverse. It slows some steps, and moves no optimum."""
         if not self.dense:
-            return _USUAL_RIDGE
+            return max(_USUAL_RIDGE, 2.0 ** ceil_log2(self.steepest / _ITERATIVE_SPECTRUM))
         if not self.precise:
             divisor = 16 * max(self.masses.values()) * (self.plan.weight_bound or 1) * 2.0**self.plan.loss_power
             wanted = min(self.l2 / divisor, _USUAL_RIDGE)
@@ -108,7 +109,7 @@ class Limits:
         if self.precise:
             return math.floor(1.999 / math.sqrt(self.ridge))  # a weight that needs more has less curvature than that
         # A cohort can lie this far from its table's mean, and the intercept makes up for that.
-        return math.floor(USUAL_WEIGHT_REACH * math.sqrt(self.heaviest_penalty))
+        return min(math.floor(USUAL_WEIGHT_REACH * math.sqrt(self.heaviest_penalty)), _MOST_USUAL_REACH)
 
     @property
     def gradient_bits(self) -> int:

@@ -1,7 +1,7 @@
 """The penalised loss over N, with its gradient and curvature. Weights are columns × outputs."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -18,12 +18,15 @@ from colonnade_common.numeric.limbed import Limbed
 from colonnade_common.numeric.polynomials import FINE
 from colonnade_common.numeric.products import masked, multiply, number, square
 from colonnade_common.numeric.room import bits_left, joined, sum_in_parts
-from colonnade_common.shares.values import Shared, concatenate
+from colonnade_common.shares.values import Shared, concatenate, stack
 from colonnade_common.tasks.task import Outcome
 
 _PRECISE_LABEL_BITS = 26
+# No loss has room for larger margins. Randomised labels are themselves wide.
+_MARGIN_REACH, _RANDOMISED_REACH = 2.0**34, 2.0**22
 # A row far on the wrong side of a logit has a slope but no curvature, so a step for it would have no end.
-_WRONG_SIDE_POWER = -14
+# Its curvature therefore gets this power of two times its squared error, which on average is the curvature itself.
+_FLOOR_POWER, _FLOOR_BITS = -14, 20
 
 
 @dataclass(frozen=True)
@@ -92,9 +95,10 @@ class Objective:
 
     async def _margins(self, weights: Shared, rows: slice) -> Shared:
         plan, margins = self.context.plan, await self.columns[rows].times(weights)
-        if not plan.task.quadratic:
-            return margins
-        return await clamp(margins, -4 * plan.label_bound, 4 * plan.label_bound, bits=self.labels.bits)
+        if plan.task.quadratic:
+            return await clamp(margins, -4 * plan.label_bound, 4 * plan.label_bound, bits=self.labels.bits)
+        most = _RANDOMISED_REACH if plan.label_epsilon else _MARGIN_REACH
+        return margins if margins.bound <= most else await clamp(margins, -most, most, bits=VALUE_BITS)
 
     async def at(self, weights: Shared, *, flat: bool = False) -> Point:
         """`flat` weights are zero but for the intercept, so that one row's margins serve for all."""
@@ -125,35 +129,58 @@ class Objective:
         plan, outcomes = self.context.plan, []
         for rows in blocks(len(self.columns), BLOCK_CELLS // plan.outputs):
             margins, labels = await self._margins(weights, slice(1) if flat else rows), self.labels[rows]
-            outcomes.append(await plan.task.judge(margins, labels, bits=self._row_bits, precision=FINE, room=ROW_ROOM))
+            outcome = await plan.task.judge(margins, labels, bits=self._row_bits, precision=FINE, room=ROW_ROOM)
+            if plan.task.exclusive and self._may_saturate:
+                # A probability near 1 is off by more than the others are large, so the true class takes their sum.
+                errors = outcome.errors - await multiply(labels, outcome.errors.sum(1, keepdims=True))
+                outcome = replace(outcome, errors=errors.within(1.01, because="it is a sum of probabilities"))
+            outcomes.append(outcome)
         return Outcome(*(concatenate([getattr(part, field.name) for part in outcomes]) for field in fields(Outcome)))
 
     async def hessian(self, point: Point, *, expected: bool = False) -> Hessian:
-        """Take one weighted Gram matrix for each pair of outputs. The `expected` one gives the variances."""
-        engine, limits, (width, outputs) = self.context.engine, self.limits, point.weights.shape
-        assert self.squarable is not None
-        first, second = np.triu_indices(outputs) if self.context.plan.task.exclusive else np.diag_indices(outputs)
-        curvatures = await self.row_weights.weigh(await self._curvatures(point, first, second, expected), self._train)
-        sums = await self.squarable.grams(curvatures.T, bits=limits.hessian_bits - limits.rows_power)
-        grams = sums.scaled(-limits.rows_power).within(limits.steepest, because="no entry exceeds the spectral norm")
-        places = np.full((outputs, outputs), len(grams))
-        places[first, second] = places[second, first] = np.arange(len(grams))
-        whole = concatenate([grams, engine.zeros((1, width, width))])[places].transpose(2, 0, 3, 1)
-        return Hessian(whole.reshape(width * outputs, -1) + self.penalty.hessian(outputs))
+        """The `expected` one gives the variances.
 
-    async def _curvatures(self, point: Point, first: Indices, second: Indices, expected: bool) -> Shared:
-        """Return rows × pairs of outputs."""
-        plan, task, same = self.context.plan, self.context.plan.task, first == second
-        bits = self.limits.curvature_width + (1 if task.has_classes else -1 if task.quadratic else 7)
-        if task.exclusive:
-            chances = await masked(point.predicted)
-            products = chances.value[:, first] * same - await multiply(chances[:, first], chances[:, second])
-            curvatures = products.within(0.251, because="p(1 − p) and pq are at most a quarter")
+        It takes a weighted Gram matrix for each output, or under a softmax for each pair of classes. Those of a class's
+        pairs add up to its own block, so no rounding can take the whole below 0.
+        """
+        limits, (width, outputs), own = self.limits, point.weights.shape, np.eye(point.weights.shape[1])
+        if self.context.plan.task.exclusive:
+            first, second = np.triu_indices(outputs, 1)
+            curvatures, directions = await self._between_classes(point, first, second), own[first] - own[second]
         else:
-            curvatures = await (task.curvature if expected else task.observed_curvature)(point.predicted, bits)
-        if self.limits.precise and task.has_classes and plan.label_epsilon is None:
-            curvatures += (await square(await rounded(point.errors, 12)))[:, first].scaled(_WRONG_SIDE_POWER) * same
+            curvatures, directions = await self._curvatures(point, expected=expected), own
+        assert self.squarable is not None
+        curvatures = await self.row_weights.weigh(curvatures, self._train)
+        sums = await self.squarable.grams(curvatures.T, bits=limits.hessian_bits - limits.rows_power)
+        grams = sums.scaled(-limits.rows_power)
+        rows = [
+            (grams[used][:, None] * (directions[used, output, None] * directions[used])[..., None, None]).sum(0)
+            for output, used in enumerate(map(np.flatnonzero, directions.T))
+        ]
+        whole = stack(rows).transpose(2, 0, 3, 1).reshape(width * outputs, -1)
+        whole = whole.within(limits.steepest, because="no entry exceeds the spectral norm")
+        return Hessian(whole + self.penalty.hessian(outputs))
+
+    @property
+    def _may_saturate(self) -> bool:
+        """Whether true labels can drive probabilities all the way to 0 and 1."""
+        return self.limits.precise and self.context.plan.task.has_classes and self.context.plan.label_epsilon is None
+
+    async def _curvatures(self, point: Point, *, expected: bool) -> Shared:
+        task = self.context.plan.task
+        bits = self.limits.curvature_width + (1 if task.has_classes else -1 if task.quadratic else 7)
+        curvatures = await (task.curvature if expected else task.observed_curvature)(point.predicted, bits)
+        if self._may_saturate:
+            curvatures += (await square(await rounded(point.errors, _FLOOR_BITS))).scaled(_FLOOR_POWER)
         return await rounded(curvatures, bits)
+
+    async def _between_classes(self, point: Point, first: Indices, second: Indices) -> Shared:
+        chances = await masked(point.predicted)
+        curvatures = (await multiply(chances[:, first], chances[:, second])).within(0.251, because="p + q is at most 1")
+        if self._may_saturate:
+            errors = await masked(await rounded(point.errors, _FLOOR_BITS))
+            curvatures -= (await multiply(errors[:, first], errors[:, second])).scaled(_FLOOR_POWER)
+        return await rounded(curvatures, self.limits.curvature_width + 1)
 
     async def rise(self, point: Point, trial: Point) -> Shared:
         return trial.value - point.value

@@ -43,7 +43,7 @@ class Penalty:
         held = np.eye(len(factors), 1) * (not plan.task.by_row)
         return cls(limits, await masked(factors + held))
 
-    async def pull(self, weights: Shared, bits: int) -> Shared:
+    async def _pull(self, weights: Shared, bits: int) -> Shared:
         """Return its gradient. The softmax ignores a shift of all classes, so that is penalised too."""
         pull = await product(self.factors, weights, bits=bits, cut=True)
         if not self.limits.plan.task.exclusive:
@@ -52,7 +52,7 @@ class Penalty:
 
     async def at(self, weights: Shared) -> tuple[Shared, Shared]:
         """Return its value and its gradient."""
-        pull = await self.pull(weights, self.limits.gradient_bits)
+        pull = await self._pull(weights, self.limits.gradient_bits)
         stretch = await dot_product(pull.reshape(1, -1), weights.reshape(1, -1), bits=VALUE_BITS, cut=True)
         return stretch.scaled(-1), pull
 

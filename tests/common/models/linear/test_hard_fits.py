@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.special import expit, softmax
+from sklearn.linear_model import LogisticRegression
 
 from colonnade_common.data.contrast import Contrast
 from colonnade_common.models.context import Progress
 from colonnade_common.models.stored import outlines
 from common.models.linear.awkward import Table, awkward, cohort, faults, labels_for, pooled
+from common.programs.problems import problem
 from common.shares.harness import plain, whole
 
 
@@ -243,3 +245,52 @@ def test_a_fit_without_a_penalty_ends_alike_from_its_last_checkpoint(task):
     straight = fit(posed.plan, {}, Keeping())
     plan = posed.plan.model_copy(update={"step": kept["step"], "shares": outlines(kept["shares"])})
     assert fit(plan, kept["shares"], Progress()).summaries == straight.summaries
+
+
+@pytest.mark.parametrize(
+    ("task", "widths", "table"),
+    [("binary", (2, 8), 20_000), ("binary", (120, 10), 100_000), ("multiclass", (10, 40), 15_000)],
+)
+def test_a_penalised_fit_on_a_sick_cohort_is_scikit_learns(task, widths, table):
+    """The penalty acts on columns that are standardised on the client's table."""
+    random, (own, columns) = np.random.default_rng(0), np.cumsum(widths)
+    x, others = random.normal(size=(400, columns)), random.normal(size=(table, columns))
+    signal = x @ random.normal(size=(columns, 3)) * 2 / columns**0.5 + random.gumbel(size=(400, 3))
+    y = signal.argmax(axis=1) if task == "multiclass" else 1 * (signal[:, 0] > 0.5)
+    x[:, own:], x[:, -1] = x[:, own:] / 10 + 5, 5
+    fit, _, margins = problem("linear", task, x, y, widths, train=300, others=others).plain()
+    z = (x - x[:300].mean(axis=0)) / np.r_[x[:300, :own].std(axis=0), np.vstack([x, others])[:, own:].std(axis=0)]
+    expected = LogisticRegression(tol=1e-10, solver="newton-cholesky").fit(z[:300], y[:300]).predict_proba(z[300:])
+    assert fit.summaries["server"]["converged"]
+    assert softmax(np.c_[np.zeros((100, int(task == "binary"))), margins], axis=1) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["binary", "regression", "poisson"])
+def test_a_cohort_of_20000_in_a_table_of_a_million(task):
+    table = cohort(1, rows=20_000, task=task)
+    assert_right(table, null=np.flatnonzero(np.ptp(table.x, axis=0) == 0), gap=0.01, share=0.01)
+
+
+def test_parties_of_forty_columns():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(1500, 120))
+    assert_right(Table("binary", x, labels_for("binary", x[:, :9].sum(axis=1) / 3, random), widths=(40, 40, 40)))
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+def test_randomised_labels_fit_without_a_penalty_and_say_why_they_have_no_effects(task):
+    x = np.random.default_rng(0).normal(size=(300, 4))
+    y = x[:, :3].argmax(axis=1) // (2 if task == "binary" else 1)
+    fit, _, _ = problem("linear", task, x, y, (2, 2), train=300, settings={"l2": 0}, label_epsilon=0.01).plain()
+    assert fit.summaries["c1"]["effects"] is None and "There are no effects" in fit.notes["c1"][-1]
+
+
+@pytest.mark.parametrize("wholly", [True, False])
+def test_several_classes_that_separate_are_reported(wholly):
+    x = np.random.default_rng(0).normal(size=(300, 4))
+    y = x[:, :3].argmax(axis=1) if wholly else np.where(x[:, 3] > 1, 2, np.arange(300) % 2)
+    summary = (
+        problem("linear", "multiclass", x, y, (2, 2), train=300, settings={"l2": 0}).plain()[0].summaries["server"]
+    )
+    assert summary["separated"] and summary["iterations"] < 30
