@@ -1,4 +1,10 @@
-"""Newton's steps by inverting the Hessian. A step's *decrement* is its square, weighted by the curvature."""
+"""Newton's steps by inverting the Hessian. A step's *decrement* is its square, weighted by the curvature.
+
+In a precise fit, a direction may have far less curvature than the ridge λ. Its slope is then mere rounding, but the
+inverse B would make a long step of that. So steps are damped by a power of I − λB, which is near 1 in other directions.
+"""
+
+import numpy as np
 
 from colonnade_common.models.linear.cox import Cox
 from colonnade_common.models.linear.information import Information
@@ -7,14 +13,15 @@ from colonnade_common.models.linear.objective import Hessian, Objective, Point
 from colonnade_common.models.spec import STOP
 from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.comparisons import negative, rounded
-from colonnade_common.numeric.products import both
+from colonnade_common.numeric.products import Masked, both, masked
 from colonnade_common.numeric.room import bits_left, dot_product, matrix_product, product
 from colonnade_common.numeric.solving import inverse
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Bits, Shared, concatenate
 
-_DECREMENT_BITS, _PRECISE_DECREMENT_BITS, _ESTIMATE_BITS = 40, 50, 34
+_DECREMENT_BITS, _PRECISE_DECREMENT_BITS, _ESTIMATE_BITS, _DAMPING_BITS = 40, 50, 34, 30
 _MOST_TOLERANCE = 1e-4  # of a precise fit, whose Hessian has to settle
+_NO_LOSS = 2.0**-5  # summed over all rows, of which each then has its own class at odds of 30 to 1
 _NEGLIGIBLE = 2.0**-16  # of the loss summed over all rows: a step of 1/256 of a standard error
 
 
@@ -27,6 +34,7 @@ class DirectSteps:
         self.kept: dict[str, Shared] = {} if self._limits.precise and "goals" not in shares else dict(shares)
         self._hessian = Hessian(shares["hessian"]) if "hessian" in shares else None
         self._earlier: Hessian | None = None
+        self._damping: list[Masked] = []  # the second power and the eighth
 
     async def step(self, point: Point) -> tuple[Shared, bool]:
         """Return the step from `point`, and whether it is the last."""
@@ -35,8 +43,10 @@ class DirectSteps:
         stale = "inverse" in self.kept and (constant or not self._limits.precise)
         if not stale:
             await self._invert(point)
+        if self._limits.precise:
+            self._damping = await self._dampings()
         step = await self._solved(point.gradient, WEIGHT_BITS)
-        if (await step.engine.publish(await self._is_last(point.gradient, step), what=STOP))[0]:
+        if (await step.engine.publish(await self._is_last(point, step), what=STOP))[0]:
             return step, True
         if stale and not constant:
             await self._invert(point)
@@ -85,16 +95,27 @@ class DirectSteps:
         found = await product(unit, unit.engine.constant(goals, bits), bits=_PRECISE_DECREMENT_BITS, cut=True)
         return found + 2.0**-_PRECISE_DECREMENT_BITS
 
+    async def _dampings(self) -> list[Masked]:
+        shrunk, powers = await rounded(self.kept["inverse"].scaled(ceil_log2(self._limits.ridge)), _DAMPING_BITS), []
+        power = await masked(-shrunk + np.eye(len(shrunk)))
+        for _ in range(3):
+            square = await matrix_product(
+                power, power, bits=_DAMPING_BITS, within=1.1, because="no eigenvalue is above 1"
+            )
+            powers.append(power := await masked(square))
+        return powers[::2]
+
     async def _solved(self, gradient: Shared, bits: int) -> Shared:
         step = await matrix_product(self.kept["inverse"], gradient.reshape(-1, 1), bits=bits, cut=True)
+        if self._limits.precise:
+            step = await matrix_product(self._damping[0], step, bits=bits, cut=True)
         return step.reshape(*gradient.shape)
 
-    async def _is_last(self, gradient: Shared, step: Shared) -> Bits:
-        limits = self._limits
-        # Where the curvature is below the ridge, steps crawl and figures are withheld. Those directions are damped out.
-        for _ in range(2 * limits.precise):
-            gradient -= await rounded(step.scaled(ceil_log2(limits.ridge)), gradient.bits)
-            step = await self._solved(gradient, WEIGHT_BITS)
+    async def _is_last(self, point: Point, step: Shared) -> Bits:
+        limits, gradient = self._limits, point.gradient
+        if limits.precise:
+            # With about as much curvature as the ridge, steps crawl and figures are withheld. That holds nothing up.
+            step = await matrix_product(self._damping[1], step.reshape(-1, 1), bits=WEIGHT_BITS, cut=True)
         bits = _PRECISE_DECREMENT_BITS if limits.precise else _DECREMENT_BITS
         decrement = await dot_product(gradient.reshape(1, -1), step.reshape(1, -1), bits=bits, cut=True)
         if not limits.precise:
@@ -103,5 +124,13 @@ class DirectSteps:
         pair = decrement + self.kept.get("decrement", 1)
         self.kept["decrement"] = decrement
         # Only a failed inverse gives a decrement far below 0.
-        under = await negative(concatenate([concatenate([decrement, pair]) - self.kept["goals"], decrement + 2.0**-20]))
-        return await both(~await all_of(~under[:2]), ~under[2])
+        tests = [decrement + 2.0**-20, concatenate([decrement, pair]) - self.kept["goals"]]
+        under = await step.engine.each(map(negative, [concatenate(tests), *self._left_to_separate(point)]))
+        return await both(~under[0][0], ~await all_of(~concatenate(under)[1:]))
+
+    def _left_to_separate(self, point: Point) -> list[Shared]:
+        """Return what is below 0 once the classes have separated wholly, if they can."""
+        limits, plan = self._limits, self._limits.plan
+        if limits.l2 or not plan.task.has_classes or plan.label_epsilon is not None:
+            return []
+        return [point.train_loss - _NO_LOSS]

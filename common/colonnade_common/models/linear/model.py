@@ -34,7 +34,8 @@ log = logging.getLogger(__name__)
 
 REMEDY = "Use fewer rows, columns or classes, or add [select]."
 _MARGIN_REACH = 2.0**20  # of one party's part
-_TYPICAL_ITERATIONS, _FINE_BITS = 10, 26
+_TYPICAL_ITERATIONS = 10
+_LEAST_BITS, _FINE_BITS = 18, 26  # of the inputs to score
 
 
 def complete(settings: LinearSettings, plan: FitPlan) -> LinearSettings:
@@ -137,8 +138,9 @@ async def margins(
     reach = _MARGIN_REACH / min(weights.bound, USUAL_WEIGHT_REACH)
     reach = max(reach, training_reach(plan.train, max(plan.widths.values())) * bool(plan.train))
     in_all = 1.01 * reach * len(plan.groups)
-    # Larger weights than usual leave a product too little room, so it has to make its own.
-    bits = _FINE_BITS if weights.bound > USUAL_WEIGHT_REACH else bits_left(in_all * weights.bound, taken=weights.bits)
+    bits = bits_left(in_all * weights.bound, taken=weights.bits)
+    if bits < _LEAST_BITS and weights.bound > USUAL_WEIGHT_REACH:
+        bits = _FINE_BITS  # the product then makes its own room
     columns = await Limbed.share(
         context.engine,
         context.layout,

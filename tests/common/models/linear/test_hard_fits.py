@@ -294,3 +294,13 @@ def test_several_classes_that_separate_are_reported(wholly):
         problem("linear", "multiclass", x, y, (2, 2), train=300, settings={"l2": 0}).plain()[0].summaries["server"]
     )
     assert summary["separated"] and summary["iterations"] < 30
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_level_that_separates_long_before_the_fit_ends_keeps_its_side(seed):
+    """Outliers hold the fit up, until the level's rows have no curvature left at all."""
+    table = ordinary("binary", x0=outliers(1e5), x4=level(6 + seed))
+    table.y[table.x[:, 4] == 1] = side = 1 - seed % 2
+    table.y[:6], table.x[0, 4] = 1, 0
+    coefficient = assert_right(table, null=[4]).summaries["c1"]["coefficients"]["x2"]
+    assert 0 < coefficient * (2 * side - 1) < 10
