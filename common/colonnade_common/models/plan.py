@@ -23,6 +23,8 @@ from colonnade_common.tasks import task_named
 from colonnade_common.tasks.task import Task
 
 MAX_WEIGHT = 256
+# The deviations at which a network's inputs are clipped. Any more would cost bits, and so rounds.
+INPUT_REACH, FIRST_REACH = 30, 6  # the second is that of a model which does not say
 MAX_ROWS, MAX_WIDTH, MAX_OUTPUTS = 1 << 26, 1 << 20, 1024
 # No job beyond these could finish. A site's policy has its own, lower limits.
 MAX_MEMORY_BYTES, MAX_TRAFFIC_BYTES = 16e9, 5e12
@@ -182,6 +184,7 @@ class ModelPlan(Plan):
     task: PlannedTask
     outputs: Outputs
     layers: dict[str, Layers] = Field({})  # of the encoders that learn from labels
+    input_reach: int = Field(FIRST_REACH, ge=FIRST_REACH, le=INPUT_REACH)
     train: Rows = 0
     shares: dict[str, Outline] = Field({}, max_length=64)  # the checkpoint's, or the model's
 
@@ -202,6 +205,7 @@ class ModelPlan(Plan):
 
 
 class FitPlan(LearningPlan, ModelPlan):
+    input_reach: int = Field(INPUT_REACH, ge=FIRST_REACH, le=INPUT_REACH)
     validation: Rows = 0
     patience: int | None = Field(None, ge=1)
     label_epsilon: float | None = Field(None, ge=0.01, le=20)

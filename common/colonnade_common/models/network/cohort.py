@@ -10,8 +10,8 @@ from typing import Self
 
 from colonnade_common.arrays import blocks
 from colonnade_common.models.context import Fitting
-from colonnade_common.models.network.inputs import REACH
 from colonnade_common.models.network.layers import Network
+from colonnade_common.models.plan import INPUT_REACH
 from colonnade_common.numeric.columns import Columns, group_rows
 from colonnade_common.numeric.comparisons import clamp, rounded
 from colonnade_common.numeric.functions import inverse_root
@@ -43,7 +43,7 @@ class CohortInputs:
 
         async def picked(group: Sequence[str], block: slice) -> Shared:
             return await group_rows(
-                rows[block], context.layout, group, context.fitted_rows, bits=INPUT_BITS, bound=REACH
+                rows[block], context.layout, group, context.fitted_rows, bits=INPUT_BITS, bound=INPUT_REACH
             )
 
         async def standard(group: Sequence[str]) -> _Standard:
@@ -62,7 +62,9 @@ class CohortInputs:
         async def computed(group: Sequence[str], block: slice) -> Shared:
             values = await picked(group, block)
             if own := standards.get(group[0]):
-                return await clamp(await multiply(values - own.mean, own.scale), -REACH, REACH, bits=INPUT_BITS)
+                return await clamp(
+                    await multiply(values - own.mean, own.scale), -INPUT_REACH, INPUT_REACH, bits=INPUT_BITS
+                )
             return values
 
         for group in plan.groups[1:] if plan.tables else ():
@@ -74,7 +76,7 @@ class CohortInputs:
             context.fitted_rows,
             rows=rows,
             bits=INPUT_BITS,
-            bound=REACH,
+            bound=INPUT_REACH,
             computed=computed,
         )
         return cls(columns, standards)

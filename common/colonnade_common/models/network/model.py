@@ -14,7 +14,7 @@ from colonnade_common.models.network import defaults
 from colonnade_common.models.network.cohort import INPUT_BITS
 from colonnade_common.models.network.descent import CELLS, descend
 from colonnade_common.models.network.descent import ROW_ROOM as ROW_ROOM
-from colonnade_common.models.network.inputs import REACH, Clipping
+from colonnade_common.models.network.inputs import Clipping
 from colonnade_common.models.network.layers import Network
 from colonnade_common.models.network.settings import SplitnnSettings
 from colonnade_common.models.plan import FitPlan, Forecast, ModelPlan
@@ -122,7 +122,7 @@ async def margins(
         lambda party, block: inputs(party)[block],
         rows=rows,
         bits=INPUT_BITS,
-        bound=REACH,
+        bound=context.plan.input_reach,
     )
     # Inputs are centred, so their average is zero.
     variants = [columns, *(columns.zeroed(group) for group in without)]

@@ -127,3 +127,12 @@ def test_the_defaults_do_as_well_as_scikit_learns(task):
         found = np.mean(margins.argmax(axis=1) == labels[train:])
         gaps.append((1 - np.mean(errors**2) / labels[train:].var() if task == "regression" else found) - expected)
     assert np.mean(gaps) > -0.02
+
+
+def test_the_network_follows_a_heavy_tail():
+    random = np.random.default_rng(0)
+    x = random.lognormal(0, 1.5, (1000, 4))
+    y, z = x[:, 0] + x[:, 3] + random.normal(size=1000), (x - x.mean(axis=0)) / x.std(axis=0)
+    assert z[:, [0, 3]].max() > 12
+    _, _, margins = problem("splitnn", "regression", np.vstack([z, z]), np.r_[y, y], (2, 2), train=1000).plain()
+    assert np.sqrt(np.mean((margins[:, 0] - y) ** 2)) < 1.15
