@@ -23,7 +23,7 @@ from colonnade_common.tasks import task_named
 from colonnade_common.tasks.task import Task
 
 MAX_WEIGHT = 256
-# The deviations at which a network's inputs are clipped. Any more would cost bits, and so rounds.
+# The deviations at which a network's inputs are clipped.
 INPUT_REACH, FIRST_REACH = 30, 6  # the second is that of a model which does not say
 MAX_ROWS, MAX_WIDTH, MAX_OUTPUTS = 1 << 26, 1 << 20, 1024
 # No job beyond these could finish. A site's policy has its own, lower limits.

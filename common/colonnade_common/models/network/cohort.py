@@ -10,6 +10,7 @@ from typing import Self
 
 from colonnade_common.arrays import blocks
 from colonnade_common.models.context import Fitting
+from colonnade_common.models.network.inputs import input_bits
 from colonnade_common.models.network.layers import Network
 from colonnade_common.models.plan import INPUT_REACH
 from colonnade_common.numeric.columns import Columns, group_rows
@@ -19,7 +20,7 @@ from colonnade_common.numeric.products import Masked, dot, masked, matmul, multi
 from colonnade_common.numeric.room import mean_of
 from colonnade_common.shares.values import Shared, concatenate
 
-INPUT_BITS = 9
+INPUT_BITS = input_bits(INPUT_REACH)
 _LONG_TABLE = 2  # times the training rows
 _LEAST_VARIANCE, _SCALE_BITS = 2.0**-10, 10
 _BIAS_REACH = 1024

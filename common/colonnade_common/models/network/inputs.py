@@ -14,6 +14,12 @@ from colonnade_common.privacy.codes import CodeNoise
 from colonnade_common.privacy.keys import KEY_BYTES
 from colonnade_common.storage.state import State
 
+_INPUT_WIDTH = 12  # any wider, and a network of default size needs one more truncation at every hidden unit
+
+
+def input_bits(reach: int) -> int:
+    return _INPUT_WIDTH - reach.bit_length()
+
 
 @dataclass(frozen=True)
 class Clipping:

@@ -11,10 +11,9 @@ from colonnade_common.models.context import Fitted, Fitting, Holding, Scoring
 from colonnade_common.models.curve import best_step
 from colonnade_common.models.legend import Legend
 from colonnade_common.models.network import defaults
-from colonnade_common.models.network.cohort import INPUT_BITS
 from colonnade_common.models.network.descent import CELLS, descend
 from colonnade_common.models.network.descent import ROW_ROOM as ROW_ROOM
-from colonnade_common.models.network.inputs import Clipping
+from colonnade_common.models.network.inputs import Clipping, input_bits
 from colonnade_common.models.network.layers import Network
 from colonnade_common.models.network.settings import SplitnnSettings
 from colonnade_common.models.plan import FitPlan, Forecast, ModelPlan
@@ -121,7 +120,7 @@ async def margins(
         context.layout,
         lambda party, block: inputs(party)[block],
         rows=rows,
-        bits=INPUT_BITS,
+        bits=input_bits(context.plan.input_reach),
         bound=context.plan.input_reach,
     )
     # Inputs are centred, so their average is zero.
