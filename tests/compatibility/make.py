@@ -56,7 +56,7 @@ KINDS: dict[str, dict[str, Any]] = {
     },
     "optional": {"job.model": "linear", "server.label": ["sick"], "clients.lab.optional": True},
     "costs": {"job.model": "linear", "job.task": "tweedie", "job.tweedie_power": 1.3, "server.label": ["days"]},
-    # So few rows train that the clients bring ranks.
+    # In these two, so few rows train that the clients' tables count as long.
     "zeros": {
         "job.model": "trees",
         "job.test_fraction": 0.75,
@@ -65,6 +65,7 @@ KINDS: dict[str, dict[str, Any]] = {
         "clients.lab.optional": True,
         "clients.lab.absent": "zero",
     },
+    "long": {"job.test_fraction": 0.75, "server.label": ["sick"]},
     "kernels": {
         "job.model": "linear",
         "server.label": ["days"],

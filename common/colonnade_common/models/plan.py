@@ -186,7 +186,7 @@ class ModelPlan(Plan):
     layers: dict[str, Layers] = Field({})  # of the encoders that learn from labels
     input_reach: int = Field(FIRST_REACH, ge=FIRST_REACH, le=INPUT_REACH)
     train: Rows = 0
-    shares: dict[str, Outline] = Field({}, max_length=64)  # the checkpoint's, or the model's
+    shares: dict[str, Outline] = Field({}, max_length=2 * MAX_CLIENTS)  # the checkpoint's, or the model's
 
     @model_validator(mode="after")
     def _suits_its_model(self) -> Self:

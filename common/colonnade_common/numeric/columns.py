@@ -97,15 +97,18 @@ class Columns:
         ring: Ring = WIDE,
         compact: Callable[[str], Awaitable[Readable]] | None = None,
         computed: Callable[[Sequence[str], slice], Awaitable[Shared]] | None = None,
+        unowned: Collection[str] = (),
     ) -> "Columns":
         """`values(party, rows)` is called only at that party, for a block at a time. Bits have a `bound` of 1.
 
         With `compact`, an owner keeps what that returns for it, in place of its matrix. For a group that is joined
         unseen, the blocks are of each member's whole table; or `computed` gives shares of a block of the job's rows.
+        It does so for the `unowned` groups too, which are named by their first members.
         """
         job = rows if isinstance(rows, JobRows) else JobRows.of(engine, rows)
-        rows, joined = len(job), {g[0]: g for g in layout.groups if g[0] in job.tables and layout.widths[g[0]]}
-        parties = [party for party in layout.spans if layout.widths[party] and party not in job.tables]
+        rows, groups = len(job), [group for group in layout.groups if layout.widths[group[0]]]
+        joined = {group[0]: group for group in groups if group[0] in job.tables or group[0] in unowned}
+        parties = [party for group in groups if group[0] not in joined for party in group]
         stored = [*(party for party in parties if not (compact and engine.holds(party))), *joined, *joined]
         size = rows * ring.itemsize * sum(layout.widths[party] for party in stored)
         matrices: dict[str, Readable] = {}

@@ -10,7 +10,7 @@ from colonnade_common.arrays import Indices
 from colonnade_common.config.links import SERVER
 from colonnade_common.errors import DataError, PolicyError
 from colonnade_common.interruption import in_thread
-from colonnade_common.programs.select.inputs import CandidateColumns, orthonormal_targets, without_rare_classes
+from colonnade_common.programs.select.inputs import CandidateColumns, Targets, orthonormal_targets, without_rare_classes
 from colonnade_common.programs.select.program import Select
 from colonnade_common.programs.select.settings import SelectSettings
 from colonnade_common.shares.disclosure import RARE_ROWS
@@ -76,8 +76,10 @@ async def _select(training: Training, settings: SelectSettings) -> Selected:
     assert training.budget is not None
     config, outputs = training.config, task.count_outputs(training.division.classes)
     plan = training.budget.afford(plan, reserve=required_bits(config, task, rows=rows, outputs=outputs))
+    order = training.division.order
+    taught = Targets(targets, np.diff(order.people.train, prepend=-1) != 0)
     found = await programs.run(
-        training.attempt, plan, {SERVER: own}, targets, places=training.division.order.joined, scratch=training.folder
+        training.attempt, plan, {SERVER: own}, taught, places=order.joined, scratch=training.folder
     )
     training.budget.note(plan.left_out)
     if not sum(found.counts["kept"].values()):

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from colonnade_common.numeric import columns as columns_module
 from colonnade_common.numeric.columns import Columns, Layout
 from colonnade_common.numeric.join import NOWHERE, JobRows
-from colonnade_common.programs.select.inputs import CandidateColumns, orthonormal_targets
+from colonnade_common.programs.select.inputs import CandidateColumns, Targets, orthonormal_targets
 from colonnade_common.programs.select.program import Select
 from common.programs.problems import problem
 from common.shares.harness import ANYTHING, names, plain, run
@@ -104,7 +104,7 @@ def test_selection_on_a_sick_cohort_keeps_what_it_keeps_alone(seed):
     table, parties = np.hstack([np.vstack([x, others])[:, 2:], noise]), names(2)
     targets, order = orthonormal_targets(y[:, None] * 1.0), np.random.default_rng(0).permutation(len(table))
 
-    def selected(own, **joined):
+    def selected(own, firsts=None, **joined):
         held = {"server": CandidateColumns.of(x[:, :2]), "c1": own}
         widths = {party: len(columns.positions) for party, columns in held.items()}
         plan = Select(
@@ -118,10 +118,26 @@ def test_selection_on_a_sick_cohort_keeps_what_it_keeps_alone(seed):
             **joined,
         )
         places = {"c1": np.argsort(order)[:400]} if joined else {}
-        found = plain(lambda engine: plan.run(engine, held, targets, places=places), parties, declared=plan.openings)
+        found = plain(
+            lambda engine: plan.run(engine, held, Targets(targets, firsts), places=places),
+            parties,
+            declared=plan.openings,
+        )
         return own.positions[found.kept["c1"]].tolist(), found.f_statistics["c1"]
 
     kept, statistics = selected(CandidateColumns.of(table, order), tables={"c1": {"rows": len(table)}})
     expected, pooled = selected(CandidateColumns.of(table[:400]))
     assert kept == expected and len(kept) >= 3
     assert statistics == pytest.approx(pooled, rel=2e-3, abs=1e-3)
+    repeated = {"tables": {"c1": {"rows": len(table)}}, "repeats": 128}
+    assert not selected(CandidateColumns.of(table, order), np.arange(400) % 100 == 0, **repeated)[0]
+
+
+def test_a_network_clamps_a_cell_in_scoring_as_it_did_in_training():
+    x, y, others = sick_cohort(0, 300, 30)
+    x[:, 3], others[:, 3] = 0, others[:, 3] > 0
+    x[298:] = x[297]
+    x[298:, 3] = 2, 4  # constant in the training rows, so that both lie beyond the clamp
+    posed = problem("splitnn", "binary", x, y, (2, 3, 2), train=200, settings={"epochs": 2}, others=others)
+    usual, far, further = posed.plain()[2][-3:, 0]
+    assert usual != far == further

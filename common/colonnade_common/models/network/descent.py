@@ -14,9 +14,10 @@ from colonnade_common.data.partition import Partition
 from colonnade_common.models.context import Fitting
 from colonnade_common.models.curve import has_stalled, record_losses
 from colonnade_common.models.losses import prior_of, summed, taught_labels
-from colonnade_common.models.network.cohort import CohortInputs
+from colonnade_common.models.network.cohort import fit_standards, standard_columns
 from colonnade_common.models.network.defaults import Training
 from colonnade_common.models.network.layers import Network
+from colonnade_common.numeric.columns import Columns
 from colonnade_common.numeric.comparisons import clamp, negative, rounded, shortened
 from colonnade_common.numeric.polynomials import COARSE
 from colonnade_common.numeric.products import multiply, number, where
@@ -54,8 +55,8 @@ async def descend(context: Fitting, training: Training) -> tuple[dict[str, Share
             best = state.best + await where(better, state.weights - state.best)
             state = replace(state, best=trainer.bounded(best))
         await context.progress.step_done(epoch, training.epochs, vars(state).copy)
-    weights = await trainer.inputs.folded(trainer.network, state.best if plan.patience else state.weights)
-    return {"weights": weights, "prior": trainer.prior}, epoch
+    weights = state.best if plan.patience else state.weights
+    return {"weights": weights, "prior": trainer.prior, **trainer.standards}, epoch
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ class Trainer:
     context: Fitting
     training: Training
     network: Network
-    inputs: CohortInputs
+    standards: dict[str, Shared]
+    columns: Columns  # the training rows, then the validation rows
     labels: Shared
     row_weights: Shared | None
     prior: Shared
@@ -93,9 +95,9 @@ class Trainer:
                 bound=plan.weight_bound,
             )
         prior = engine.input(SERVER, lambda: prior_of(context), (plan.outputs,), bits=WEIGHT_BITS, bound=32)
-        return cls(
-            context, training, Network(plan, training), await CohortInputs.share(context), labels, row_weights, prior
-        )
+        standards = await fit_standards(context, joined := context.rows(rows))
+        columns = await standard_columns(context, context.fitted_rows, joined, standards)
+        return cls(context, training, Network(plan, training), standards, columns, labels, row_weights, prior)
 
     @property
     def _batches(self) -> list[slice]:
@@ -139,7 +141,7 @@ class Trainer:
 
     async def gradient(self, weights: Shared, rows: slice) -> tuple[list[Shared], Shared]:
         """Return the gradient of the sum of these rows' losses, in pieces that stand in order, and each row's loss."""
-        margins, backward = await self.network.forward(weights, self.inputs.columns[rows])
+        margins, backward = await self.network.forward(weights, self.columns[rows])
         errors, losses = await self._judge(margins + self.prior, rows)
         if self.row_weights:
             errors = await multiply(errors, self.row_weights[rows])
@@ -174,7 +176,7 @@ class Trainer:
         size = CELLS // max(layer.outputs for layer in self.network.layers)
         parts = [slice(plan.train + rows.start, plan.train + rows.stop) for rows in blocks(plan.validation, size)]
         for rows in parts:
-            margins, _ = await self.network.forward(weights, self.inputs.columns[rows])
+            margins, _ = await self.network.forward(weights, self.columns[rows])
             losses.append((await self._judge(margins + self.prior, rows))[1])
         return await self._summed(losses, parts) if parts else None
 

@@ -15,7 +15,7 @@ import numpy as np
 from colonnade_common.arrays import Floats
 from colonnade_common.models.network.defaults import Training
 from colonnade_common.models.plan import ModelPlan
-from colonnade_common.numeric.columns import Columns, Layout
+from colonnade_common.numeric.columns import Columns
 from colonnade_common.numeric.comparisons import clamp, negative, rounded, shortened
 from colonnade_common.numeric.products import Masked, Switch, masked, matmul, switch
 from colonnade_common.numeric.room import room_beside
@@ -69,13 +69,6 @@ class Network:
             layers.append(Dense(self.size, 0 if layers else direct, inputs, outputs, rectified, self._batch))
             self.size = layers[-1].biases.stop
         return layers
-
-    def reading(self, party: str) -> tuple[Dense, int]:
-        """Return the layer that reads a group's columns, by its first member, and the first of those inputs."""
-        for group, layers in self._encoders:
-            if group[0] == party:
-                return layers[0], 0
-        return self._head[0], Layout(self._direct, self._widths).spans[party].start
 
     def first_weights(self, seed: int) -> Floats:
         """Draw them as torch does. The output's biases start at zero, since the prior is added apart from them."""

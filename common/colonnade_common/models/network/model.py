@@ -11,14 +11,15 @@ from colonnade_common.models.context import Fitted, Fitting, Holding, Scoring
 from colonnade_common.models.curve import best_step
 from colonnade_common.models.legend import Legend
 from colonnade_common.models.network import defaults
+from colonnade_common.models.network.cohort import standard_columns
 from colonnade_common.models.network.descent import CELLS, descend
 from colonnade_common.models.network.descent import ROW_ROOM as ROW_ROOM
-from colonnade_common.models.network.inputs import Clipping, input_bits
+from colonnade_common.models.network.inputs import Clipping
 from colonnade_common.models.network.layers import Network
 from colonnade_common.models.network.settings import SplitnnSettings
 from colonnade_common.models.plan import FitPlan, Forecast, ModelPlan
 from colonnade_common.models.spec import STOP
-from colonnade_common.numeric.columns import MEMORY_BYTES, Columns, Layout
+from colonnade_common.numeric.columns import MEMORY_BYTES, Layout
 from colonnade_common.numeric.join import JobRows
 from colonnade_common.shares.disclosure import Opening, Shown
 from colonnade_common.shares.grid import Whole
@@ -115,14 +116,7 @@ async def margins(
     context: Scoring, inputs: Callable[[str], Array], rows: JobRows, without: Sequence[Sequence[str]]
 ) -> list[Shared]:
     network = Network(context.plan, _training(context.plan))
-    columns = await Columns.share(
-        context.engine,
-        context.layout,
-        lambda party, block: inputs(party)[block],
-        rows=rows,
-        bits=input_bits(context.plan.input_reach),
-        bound=context.plan.input_reach,
-    )
+    columns = await standard_columns(context, lambda party, block: inputs(party)[block], rows, context.shares)
     # Inputs are centred, so their average is zero.
     variants = [columns, *(columns.zeroed(group) for group in without)]
     return [(await network.forward(context.shares["weights"], own))[0] + context.shares["prior"] for own in variants]

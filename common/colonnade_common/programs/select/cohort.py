@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 
 from colonnade_common.arrays import Floats, Indices, Mask, blocks
+from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Context
 from colonnade_common.models.plan import LearningPlan
 from colonnade_common.numeric.borrows import all_of
@@ -16,7 +17,7 @@ from colonnade_common.numeric.comparisons import negative, rounded
 from colonnade_common.numeric.functions import normalise
 from colonnade_common.numeric.products import Factor, Masked, dot, masked, matmul, multiply, value_of, where
 from colonnade_common.numeric.room import mean_of, product
-from colonnade_common.programs.select.inputs import CandidateColumns
+from colonnade_common.programs.select.inputs import CandidateColumns, Targets
 from colonnade_common.shares.disclosure import RARE_ROWS
 from colonnade_common.shares.ring import NARROW
 from colonnade_common.shares.values import Shared
@@ -50,7 +51,7 @@ class Centred:
 
 
 async def centred_columns(
-    context: Context[LearningPlan, CandidateColumns, object], party: str, chosen: Mapping[str, Indices], width: int
+    context: Context[LearningPlan, CandidateColumns, Targets], party: str, chosen: Mapping[str, Indices], width: int
 ) -> AsyncIterator[Centred]:
     """Yield `party`'s `chosen` candidates, some at a time."""
     for block in blocks(width, _BLOCK_CELLS // context.plan.train):
@@ -58,7 +59,7 @@ async def centred_columns(
 
 
 async def _centred(
-    context: Context[LearningPlan, CandidateColumns, object], party: str, chosen: Mapping[str, Indices], block: slice
+    context: Context[LearningPlan, CandidateColumns, Targets], party: str, chosen: Mapping[str, Indices], block: slice
 ) -> Centred:
     plan, rows, width = context.plan, context.rows(context.plan.train), block.stop - block.start
     shrink = 1 / math.sqrt(plan.repeats) if party in plan.tables else 1
@@ -72,7 +73,11 @@ async def _centred(
     values = await rows.numbers(party, own, width, bits=BITS, bound=1)
     if party not in plan.tables:
         return Centred(values)
-    differing = (await rows.numbers(party, unusual, 2 * width, bits=0, bound=1, ring=NARROW)).sum(0)
+    marks = await rows.numbers(party, unusual, 2 * width, bits=0, bound=1, ring=NARROW)
+    if plan.repeats > 1:
+        firsts = context.engine.input(SERVER, lambda: context.server_labels.firsts, (plan.train,), bits=0, bound=1)
+        marks = await matmul(firsts.narrowed(NARROW)[None], marks)
+    differing = marks.sum(0)
     sums = values.sum(0).within(1.01 * math.sqrt(plan.train), because=_SHORT)
     centred = await masked((values - await mean_of(sums, plan.train, bits=BITS)).within(1.01, because=_SHORT))
     squares = await normalise((await dot(centred, centred, 0)).within(1.01, because=_SHORT), least=_LEAST_SQUARES)

@@ -46,6 +46,12 @@ class CandidateColumns:
         return self.train[rows][:, columns] if self.order is None else self.train[np.ix_(self.order[rows], columns)]
 
 
+@dataclass(frozen=True)
+class Targets:
+    values: Floats  # training rows × targets
+    firsts: Mask | None = None  # each ID's first row, if some have several
+
+
 def _commonest(column: Floats) -> Floats:
     values, counts = np.unique(column, return_counts=True)
     return np.resize(values[np.argsort(-counts, kind="stable")[:2]], 2)

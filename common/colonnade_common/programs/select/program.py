@@ -18,7 +18,7 @@ from colonnade_common.numeric.ranking import top
 from colonnade_common.programs.program import Program
 from colonnade_common.programs.select.cohort import BITS, centred_columns
 from colonnade_common.programs.select.elimination import eliminate, fit_all, ratios
-from colonnade_common.programs.select.inputs import CandidateColumns
+from colonnade_common.programs.select.inputs import CandidateColumns, Targets
 from colonnade_common.programs.select.settings import MAX_SURVIVORS, SelectSettings
 from colonnade_common.programs.select.spec import COLUMN_COUNTS, F_STATISTICS, KEPT, MOST_DECISIONS, OPENS
 from colonnade_common.shares.disclosure import EVERYONE, Opening, Shown
@@ -40,7 +40,7 @@ class Selection:
     f_statistics: dict[str, list[float | None]]
 
 
-class Select(LearningPlan, Program[CandidateColumns, Floats, Selection]):
+class Select(LearningPlan, Program[CandidateColumns, Targets, Selection]):
     """The server puts in its orthonormal targets."""
 
     program: Literal["select"] = "select"
@@ -94,11 +94,11 @@ class Select(LearningPlan, Program[CandidateColumns, Floats, Selection]):
             disk,
         )
 
-    async def _run(self, context: Context[Self, CandidateColumns, Floats]) -> Selection:
+    async def _run(self, context: Context[Self, CandidateColumns, Targets]) -> Selection:
         return await _select(context)
 
 
-_Context = Context[Select, CandidateColumns, Floats]
+_Context = Context[Select, CandidateColumns, Targets]
 
 
 async def _select(context: _Context) -> Selection:
@@ -141,7 +141,7 @@ async def _select(context: _Context) -> Selection:
 
 def _targets(context: _Context, rows: slice) -> Shared:
     shape = context.plan.outputs, rows.stop - rows.start
-    return context.engine.input(SERVER, lambda: context.server_labels[rows].T, shape, bits=BITS, bound=1)
+    return context.engine.input(SERVER, lambda: context.server_labels.values[rows].T, shape, bits=BITS, bound=1)
 
 
 async def _screen(context: _Context, candidates: Mapping[str, Indices], keep: int) -> Bits:

@@ -7,7 +7,7 @@ from sklearn.feature_selection import f_classif
 from statsmodels.datasets import longley
 
 from colonnade_common.errors import DataError, PolicyError
-from colonnade_common.programs.select.inputs import CandidateColumns, orthonormal_targets
+from colonnade_common.programs.select.inputs import CandidateColumns, Targets, orthonormal_targets
 from colonnade_common.programs.select.program import Select
 from colonnade_common.programs.select.spec import OPENS
 from common.programs.select.pooled import backward_elimination, correlated, federation, kept, standardised
@@ -188,7 +188,7 @@ def selected(x, y, widths, **settings):
         widths=counts,
         train=len(x),
     )
-    found = plain(lambda engine: plan.run(engine, own, targets), parties, declared=OPENS)
+    found = plain(lambda engine: plan.run(engine, own, Targets(targets)), parties, declared=OPENS)
     return [
         int(start + j)
         for start, party in zip(np.cumsum([0, *widths]), parties, strict=False)
