@@ -15,8 +15,10 @@ from colonnade_client.site.site import Site
 from colonnade_client.site.study import Study
 from colonnade_client.site.watch import TrafficLimit
 from colonnade_client.stages.align import Brought, align, send_tags
+from colonnade_client.stages.linking import Linker
 from colonnade_common.alignment.ids import nothing_shared, report_shared
 from colonnade_common.alignment.key_check import answer_key_check
+from colonnade_common.alignment.linkage.scheme import check_roles
 from colonnade_common.arrays import Indices
 from colonnade_common.config.links import HELPER
 from colonnade_common.data.scoring import read_to_score
@@ -58,6 +60,7 @@ class Attempt:
         self.bits = BitLimit(site.name, self.settings.policy, study)
         self.masks: Masks | None = None
         self._helper: Link | None = None
+        self.linker: Linker | None = None
         self.joined: JoinedTable | None = None  # what the others know of its table, in a hidden join
         self.seed = next(seed for seed in (self.settings.seed, study.seed, fresh_seed()) if seed is not None)
         self._published, self._computed = False, dict[object, object]()
@@ -74,12 +77,16 @@ class Attempt:
         table = await self.study.read_table()
         for note in table.notes:
             log.warning("%s", note)
+        self.linker = Linker(table, None) if self.settings.link else None
         return table
 
     async def read_to_score(self, part: State, columns: Mapping[str, str]) -> tuple[Table, dict[str, Any]]:
         require(self.config, f"{self._section}.predict_data", f"{self._section}.id")
         text = [self.settings.signal.column] if self.settings.signal else []
-        return await in_thread(read_to_score, self.settings, part, columns, section=self._section, text=text)
+        check_roles(self.settings.link, part.get("linkage"), section=self._section)
+        table, read = await in_thread(read_to_score, self.settings, part, columns, section=self._section, text=text)
+        self.linker = Linker(table, part["linkage"]) if self.settings.link else None
+        return table, read
 
     async def signals(self, table: Table, rows: Indices, known: SignalProfile | None) -> Signals:
         site = self.settings
@@ -139,15 +146,19 @@ class Attempt:
         unseen = not (request.scores or request.protocol)
         if unseen and not self._helper:
             raise self.link.violation("a sealed job without a helper")
-        brought = await align(table.ids, self.link, self._helper, self.study.limits, unseen=unseen)
+        if (linked := bool(self.linker)) and (request.protocol or not self._helper):
+            raise self.link.violation("linkage in a job that is not sealed")
+        brought = await align(table.ids, self.link, self._helper, self.study.limits, self.linker, unseen=unseen)
         await self.leave_helper()
         self.entry.rows, self.entry.rows_are_known = len(brought.rows), brought.is_told
         if brought.is_told:
-            brought = replace(brought, notes=report_shared(table.ids, brought.rows))
+            brought = replace(brought, notes=report_shared(table.ids, brought.rows, linked=linked))
         else:
             log.info("Brought %s, without being told which are shared.", count(len(brought.rows), "row"))
         if not (len(brought.rows) or request.scores):
-            raise nothing_shared(table.ids) if not brought.is_told else await self._explain_no_rows(table)
+            raise (
+                nothing_shared(table.ids, linked=linked) if not brought.is_told else await self._explain_no_rows(table)
+            )
         if brought.order is not None:
             self.joined = JoinedTable(rows=len(brought.order) + request.optional, optional=request.optional)
         return replace(brought, table=self.joined)
@@ -165,7 +176,7 @@ class Attempt:
         await self._begin_alignment()
         if not self._helper:
             raise self.link.violation("an online session without a helper")
-        rows = await send_tags(table.ids, self.link, self._helper)
+        rows = await send_tags(table.ids, self.link, self._helper, self.linker)
         await self._helper.receive(Registered, seconds=math.inf)
         await self.leave_helper()
         return rows
@@ -183,7 +194,7 @@ class Attempt:
         """Let the server speak first, so that it too gives its own hint, and not merely this client's leaving."""
         with suppress(PeerError):
             await self.link.receive(Phase)
-        return nothing_shared(table.ids)
+        return nothing_shared(table.ids, linked=bool(self.linker))
 
     def record_published(self, *, what: list[str]) -> None:
         self._published = True

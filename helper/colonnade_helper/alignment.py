@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from colonnade_common.alignment.linkage.scheme import Scheme
 from colonnade_common.alignment.matching import Index, assign, locate, marks
 from colonnade_common.alignment.notes import MAX_BATCH_ROWS, Notes
 from colonnade_common.arrays import Array, Indices, Mask
@@ -18,6 +19,7 @@ from colonnade_common.shares.masks import Masks
 from colonnade_common.wire.alignment_pb2 import Matches, Places, Tags
 from colonnade_common.wire.online_pb2 import Found, Lookup, Registered
 from colonnade_helper.limits import ListLimits, check_permits
+from colonnade_helper.linkage import LinkIndex, link_tables
 
 Groups = Sequence[Sequence[str]]
 
@@ -51,58 +53,80 @@ async def align(
     groups: Groups,
     optional: Sequence[str],
     limits: ListLimits,
+    scheme: Scheme | None,
     *,
     tell: bool,
 ) -> Matched:
     """If it is to `tell` the clients which rows are shared, each brings only those."""
-    wanted, *held = await gather(_tags(link) for link in (server, *clients.values()))
-    positions = {name: locate(wanted, tags) for name, tags in zip(clients, held, strict=True)}
+    positions, found = await (link_tables(scheme, server, clients) if scheme else _match_ids(server, clients))
     usable, supplied = assign(positions, groups, optional)
-    limits.check(len(wanted), supplied)
+    limits.check(len(usable), supplied)
     tell = tell or not usable.any()  # its size says as much, and each site can then check its IDs
-    shared = {name: marks(positions[name][supplied[name]], len(tags)) for name, tags in zip(clients, held, strict=True)}
+    shared = {name: marks(positions[name][supplied[name]], found[name].rows) for name in clients}
     await gather(link.send(Matches(shared=pack(shared[name]) if tell else None)) for name, link in clients.items())
     brought = {name: own[own] if tell else own for name, own in shared.items()}
 
     def of_client(name: str) -> Matches.Client:
-        places = np.full(len(wanted), NOWHERE, np.int32)
+        places = np.full(len(usable), NOWHERE, np.int32)
         own = positions[name][supplied[name]]
         places[supplied[name]] = shared[name].cumsum()[own] - 1 if tell else own
-        return Matches.Client(places=pack(places), rows=len(brought[name]), held=int((positions[name] >= 0).sum()))
+        found[name].places.CopyFrom(pack(places))
+        found[name].rows, found[name].held = len(brought[name]), int((positions[name] >= 0).sum())
+        return found[name]
 
     await server.send(Matches(shared=pack(usable), clients=map(of_client, clients)))
     return Matched(brought)
+
+
+async def _match_ids(server: Link, clients: Mapping[str, Link]) -> tuple[dict[str, Indices], dict[str, Matches.Client]]:
+    wanted, *held = await gather(_tags(link) for link in (server, *clients.values()))
+    positions = {name: locate(wanted, tags) for name, tags in zip(clients, held, strict=True)}
+    return positions, {name: Matches.Client(rows=len(tags)) for name, tags in zip(clients, held, strict=True)}
 
 
 @dataclass(frozen=True)
 class Directory:
     """The clients' tags, kept for an online session."""
 
-    indexes: Mapping[str, Index]
+    indexes: Mapping[str, Index | LinkIndex]
     notes: Mapping[str, Notes]
     permits: Mapping[str, Notes]  # from the clients that limit the IDs tried
     groups: Groups
     optional: Sequence[str]
+    scheme: Scheme | None
 
     @classmethod
     async def register(
         cls,
+        server: Link,
         clients: Mapping[str, Link],
         masks: Mapping[str, Masks],
         groups: Groups,
         optional: Sequence[str],
         limits: ListLimits,
+        scheme: Scheme | None,
     ) -> Self:
-        indexes = dict(zip(clients, map(Index, await gather(map(_tags, clients.values()))), strict=True))
+        kept: Sequence[Index | LinkIndex]
+        if scheme:
+            kept = await LinkIndex.register(scheme, server, clients)
+        else:
+            kept = [Index(tags) for tags in await gather(map(_tags, clients.values()))]
         await gather(link.send(Registered()) for link in clients.values())
         notes, permits = ({name: Notes(masks[name]) for name in names} for names in (clients, limits.limiting))
-        return cls(indexes, notes, permits, groups, optional)
+        return cls(dict(zip(clients, kept, strict=True)), notes, permits, groups, optional, scheme)
 
     def look_up(self, lookup: Lookup, server: Link) -> Found:
-        if len(wanted := server.array(lookup.tags, np.uint64, (None, 2))) > MAX_BATCH_ROWS:
+        if self.scheme:
+            width = sum(map(self.scheme.width, self.scheme.keys))
+            wanted = [server.array(own, np.uint8, (None, width)) for own in lookup.keys]
+        else:
+            wanted = [server.array(lookup.tags, np.uint64, (None, 2))] * len(self.indexes)
+        if len(wanted) != len(self.indexes) or len(set(map(len, wanted))) > 1:
+            raise server.violation("a batch that differs between its clients")
+        if len(wanted[0]) > MAX_BATCH_ROWS:
             raise server.violation(f"a batch of more than {MAX_BATCH_ROWS:,} rows")
-        check_permits(len(wanted), lookup.permits, self.permits, server)
-        positions = {name: index.locate(wanted) for name, index in self.indexes.items()}
+        check_permits(len(wanted[0]), lookup.permits, self.permits, server)
+        positions = {name: index.locate(own) for (name, index), own in zip(self.indexes.items(), wanted, strict=True)}
         usable, supplied = assign(positions, self.groups, self.optional)
         return Found(
             usable=pack(usable),

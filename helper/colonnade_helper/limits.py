@@ -34,7 +34,7 @@ class ListLimits:
         ):
             raise PolicyError(
                 "shows no match, since too few of the server's IDs match for a client's min_rows or min_match. "
-                "If more should, check that `id` names the same IDs at every party: `colonnade check` shows their form."
+                "If more should, check that `id`, or `link`, means the same at every party: `colonnade check` shows it."
             )
 
 

@@ -5,7 +5,9 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import asdict
 
+from colonnade_common.alignment.linkage.scheme import Scheme
 from colonnade_common.config.links import HELPER, MAX_CLIENTS, SERVER, is_party_name
+from colonnade_common.config.table import MOST_LINK_FIELDS
 from colonnade_common.errors import LinkLostError, PeerError
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.listener import Caller
@@ -30,6 +32,9 @@ class Session:
             and server_certificate_name.lower() not in certificate_names
         ):
             raise server.violation("a roster that no job can have")
+        if opening.link and not 2 <= len(set(opening.link)) == len(opening.link) <= MOST_LINK_FIELDS:
+            raise server.violation("fields that no job can link by")
+        self._scheme = Scheme(opening.link) if opening.link else None
         self._joined: dict[str, Link] = {}
         self._complete = asyncio.Event()
 
@@ -73,9 +78,13 @@ class Session:
         rows: Directory | Matched
         limits = await ListLimits.receive(clients)
         if self._online:
-            rows = await Directory.register(clients, streams, list(groups.values()), optional, limits)
+            rows = await Directory.register(
+                self._server, clients, streams, list(groups.values()), optional, limits, self._scheme
+            )
         else:
-            rows = await align(self._server, clients, list(groups.values()), optional, limits, tell=self._tell)
+            rows = await align(
+                self._server, clients, list(groups.values()), optional, limits, self._scheme, tell=self._tell
+            )
         await gather(link.ended() for link in clients.values())
         flows = [asdict(flow) for link in clients.values() for flow in link.flows()]
         await gather(link.close() for link in clients.values())

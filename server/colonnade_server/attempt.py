@@ -86,7 +86,8 @@ class Attempt:
             )
             for name in self.links
         ]
-        await self.helper.send(StartSession(members=members, online=online, tell_clients=self.study.tells_cohort))
+        tell, roles = self.study.tells_cohort, sorted(self.config.server.link)
+        await self.helper.send(StartSession(members=members, online=online, tell_clients=tell, link=roles))
         self._session = (await self.helper.receive(SessionStarted)).session
 
     async def offer(self) -> list[Accept]:

@@ -8,7 +8,9 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from colonnade_common.alignment.linkage.scheme import check_roles
 from colonnade_common.arrays import Floats, Indices, Mask
+from colonnade_common.config.links import SERVER
 from colonnade_common.data.scoring import Pipeline
 from colonnade_common.data.tables import Profile, Table
 from colonnade_common.errors import ConfigError
@@ -73,7 +75,12 @@ class Scorer:
             purpose=config.job.purpose,
             reasons=reasons,
         )
-        check_scoring(self.request, helped=helped, repeats=config.server.duplicates == "keep")
+        check_scoring(
+            self.request, helped=helped, repeats=config.server.duplicates == "keep", linked=bool(config.server.link)
+        )
+        self.linkage: State | None = state.get("linkage")
+        if self.groups:
+            check_roles(config.server.link, self.linkage, section=SERVER)
         self._method, self._pipeline = method_for(self.request), self._load_pipeline(state)
         self._fallback: State | None = state["fallback"] if fallback else None
         self._fallback_pipeline = (

@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from colonnade.checks.findings import Finding
+from colonnade.checks.linkage import describe_fields
 from colonnade.checks.study import proposed
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.table import Location
@@ -109,5 +110,8 @@ def _describe(name: str, table: Table, notes: list[str]) -> Iterator[Finding]:
         alike.setdefault(reading, []).append(column)
     for reading, columns in alike.items():
         yield Finding("note", f"{reading[0].upper()}{reading[1:]}: {quote_some(columns, _MOST_NAMES)}.")
-    yield Finding("note", f"The IDs must be written alike at every party. Here {describe_ids(table.ids)}.")
+    if table.link.width:
+        yield from describe_fields(table)
+    else:
+        yield Finding("note", f"The IDs must be written alike at every party. Here {describe_ids(table.ids)}.")
     yield from (Finding("note", note) for note in notes)

@@ -1,5 +1,6 @@
 """`colonnade split`."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -27,6 +28,10 @@ def split(
     label: Annotated[list[str] | None, _columns("--label", "The column to predict; repeat it for multilabel.")] = None,
     time: Annotated[str | None, _columns("--time", "For survival: the time to the event that --label marks.")] = None,
     id_columns: Annotated[list[str] | None, _columns("--id", "The ID column. Without it, IDs are made up.")] = None,
+    link: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ROLE=COL", help="A field to link people by, such as last_name=name. No ID is shared."),
+    ] = None,
     clients: Annotated[int, typer.Option(min=1, metavar="N", help="How many clients share the columns.")] = 2,
     positive: Annotated[
         str | None,
@@ -112,10 +117,15 @@ def split(
     declared = {name: kind for name, _, kind in (entry.rpartition("=") for entry in types or [])}
     if "" in declared or not set(declared.values()) <= {"number", "category", "date"}:
         raise ConfigError("--type takes COL=number, COL=category or COL=date.")
+    roles = [entry.partition("=") for entries in link or [] for entry in re.split(r",(?=\w+=)", entries)]
+    fields = {role: name for role, _, name in roles}
+    if "" in fields.values() or len(fields) < len(roles):
+        raise ConfigError("--link takes ROLE=COL, with each role once, such as first_name=given,birth_date=dob.")
     try:
         settings = TableSettings.model_validate(
             {
                 "id": id_columns or None,
+                "link": fields,
                 "exclude": drop or [],
                 "duplicates": duplicates,
                 "duplicates_across": duplicates_across or [],
@@ -125,7 +135,7 @@ def split(
         )
     except ValidationError as error:
         fault = error.errors()[0]
-        option = str(fault["loc"][-1]).replace("_", "-")
+        option = str(fault["loc"][0 if fault["loc"][0] == "link" else -1]).replace("_", "-")
         raise ConfigError(f"--{option}: {fault['msg'].removeprefix('Value error, ')}.") from None
     result = split_table(
         table,

@@ -52,6 +52,8 @@ def measure(
             raise ConfigError(f"the attacks take no optional client. Add --set clients.{optional[0]}.optional=false.")
         if federation.server.duplicates == "keep":
             raise ConfigError("the attacks take one row for each ID. Add --set server.duplicates=first.")
+        if federation.server.link:
+            raise ConfigError("the attacks take tables that share an ID. Split the table without --link.")
         job = federation.job
         if job.folds or job.contributions or not job.is_tested or federation.server.time:
             raise ConfigError(

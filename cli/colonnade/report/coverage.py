@@ -31,6 +31,7 @@ def coverage(summary: dict[str, Any]) -> dict[str, Any]:
         "lead": describe_match(rows["table"], rows["aligned"], found.get("ids", rows["aligned"]), held, optional),
         "ids": found.get("ids"),
         "clients": found.get("clients", {}),
+        "linkage": summary.get("linkage", {}),
         "comparisons": [
             comparison | {"lines": _lines(comparison["differences"])} for comparison in found.get("comparisons", [])
         ],

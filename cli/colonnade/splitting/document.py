@@ -36,6 +36,7 @@ def federation_document(
         return _given(
             data=f"{party.name}.csv",
             id=_one_or_many(settings.id_names),
+            link=settings.link or None,
             duplicates="keep" if settings.duplicates == "keep" and party is parties[0] else None,
             relay=party.relay,
             types={name: type_of(columns[name].dtype) for name in party.columns if needs_type(name, party)} or None,

@@ -16,6 +16,7 @@ from colonnade.splitting.dealing import Method, Party, deal_columns, row_groups,
 from colonnade.splitting.document import federation_document
 from colonnade.splitting.identifiers import shuffled_ids, unused_id_name
 from colonnade.splitting.labels import describe_survival, describe_target
+from colonnade.splitting.linking import link_cells
 from colonnade_common.config.table import TableSettings
 from colonnade_common.data.tables import read_whole, write_csv
 from colonnade_common.data.tables.cells import quote
@@ -70,6 +71,8 @@ def split_table(
         raise ConfigError("--exposure needs a task of counts or costs, such as --task poisson.")
     if open_job and settings.duplicates == "keep":
         raise ConfigError("--duplicates keep needs a sealed job. Drop --open.")
+    if open_job and settings.link:
+        raise ConfigError("--link needs a sealed job. Drop --open.")
     _refuse_existing([out / "federation.toml", out / "server.csv"])
     source = open_source(path, settings.format, None)
     header = Header(source)
@@ -92,10 +95,12 @@ def split_table(
     types = {named([name], "--type")[0]: kind for name, kind in settings.types.items()}
     _refuse_overlap({"--label": labels, option: measured, "--id": keys, "--rows-by": dividers})
     _refuse_overlap({"--label": labels, option: measured, "--drop": dropped})
+    link = {role: named([name], "--link")[0] for role, name in settings.link.items()}
+    _refuse_overlap({"--label": labels, option: measured, "--id": keys, "--link": list(link.values())})
     _refuse_overlap({"--quasi-identifiers": quasi_identifiers, "--sensitive": sensitive})
 
-    settings = settings.model_copy(update={"id": keys or None, "exclude": dropped, "types": types})
-    table = read_whole(source, settings, text=dividers, labels=[*labels, *measured])
+    settings = settings.model_copy(update={"id": keys or None, "exclude": dropped, "types": types, "link": link})
+    table = read_whole(source, settings, text=[*dividers, *link.values()], labels=[*labels, *measured])
     reading = LabelSettings(chosen, settings.format, None)
     if time is not None:
         target = describe_survival(table, reading, event=labels[0], time=measured[0], positive=positive)
@@ -120,9 +125,9 @@ def split_table(
         parties += [Party(f"client{number}{tag}", shard, generator.permutation(rows), relay) for tag, rows in groups]
 
     outcome = target.cells.to_dict() | ({} if target.measured is None else {target.measured.name: target.measured})
-    cells = plain_cells(table) | outcome | table.id_columns.to_dict()
+    cells = plain_cells(table) | outcome | table.id_columns.to_dict() | link_cells(table, link)
     if not keys:
-        keys = [unused_id_name([*outcome, *(column.name for column in features)])]
+        keys = [unused_id_name([*outcome, *(column.name for column in features), *link.values()])]
         cells[keys[0]] = shuffled_ids(len(table), generator)
     # CSV cannot say that codes are categories, as the table's own format could.
     coded = {source.names[position] for position in source.stored_as_categories} - set(types)
@@ -133,7 +138,9 @@ def split_table(
     _refuse_existing([out / f"{party.name}.csv" for party in parties])
     try:
         for party in parties:
-            names = [*keys, *(outcome if party is parties[0] else []), *party.columns]
+            if link and party is not parties[0]:
+                cells |= {name: shuffled_ids(len(table), generator, f"{party.name}-") for name in keys}
+            names = [*keys, *link.values(), *(outcome if party is parties[0] else []), *party.columns]
             write_csv(pl.DataFrame({name: cells[name] for name in names})[party.rows], out / f"{party.name}.csv")
         write_atomically(out / "federation.toml", tomli_w.dumps(config).encode())
     except OSError as error:

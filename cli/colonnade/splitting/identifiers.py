@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 
-def shuffled_ids(rows: int, generator: np.random.Generator) -> pl.Series:
+def shuffled_ids(rows: int, generator: np.random.Generator, prefix: str = "r") -> pl.Series:
     """Return IDs that say nothing of the rows' order. The letter keeps spreadsheets from dropping the zeros."""
-    return "r" + pl.Series(generator.permutation(rows) + 1).cast(pl.String).str.zfill(len(str(rows)))
+    return prefix + pl.Series(generator.permutation(rows) + 1).cast(pl.String).str.zfill(len(str(rows)))
 
 
 def unused_id_name(names: Sequence[str]) -> str:

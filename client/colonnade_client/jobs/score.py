@@ -20,7 +20,7 @@ async def predict(attempt: Attempt, request: Request) -> None:
     await scorer.accept()
     brought = await attempt.bring(table, request)
     shared, notes = brought.rows, [*brought.notes]
-    write_csv(table.ids.gather(shared).to_frame("id"), attempt.folder / folders.SCORED)
+    write_csv(table.ids.gather(shared).sort().to_frame("id"), attempt.folder / folders.SCORED)
     attempt.entry.scored_rows = len(shared)
 
     await attempt.enter("evaluate")
@@ -30,7 +30,7 @@ async def predict(attempt: Attempt, request: Request) -> None:
     if division.sizes.test:
         await scorer.score(division)
     else:
-        notes.append(f"Nothing was scored: {nothing_shared(table.ids)}")
+        notes.append(f"Nothing was scored: {nothing_shared(table.ids, linked=bool(attempt.linker))}")
         log.warning("%s", notes[-1])
     summary = {**scorer.summary, "notes": [*scorer.summary["notes"], *notes]}
     rows = {"aligned": len(shared), "table": len(table)}

@@ -120,6 +120,7 @@ def _save(training: Training, trained: Trained | None, profile: Profile) -> None
             "protection": request.protection,
             "profile": profile.state(),
             "signal_profile": training.signal_profile and training.signal_profile.state(),
+            **({"linkage": attempt.linker.state} if attempt.linker else {}),
             **training.features.state(),
             **trained.state,
         }

@@ -93,6 +93,7 @@ def _brought(lock: Lock, site: ClientSettings) -> list[str]:
     return [
         f"{amount(lock.rows, 'row')}, locked on approval, with the code {lock.cells[:8]}",
         f"Columns that take part: {printable(', '.join(lock.columns))}",
+        *[f"Columns to link by: {printable(', '.join(site.link.values()))}"] * bool(site.link),
         *[f"Left out: {printable(', '.join(site.exclude))}"] * bool(site.exclude),
         "Its policy publishes the names and figures of its columns to the server"
         if site.policy.publish

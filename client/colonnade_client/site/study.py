@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from colonnade_client.site.allowance import Allowance
 from colonnade_client.site.lock import Lock, read_own, reading_digest
 from colonnade_client.site.site import Site
+from colonnade_common.alignment.linkage.scheme import matched_by
 from colonnade_common.data.tables import Table
 from colonnade_common.errors import PolicyError
 from colonnade_common.federation.parties import ClientSettings
@@ -37,6 +38,12 @@ class Study:
             self.proposal = proposal = Proposal.model_validate_json(offer.proposal)
         except ValidationError:
             raise link.violation("a proposal that this release does not allow") from None
+        if proposal.link != sorted(settings.link):
+            raise PolicyError(
+                f"refuses the job: the server matches people by {matched_by(proposal.link)}, and this site "
+                f"{'by other fields' if proposal.link and settings.link else 'does not'}. "
+                "Give `link` the same roles at every party."
+            )
         self.automatic = settings.policy.approve == "all"
         if request.is_statistic and not (proposal.describes or self.automatic):
             raise link.violation("a job that its proposal leaves out")

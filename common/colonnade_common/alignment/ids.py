@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 KEY_BYTES = 32
 _CHUNK = 1 << 14
+_CHECK_FIELDS = "At each site, `colonnade check` shows how the fields of `link` are read."
 
 
 def chunks(ids: pl.Series) -> Iterator[list[bytes]]:
@@ -65,16 +66,23 @@ def describe_match(rows: int, cohort: int, ids: int, held: Mapping[str, int], op
 
 
 def report_shared(
-    ids: pl.Series, rows: Indices, held: Mapping[str, int] | None = None, optional: Sequence[str] = ()
+    ids: pl.Series,
+    rows: Indices,
+    held: Mapping[str, int] | None = None,
+    optional: Sequence[str] = (),
+    *,
+    linked: bool = False,
 ) -> list[str]:
     """Log how many rows are shared. Log too, and return, any note on how the other IDs differ."""
     log.log(NOTICE, "%s", describe_match(len(ids), len(rows), ids.drop_nulls().n_unique(), held or {}, optional))
-    if note := describe_unmatched(ids, rows):
+    if note := None if linked else describe_unmatched(ids, rows):
         log.warning("%s", note)
     return [note] if note else []
 
 
-def nothing_shared(ids: pl.Series) -> DataError:
+def nothing_shared(ids: pl.Series, *, linked: bool = False) -> DataError:
+    if linked:
+        return DataError(f"no row could be linked at all parties. {_CHECK_FIELDS}", public="could link no row.")
     return DataError(
         f"no ID is shared by all parties. As for the IDs here, {describe_ids(ids)}. "
         "Compare that with the other sites, and check `id` at each.",
@@ -83,12 +91,13 @@ def nothing_shared(ids: pl.Series) -> DataError:
 
 
 @contextmanager
-def with_look_of(ids: pl.Series) -> Iterator[None]:
+def with_look_of(ids: pl.Series, *, linked: bool = False) -> Iterator[None]:
     """If the helper refuses to match, tell this party alone what its IDs look like. They may be the wrong ones."""
     try:
         yield
     except PolicyError as refusal:
-        raise PolicyError(f"{refusal} As for the IDs here, {describe_ids(ids)}.", public=refusal.public) from None
+        advice = _CHECK_FIELDS if linked else f"As for the IDs here, {describe_ids(ids)}."
+        raise PolicyError(f"{refusal} {advice}", public=refusal.public) from None
 
 
 def padded_size(rows: int) -> int:

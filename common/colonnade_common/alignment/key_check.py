@@ -25,7 +25,7 @@ class KeyCheck:
 
     def verify(self, answer: bytes, *, client: str) -> None:
         """Raise a ConfigError, whose text names no column, if that client's IDs would join wrongly or not at all."""
-        ours = len(self._settings.id_names)
+        ours = len(self.question) // POINT_BYTES
         if not answer or answer[0] >= len(_MODES) or len(answer) <= 1 + len(self.question):
             raise PeerError(f"{client} sent a malformed description of its ID.")
         returned, theirs = np.split(_points(answer[1:], client), [ours])
@@ -37,7 +37,7 @@ class KeyCheck:
             for at, name in enumerate(returned_names)
             if name in their_names and len(theirs) == ours and their_names[at] != name
         ]
-        if (mode := _MODES[answer[0]]) != self._settings.id_match:
+        if (mode := _MODES[answer[0]]) != _mode(self._settings):
             problem = f'{client} has id_match = "{mode}", and the server "{self._settings.id_match}". Set it alike.'
         elif len(theirs) != ours:
             problem = (
@@ -57,12 +57,17 @@ def answer_key_check(settings: TableSettings, question: bytes) -> bytes:
     """A client's side."""
     blinder = Blinder()
     returned = _blind_again(blinder, _points(question, "the server"), "the server")
-    return bytes([_MODES.index(settings.id_match)]) + returned.tobytes() + _blinded_names(settings, blinder)
+    return bytes([_MODES.index(_mode(settings))]) + returned.tobytes() + _blinded_names(settings, blinder)
+
+
+def _mode(settings: TableSettings) -> str:
+    """Under `link`, each party's IDs are its own affair."""
+    return "exact" if settings.link else settings.id_match
 
 
 def _blinded_names(settings: TableSettings, blinder: Blinder) -> bytes:
     """A lone part has no order, so its name plays no part."""
-    names = settings.id_names if len(settings.id_names) > 1 else [""]
+    names = settings.id_names if len(settings.id_names) > 1 and not settings.link else [""]
     points, places = blinder.blind(pl.Series(["".join(filter(str.isalnum, name.casefold())) for name in names]))
     return points[np.argsort(places)].tobytes()
 

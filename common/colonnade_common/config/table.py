@@ -2,13 +2,15 @@
 
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, ValidatorFunctionWrapHandler, field_validator
 
 from colonnade_common.config.base import FilePath, Settings
 
 ColumnType = Literal["number", "category", "date"]
+LinkRole = Annotated[str, Field(pattern=r"^\w{1,30}$")]
+MOST_LINK_FIELDS = 8  # the helper keeps a pair's comparisons in one word, with a byte for each
 
 
 class FormatSettings(Settings):
@@ -104,6 +106,15 @@ class TableSettings(Settings):
         "exact",
         description="`loose` ignores case, accents, spaces, punctuation and leading zeros. All parties need the same.",
     )
+    link: dict[LinkRole, str] = Field(
+        {},
+        max_length=MOST_LINK_FIELDS,
+        description="Match people by these columns, and not by `id`. Each has a role: `first_name`, `last_name`, "
+        "`birth_date`, `sex`, `postcode`, `number`, or any other for text. All parties need the same roles.",
+    )
+    link_features: list[Literal["birth_date", "sex"]] = Field(
+        [], description="The roles of `link` that are features too: `birth_date`, for age, and `sex`."
+    )
     exclude: list[str] = Field([], description="Columns that stay out of every job, such as quasi-identifiers.")
     duplicates: Literal["error", "first", "last", "aggregate", "keep"] = Field(
         "error",
@@ -135,6 +146,13 @@ class TableSettings(Settings):
         if isinstance(columns, list) and (not columns or len(set(columns)) < len(columns)):
             raise ValueError("must name at least one column, and none twice")
         return columns
+
+    @field_validator("link")
+    @classmethod
+    def _enough_fields(cls, link: dict[str, str]) -> dict[str, str]:
+        if link and (len(link.keys() - {"sex"}) < 2 or len(set(link.values())) < len(link)):
+            raise ValueError("needs at least two roles beside sex, each with a column of its own")
+        return link
 
     @property
     def id_names(self) -> list[str]:

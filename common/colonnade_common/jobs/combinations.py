@@ -27,6 +27,7 @@ class Feature(Enum):
     OPTIONAL = "an optional client"
     OPTIONAL_MEMBER = "an optional member"
     REPEATS = 'duplicates = "keep"'
+    LINK = "linking by fields"
     SIGNALS = "a client with signals"
     STEPS = "prepare at that client"
     SURVIVAL = "survival"
@@ -81,6 +82,7 @@ RULES = (
     Rule(F.RULE, _SEAL, needs=(F.SEALED,)),
     Rule(F.UNTESTED, _SEAL, needs=(F.SEALED,)),
     Rule(F.REPEATS, "Train the model sealed, or give each ID one row.", needs=(F.SEALED,)),
+    Rule(F.LINK, "Train the model sealed, or match by `id`.", needs=(F.SEALED,)),
     Rule(F.SERVE, "Train the model again, sealed.", needs=(F.SEALED,)),
     Rule(F.REASONS, "Train the model again, sealed.", needs=(F.SEALED,)),
     Rule(F.RELAY, "Change the job, or give its members one table.", needs=(F.RELAY_MODEL,), excludes=(F.SELECT,)),

@@ -14,7 +14,7 @@ from colonnade_common.tasks import task_named
 from colonnade_common.tasks.task import Task
 
 
-def check_training(question: Question, *, helped: bool, repeats: bool = False) -> None:
+def check_training(question: Question, *, helped: bool, repeats: bool = False, linked: bool = False) -> None:
     """At the server, refuse a training job that cannot be done."""
     _check_roster(question)
     job, spec, settings, privacy = question.job, question.spec, question.model_settings, question.privacy
@@ -26,6 +26,7 @@ def check_training(question: Question, *, helped: bool, repeats: bool = False) -
         F.OPEN: question.protocol,
         F.SELECT: question.select,
         F.REPEATS: repeats,
+        F.LINK: linked,
         F.RULE: bool(job.rule),
         F.UNTESTED: not job.is_tested,
         F.SURVIVAL: bool(question.server.time),
@@ -79,9 +80,9 @@ def check_describing(question: Question, *, helped: bool) -> None:
     _refuse({F.DESCRIBE: True, F.HELPER: helped, F.RELAY: relay, F.LABEL_NOISE: question.privacy.label_epsilon})
 
 
-def check_scoring(request: Request, *, helped: bool, repeats: bool = False) -> None:
+def check_scoring(request: Request, *, helped: bool, repeats: bool = False, linked: bool = False) -> None:
     sealed = not request.protocol and "scoring this model"
-    _refuse({**_of_request(request), F.SEALED: sealed, F.HELPER: helped, F.REPEATS: repeats})
+    _refuse({**_of_request(request), F.SEALED: sealed, F.HELPER: helped, F.REPEATS: repeats, F.LINK: linked})
 
 
 def check_at_site(request: Request, *, signals: bool = False, noise: bool = False) -> None:

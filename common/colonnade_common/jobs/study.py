@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 
 from colonnade_common.config.base import Settings
 from colonnade_common.config.links import MAX_CLIENTS
+from colonnade_common.config.table import MOST_LINK_FIELDS, LinkRole
 from colonnade_common.jobs.request import Request
 
 DAYS = 90
@@ -71,6 +72,7 @@ class Proposal(Settings):
     outcome: _Text
     task: _Text
     rows: _Count  # the IDs on the server's list
+    link: list[LinkRole] = Field([], max_length=MOST_LINK_FIELDS)  # the roles, sorted, if rows are linked by fields
     columns: _Count = 0
     outputs: _Count = 1
     bits_per_row: float | None = Field(None, ge=0)  # the server's limit on what the clients are shown, if it has one

@@ -3,6 +3,8 @@
 import datetime
 from typing import Self
 
+from pydantic import Field
+
 from colonnade_common.config.base import Settings
 from colonnade_common.jobs.request import Request
 from colonnade_common.jobs.showing import USUAL, Role, Showing, SiteRules, most_decisions, showing
@@ -21,6 +23,7 @@ class Terms(Settings):
     until: datetime.date
     shown: dict[Role, Showing]
     is_open: bool = False
+    link: list[str] = Field([])
     # Training
     rows: int = 0
     columns: int = 0
@@ -71,7 +74,7 @@ class Terms(Settings):
             }
         return cls.model_validate(
             {
-                **proposal.model_dump(include={"parties", "outcome", "task"}),
+                **proposal.model_dump(include={"parties", "outcome", "task", "link"}),
                 "asked_by": asked_by,
                 "purpose": request.purpose,
                 "until": study.until or lasting or today() + datetime.timedelta(DAYS),

@@ -10,6 +10,11 @@ from colonnade_common.models.spec import STOP
 Text = dict[str, list[str]]
 
 _ROLES: dict[Role, str] = {"server": "The server", "client": "Each client", "helper": "The helper"}
+_IN_LINKAGE: dict[Role, str] = {
+    "server": "How many links are in doubt, and rounded weights that say how often linked people's fields agree",
+    "helper": "For two rows that agree in several fields, how the others compare, but no value; and how often fields "
+    "agree within each table",
+}
 _VERSION_DIGITS = 8
 
 
@@ -19,6 +24,7 @@ def in_words(terms: Terms) -> Text:
         "Purpose": [terms.purpose or "None was given."],
         "Clients": [", ".join(terms.parties)],
         "Outcome": [f"{terms.outcome} ({terms.task})"],
+        "Linked by": [f"People are matched by these fields, and by no ID: {', '.join(terms.link)}"] * bool(terms.link),
         **(_scoring(terms) if terms.model_job else _training(terms)),
         **{f"{title} may be shown": list(_shown(terms, role, terms.shown[role])) for role, title in _ROLES.items()},
     }
@@ -64,6 +70,8 @@ def _shown(terms: Terms, role: Role, showing: Showing) -> Iterator[str]:
         yield "Which of its people are scored"
     else:
         yield "Who is in the cohort" if terms.show_cohort else "How many rows the cohort has, but not who is in it"
+    if terms.link and role in _IN_LINKAGE:
+        yield _IN_LINKAGE[role]
     yield "The job's settings, and its numbers of rows and columns"
     for words in showing.kinds:
         most = f": at most {amount(terms.decisions, 'bit')} over all fits" * (words == STOP.words)

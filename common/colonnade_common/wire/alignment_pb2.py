@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from colonnade_common.wire import link_pb2 as colonnade_dot_v1_dot_link__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x63olonnade/v1/alignment.proto\x12\x0c\x63olonnade.v1\x1a\x17\x63olonnade/v1/link.proto\"\x15\n\x06TagKey\x12\x0b\n\x03key\x18\x01 \x01(\x0c\"*\n\x04Tags\x12\"\n\x04tags\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\"\xb0\x01\n\x07Matches\x12$\n\x06shared\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12-\n\x07\x63lients\x18\x03 \x03(\x0b\x32\x1c.colonnade.v1.Matches.Client\x1aJ\n\x06\x43lient\x12$\n\x06places\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12\x0c\n\x04rows\x18\x02 \x01(\r\x12\x0c\n\x04held\x18\x03 \x01(\rJ\x04\x08\x02\x10\x03\".\n\x06Places\x12$\n\x06places\x18\x01 \x03(\x0b\x32\x14.colonnade.v1.Tensor\".\n\x06Points\x12$\n\x06points\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensorb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x63olonnade/v1/alignment.proto\x12\x0c\x63olonnade.v1\x1a\x17\x63olonnade/v1/link.proto\"\x15\n\x06TagKey\x12\x0b\n\x03key\x18\x01 \x01(\x0c\"*\n\x04Tags\x12\"\n\x04tags\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\"f\n\tLinkStart\x12\x0c\n\x04rows\x18\x01 \x01(\r\x12$\n\x06\x63hance\x18\x02 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12%\n\x07weights\x18\x03 \x03(\x0b\x32\x14.colonnade.v1.Tensor\"\x83\x02\n\x07Matches\x12$\n\x06shared\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12-\n\x07\x63lients\x18\x03 \x03(\x0b\x32\x1c.colonnade.v1.Matches.Client\x1a\x9c\x01\n\x06\x43lient\x12$\n\x06places\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12\x0c\n\x04rows\x18\x02 \x01(\r\x12\x0c\n\x04held\x18\x03 \x01(\r\x12\x11\n\tambiguous\x18\n \x01(\r\x12\x16\n\x0e\x65xpected_false\x18\x0b \x01(\x01\x12%\n\x07weights\x18\x0c \x01(\x0b\x32\x14.colonnade.v1.TensorJ\x04\x08\x02\x10\x03\".\n\x06Places\x12$\n\x06places\x18\x01 \x03(\x0b\x32\x14.colonnade.v1.Tensor\".\n\x06Points\x12$\n\x06points\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensorb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,12 +36,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TAGKEY']._serialized_end=92
   _globals['_TAGS']._serialized_start=94
   _globals['_TAGS']._serialized_end=136
-  _globals['_MATCHES']._serialized_start=139
-  _globals['_MATCHES']._serialized_end=315
-  _globals['_MATCHES_CLIENT']._serialized_start=235
-  _globals['_MATCHES_CLIENT']._serialized_end=309
-  _globals['_PLACES']._serialized_start=317
-  _globals['_PLACES']._serialized_end=363
-  _globals['_POINTS']._serialized_start=365
-  _globals['_POINTS']._serialized_end=411
+  _globals['_LINKSTART']._serialized_start=138
+  _globals['_LINKSTART']._serialized_end=240
+  _globals['_MATCHES']._serialized_start=243
+  _globals['_MATCHES']._serialized_end=502
+  _globals['_MATCHES_CLIENT']._serialized_start=340
+  _globals['_MATCHES_CLIENT']._serialized_end=496
+  _globals['_PLACES']._serialized_start=504
+  _globals['_PLACES']._serialized_end=550
+  _globals['_POINTS']._serialized_start=552
+  _globals['_POINTS']._serialized_end=598
 # @@protoc_insertion_point(module_scope)

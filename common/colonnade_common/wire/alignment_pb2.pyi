@@ -19,17 +19,33 @@ class Tags(_message.Message):
     tags: _link_pb2.Tensor
     def __init__(self, tags: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
+class LinkStart(_message.Message):
+    __slots__ = ("rows", "chance", "weights")
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    CHANCE_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    rows: int
+    chance: _link_pb2.Tensor
+    weights: _containers.RepeatedCompositeFieldContainer[_link_pb2.Tensor]
+    def __init__(self, rows: _Optional[int] = ..., chance: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., weights: _Optional[_Iterable[_Union[_link_pb2.Tensor, _Mapping]]] = ...) -> None: ...
+
 class Matches(_message.Message):
     __slots__ = ("shared", "clients")
     class Client(_message.Message):
-        __slots__ = ("places", "rows", "held")
+        __slots__ = ("places", "rows", "held", "ambiguous", "expected_false", "weights")
         PLACES_FIELD_NUMBER: _ClassVar[int]
         ROWS_FIELD_NUMBER: _ClassVar[int]
         HELD_FIELD_NUMBER: _ClassVar[int]
+        AMBIGUOUS_FIELD_NUMBER: _ClassVar[int]
+        EXPECTED_FALSE_FIELD_NUMBER: _ClassVar[int]
+        WEIGHTS_FIELD_NUMBER: _ClassVar[int]
         places: _link_pb2.Tensor
         rows: int
         held: int
-        def __init__(self, places: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., rows: _Optional[int] = ..., held: _Optional[int] = ...) -> None: ...
+        ambiguous: int
+        expected_false: float
+        weights: _link_pb2.Tensor
+        def __init__(self, places: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., rows: _Optional[int] = ..., held: _Optional[int] = ..., ambiguous: _Optional[int] = ..., expected_false: _Optional[float] = ..., weights: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...
     SHARED_FIELD_NUMBER: _ClassVar[int]
     CLIENTS_FIELD_NUMBER: _ClassVar[int]
     shared: _link_pb2.Tensor

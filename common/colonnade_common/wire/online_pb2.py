@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from colonnade_common.wire import link_pb2 as colonnade_dot_v1_dot_link__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63olonnade/v1/online.proto\x12\x0c\x63olonnade.v1\x1a\x17\x63olonnade/v1/link.proto\"\x0c\n\nRegistered\"\x12\n\x03Try\x12\x0b\n\x03ids\x18\x01 \x01(\r\"%\n\x06Permit\x12\x0b\n\x03ids\x18\x01 \x01(\r\x12\x0e\n\x06sealed\x18\x02 \x01(\x0c\"\x90\x01\n\x06Lookup\x12\"\n\x04tags\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12\x32\n\x07permits\x18\x02 \x03(\x0b\x32!.colonnade.v1.Lookup.PermitsEntry\x1a.\n\x0cPermitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"d\n\x05\x46ound\x12$\n\x06usable\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12&\n\x08supplied\x18\x02 \x03(\x0b\x32\x14.colonnade.v1.Tensor\x12\r\n\x05notes\x18\x03 \x03(\x0c\"\"\n\x03\x41sk\x12\x0c\n\x04note\x18\x01 \x01(\x0c\x12\r\n\x05tried\x18\x02 \x01(\r\">\n\x06\x41nswer\x12%\n\x07refused\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12\r\n\x05stale\x18\x02 \x01(\x08\"+\n\x05\x42\x61tch\x12\"\n\x04kept\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\"\x06\n\x04Lentb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63olonnade/v1/online.proto\x12\x0c\x63olonnade.v1\x1a\x17\x63olonnade/v1/link.proto\"\x0c\n\nRegistered\"\x12\n\x03Try\x12\x0b\n\x03ids\x18\x01 \x01(\r\"%\n\x06Permit\x12\x0b\n\x03ids\x18\x01 \x01(\r\x12\x0e\n\x06sealed\x18\x02 \x01(\x0c\"\xb4\x01\n\x06Lookup\x12\"\n\x04tags\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12\x32\n\x07permits\x18\x02 \x03(\x0b\x32!.colonnade.v1.Lookup.PermitsEntry\x12\"\n\x04keys\x18\n \x03(\x0b\x32\x14.colonnade.v1.Tensor\x1a.\n\x0cPermitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"d\n\x05\x46ound\x12$\n\x06usable\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12&\n\x08supplied\x18\x02 \x03(\x0b\x32\x14.colonnade.v1.Tensor\x12\r\n\x05notes\x18\x03 \x03(\x0c\"\"\n\x03\x41sk\x12\x0c\n\x04note\x18\x01 \x01(\x0c\x12\r\n\x05tried\x18\x02 \x01(\r\">\n\x06\x41nswer\x12%\n\x07refused\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\x12\r\n\x05stale\x18\x02 \x01(\x08\"+\n\x05\x42\x61tch\x12\"\n\x04kept\x18\x01 \x01(\x0b\x32\x14.colonnade.v1.Tensor\"\x06\n\x04Lentb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,17 +41,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PERMIT']._serialized_start=102
   _globals['_PERMIT']._serialized_end=139
   _globals['_LOOKUP']._serialized_start=142
-  _globals['_LOOKUP']._serialized_end=286
-  _globals['_LOOKUP_PERMITSENTRY']._serialized_start=240
-  _globals['_LOOKUP_PERMITSENTRY']._serialized_end=286
-  _globals['_FOUND']._serialized_start=288
-  _globals['_FOUND']._serialized_end=388
-  _globals['_ASK']._serialized_start=390
-  _globals['_ASK']._serialized_end=424
-  _globals['_ANSWER']._serialized_start=426
-  _globals['_ANSWER']._serialized_end=488
-  _globals['_BATCH']._serialized_start=490
-  _globals['_BATCH']._serialized_end=533
-  _globals['_LENT']._serialized_start=535
-  _globals['_LENT']._serialized_end=541
+  _globals['_LOOKUP']._serialized_end=322
+  _globals['_LOOKUP_PERMITSENTRY']._serialized_start=276
+  _globals['_LOOKUP_PERMITSENTRY']._serialized_end=322
+  _globals['_FOUND']._serialized_start=324
+  _globals['_FOUND']._serialized_end=424
+  _globals['_ASK']._serialized_start=426
+  _globals['_ASK']._serialized_end=460
+  _globals['_ANSWER']._serialized_start=462
+  _globals['_ANSWER']._serialized_end=524
+  _globals['_BATCH']._serialized_start=526
+  _globals['_BATCH']._serialized_end=569
+  _globals['_LENT']._serialized_start=571
+  _globals['_LENT']._serialized_end=577
 # @@protoc_insertion_point(module_scope)

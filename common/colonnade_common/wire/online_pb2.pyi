@@ -26,7 +26,7 @@ class Permit(_message.Message):
     def __init__(self, ids: _Optional[int] = ..., sealed: _Optional[bytes] = ...) -> None: ...
 
 class Lookup(_message.Message):
-    __slots__ = ("tags", "permits")
+    __slots__ = ("tags", "permits", "keys")
     class PermitsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -36,9 +36,11 @@ class Lookup(_message.Message):
         def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
     TAGS_FIELD_NUMBER: _ClassVar[int]
     PERMITS_FIELD_NUMBER: _ClassVar[int]
+    KEYS_FIELD_NUMBER: _ClassVar[int]
     tags: _link_pb2.Tensor
     permits: _containers.ScalarMap[str, bytes]
-    def __init__(self, tags: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., permits: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
+    keys: _containers.RepeatedCompositeFieldContainer[_link_pb2.Tensor]
+    def __init__(self, tags: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ..., permits: _Optional[_Mapping[str, bytes]] = ..., keys: _Optional[_Iterable[_Union[_link_pb2.Tensor, _Mapping]]] = ...) -> None: ...
 
 class Found(_message.Message):
     __slots__ = ("usable", "supplied", "notes")

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x63olonnade/v1/session.proto\x12\x0c\x63olonnade.v1\"\xbb\x01\n\x0cStartSession\x12\x32\n\x07members\x18\x01 \x03(\x0b\x32!.colonnade.v1.StartSession.Member\x12\x0e\n\x06online\x18\x02 \x01(\x08\x12\x14\n\x0ctell_clients\x18\x03 \x01(\x08\x1aQ\n\x06Member\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x10\x63\x65rtificate_name\x18\x02 \x01(\t\x12\r\n\x05group\x18\x03 \x01(\r\x12\x10\n\x08optional\x18\x04 \x01(\x08\"!\n\x0eSessionStarted\x12\x0f\n\x07session\x18\x01 \x01(\t\"\x18\n\x08MaskSeed\x12\x0c\n\x04seed\x18\x01 \x01(\x0c\"Q\n\x06Limits\x12\x15\n\x08most_ids\x18\x01 \x01(\x04H\x00\x88\x01\x01\x12\x10\n\x08min_rows\x18\x02 \x01(\x04\x12\x11\n\tmin_match\x18\x03 \x01(\x01\x42\x0b\n\t_most_ids\"\xcf\x01\n\rTrafficReport\x12/\n\x05\x66lows\x18\x01 \x03(\x0b\x32 .colonnade.v1.TrafficReport.Flow\x1a\x8c\x01\n\x04\x46low\x12\x0e\n\x06sender\x18\x01 \x01(\t\x12\x10\n\x08receiver\x18\x02 \x01(\t\x12\r\n\x05phase\x18\x03 \x01(\t\x12\x15\n\rpayload_bytes\x18\x04 \x01(\x04\x12\x19\n\x0csocket_bytes\x18\x05 \x01(\x04H\x00\x88\x01\x01\x12\x10\n\x08messages\x18\x06 \x01(\x04\x42\x0f\n\r_socket_bytes\"\x0e\n\x0c\x43loseSessionb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x63olonnade/v1/session.proto\x12\x0c\x63olonnade.v1\"\xc9\x01\n\x0cStartSession\x12\x32\n\x07members\x18\x01 \x03(\x0b\x32!.colonnade.v1.StartSession.Member\x12\x0e\n\x06online\x18\x02 \x01(\x08\x12\x14\n\x0ctell_clients\x18\x03 \x01(\x08\x12\x0c\n\x04link\x18\n \x03(\t\x1aQ\n\x06Member\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x10\x63\x65rtificate_name\x18\x02 \x01(\t\x12\r\n\x05group\x18\x03 \x01(\r\x12\x10\n\x08optional\x18\x04 \x01(\x08\"!\n\x0eSessionStarted\x12\x0f\n\x07session\x18\x01 \x01(\t\"\x18\n\x08MaskSeed\x12\x0c\n\x04seed\x18\x01 \x01(\x0c\"Q\n\x06Limits\x12\x15\n\x08most_ids\x18\x01 \x01(\x04H\x00\x88\x01\x01\x12\x10\n\x08min_rows\x18\x02 \x01(\x04\x12\x11\n\tmin_match\x18\x03 \x01(\x01\x42\x0b\n\t_most_ids\"\xcf\x01\n\rTrafficReport\x12/\n\x05\x66lows\x18\x01 \x03(\x0b\x32 .colonnade.v1.TrafficReport.Flow\x1a\x8c\x01\n\x04\x46low\x12\x0e\n\x06sender\x18\x01 \x01(\t\x12\x10\n\x08receiver\x18\x02 \x01(\t\x12\r\n\x05phase\x18\x03 \x01(\t\x12\x15\n\rpayload_bytes\x18\x04 \x01(\x04\x12\x19\n\x0csocket_bytes\x18\x05 \x01(\x04H\x00\x88\x01\x01\x12\x10\n\x08messages\x18\x06 \x01(\x04\x42\x0f\n\r_socket_bytes\"\x0e\n\x0c\x43loseSessionb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,19 +32,19 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'colonnade_common.wire.sessi
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_STARTSESSION']._serialized_start=45
-  _globals['_STARTSESSION']._serialized_end=232
-  _globals['_STARTSESSION_MEMBER']._serialized_start=151
-  _globals['_STARTSESSION_MEMBER']._serialized_end=232
-  _globals['_SESSIONSTARTED']._serialized_start=234
-  _globals['_SESSIONSTARTED']._serialized_end=267
-  _globals['_MASKSEED']._serialized_start=269
-  _globals['_MASKSEED']._serialized_end=293
-  _globals['_LIMITS']._serialized_start=295
-  _globals['_LIMITS']._serialized_end=376
-  _globals['_TRAFFICREPORT']._serialized_start=379
-  _globals['_TRAFFICREPORT']._serialized_end=586
-  _globals['_TRAFFICREPORT_FLOW']._serialized_start=446
-  _globals['_TRAFFICREPORT_FLOW']._serialized_end=586
-  _globals['_CLOSESESSION']._serialized_start=588
-  _globals['_CLOSESESSION']._serialized_end=602
+  _globals['_STARTSESSION']._serialized_end=246
+  _globals['_STARTSESSION_MEMBER']._serialized_start=165
+  _globals['_STARTSESSION_MEMBER']._serialized_end=246
+  _globals['_SESSIONSTARTED']._serialized_start=248
+  _globals['_SESSIONSTARTED']._serialized_end=281
+  _globals['_MASKSEED']._serialized_start=283
+  _globals['_MASKSEED']._serialized_end=307
+  _globals['_LIMITS']._serialized_start=309
+  _globals['_LIMITS']._serialized_end=390
+  _globals['_TRAFFICREPORT']._serialized_start=393
+  _globals['_TRAFFICREPORT']._serialized_end=600
+  _globals['_TRAFFICREPORT_FLOW']._serialized_start=460
+  _globals['_TRAFFICREPORT_FLOW']._serialized_end=600
+  _globals['_CLOSESESSION']._serialized_start=602
+  _globals['_CLOSESESSION']._serialized_end=616
 # @@protoc_insertion_point(module_scope)

@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class StartSession(_message.Message):
-    __slots__ = ("members", "online", "tell_clients")
+    __slots__ = ("members", "online", "tell_clients", "link")
     class Member(_message.Message):
         __slots__ = ("name", "certificate_name", "group", "optional")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -22,10 +22,12 @@ class StartSession(_message.Message):
     MEMBERS_FIELD_NUMBER: _ClassVar[int]
     ONLINE_FIELD_NUMBER: _ClassVar[int]
     TELL_CLIENTS_FIELD_NUMBER: _ClassVar[int]
+    LINK_FIELD_NUMBER: _ClassVar[int]
     members: _containers.RepeatedCompositeFieldContainer[StartSession.Member]
     online: bool
     tell_clients: bool
-    def __init__(self, members: _Optional[_Iterable[_Union[StartSession.Member, _Mapping]]] = ..., online: _Optional[bool] = ..., tell_clients: _Optional[bool] = ...) -> None: ...
+    link: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, members: _Optional[_Iterable[_Union[StartSession.Member, _Mapping]]] = ..., online: _Optional[bool] = ..., tell_clients: _Optional[bool] = ..., link: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SessionStarted(_message.Message):
     __slots__ = ("session",)

@@ -13,7 +13,12 @@ from colonnade_common.jobs.parties import Member, Outcome
 def check_plan(config: Federation) -> None:
     """Refuse, before any data moves, a job that cannot be done."""
     require(config, "server.data", "server.id", "server.label")
-    check_training(config, helped=config.helper_address is not None, repeats=config.server.duplicates == "keep")
+    check_training(
+        config,
+        helped=config.helper_address is not None,
+        repeats=config.server.duplicates == "keep",
+        linked=bool(config.server.link),
+    )
     for extra, purpose in needed_extras(config.server, config.spec, config.protocol).items():
         require_extra(extra, purpose)
 
@@ -31,7 +36,7 @@ def fingerprint(config: Federation) -> str:
             config.job.model: True,
             "select": True,
             "privacy": True,
-            "server": {"id", "exclude", *Outcome.model_fields},
+            "server": {"id", "link", "link_features", "exclude", *Outcome.model_fields},
             "clients": {"__all__": set(Member.model_fields)},
         },
     )

@@ -29,7 +29,7 @@ from colonnade_server.stages.division import Order
 log = logging.getLogger(__name__)
 
 _WAIT_TO_FALL_BACK = 30.0
-_Scored = tuple[list[pl.DataFrame], list[str]]  # with notes
+_Scored = tuple[list[pl.DataFrame], list[str], dict[str, object]]  # with notes, and entries for the summary
 
 
 async def predict(
@@ -60,7 +60,7 @@ async def _predict(service: Service, scorer: Scorer, out: Path, wait: float) -> 
     async def run(attempt: Attempt) -> _Scored:
         return await _with_clients(attempt, scorer, table)
 
-    notes, away = list[str](), False
+    notes, linkage, away = list[str](), dict[str, object](), False
     if not scorer.groups:  # selection kept only the server's columns
         scored = [await scorer.score(None, table, np.arange(len(table)), {}, {})]
     else:
@@ -68,7 +68,7 @@ async def _predict(service: Service, scorer: Scorer, out: Path, wait: float) -> 
             log.warning("%s", request.warning)
         study = scorer.study(config, job, listed=table.ids.count())
         try:
-            scored, notes = await retry(
+            scored, notes, linkage = await retry(
                 run,
                 service=service,
                 groups=scorer.groups,
@@ -93,6 +93,7 @@ async def _predict(service: Service, scorer: Scorer, out: Path, wait: float) -> 
         "model_job": scorer.part.job,
         "rows": {"aligned": aligned, "table": len(table)},
         "statuses": statuses,
+        **linkage,
         **read,
         "notes": [*read["notes"], *notes],
         "opened": tally.disclosures.summary(),
@@ -106,7 +107,7 @@ async def _predict(service: Service, scorer: Scorer, out: Path, wait: float) -> 
 
 async def _with_clients(attempt: Attempt, scorer: Scorer, table: Table) -> _Scored:
     clients = await scorer.offer(attempt)
-    cohort = await align(attempt, table.ids)
+    cohort = await align(attempt, table.ids, table, scorer.linkage)
     none = np.zeros(len(cohort.rows), np.bool_)
     order = Order.shuffled(cohort, Partition(none, none, ~none), np.random.default_rng())
     if scorer.request.protocol:
@@ -118,7 +119,7 @@ async def _with_clients(attempt: Attempt, scorer: Scorer, table: Table) -> _Scor
         supplied = {name: rows.test for name, rows in order.supplied.items()}
         scored.append(await scorer.score(attempt, table, order.rows.test, supplied, clients))
     else:
-        notes.append(f"No row was scored with the clients: {nothing_shared(table.ids)}")
+        notes.append(f"No row was scored with the clients: {nothing_shared(table.ids, linked=bool(cohort.linker))}")
         log.warning("%s", notes[-1])
     await attempt.dismiss_helper()
-    return scored, notes
+    return scored, notes, cohort.linkage

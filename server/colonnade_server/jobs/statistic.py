@@ -72,9 +72,9 @@ async def compute(service: Service, kind: StatisticName, folder: Path, *, wait: 
 
 
 async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, folder: Path) -> dict[str, Any]:
-    cohort = await align(attempt, labelled.ids)
+    cohort = await align(attempt, labelled.ids, labelled.table)
     if not (rows := len(cohort.rows)):
-        raise nothing_shared(labelled.ids)
+        raise nothing_shared(labelled.ids, linked=bool(cohort.linker))
     attempt.study.fix(rows)
     attempt.budget = budget = Budget(
         attempt.config, attempt.study, people=len(np.unique(cohort.persons)), tables=cohort.tables
@@ -131,6 +131,7 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
         **results,
         "study": attempt.study.summary() | budget.summary(),
         "coverage": covered,
+        **cohort.linkage,
         "notes": [*labelled.notes, *cohort.notes, *bias, *notes, *budget.notes, *attempt.study.notes],
     }
 

@@ -151,9 +151,9 @@ class _Job:
         checkpoints = Checkpoints(CheckpointStore(self.folder), every=job.checkpoint_seconds)
         answers = await attempt.offer()
         await checkpoints.agree(list(attempt.links.values()), answers)
-        cohort = await align(attempt, self.labelled.ids)
+        cohort = await align(attempt, self.labelled.ids, self.labelled.table)
         if not len(cohort.rows):
-            raise nothing_shared(self.labelled.ids)
+            raise nothing_shared(self.labelled.ids, linked=bool(cohort.linker))
         attempt.study.fix(len(cohort.rows))
         attempt.budget = Budget(config, attempt.study, people=len(np.unique(cohort.persons)), tables=cohort.tables)
         sample = self.labelled.sample(cohort.rows, split_seed=job.split_seed or 0)
@@ -163,7 +163,7 @@ class _Job:
         fitter = Fitter(config, self.seed, self.folder, self.home, self.labelled, cohort, attempt.study)
 
         threshold = job.threshold if isinstance(job.threshold, float) else None
-        others: dict[str, Any] = {"coverage": covered}
+        others: dict[str, Any] = {"coverage": covered, **cohort.linkage}
         if validated := job.folds and await cross_validate(fitter, attempt, sample, threshold):
             threshold, others["cross_validation"] = validated.threshold, validated.summary
             others["notes"] = validated.notes

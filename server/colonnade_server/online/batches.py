@@ -80,7 +80,9 @@ class Batcher:
         scorer = self._partners.scorer
         for request in batch:
             try:
-                request.rows = rows_in(request.body, [*self._settings.id_names, *scorer.columns])
+                request.rows = rows_in(
+                    request.body, [*self._settings.id_names, *self._settings.link.values(), *scorer.columns]
+                )
             except ColonnadeError as error:
                 request.fail(error)
         requests, tables = self._read(scorer, [request for request in batch if request.rows])
@@ -150,4 +152,10 @@ def _joined(tables: Sequence[Table]) -> Table:
         for parts in columns
     ]
     ids, written = pl.concat(table.ids for table in tables), pl.concat(table.id_columns for table in tables)
-    return replace(tables[0], ids=ids, id_columns=written, features=pl.DataFrame(features))
+    return replace(
+        tables[0],
+        ids=ids,
+        id_columns=written,
+        features=pl.DataFrame(features),
+        text=pl.concat(table.text for table in tables),
+    )

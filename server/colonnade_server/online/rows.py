@@ -30,7 +30,8 @@ class Asked(BaseModel, strict=True):
         min_length=1,
         max_length=MAX_ROWS,
         fail_fast=True,
-        description="Each row has the ID and the server's own columns, with null for a blank. Other keys are ignored.",
+        description="Each row has the ID, any fields of `link` and the server's own columns, "
+        "with null for a blank. Other keys are ignored.",
     )
 
 

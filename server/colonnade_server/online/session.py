@@ -19,6 +19,7 @@ from colonnade_server.attempt import Attempt, Tally
 from colonnade_server.jobs.retry import take_leave
 from colonnade_server.scorer import Scorer
 from colonnade_server.service import Service
+from colonnade_server.stages.linking import Linker
 from colonnade_server.stages.reasons import Published
 from colonnade_server.studies.waiting import ask_once
 
@@ -32,6 +33,7 @@ class Session:
         self._key = secrets.token_bytes(KEY_BYTES)
         self._clients: dict[str, Published] = {}
         self._lookups = 0
+        self._linker: Linker | None = None
 
     @classmethod
     async def open(cls, service: Service, scorer: Scorer, *, deadline: float) -> Self:
@@ -61,7 +63,10 @@ class Session:
         self._clients = await self.scorer.offer(attempt)
         await attempt.enter("align")
         await attempt.take_seed(self._helper)
-        await gather(link.send(TagKey(key=self._key)) for link in attempt.links.values())
+        if self.scorer.linkage:
+            self._linker = await Linker.online(attempt.links, self._helper, self.scorer.linkage)
+        else:
+            await gather(link.send(TagKey(key=self._key)) for link in attempt.links.values())
         await attempt.take_traffic_report(self._helper)
 
     @property
@@ -86,7 +91,11 @@ class Session:
         permits = await self._permits(len(rows))
         tried = min([len(rows), *(permit.ids for permit in permits.values())])
         tags, rows, untried = tags[order[:tried]], rows[order[:tried]], rows[order[tried:]]
-        await helper.send(Lookup(tags=pack(tags), permits={name: permit.sealed for name, permit in permits.items()}))
+        sealed = {name: permit.sealed for name, permit in permits.items()}
+        if self._linker:
+            await helper.send(Lookup(keys=map(pack, self._linker.tags(table, rows)), permits=sealed))
+        else:
+            await helper.send(Lookup(tags=pack(tags), permits=sealed))
         found = await helper.receive(Found)
         self._lookups += 1
         if not len(found.supplied) == len(found.notes) == len(links):

@@ -11,13 +11,16 @@ import polars as pl
 from colonnade_common.alignment.ids import KEY_BYTES, keyed_tags, order_by_id, report_shared, with_look_of
 from colonnade_common.alignment.matching import assign, locate, marks
 from colonnade_common.arrays import Indices, Mask
+from colonnade_common.data.tables import Table
 from colonnade_common.errors import PeerError
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.tensors import pack
 from colonnade_common.models.plan import MAX_ROWS, JoinedTable
 from colonnade_common.numeric.join import NOWHERE
+from colonnade_common.storage.state import State
 from colonnade_common.wire.alignment_pb2 import Matches, Points, TagKey, Tags
 from colonnade_server.attempt import Attempt
+from colonnade_server.stages.linking import Linker
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,14 @@ class Cohort:
     # In a hidden join: each client's table, and the place of each of `rows` in it.
     tables: Mapping[str, JoinedTable] = field(default_factory=dict)
     places: Mapping[str, Indices] = field(default_factory=dict)
+    linker: Linker | None = None
+    # Linked parties have no order by ID in common. So a client that is told its rows keeps them in that of its tags.
+    told: Mapping[str, Indices] = field(default_factory=dict)
+
+    @property
+    def linkage(self) -> dict[str, object]:
+        """The entry for a summary."""
+        return {"linkage": self.linker.summary} if self.linker else {}
 
     @property
     def persons(self) -> Indices:
@@ -47,14 +58,17 @@ class _Found:
     held: Mapping[str, int]
 
 
-async def align(attempt: Attempt, ids: pl.Series) -> Cohort:
-    """An ID that several rows have is sent once."""
+async def align(attempt: Attempt, ids: pl.Series, table: Table, trained: State | None = None) -> Cohort:
+    """An ID that several rows have is sent once. In scoring, `trained` is what the model keeps for linking."""
     await attempt.enter("align")
+    linker = None
     distinct = ids if ids.n_unique() == len(ids) else ids.clone().scatter((~ids.is_first_distinct()).arg_true(), None)
     if helper := attempt.helper:
         await attempt.take_seed(helper)
-        with with_look_of(ids):
-            found = await _with_helper(distinct, attempt.links, helper)
+        linker = Linker(attempt.links, helper, trained) if attempt.config.server.link else None
+        with with_look_of(ids, linked=bool(linker)):
+            sent = await (linker.send(table, distinct) if linker else _send_tags(distinct, attempt.links, helper))
+            found = await _hear_matches(sent, attempt.links, helper, linker)
         await attempt.take_traffic_report(helper)
     else:
         found = await _without_helper(distinct, attempt.links, attempt.groups)
@@ -68,8 +82,12 @@ async def align(attempt: Attempt, ids: pl.Series) -> Cohort:
         rows = np.argsort(numbers, kind="stable")[(numbers < 0).sum() :]
         people = numbers[rows]
     places = {name: own[shared][people] for name, own in found.places.items()}
-    notes = report_shared(ids, rows, found.held, [name for name in attempt.config.optional_clients if name in places])
+    notes = report_shared(
+        ids, rows, found.held, [name for name in attempt.config.optional_clients if name in places], linked=bool(linker)
+    )
     cohort = Cohort(rows, {name: own >= 0 for name, own in places.items()}, notes, found.held, people)
+    if linker:
+        cohort = replace(cohort, linker=linker, told=dict(places))
     if not (attempt.study.joins_unseen and len(rows)):
         return cohort
     tables = {}
@@ -80,15 +98,21 @@ async def align(attempt: Attempt, ids: pl.Series) -> Cohort:
     return replace(cohort, tables=tables, places=places)
 
 
-async def _with_helper(ids: pl.Series, clients: Mapping[str, Link], helper: Link) -> _Found:
+async def _send_tags(ids: pl.Series, clients: Mapping[str, Link], helper: Link) -> Indices:
     key = secrets.token_bytes(KEY_BYTES)
     await gather(link.send(TagKey(key=key)) for link in clients.values())
     tags, rows = await asyncio.to_thread(keyed_tags, ids, key)
     await helper.send(Tags(tags=pack(tags)))
+    return rows
+
+
+async def _hear_matches(rows: Indices, clients: Mapping[str, Link], helper: Link, linker: Linker | None) -> _Found:
     matches = await helper.receive(Matches)
     if len(matches.clients) != len(clients):
         raise helper.violation("matches for another number of clients")
     by_client = dict(zip(clients, matches.clients, strict=True))
+    if linker:
+        linker.hear(by_client)
     places = {name: helper.array(own.places, np.int32, rows.shape) for name, own in by_client.items()}
     if any(((own < NOWHERE) | (own >= by_client[name].rows)).any() for name, own in places.items()):
         raise helper.violation("places outside a client's table")

@@ -53,6 +53,8 @@ class Order:
         train, validation, test = map(len, self.places)
 
         def rows_at(name: str) -> Indices:
+            if cohort.told:
+                return cohort.told[name].take(taken)
             own = np.full(len(cohort.rows), NOWHERE, np.int32)
             own[cohort.supplied[name]] = np.unique(cohort.persons[cohort.supplied[name]], return_inverse=True)[1]
             return own.take(taken)

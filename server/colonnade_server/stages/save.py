@@ -28,6 +28,7 @@ def save(job: str, training: Training, trained: Trained, labelled: LabelledTable
         "protection": config.protection,
         "frozen": config.model_settings.is_frozen,
         "profile": Profile.fit(labelled.table).state(),
+        **({"linkage": linker.state} if (linker := division.order.cohort.linker) else {}),
         **training.features.state(),
         **trained.state,
     }

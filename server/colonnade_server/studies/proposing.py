@@ -55,6 +55,7 @@ def to_train(config: Federation, labelled: LabelledTable, *, digests: bool = Tru
         outcome=_outcome(config.server),
         task=labelled.targets.task.name,
         rows=labelled.ids.count(),
+        link=sorted(config.server.link),
         columns=labelled.table.features.width,
         outputs=labelled.targets.task.count_outputs(labelled.targets.classes),
         bits_per_row=config.bits_per_row,
@@ -91,6 +92,7 @@ def to_score(config: Federation, part: ModelPart, folder: Path, *, listed: int =
         outcome=_outcome(trained) or "Not recorded",
         task=task.name,
         rows=max(rows, listed),
+        link=sorted(config.server.link),
         outputs=task.count_outputs(part.state["classes"]),
     )
 

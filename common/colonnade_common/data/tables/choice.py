@@ -24,6 +24,8 @@ class Choice:
     known: dict[int, Reading]  # from `types`, or from training
     missing: dict[int, list[str]]  # the spellings that hold in one column
     across: set[int]  # where the site confirms that one ID's rows may differ
+    link: dict[str, int]  # by role
+    trained: Mapping[str, Reading]
 
 
 def choose_columns(
@@ -36,6 +38,8 @@ def choose_columns(
     """In scoring, `columns` has the model's features and their types. Settings may then name absent columns."""
     header, where = Header(source), f" under [{source.section}]" if source.section else ""
     keys, texts = header.find(settings.id_names, " to take IDs from"), header.find(text, "")
+    linking = header.find(list(settings.link.values()), f" to link by{where}")
+    link = {role: linking[name] for role, name in settings.link.items()}
     excluded = {position for name in settings.exclude for position in header.matches(name)}
     across = {position for name in settings.duplicates_across for position in header.matches(name)}
     missing = {
@@ -54,18 +58,29 @@ def choose_columns(
             )
         known = {at: trained[name] for name, at in keys.items() if name in trained} | known
         known |= {at: replace(trained.get(name, Reading("")), type=columns[name]) for name, at in features.items()}
-        return Choice(True, keys, texts, features, [], [], known, missing, across)
+        return Choice(True, keys, texts, features, [], [], known, missing, across, link, trained)
 
     header.require(settings.exclude, f" to leave out (exclude{where})" if where else " to leave out", ConfigError)
     header.require(list(settings.types), f" to give a type{where}", ConfigError)
     header.require(list(settings.format.missing_in), f" to give a missing value{where}", ConfigError)
     header.require(settings.duplicates_across, f" for duplicates_across{where}", ConfigError)
     taken = {*keys.values(), *texts.values(), *excluded}
+    taken |= {position for role, position in link.items() if role not in settings.link_features}
     free = [position for position in range(len(source.names)) if position not in taken]
     features = header.find([source.names[position] for position in free if source.names[position]], "")
     known |= {position: Reading(declared[position]) for position in features.values() if position in declared}
     known |= {position: Reading("category") for position in texts.values() if declared.get(position) == "category"}
     unnamed = [position for position in free if not source.names[position]]
     return Choice(
-        False, keys, texts, features, unnamed, [source.names[at] for at in sorted(excluded)], known, missing, across
+        False,
+        keys,
+        texts,
+        features,
+        unnamed,
+        [source.names[at] for at in sorted(excluded)],
+        known,
+        missing,
+        across,
+        link,
+        trained,
     )

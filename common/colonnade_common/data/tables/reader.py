@@ -8,6 +8,7 @@ import polars as pl
 
 from colonnade_common.arrays import Indices
 from colonnade_common.config.table import Location, TableSettings
+from colonnade_common.data.tables import link_fields
 from colonnade_common.data.tables.cells import blank, count, numeric_codes, quote_some
 from colonnade_common.data.tables.choice import Choice, choose_columns
 from colonnade_common.data.tables.column import Column
@@ -38,6 +39,14 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def link(self) -> pl.DataFrame:
+        """The fields of `link`, by role. They stand among `text`."""
+        prefix = link_fields.PREFIX
+        return pl.DataFrame(
+            [own.alias(own.name.removeprefix(prefix)) for own in self.text if own.name.startswith(prefix)]
+        )
 
     def describe_columns(self) -> dict[str, str]:
         """Say how each column was read, such as "number (in kg)". For the owner alone."""
@@ -83,7 +92,7 @@ def read_records(
     readings: Mapping[str, Reading],
 ) -> Table:
     """Read rows to score, as `read_table` would. Each stands by itself, so an ID may repeat."""
-    source = Records(rows, [*settings.id_names, *columns], settings.format, section)
+    source = Records(rows, [*settings.id_names, *settings.link.values(), *columns], settings.format, section)
     return _read(
         source, settings, choose_columns(source, settings, [], columns, readings), [], whole=False, repeats=True
     )
@@ -101,7 +110,9 @@ def _read(
     shown = choice.features if whole else {}
     scanned = scan(
         source,
-        text=sorted({*choice.keys.values(), *choice.texts.values(), *shown.values(), *choice.unnamed}),
+        text=sorted(
+            {*choice.keys.values(), *choice.texts.values(), *choice.link.values(), *shown.values(), *choice.unnamed}
+        ),
         features=list(choice.features.values()),
         known=choice.known,
         exact=whole or choice.scoring,
@@ -147,6 +158,13 @@ def _read(
         notes.append(
             f"Set aside {count(int(surplus.sum()), 'row')} with a repeated ID, keeping the {settings.duplicates}."
         )
+    if choice.link:
+        cells = {
+            role: _written(source, scanned, choice, at).alias(settings.link[role]) for role, at in choice.link.items()
+        }
+        fields, read = link_fields.read_link_fields(source, cells, ids, scanned.lines, choice.trained, notes)
+        readings |= {name: own for name, own in read.items() if name not in features.columns and name not in parts}
+        table = replace(table, text=pl.DataFrame([*table.text, *fields]))
     if shown:
         table = replace(
             table, text=pl.DataFrame(table.text.to_dict() | {n: scanned.text[at] for n, at in shown.items()})
