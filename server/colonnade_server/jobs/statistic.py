@@ -75,7 +75,7 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
     cohort = await align(attempt, labelled.ids, labelled.table)
     if not (rows := len(cohort.rows)):
         raise nothing_shared(labelled.ids, linked=bool(cohort.linker))
-    attempt.study.fix(rows)
+    attempt.study.fix(cohort.rows)
     attempt.budget = budget = Budget(
         attempt.config, attempt.study, people=len(np.unique(cohort.persons)), tables=cohort.tables
     )
