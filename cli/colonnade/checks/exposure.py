@@ -23,6 +23,7 @@ from colonnade_common.programs.select import spec as selection
 from colonnade_common.shares.disclosure import RARE_ROWS, Opening, in_words
 
 _HELPER = "The helper learns counts of rows and columns, settings, and each decision to stop or go on."
+_LINKAGE = "In linking, the helper sees how the fields of two unnamed rows compare if they share a key, but no value."
 
 
 def check_policy(config: Federation, party: str) -> Iterator[Finding]:
@@ -55,6 +56,9 @@ def at_client(config: Federation, party: str, helped: bool) -> Iterator[str]:
     yield "Only where a study shows the cohort, other clients learn that this site holds the people in it."
     if helped:
         yield _HELPER + " In league with the server, it learns the columns."
+    if site.link:
+        yield _LINKAGE
+        yield "By its own choice of rows, the server can test guesses of a person's fields of `link`."
     sealed = {spec.name: helped and _agreed(site, spec, "sealed", _protocols(spec)) for spec in SPECS.values()}
     for spec in SPECS.values():
         title = f"Sealed {spec.plural.lower()}"
@@ -125,6 +129,8 @@ def at_server(config: Federation, helped: bool) -> Iterator[str]:
         yield f"The labels behind all of this are first randomised, with ε = {epsilon:g} for each row."
     if helped:
         yield _HELPER + " In league with a client, it learns the labels."
+    if config.server.link:
+        yield _LINKAGE
 
 
 def _listed(openings: Iterable[Opening], party: str) -> str:

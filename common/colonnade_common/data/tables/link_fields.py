@@ -1,5 +1,6 @@
 """The fields by which people are linked, each in one spelling: lower-case letters and digits, or null."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -112,11 +113,19 @@ def _judge(
 def _without_placeholders(
     source: Source, plain: pl.Series, written: pl.Series, ids: pl.Series, notes: list[str]
 ) -> pl.Series:
-    """Far more people than usual have such a value, as with 1970-01-01 or 999999999."""
-    values = plain.filter(ids.is_first_distinct()).drop_nulls()
-    sizes = values.unique_counts()
-    usual = np.median(sizes.to_numpy()) if len(sizes) else 0
-    common = plain.is_in(values.unique(maintain_order=True).filter(sizes > 10 + 10 * usual).implode()).fill_null(False)
+    """Far more people than usual have such a value, as with 1970-01-01 or 999999999.
+
+    A day that is common in the next year or the last too, such as 1 January, says that only the year is known.
+    """
+    sizes = plain.filter(ids.is_first_distinct()).drop_nulls().value_counts(name="people of it")
+    most = 10 + 10 * float(np.median(sizes[:, 1].to_numpy())) if len(sizes) else 0
+    many = dict(sizes.filter(sizes[:, 1] > most / 2).rows())
+
+    def recurs(value: str) -> bool:
+        years = (int(value[:4]) + step for step in (-1, 1)) if re.fullmatch(r"\d{8}", value) else ()
+        return any(10 * many.get(f"{year}{value[4:]}", 0) > many[value] for year in years)
+
+    common = plain.is_in([value for value in many if many[value] > most and not recurs(value)]).fill_null(False)
     if common.any():
         notes.append(
             f"{source.name} has {count(int(common.sum()), 'cell')} such as {quote(written.filter(common)[0])} in the "
