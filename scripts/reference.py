@@ -107,9 +107,8 @@ def _section(
         for model in models:
             members = dict(model.model_fields)
             if len(models) == 1:
-                yield from _section(
-                    f"[{place}.{key}]", f"{place}.{key}", field.description, members, owner_of(field, owner)
-                )
+                inner = f"{place}.{key}" + ".NAME" * (typing.get_origin(field.annotation) is dict)
+                yield from _section(f"[{inner}]", inner, field.description, members, owner_of(field, owner))
             else:
                 tag = next(iter(members))
                 title = f'{key}: {{ {tag} = "{members.pop(tag).default}" }}'
@@ -126,8 +125,8 @@ def _values(annotation: object) -> str:
         return ", ".join(f"`{json.dumps(value)}`" for value in arguments)
     if origin in (typing.Union, types.UnionType):
         return " or ".join(dict.fromkeys(_values(member) for member in arguments if member is not types.NoneType))
-    if origin in (list, dict):
-        return "list" if origin is list else "table"
+    if origin in (list, tuple, dict):
+        return "table" if origin is dict else "list"
     assert isinstance(annotation, type)
     return "table" if issubclass(annotation, BaseModel) else _TYPE_NAMES.get(annotation.__name__, annotation.__name__)
 

@@ -26,7 +26,17 @@ from colonnade_common.storage.files import write_json
 
 MAX_CANDIDATES = 64
 _VALIDATION_FRACTION = 0.2  # unless the job holds rows out already
-_DIVIDING = "seed", "split_seed", "test_fraction", "validation_fraction", "split_column", "group", "folds", "repeats"
+_DIVIDING = (
+    "seed",
+    "split_seed",
+    "test_fraction",
+    "validation_fraction",
+    "split_column",
+    "test_from",
+    "group",
+    "folds",
+    "repeats",
+)
 _BEARING = "candidate.json"
 _NO_BEARING = {"address", "listen", "certificate_name", "cluster", "predict_data", "accept_drift"}
 

@@ -15,19 +15,22 @@ from colonnade_client.site.site import Site
 from colonnade_client.site.study import Study
 from colonnade_client.site.watch import TrafficLimit
 from colonnade_client.stages.align import Brought, align, send_tags
+from colonnade_client.stages.events import read_events_to_score
 from colonnade_common.alignment.ids import nothing_shared, report_shared
 from colonnade_common.alignment.key_check import answer_key_check
 from colonnade_common.arrays import Indices
 from colonnade_common.config.links import HELPER
+from colonnade_common.data.events import Events
 from colonnade_common.data.scoring import read_to_score
 from colonnade_common.data.signals import SignalProfile, Signals, read_signals
 from colonnade_common.data.tables import Table
 from colonnade_common.data.tables.cells import count
-from colonnade_common.errors import DataError, LinkLostError, PeerError
+from colonnade_common.errors import ConfigError, DataError, LinkLostError, PeerError
 from colonnade_common.federation.peers import dialler
 from colonnade_common.federation.schema import Federation, require
 from colonnade_common.interruption import FEW_ROWS, in_thread
 from colonnade_common.jobs.request import Request
+from colonnade_common.jobs.study import today
 from colonnade_common.link.link import Link
 from colonnade_common.link.watching import while_linked
 from colonnade_common.models.plan import JoinedTable
@@ -59,6 +62,8 @@ class Attempt:
         self.masks: Masks | None = None
         self._helper: Link | None = None
         self.joined: JoinedTable | None = None  # what the others know of its table, in a hidden join
+        self.events: Events | None = None
+        self.by_period = False  # it brings a row for each person and period
         self.seed = next(seed for seed in (self.settings.seed, study.seed, fresh_seed()) if seed is not None)
         self._published, self._computed = False, dict[object, object]()
         self._section = f"clients.{site.name}"
@@ -69,15 +74,28 @@ class Attempt:
         self.link.on_message = TrafficLimit(self.settings.policy).count
 
     async def read_data(self) -> Table:
-        """Return the copy that was locked for the study, unless the site approves every job."""
+        """Return the copy that was locked for the study, unless the site approves every job.
+
+        Events become one row for each person, which `stages.periods` may later turn into one for each period.
+        """
         require(self.config, f"{self._section}.data", f"{self._section}.id")
         table = await self.study.read_table()
         for note in table.notes:
             log.warning("%s", note)
-        return table
+        if not self.settings.when:
+            return table
+        self.events, self.by_period = Events(table, self.settings), bool(self.study.proposal.years)
+        return await in_thread(self.events.on, self.settings.before or today(), everyone=self.by_period)
 
     async def read_to_score(self, part: State, columns: Mapping[str, str]) -> tuple[Table, dict[str, Any]]:
         require(self.config, f"{self._section}.predict_data", f"{self._section}.id")
+        if bool(part.get("events")) != bool(self.settings.when):
+            kind = "one row for each ID" if self.settings.when else "events"
+            raise ConfigError(f"the model was trained on {kind}. Set `when` as it was then.")
+        if self.settings.when:
+            events, summary = await in_thread(read_events_to_score, self.settings, part, columns, section=self._section)
+            self.events, self.by_period = events, part["events"]["by_period"]
+            return await in_thread(events.on, today(), everyone=self.by_period), summary
         text = [self.settings.signal.column] if self.settings.signal else []
         return await in_thread(read_to_score, self.settings, part, columns, section=self._section, text=text)
 
@@ -124,6 +142,7 @@ class Attempt:
                 key_answer=answer,
                 explained_columns=explained,
                 reasons=texts,
+                every=self.events.recipe.every if self.events and self.by_period else "",
             )
         )
 

@@ -1,6 +1,6 @@
 """This client's part of a model and its table to score, loaded once for any number of rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from colonnade_client.attempt import Attempt
 from colonnade_client.site import policy
-from colonnade_client.stages import programs, sealed
+from colonnade_client.stages import periods, programs, sealed
 from colonnade_client.stages.absence import Absence
 from colonnade_client.stages.division import Division
 from colonnade_client.training import method_for
@@ -58,6 +58,12 @@ class Scorer:
         return await self.attempt.accept(self.request, explained=len(self._published), texts=self._texts)
 
     async def score(self, division: Division) -> None:
+        if not self.attempt.by_period:
+            return await self._score(division)
+        table, division = await periods.to_score(self.attempt, self.request, division)
+        return await replace(self, table=table)._score(division)
+
+    async def _score(self, division: Division) -> None:
         features = await self._features(division.rows.test)
         await method_for(self.request).score(self.attempt, self.request, self.state, division, features)
         if self.request.reasons:
@@ -100,6 +106,7 @@ class Scorer:
         )
 
         def variants(block: slice) -> list[Array]:
+            block = slice(block.start * division.periods, block.stop * division.periods)
             own = slice(*np.searchsorted(division.places.test, [block.start, block.stop]))
             places, rows = division.places.test[own] - block.start, division.rows.test[own]
             part = Division.to_score(block.stop - block.start, places, rows, self.table.ids)
@@ -110,9 +117,11 @@ class Scorer:
             ]
 
         expected = sealed.scoring_plan(request, self.state, division)
-        plan = await programs.receive_plan(self.attempt, Explain, width=inputs.width, expected=expected)
+        plan = await programs.receive_plan(
+            self.attempt, Explain, width=inputs.width, expected=expected, periods=division.periods
+        )
         if plan.reasons > request.reasons or plan.explained[self.attempt.site.name] != len(self._published):
             raise link.violation("a plan that differs from its offer")
         texts = [1 + self._texts.index(text) if text else 0 for text in self._published]
-        own = Variants(inputs, variants, texts, np.isin(np.arange(division.sizes.test), division.places.test))
+        own = Variants(inputs, variants, texts, np.isin(np.arange(plan.test), division.places.test // division.periods))
         await programs.run(self.attempt, plan, own, words=self.state["model"]["shares"])

@@ -12,7 +12,7 @@ from colonnade_common.alignment.notes import MAX_BATCH_ROWS, Notes
 from colonnade_common.arrays import Array, Indices, Mask
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.tensors import pack
-from colonnade_common.models.plan import Plan
+from colonnade_common.models.plan import Plan, ScoringPlan
 from colonnade_common.numeric.join import NOWHERE
 from colonnade_common.shares.masks import Masks
 from colonnade_common.wire.alignment_pb2 import Matches, Places, Tags
@@ -29,7 +29,7 @@ class Matched:
     rows: Mapping[str, Mask]
 
     async def receive_places(self, plan: Plan, server: Link) -> dict[str, Indices]:
-        """The server may take a matched row, an optional client's last row, or none."""
+        """The server may take a matched row, in any period, an optional client's last row, or none."""
         if not plan.joined:
             return {}
         sent, found = (await server.receive(Places)).places, {}
@@ -37,10 +37,16 @@ class Matched:
             raise server.violation("places for another number of clients")
         for (name, table), tensor in zip(plan.joined.items(), sent, strict=True):
             found[name] = places = server.array(tensor, np.int32, (plan.joined_rows,))
-            allowed = np.append(self.rows.get(name, []), [True] * table.optional).astype(np.bool_)
-            if len(allowed) != table.rows or places.min() < NOWHERE or places.max() >= table.rows:
+            people = places // table.periods
+            if isinstance(plan, ScoringPlan):
+                if not np.array_equal(people, np.arange(plan.test)):
+                    raise server.violation("places of other people than those to score")
+                continue
+            matched = self.rows.get(name, np.empty(0, np.bool_))
+            allowed, size = np.append(matched, True), len(matched) * table.periods + table.optional
+            if size != table.rows or places.min() < NOWHERE or places.max() >= table.rows:
                 raise server.violation("places outside a client's table")
-            if not allowed[places[places != NOWHERE]].all():
+            if not allowed[people[places != NOWHERE]].all():
                 raise server.violation("places of rows that are not matched")
         return found
 

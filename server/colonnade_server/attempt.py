@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from colonnade_common.alignment.key_check import KeyCheck
 from colonnade_common.certificates import Credentials
+from colonnade_common.config.events import Every
 from colonnade_common.config.links import HELPER, SERVER
+from colonnade_common.data.periods import LENGTHS
 from colonnade_common.federation.peers import dialler
 from colonnade_common.federation.schema import Federation
 from colonnade_common.link.link import Link, gather
@@ -65,6 +67,7 @@ class Attempt:
         self.helper: Link | None = None
         self.masks: Masks | None = None
         self.budget: Budget | None = None  # once a study's job has its cohort
+        self.every: dict[str, Every] = {}  # of the clients that bring a row for each period
         self.config, self._session = config, ""
         self._counted = list(links.values())
         if links:
@@ -98,6 +101,10 @@ class Attempt:
             offer.session, offer.key_question = self._session, check.question
             await link.send(offer)
             check.verify((answer := await link.receive(Accept)).key_answer, client=name)
+            if every := next((every for every in LENGTHS if every == answer.every), None):
+                self.every[name] = every
+            elif answer.every:
+                raise link.violation("a period that this release does not know")
             return answer
 
         # Clients join the helper's session before they answer, and would dial in vain for one that is gone.

@@ -1,6 +1,7 @@
 """The server's part of a model, loaded once for any number of tables."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -25,6 +26,8 @@ from colonnade_common.tasks.task import HALF
 from colonnade_common.wire.job_pb2 import Offer
 from colonnade_server.attempt import Attempt
 from colonnade_server.jobs import predictions
+from colonnade_server.labels.dates import dates_to_score
+from colonnade_server.stages.periods import announce_days
 from colonnade_server.stages.reasons import Published, explain, reason_names
 from colonnade_server.studies.proposing import to_score
 from colonnade_server.studies.study import Study, register_of
@@ -52,6 +55,8 @@ class Scorer:
         self._config, self._folder, self._scratch = config, folder, scratch
         self._register = register_of(config) if self.groups else None
         self._task, self._exposure = task_named(state["task"]), state.get("exposure")
+        self._as_of: State | None = state.get("as_of")
+        self.date_columns: list[str] = [self._as_of["column"]] if self._as_of else []  # which a table may lack
         if absent := [name for group in self.groups for name in group if name not in config.clients]:
             raise ConfigError(
                 f"the model was trained with {absent[0]}, which is not on the roster. Add [clients.{absent[0]}]."
@@ -94,6 +99,10 @@ class Scorer:
         own = self._pipeline.columns | (self._fallback_pipeline.columns if self._fallback_pipeline else {})
         return own | ({self._exposure: "number"} if self._exposure else {})
 
+    def dates(self, table: Table) -> pl.Series | None:
+        """Return the day as of which each row is scored, if the model has a client with periods."""
+        return dates_to_score(table, self._as_of["column"], self._as_of["years"]) if self._as_of else None
+
     def pipeline_behind(self, status: str) -> Pipeline | None:
         return {"ok": self._pipeline, "partial": self._pipeline, "fallback": self._fallback_pipeline}.get(status)
 
@@ -126,6 +135,9 @@ class Scorer:
             supplied,
             self._scratch,
         )
+        if attempt and self._as_of and (dates := self.dates(table)) is not None:
+            periods, places = await announce_days(attempt, dates.gather(rows), self._as_of["years"])
+            scoring = replace(scoring, periods=periods, places=places)
         status = predictions.status_column(lacking([supplied[name] for name in self.optional], len(rows)))
         return await self._scored(self.part.state, self._pipeline, scoring, table, rows, status, clients)
 

@@ -8,7 +8,7 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 
-from colonnade_common.arrays import Array, Floats, Mask
+from colonnade_common.arrays import Array, Floats, Indices, Mask
 from colonnade_common.data.features import Features
 from colonnade_common.data.partition import Partition
 from colonnade_common.federation.schema import Federation
@@ -121,6 +121,9 @@ class Scoring:
     attempt: Attempt | None  # none, if the model has no client
     supplied: Mapping[str, Mask]
     scratch: Path
+    # Of the clients that bring each row in several periods: how many, and the places of those that the server takes.
+    periods: Mapping[str, int] = field(default_factory=dict)
+    places: Mapping[str, Indices] = field(default_factory=dict)
 
 
 class Method(Protocol):

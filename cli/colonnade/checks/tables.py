@@ -1,20 +1,26 @@
 """Checks of a party's tables, read as a job would read them."""
 
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from colonnade.checks.findings import Finding
 from colonnade.checks.study import proposed
 from colonnade_common.config.links import SERVER
-from colonnade_common.config.table import Location
+from colonnade_common.config.table import Location, TableSettings
+from colonnade_common.data.events import Events, describe_rows, every_row, filters_of, read_events
+from colonnade_common.data.periods import MAX_PERIOD_ROWS, Periods
 from colonnade_common.data.signals import SignalProfile, read_signals
 from colonnade_common.data.tables import Profile, Table, check_drift, describe_ids, read_table
-from colonnade_common.data.tables.cells import count, quote_some
+from colonnade_common.data.tables.cells import count, quote, quote_some
 from colonnade_common.data.tables.formats import open_source
 from colonnade_common.data.tables.header import Header
 from colonnade_common.errors import ColonnadeError
+from colonnade_common.federation.parties import ClientSettings
 from colonnade_common.federation.schema import Federation
+from colonnade_common.jobs.study import today
+from colonnade_server.labels.dates import check_dated
 from colonnade_server.labels.table import LabelledTable
 
 _MOST_NAMES = 200
@@ -48,16 +54,19 @@ class _TableCheck:
         if site is None:
             if self._config.server.label_names:
                 labelled = LabelledTable(self._config)
-                self._profile = Profile.fit(labelled.table)
+                self._profile = labelled.profile()
                 yield from _describe(name, labelled.table, labelled.notes)
                 yield Finding("ok", labelled.targets.describe(), proposed(self._config, labelled))
             return
-        table = read_table(location, site, section=self._section, text=self._text)
-        yield from _describe(name, table, table.notes)
+        if site.when:
+            table = yield from self._events(location, site)
+        else:
+            table = read_table(location, site, section=self._section, text=self._text)
+            yield from _describe(name, table, table.notes)
         if self._signal:
             self._signal_profile = yield from self._signals(table)
         elif table.features.width:
-            self._profile = Profile.fit(table)
+            self._profile = self._profile if site.when else Profile.fit(table)
         else:
             yield Finding("fault", f"{name} has no column to train on. Check exclude under [{self._section}].")
         if (rows := table.ids.count()) < site.policy.min_rows:
@@ -67,11 +76,46 @@ class _TableCheck:
                 f"[{self._section}.policy] refuses all training.",
             )
 
+    def _events(self, location: Location, site: ClientSettings) -> Generator[Finding, None, Table]:
+        """Return a row for each person."""
+        events = Events(read_events(location, site, site, section=self._section), site)
+        self._profile, table = events.profile(), events.on(today(), everyone=True)
+        dates = events.table.features[site.when or ""].drop_nulls().dt.date().sort()
+        yield Finding("ok", f"{location.name} has {count(len(dates), 'event')}, from {dates[0]} to {dates[-1]}.")
+        yield from _describe("One row for each ID, it", table, table.notes)
+        for column, share in events.shares().items():
+            yield Finding("note", f"{quote(column)} is made of {share:.1%} of the events.")
+        server = self._config.server
+        if server.label_names and not (server.as_of or site.before):
+            yield Finding("fault", f"Events need as_of under [server], or `before` under [{self._section}].")
+        years = self._config.study.years
+        if server.as_of and server.data and not years:
+            with suppress(ColonnadeError):  # the server's own check reports that
+                years = LabelledTable(self._config).years
+        if years and not self._config.study.show_cohort:
+            Periods.of_years(site.every, years).check_room(
+                len(table), "Set a coarser `every`, or narrower study.years."
+            )
+        if years or site.before:
+            yield Finding("ok", f"{describe_rows(site, years)}.")
+        else:
+            most = count(MAX_PERIOD_ROWS // len(table), site.every)
+            yield Finding("note", f"The server must set as_of. Its study's years may have up to {most}.")
+        return table
+
     def scoring(self, location: Location) -> Iterator[Finding]:
-        settings, section, readings = self.settings, self._section, self._profile.readings
+        settings: TableSettings = self.settings
+        section, readings = self._section, self._profile.readings
         header = Header(open_source(location, settings.format, section))
         columns = {name: readings[name].type for name in self._profile.columns if header.matches(name)}
-        table = read_table(location, settings, section=section, text=self._text, columns=columns, readings=readings)
+        text, dates = self._text, [self._config.server.as_of] if self._config.server.as_of and not self._site else []
+        if self._site and self._site.when:
+            settings, text = every_row(settings), filters_of(self._site)
+            columns[self._site.when] = "date"
+        table = read_table(
+            location, settings, section=section, text=text, columns=columns, readings=readings, dates=dates
+        )
+        yield from (Finding("note", note) for name in dates for note in check_dated(table, name))
         yield Finding("ok", f"{location.name} has {count(len(table), 'row')} to score.")
         if absent := [name for name in self._profile.columns if name not in columns]:
             yield Finding(

@@ -26,6 +26,12 @@ def split(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the party files and federation.toml.")],
     label: Annotated[list[str] | None, _columns("--label", "The column to predict; repeat it for multilabel.")] = None,
     time: Annotated[str | None, _columns("--time", "For survival: the time to the event that --label marks.")] = None,
+    when: Annotated[
+        str | None, _columns("--when", "Each row is a snapshot with this date. The clients hold them all.")
+    ] = None,
+    as_of: Annotated[
+        str | None, _columns("--as-of", "With --when: the date of the prediction. By default each row's own.")
+    ] = None,
     id_columns: Annotated[list[str] | None, _columns("--id", "The ID column. Without it, IDs are made up.")] = None,
     clients: Annotated[int, typer.Option(min=1, metavar="N", help="How many clients share the columns.")] = 2,
     positive: Annotated[
@@ -132,6 +138,8 @@ def split(
         out,
         labels=label or [],
         time=time,
+        when=when,
+        as_of=as_of,
         clients=clients,
         settings=settings,
         positive=positive,

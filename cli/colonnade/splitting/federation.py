@@ -14,9 +14,11 @@ from colonnade.splitting import sharding
 from colonnade.splitting.cells import plain_cells
 from colonnade.splitting.dealing import Method, Party, deal_columns, row_groups, varying_columns
 from colonnade.splitting.document import federation_document
+from colonnade.splitting.events import case_rows
 from colonnade.splitting.identifiers import shuffled_ids, unused_id_name
 from colonnade.splitting.labels import describe_survival, describe_target
 from colonnade_common.config.table import TableSettings
+from colonnade_common.data.events import every_row
 from colonnade_common.data.tables import read_whole, write_csv
 from colonnade_common.data.tables.cells import quote
 from colonnade_common.data.tables.formats import open_source
@@ -42,6 +44,8 @@ def split_table(
     *,
     labels: Sequence[str] = (),
     time: str | None = None,
+    when: str | None = None,
+    as_of: str | None = None,
     clients: int = 2,
     settings: TableSettings | None = None,
     positive: str | None = None,
@@ -70,6 +74,10 @@ def split_table(
         raise ConfigError("--exposure needs a task of counts or costs, such as --task poisson.")
     if open_job and settings.duplicates == "keep":
         raise ConfigError("--duplicates keep needs a sealed job. Drop --open.")
+    if when is None and as_of is not None:
+        raise ConfigError("--as-of needs --when, the column of each row's own date.")
+    if when is not None and (open_job or rows_by or not settings.id_names or settings.duplicates != "error"):
+        raise ConfigError("--when needs --id, and cannot be used with --open, --rows-by or --duplicates.")
     _refuse_existing([out / "federation.toml", out / "server.csv"])
     source = open_source(path, settings.format, None)
     header = Header(source)
@@ -88,20 +96,25 @@ def split_table(
     measured = named([] if column is None else [column], option)
     if measured and len(measured) + len(labels) > 2:
         raise ConfigError(f"This task takes one column for {option}, and one for --label.")
+    # The events' date, and then the server's if that is another.
+    dates = named([name for name in (when, as_of) if name is not None], "--when and --as-of")
     dropped = named(settings.exclude, "--drop")
     types = {named([name], "--type")[0]: kind for name, kind in settings.types.items()}
-    _refuse_overlap({"--label": labels, option: measured, "--id": keys, "--rows-by": dividers})
+    _refuse_overlap(
+        {"--label": labels, option: measured, "--id": keys, "--rows-by": dividers, "--when or --as-of": dates}
+    )
     _refuse_overlap({"--label": labels, option: measured, "--drop": dropped})
     _refuse_overlap({"--quasi-identifiers": quasi_identifiers, "--sensitive": sensitive})
 
     settings = settings.model_copy(update={"id": keys or None, "exclude": dropped, "types": types})
-    table = read_whole(source, settings, text=dividers, labels=[*labels, *measured])
+    reads = every_row(settings) if dates else settings
+    table = read_whole(source, reads, text=dividers, labels=[*labels, *measured], dates=dates)
     reading = LabelSettings(chosen, settings.format, None)
     if time is not None:
         target = describe_survival(table, reading, event=labels[0], time=measured[0], positive=positive)
     else:
         target = describe_target(table, reading, positive=positive, class_codes=matlab, exposure=measured)
-    notes, features = [*table.notes, *target.notes], table.features.get_columns()
+    notes, features = [*table.notes, *target.notes], [column for column in table.features if column.name not in dates]
 
     # Mixing in the file makes the order repeatable, yet unknown to anyone who has the seed and one party's file.
     with (max(sorted(visible_files(path)), key=os.path.getsize) if path.is_dir() else path).open("rb") as file:
@@ -112,14 +125,19 @@ def split_table(
     own, *shards = deal_columns(dealt, target.cells.get_columns(), kind_of, clients, server_columns, method, seed)
     if max(map(len, shards)) - min(map(len, shards)) > 1:
         notes.append("The clients' shares are uneven, to keep quasi-identifiers apart from sensitive columns.")
-    parties = [Party("server", [*varying, *own], generator.permutation(len(table)))]
-    firsts = (table.ids.is_first_distinct() | table.ids.is_null()).to_numpy()  # a client has one row for each ID
+    outcome = target.cells.to_dict() | ({} if target.measured is None else {target.measured.name: target.measured})
+    cases = case_rows(table, dates[-1], [*outcome.values()], own) if dates else np.arange(len(table))
+    parties = [Party("server", [*dates[-1:], *varying, *own], generator.permutation(cases))]
+    # Without dates, a client has one row for each ID.
+    firsts = (table.ids.is_first_distinct() | table.ids.is_null()).to_numpy() | bool(dates)
     groups = [(tag, rows[firsts[rows]]) for tag, rows in row_groups(table, dividers, notes)]
     for number, shard in enumerate(shards, 1):
         relay = f"shard{number}" if dividers else None
-        parties += [Party(f"client{number}{tag}", shard, generator.permutation(rows), relay) for tag, rows in groups]
+        parties += [
+            Party(f"client{number}{tag}", [*dates[:1], *shard], generator.permutation(rows), relay)
+            for tag, rows in groups
+        ]
 
-    outcome = target.cells.to_dict() | ({} if target.measured is None else {target.measured.name: target.measured})
     cells = plain_cells(table) | outcome | table.id_columns.to_dict()
     if not keys:
         keys = [unused_id_name([*outcome, *(column.name for column in features)])]
@@ -129,6 +147,16 @@ def split_table(
     types |= {own.name: "category" for own in features if own.name in coded and own.cast(str).str.contains(r"\d").any()}
     settings = settings.model_copy(update={"id": keys, "types": types})
     config = federation_document(parties, table.features, settings, target, seed=seed, open_job=open_job)
+    if dates:
+        config["server"] |= {"as_of": dates[-1]} | (
+            {"duplicates": "keep"} if table.ids.gather(cases).is_duplicated().any() else {}
+        )
+        for client in config["clients"].values():
+            client["when"] = dates[0]
+        notes.append(
+            f"Each client gives a person's latest row from before the month of {quote(dates[-1])}. For other periods "
+            "or summaries, set `every` or `columns` under that client."
+        )
 
     _refuse_existing([out / f"{party.name}.csv" for party in parties])
     try:

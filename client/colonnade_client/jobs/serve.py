@@ -14,6 +14,7 @@ from colonnade_common.alignment.matching import marks
 from colonnade_common.alignment.notes import MAX_BATCH_ROWS, Notes
 from colonnade_common.errors import ConfigError, PolicyError
 from colonnade_common.jobs.request import Request
+from colonnade_common.jobs.study import today
 from colonnade_common.link.tensors import pack
 from colonnade_common.models.parts import is_retired
 from colonnade_common.storage.files import make_folder, stamp
@@ -93,4 +94,5 @@ class _Changes:
 
     def _stamp(self) -> object:
         data = self._attempt.settings.predict_data
-        return stamp(data) if isinstance(data, Path) else (time.monotonic() - self._began) // _QUERY_SECONDS
+        table = stamp(data) if isinstance(data, Path) else (time.monotonic() - self._began) // _QUERY_SECONDS
+        return table, self._attempt.settings.when and today()  # events are summarised anew each day

@@ -7,8 +7,8 @@ import numpy as np
 
 from colonnade_client.attempt import Attempt
 from colonnade_client.site import policy
-from colonnade_client.stages import programs
-from colonnade_client.stages.absence import with_absent_row
+from colonnade_client.stages import periods, programs
+from colonnade_client.stages.absence import ABSENT, with_absent_row
 from colonnade_common.jobs.request import Request
 from colonnade_common.models.plan import MAX_OUTPUTS
 from colonnade_common.numeric.join import NOWHERE
@@ -20,10 +20,12 @@ from colonnade_common.wire.job_pb2 import Groups, Saved, Width
 async def compute(attempt: Attempt, request: Request) -> None:
     site, link, name = attempt.settings, attempt.link, attempt.site.name
     policy.agree_to_describe(site, request)
+    policy.agree_to_dates(site, request, dated=bool(attempt.study.proposal.years))
     statistic, table = STATISTICS[request.kind], await attempt.read_data()
     folders.claim(attempt.folder)
     await attempt.accept(request)
-    brought = await attempt.bring(table, request)
+    people = len(table)
+    table, brought = await periods.bring(attempt, request, table)
 
     await attempt.enter("evaluate")
     groups = await link.receive(Groups, seconds=math.inf)
@@ -37,10 +39,11 @@ async def compute(attempt: Attempt, request: Request) -> None:
     )
     assert order is not None and brought.table is not None
     if request.optional and site.absent == "zero" and features.width:
-        features, order = with_absent_row(features), np.append(order, len(brought.rows))
+        features, order = with_absent_row(features), np.append(order, ABSENT)
+        order[order == ABSENT] = len(brought.rows)
         absent_rows = brought.table.absent_rows
     elif request.optional:
-        order = np.append(order, NOWHERE)
+        order = np.append(order.clip(NOWHERE), NOWHERE)
     method, publishes = statistic.load(), site.policy.publish
     own = await attempt.compute(partial(method.hold, Brought(features, order, site.policy.rare_rows, absent_rows)))
     await link.send(Width(columns=own.columns, width=own.width, key=own.key * publishes))
@@ -54,7 +57,7 @@ async def compute(attempt: Attempt, request: Request) -> None:
     await attempt.enter("save")
     unshown = "This site was shown no figure, since the study does not set show_owners."
     summary = {
-        "rows": {"aligned": groups.rows, "table": len(table)},
+        "rows": {"aligned": groups.rows, "table": people},
         **(method.present({name: own.key}, figures, groups.titles) if figures else {}),
         "readings": table.describe_columns(),
         "notes": [*table.notes, *brought.notes, *[unshown] * (not attempt.study.show_owners), *attempt.bits.notes()],

@@ -9,8 +9,10 @@ from typing import Any
 from colonnade_client.attempt import Attempt
 from colonnade_client.checkpoints import Checkpoints
 from colonnade_client.site import policy
+from colonnade_client.stages import periods
 from colonnade_client.stages.align import Brought
 from colonnade_client.stages.division import Division
+from colonnade_client.stages.events import events_state
 from colonnade_client.stages.folds import judge_folds
 from colonnade_client.stages.prepare import encode, prepare
 from colonnade_client.training import Trained, Training, method_for
@@ -31,6 +33,7 @@ log = logging.getLogger(__name__)
 
 async def train(attempt: Attempt, request: Request) -> None:
     request = policy.agree_to_train(attempt.settings, request)
+    policy.agree_to_dates(attempt.settings, request, dated=bool(attempt.study.proposal.years))
     site, link, store = attempt.settings, attempt.link, CheckpointStore(attempt.folder)
     table = await attempt.read_data()
     if not site.signal and not table.features.width:
@@ -39,7 +42,8 @@ async def train(attempt: Attempt, request: Request) -> None:
     folders.claim(attempt.folder)
     await attempt.accept(request, store.readable())
     checkpoints = Checkpoints(store, link, (await link.receive(Resume, seconds=math.inf)).checkpoints)
-    brought = await attempt.bring(table, request)
+    people = len(table)
+    table, brought = await periods.bring(attempt, request, table)
 
     held_out = []
     for _ in range(request.rehearsals):
@@ -50,12 +54,12 @@ async def train(attempt: Attempt, request: Request) -> None:
     training = await _prepare(attempt, request, table, brought, checkpoints)
     rows = training.division.known_rows
     summary: dict[str, Any] = {
-        "rows": {"aligned": sum(rows), **vars(rows), "table": len(table)},
+        "rows": {"aligned": sum(rows), **vars(rows), "table": people},
         "columns": {"table": table.features.width, "prepared": training.features.width},
         "readings": table.describe_columns(),
         "notes": [*table.notes, *brought.notes],
     }
-    profile = await attempt.compute(partial(Profile.fit, table))
+    profile = await attempt.compute(attempt.events.profile if attempt.events else partial(Profile.fit, table))
     fitting = _fit(training, table)
     del table, training  # a large table need not outlive its matrix
     training, trained, results = await fitting
@@ -119,6 +123,7 @@ def _save(training: Training, trained: Trained | None, profile: Profile) -> None
             "request": request.model_dump(mode="json"),
             "protection": request.protection,
             "profile": profile.state(),
+            "events": attempt.events and events_state(attempt.events, by_period=attempt.by_period),
             "signal_profile": training.signal_profile and training.signal_profile.state(),
             **training.features.state(),
             **trained.state,

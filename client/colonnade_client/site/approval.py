@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from colonnade_client.site.lock import Lock, delete_ended, read_own, reading_digest, stamp_of
+from colonnade_common.data.events import describe, describe_rows
 from colonnade_common.data.tables import Table
 from colonnade_common.errors import ConfigError
 from colonnade_common.federation.loading import load_config
@@ -19,6 +20,10 @@ from colonnade_common.jobs.terms import Terms
 from colonnade_common.jobs.wording import Text, amount, in_words, printable
 
 _YEAR = datetime.timedelta(365)
+_ANY_DATE = (
+    "The server may score a person as of any date, which this site is not told. Scores for two dates show whether "
+    "the person's columns changed between them"
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class Review:
             outputs, columns = filed.entry["outputs"], filed.entry["columns"]
             total = outputs + _outputs_of_other_models(register, terms.model_job)
             text = in_words(terms) | {"What scores give away": _equations(outputs, total, columns)}
+            text["What scores give away"] += [_ANY_DATE] * filed.entry.get("by_period", False)
             details = {"answers": filed.digest, "outputs": outputs, "columns": columns}
             return cls(record.name, terms, text, before, details, needs_force=total > 1 and 2 * total >= columns)
         party, site = filed.entry["party"], site or _settings(filed)
@@ -52,7 +58,7 @@ class Review:
             locks = [Lock(**earlier.entry["lock"]) for earlier in record.approvals if "lock" in earlier.entry]
             file, read = stamp_of(site), read_own(site, party)
             table = (lock := Lock.of(read, site, file, locks[-1] if locks else None)), read
-        text = in_words(terms) | {"This site brings": _brought(lock, site)}
+        text = in_words(terms) | {"This site brings": _brought(lock, site, terms)}
         return cls(
             record.name, terms, text, before, {"answers": filed.digest, "lock": lock.model_dump(mode="json")}, table
         )
@@ -89,10 +95,13 @@ def _settings(filed: Filed) -> ClientSettings:
     return config.clients[party]
 
 
-def _brought(lock: Lock, site: ClientSettings) -> list[str]:
+def _brought(lock: Lock, site: ClientSettings, terms: Terms) -> list[str]:
+    held = f"The events of {amount(lock.rows, 'ID')}" if site.when else amount(lock.rows, "row")
     return [
-        f"{amount(lock.rows, 'row')}, locked on approval, with the code {lock.cells[:8]}",
+        f"{held}, locked on approval, with the code {lock.cells[:8]}",
+        *([describe_rows(site, terms.years)] if site.when else []),
         f"Columns that take part: {printable(', '.join(lock.columns))}",
+        *(printable(f"{name} is the {describe(summary, site)}") for name, summary in site.columns.items()),
         *[f"Left out: {printable(', '.join(site.exclude))}"] * bool(site.exclude),
         "Its policy publishes the names and figures of its columns to the server"
         if site.policy.publish

@@ -34,7 +34,7 @@ class BitLimit:
         self._left_out |= {what: party for what, party in plan.left_out.items() if party}
         if study.bits_approved is None:
             return
-        rows = min(plan.people, table.rows) if table else plan.people
+        rows = min(plan.people, table.people) if table else plan.people
         self._most, cost = min(self._policy.max_bits_per_row * rows, study.bits_approved), self.account.cost([plan])
         if cost[name] and self.account.used[name] + cost[name] > self._most:
             raise PolicyError(f"refuses to show {cost[name]:,.0f} more bits. {self._remains()}")

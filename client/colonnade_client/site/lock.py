@@ -13,7 +13,9 @@ from typing import Self
 import polars as pl
 
 from colonnade_common.config.base import Settings
+from colonnade_common.config.events import EventSettings
 from colonnade_common.config.table import TableSettings
+from colonnade_common.data.events import Events, read_events
 from colonnade_common.data.tables import Table, read_table
 from colonnade_common.data.tables.copies import load_table, save_table, table_digest
 from colonnade_common.errors import ColonnadeError, DataError
@@ -28,13 +30,15 @@ _NOT_THE_READING = {"data", "predict_data", "accept_drift"}
 
 def read_own(site: ClientSettings, name: str) -> Table:
     assert site.data is not None
+    if site.when:
+        return read_events(site.data, site, site, section=f"clients.{name}")
     text, columns = ([site.signal.column], dict[str, str]()) if site.signal else ([], None)
     return read_table(site.data, site, section=f"clients.{name}", text=text, columns=columns)
 
 
 def reading_digest(site: ClientSettings) -> str:
     """It changes with the settings that decide what is read from the table, such as `exclude`."""
-    keys = {*TableSettings.model_fields, "signal"} - _NOT_THE_READING
+    keys = {*TableSettings.model_fields, *EventSettings.model_fields, "signal"} - _NOT_THE_READING
     return hashlib.sha256(site.model_dump_json(include=keys, exclude_defaults=True).encode()).hexdigest()
 
 
@@ -54,11 +58,13 @@ class Lock(Settings):
         """The same table keeps its name, so that the server takes it for the same."""
         cells, signals = table_digest(table), _signals_digest(table, site)
         same = earlier if earlier and (earlier.cells, earlier.signals) == (cells, signals) else None
+        events = Events(table, site) if site.when else None
+        columns = events.summaries if events else table.features.columns
         return cls(
             name=same.name if same else secrets.token_hex(16),
             secret=same.secret if same else secrets.token_hex(16),
-            rows=table.ids.count(),
-            columns=[f"the signals in {site.signal.column}"] if site.signal else table.features.columns,
+            rows=len(events.people) if events else table.ids.count(),
+            columns=[f"the signals in {site.signal.column}"] if site.signal else columns,
             cells=cells,
             signals=signals,
             file=file,

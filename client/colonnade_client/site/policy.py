@@ -33,6 +33,17 @@ def agree_to_train(site: ClientSettings, request: Request) -> Request:
     return request
 
 
+def agree_to_dates(site: ClientSettings, request: Request, *, dated: bool) -> None:
+    """Events are summarised as of the server's dates, if its rows are `dated`, and otherwise as of a fixed day."""
+    if site.when and not (dated or site.before):
+        raise PolicyError(
+            "holds events, and one from after the outcome would leak it. Name the column of each row's date in `as_of` "
+            "under [server], or ask its site to set `before` to a day that precedes every outcome."
+        )
+    if site.when and dated:
+        check_at_site(request, periods=True)
+
+
 def agree_to_score(site: ClientSettings, request: Request, part: ModelPart) -> Request:
     """Return the request with what training settled, or refuse it."""
     if part.model != request.model or part.state["protection"] not in (None, request.protection):

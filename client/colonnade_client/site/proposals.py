@@ -35,10 +35,11 @@ async def answer(site: Site, settings: ClientSettings, study: Study, offer: Offe
 def _agree(site: Site, settings: ClientSettings, study: Study, offer: Offer, request: Request) -> dict[str, int]:
     """In scoring, return the equations that the model gives in a person's row, and the columns that it reads."""
     if request.kind == "train":
-        policy.agree_to_train(settings, request)
+        request = policy.agree_to_train(settings, request)
     elif request.is_statistic:
         policy.agree_to_describe(settings, request)
     if not request.scores:
+        policy.agree_to_dates(settings, request, dated=bool(study.proposal.years))
         return {}
     part = load_part(site.job_folder(offer.model_job), party=site.name, job=offer.model_job, site_key=site.key)
     policy.agree_to_score(settings, request, part)
@@ -50,4 +51,8 @@ def _agree(site: Site, settings: ClientSettings, study: Study, offer: Offer, req
         columns = plan.get("columns", {}).get(site.name, 2)
     outputs = max(study.proposal.outputs, plan.get("outputs", 1))
     # An open model sends an embedding, a code or the bins, which is as good as the row.
-    return {"outputs": max(outputs, columns) if request.protocol else outputs, "columns": columns}
+    outputs, by_period = (
+        max(outputs, columns) if request.protocol else outputs,
+        (part.state.get("events") or {}).get("by_period"),
+    )
+    return {"outputs": outputs, "columns": columns} | ({"by_period": True} if by_period else {})

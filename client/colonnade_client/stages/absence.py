@@ -13,6 +13,7 @@ from colonnade_common.federation.parties import ClientSettings
 from colonnade_common.jobs.request import Request
 
 MARK = "(absent)"
+ABSENT = -2  # in the order of a joined table: a person before their first event
 
 
 @dataclass(frozen=True)

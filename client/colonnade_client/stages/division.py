@@ -27,6 +27,7 @@ class Division:
     rows: Partition[Indices]  # of its table
     ids: Partition[pl.Series]
     order: Indices | None = None  # as `Brought.order`
+    periods: int = 1  # in scoring with events, each of the server's rows has this many here
 
     @classmethod
     async def receive(cls, link: Link, brought: Brought, ids: pl.Series, *, holds_all: bool) -> "Division":

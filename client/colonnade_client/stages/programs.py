@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from colonnade_client.attempt import Attempt
 from colonnade_client.site import policy
 from colonnade_common.models.context import Progress
-from colonnade_common.models.plan import JoinedTable, JoiningPlan, Plan
+from colonnade_common.models.plan import JoinedTable, JoiningPlan, Plan, ScoringPlan
 from colonnade_common.programs.program import Own, Program, Result
 from colonnade_common.programs.registry import NONSENSE, read_plan
 from colonnade_common.shares.roles import Client
@@ -16,7 +16,9 @@ from colonnade_common.wire import shares_pb2
 P = TypeVar("P", bound=Program[Any, Any, Any])
 
 
-async def receive_plan(attempt: Attempt, kind: type[P], *, width: int, expected: Mapping[str, object]) -> P:
+async def receive_plan(
+    attempt: Attempt, kind: type[P], *, width: int, expected: Mapping[str, object], periods: int = 1
+) -> P:
     """Return the next plan, if it has the `expected` fields and this client's `width`, and the site can afford it."""
     link = attempt.link
     plan = read_plan(await link.receive(shares_pb2.Program), link)
@@ -25,6 +27,7 @@ async def receive_plan(attempt: Attempt, kind: type[P], *, width: int, expected:
         not isinstance(plan, kind)
         or plan.widths.get(attempt.site.name) != width
         or (isinstance(plan, JoiningPlan) and _own_table(attempt, plan) != attempt.joined)
+        or (isinstance(plan, ScoringPlan) and plan.periods.get(attempt.site.name, 1) != periods)
         or any(fields[key] != value for key, value in expected.items())
     ):
         raise link.violation("a plan that differs from what this client agreed to")
@@ -36,7 +39,7 @@ async def receive_plan(attempt: Attempt, kind: type[P], *, width: int, expected:
 
 def _own_table(attempt: Attempt, plan: Plan) -> JoinedTable | None:
     table = plan.joined.get(attempt.site.name)
-    return table and JoinedTable(rows=table.rows, optional=table.optional)
+    return table and JoinedTable(rows=table.rows, periods=table.periods, optional=table.optional)
 
 
 async def run(

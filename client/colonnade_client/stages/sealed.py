@@ -10,7 +10,7 @@ from colonnade_client.attempt import Attempt
 from colonnade_client.relay import Relay
 from colonnade_client.site import policy
 from colonnade_client.stages import programs
-from colonnade_client.stages.absence import Absence
+from colonnade_client.stages.absence import ABSENT, Absence
 from colonnade_client.stages.division import Division
 from colonnade_client.training import Trained, Training
 from colonnade_common.arrays import Array
@@ -103,9 +103,12 @@ async def own_holding(training: Training, relay: Relay | None = None) -> Holding
 def _joined_table(absence: Absence | None, inputs: InputMap, rows: Array, division: Division) -> Array:
     """Return the inputs at each place of the table, with zeros in its padding."""
     assert division.order is not None
-    table = inputs.apply(absence.present(rows) if absence else rows, division.ids.train)[division.order]
+    table: Array = inputs.apply(absence.present(rows) if absence else rows, division.ids.train)[division.order.clip(0)]
     table[division.order == NOWHERE] = 0
-    return np.vstack([table, inputs.apply(absence.row(rows), [""])]) if absence else table
+    if not absence:
+        return table
+    table[division.order == ABSENT] = (lacking := inputs.apply(absence.row(rows), [""]))
+    return np.vstack([table, lacking])
 
 
 async def own_inputs(training: Training, relay: Relay | None = None) -> Any:
@@ -136,16 +139,17 @@ async def score(attempt: Attempt, request: Request, state: State, division: Divi
         attempt, Absence.of(request, state.get("absent")), inputs, Partition(rows[:0], rows[:0], rows), division
     )
     plan = await programs.receive_plan(
-        attempt, Score, width=inputs.width, expected=scoring_plan(request, state, division)
+        attempt, Score, width=inputs.width, expected=scoring_plan(request, state, division), periods=division.periods
     )
     await programs.run(attempt, plan, Scored(inputs, own.test), words=state["model"]["shares"])
 
 
 def scoring_plan(request: Request, state: State, division: Division) -> dict[str, Any]:
     """Return what this client expects of the plan. Of a model of format 1, only the server has the outline."""
+    rows = division.sizes.test // division.periods
     if saved := state["model"]["plan"]:
-        return Score.following(saved, test=division.sizes.test).model_dump(exclude={"program"})
-    return {"model": request.model, "test": division.sizes.test}
+        return Score.following(saved, test=rows).model_dump(exclude={"program", "periods"})
+    return {"model": request.model, "test": rows}
 
 
 def job_inputs(

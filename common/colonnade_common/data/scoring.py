@@ -72,13 +72,25 @@ class Pipeline:
 
 
 def read_to_score(
-    settings: TableSettings, part: State, columns: Mapping[str, str], *, section: str, text: Sequence[str] = ()
+    settings: TableSettings,
+    part: State,
+    columns: Mapping[str, str],
+    *,
+    section: str,
+    text: Sequence[str] = (),
+    dates: Sequence[str] = (),
 ) -> tuple[Table, dict[str, Any]]:
     """Return `predict_data` and its entries in the owner's summary, or refuse one that has plainly changed."""
     assert settings.predict_data is not None
     profile = Profile.from_state(part.get("profile"))
     table = read_table(
-        settings.predict_data, settings, section=section, text=text, columns=columns, readings=profile.readings
+        settings.predict_data,
+        settings,
+        section=section,
+        text=text,
+        columns=columns,
+        readings=profile.readings,
+        dates=dates,
     )
     for note in table.notes:
         log.warning("%s", note)

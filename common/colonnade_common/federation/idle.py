@@ -11,7 +11,7 @@ from colonnade_common.models import SPECS
 from colonnade_common.open.registry import PROTOCOLS, protocol_for
 from colonnade_common.tasks import task_named
 
-_ONLY_IN_TRAINING = ("data", "seed", *Outcome.model_fields, *Member.model_fields)
+_ONLY_IN_TRAINING = ("data", "seed", "every", "lag", "columns", *Outcome.model_fields, *Member.model_fields)
 _SET_BY_A_TRIAL = ("address", "listen", "fingerprint", "rejoin_seconds", "redial_seconds")
 
 
@@ -50,6 +50,7 @@ def why_idle(document: Document, key: str, tabular: Collection[str]) -> str | No
             job.get("split_column"),
             "split_column divides the rows",
         ),
+        (("job.test_fraction",), job.get("test_from"), "test_from chooses the test rows"),
         (
             ("job.tweedie_power",),
             name not in (task_named(job["task"]).job_keys() if "task" in job else ()),

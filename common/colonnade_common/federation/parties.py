@@ -1,12 +1,13 @@
 """The tables that describe each party."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from colonnade_common.config.base import FilePath, Settings
 from colonnade_common.config.encoding import Encoding
+from colonnade_common.config.events import EventSettings
 from colonnade_common.config.links import Address, ClusterAddress, Fingerprint
 from colonnade_common.config.owners import Owner, keys_of
 from colonnade_common.config.signal import SignalSettings
@@ -60,7 +61,7 @@ class HelperSettings(Computing, Listening, Named):
     )
 
 
-class ClientSettings(Member, DataParty):
+class ClientSettings(EventSettings, Member, DataParty):
     seed: int | None = Field(
         None, ge=0, lt=2**63, description="Makes this site's part repeatable. Random by default. Keep it secret."
     )
@@ -76,8 +77,16 @@ class ClientSettings(Member, DataParty):
     @classmethod
     def _one_row_for_each_id(cls, rule: str) -> str:
         if rule == "keep":
-            raise ValueError('"keep" is for the server alone; a client needs "first", "last" or "aggregate"')
+            raise ValueError(
+                '"keep" is for the server alone; a client needs "first", "last" or "aggregate", or `when` for events'
+            )
         return rule
+
+    @model_validator(mode="after")
+    def _events_are_columns(self) -> Self:
+        if self.when and self.signal:
+            raise ValueError("`when` makes columns of events, and cannot be used with `signal`; remove one of them")
+        return self
 
 
 # What the server's file says of a client.

@@ -27,6 +27,10 @@ class Feature(Enum):
     OPTIONAL = "an optional client"
     OPTIONAL_MEMBER = "an optional member"
     REPEATS = 'duplicates = "keep"'
+    AS_OF = "`as_of` under [server]"
+    TEST_FROM = "test_from"
+    YEARS = "study.years"
+    PERIODS = "a client with events, as of each row's date"
     SIGNALS = "a client with signals"
     STEPS = "prepare at that client"
     SURVIVAL = "survival"
@@ -69,6 +73,7 @@ DEFENDED_JOBS = {
 }
 _ENABLE = "Enable one and set its address under [helper]."
 _SEAL = 'Remove protection = "open" under [job].'
+_NAME_DATES = "Name the column of each row's date there."
 _ONE = "Leave one of them out."
 
 RULES = (
@@ -87,6 +92,14 @@ RULES = (
     Rule(F.RELAY, "Remove `optional` from that client.", excludes=(F.OPTIONAL_MEMBER,)),
     Rule(F.OPTIONAL, "Change the job, or remove `optional`.", needs=(F.SEALED,), excludes=(F.SELECT,)),
     Rule(F.SIGNALS, "Those act on columns, so leave them out.", excludes=(F.SELECT, F.STEPS)),
+    Rule(F.TEST_FROM, _NAME_DATES, needs=(F.AS_OF,)),
+    Rule(F.YEARS, _NAME_DATES, needs=(F.AS_OF,)),
+    Rule(
+        F.PERIODS,
+        "Change the job, or remove `as_of` under [server] and let that site set `before`.",
+        needs=(F.SEALED,),
+        excludes=(F.RELAY, F.COLUMN_NOISE),
+    ),
     Rule(F.TIME, 'Remove it, or set task = "survival" under [job].', needs=(F.SURVIVAL,)),
     Rule(F.SURVIVAL, "Name the column of times there.", needs=(F.TIME,)),
     Rule(F.EXPOSURE, 'Set job.task, such as "poisson".', needs=(F.RATES,)),

@@ -64,6 +64,9 @@ def check_task(question: Question, task: Task | None) -> None:
         F.TIME: bool(question.server.time),
         F.SURVIVAL: measured == "time",
         F.EXPOSURE: bool(question.server.exposure),
+        F.AS_OF: bool(question.server.as_of),
+        F.TEST_FROM: question.job.test_from,
+        F.YEARS: question.study.years,
         F.RATES: measured == "exposure",
         F.THRESHOLD: bool(question.job.threshold),
         F.LABEL_NOISE: question.privacy.label_epsilon,
@@ -84,10 +87,10 @@ def check_scoring(request: Request, *, helped: bool, repeats: bool = False) -> N
     _refuse({**_of_request(request), F.SEALED: sealed, F.HELPER: helped, F.REPEATS: repeats})
 
 
-def check_at_site(request: Request, *, signals: bool = False, noise: bool = False) -> None:
-    """At a client, whose pins, `signals` and `noise` the server may not know of."""
+def check_at_site(request: Request, *, signals: bool = False, noise: bool = False, periods: bool = False) -> None:
+    """At a client, whose pins, `signals`, `noise` and `periods` the server may not know of."""
     facts = _of_request(request)
-    facts = {**facts, F.SIGNALS: signals, F.COLUMN_NOISE: noise or facts[F.COLUMN_NOISE]}
+    facts = {**facts, F.SIGNALS: signals, F.PERIODS: periods, F.COLUMN_NOISE: noise or facts[F.COLUMN_NOISE]}
     if refusal := _first(refusals(facts)):
         raise PolicyError(f"refuses the job: {refusal}")
 

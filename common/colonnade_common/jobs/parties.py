@@ -27,6 +27,9 @@ class Outcome(Encoding):
         description="For counts and costs: the column of each row's time at risk, or of whatever else its label is in "
         "step with.",
     )
+    as_of: ColumnName | None = Field(
+        None, description="The column of each row's date. Of a client's events, only earlier ones count for that row."
+    )
     positive: _LabelText | None = Field(
         None,
         description="The positive class of two, or in survival the event. Not needed for 0/1, false/true or no/yes, "

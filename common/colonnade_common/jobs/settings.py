@@ -1,5 +1,6 @@
 """The server's description of a job."""
 
+import datetime
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -48,6 +49,9 @@ class JobSettings(Settings):
         None,
         description="A column of the server's table that says train, validation or test, in place of the fractions.",
     )
+    test_from: datetime.date | None = Field(
+        None, description="Test on the rows whose `server.as_of` is this day or later, in place of `test_fraction`."
+    )
     group: ColumnName | None = Field(
         None, description="A column of the server's table. Rows with the same value stay on one side of the split."
     )
@@ -83,7 +87,7 @@ class JobSettings(Settings):
 
     @property
     def is_tested(self) -> bool:
-        return self.score_test and bool(self.test_fraction or self.split_column)
+        return self.score_test and bool(self.test_fraction or self.split_column or self.test_from)
 
     @property
     def rule(self) -> Rule | None:
@@ -93,6 +97,8 @@ class JobSettings(Settings):
     def _leaves_rows_to_train_on(self) -> Self:
         if self.test_fraction + self.validation_fraction >= 1:
             raise ValueError("test_fraction and validation_fraction leave no training rows; lower one of them")
+        if self.test_from and self.split_column:
+            raise ValueError("test_from and split_column both choose the test rows; remove one of them")
         if self.patience and not (self.validation_fraction or self.split_column):
             raise ValueError("patience needs validation rows; set validation_fraction, such as 0.15")
         if self.rule and not (self.folds or self.validation_fraction or self.split_column):

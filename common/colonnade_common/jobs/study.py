@@ -30,6 +30,13 @@ def today() -> datetime.date:
     return datetime.datetime.now(datetime.UTC).date()
 
 
+def _check_years(years: tuple[int, int]) -> tuple[int, int]:
+    if not 1000 <= years[0] <= years[1] < 2999:
+        raise ValueError("give the first year and the last, such as [2015, 2024]")
+    return years
+
+
+Years = Annotated[tuple[int, int], AfterValidator(_check_years)]
 StudyName = Annotated[str, AfterValidator(_check_name)]
 _Text = Annotated[str, Field(max_length=500)]
 _Count = Annotated[int, Field(ge=0, lt=2**40)]
@@ -44,6 +51,11 @@ class StudySettings(Settings):
         description="How many jobs may train or describe. `--try`, with all its candidates, is one.",
     )
     until: datetime.date | None = Field(None, description=f"Its last day (UTC). By default {DAYS} days on.")
+    years: Years | None = Field(
+        None,
+        description="With `server.as_of`: the first and last year of the rows that take part, which the clients are "
+        "told. By default those of the table.",
+    )
     scores_a_day: int | None = Field(
         None,
         ge=1,
@@ -73,6 +85,7 @@ class Proposal(Settings):
     rows: _Count  # the IDs on the server's list
     columns: _Count = 0
     outputs: _Count = 1
+    years: Years | None = None  # if the server's rows have dates
     bits_per_row: float | None = Field(None, ge=0)  # the server's limit on what the clients are shown, if it has one
     # Keyed digests, which show only whether the server's table, or its split of the rows, has changed.
     table: _Text = ""

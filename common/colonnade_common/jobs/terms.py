@@ -24,6 +24,7 @@ class Terms(Settings):
     # Training
     rows: int = 0
     columns: int = 0
+    years: tuple[int, int] | None = None
     table: str = ""
     split: str = ""
     jobs: int = 0
@@ -64,7 +65,7 @@ class Terms(Settings):
             training = request if request.kind == "train" else proposal.training
             is_open = bool(training and training.protocol)
             own = {
-                **proposal.model_dump(include={"rows", "columns", "table", "split"}),
+                **proposal.model_dump(include={"rows", "columns", "years", "table", "split"}),
                 **study.model_dump(include={"jobs", "show_owners"}),
                 "decisions": most_decisions(study.jobs, training),
                 "show_cohort": study.show_cohort or is_open,

@@ -33,6 +33,10 @@ def _training(terms: Terms) -> Text:
     return {
         "The server's list": [
             f"{amount(terms.rows, 'ID')}, with {amount(terms.columns, 'column')} beside the outcome",
+            *(
+                f"Its rows have dates from {first} to {last}, the study's years. No client is told a row's date"
+                for first, last in filter(None, [terms.years])
+            ),
             *[f"Code of its table, which changes with any cell: {terms.table[:_VERSION_DIGITS]}"] * bool(terms.table),
             *[f"Code of its split into training and test rows: {terms.split[:_VERSION_DIGITS]}"] * bool(terms.split),
         ],
@@ -60,6 +64,8 @@ def _shown(terms: Terms, role: Role, showing: Showing) -> Iterator[str]:
         yield "Which of the IDs that it tries are held" if terms.model_job else "Which IDs on its list are held"
     elif role == "helper":
         yield "How many IDs each party has, and how many match"
+        if terms.years:
+            yield "For a client with events, the period of each of the cohort's rows, but not whose row it is"
     elif terms.model_job:
         yield "Which of its people are scored"
     else:

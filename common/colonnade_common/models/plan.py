@@ -57,10 +57,15 @@ class JoinedTable(Settings):
     """All that is public about a client's table, of which the client does not know the job's rows."""
 
     rows: SomeRows  # padded
+    periods: SomeRows = 1  # with events, each person has a row for each of these in turn
     optional: bool = False  # its last row stands for everyone whom it lacks
     # The last columns that it brings as ranks, and how many inputs each of those stands for.
     ranked: _Width = 0
     slots: Literal[0, 4, 8, 16, 32, 64, 128, 256] = 0
+
+    @property
+    def people(self) -> int:
+        return -(-self.rows // self.periods)
 
     @property
     def absent_rows(self) -> int:
@@ -199,6 +204,27 @@ class ModelPlan(Plan):
     @property
     def stored(self) -> Mapping[str, Outline]:
         return self.shares
+
+
+class ScoringPlan(ModelPlan):
+    """Of a program on named people. A client with events brings each in every period, and the server joins one."""
+
+    test: Rows = 0  # the rows to score
+    periods: dict[str, Annotated[int, Field(ge=2)]] = Field({})
+
+    @model_validator(mode="after")
+    def _periods_make_tables(self) -> Self:
+        if not all(name in self.parties[1:] and 0 < self.test * own <= MAX_ROWS for name, own in self.periods.items()):
+            raise ValueError("its periods do not fit its clients and its rows")
+        return self
+
+    @property
+    def joined(self) -> Mapping[str, JoinedTable]:
+        return {party: JoinedTable(rows=self.test * own, periods=own) for party, own in self.periods.items()}
+
+    @property
+    def joined_rows(self) -> int:
+        return self.test if self.periods else 0
 
 
 class FitPlan(LearningPlan, ModelPlan):

@@ -5,7 +5,7 @@ winner only a code is opened: its party, the number that this party gave it, and
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Annotated, Literal, Self
 
@@ -15,10 +15,11 @@ from pydantic import Field, model_validator
 from colonnade_common.arrays import Array, Floats, Indices, Mask, blocks
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Context, Mapped
-from colonnade_common.models.plan import Forecast, ModelPlan, Rows
+from colonnade_common.models.plan import Forecast, ScoringPlan
 from colonnade_common.models.spec import MAX_REASON_TEXTS, MAX_REASONS, REASONS
 from colonnade_common.numeric.columns import Layout
 from colonnade_common.numeric.comparisons import negative, rounded, shortened
+from colonnade_common.numeric.join import JobRows
 from colonnade_common.numeric.products import dot, masked, switch, where
 from colonnade_common.numeric.ranking import arg_max
 from colonnade_common.programs.program import Program
@@ -49,11 +50,10 @@ class Variants(Mapped):
     held: Mask  # the scored rows that this party supplies
 
 
-class Explain(ModelPlan, Program[Variants, Floats, Reasons | None]):
+class Explain(ScoringPlan, Program[Variants, Floats, Reasons | None]):
     """With several outputs, the server puts in weights of their margins. It gets the reasons."""
 
     program: Literal["explain"] = "explain"
-    test: Rows  # the rows to score
     reasons: int = Field(ge=1, le=MAX_REASONS)  # for each row
     explained: dict[str, Annotated[int, Field(ge=0, le=MAX_EXPLAINED)]]  # each party's columns, as read
 
@@ -83,11 +83,14 @@ class Explain(ModelPlan, Program[Variants, Floats, Reasons | None]):
         return self.spec.load().REMEDY
 
     def _cost(self) -> Forecast:
-        return self.spec.load().scoring_forecast(self, self.test * (1 + self.layout.width))
+        cost = self.spec.load().scoring_forecast(self, self.test * (1 + self.layout.width))
+        joined = max((table.rows * self.columns[party] for party, table in self.joined.items()), default=0)
+        return replace(cost, traffic=cost.traffic + 8 * joined * self.layout.width)
 
     async def _run(self, context: Context[Self, Variants, Floats]) -> Reasons | None:
         opened = []
-        for rows in blocks(self.test, self.spec.load().scoring_rows(self) // (1 + self.layout.width)):
+        copies = (1 + self.layout.width) * max(self.periods.values(), default=1)
+        for rows in blocks(self.test, max(self.spec.load().scoring_rows(self) // copies, 1)):
             winners = await _winners(await _moves(context, rows), _codes(context, rows), self.reasons)
             opened.append(await context.engine.open(winners, to=SERVER, what=REASONS))
         if not context.engine.holds(SERVER):
@@ -109,7 +112,13 @@ async def _moves(context: _Context, rows: slice) -> Shared:
         (whole, *blanked), span = context.own[party].inputs(rows), plan.layout.spans[party]
         return np.concatenate([*[whole] * (1 + span.start), *blanked, *[whole] * (copies - 1 - span.stop)])
 
-    [margins] = await plan.spec.load().margins(context, inputs, context.rows(copies * count), [])
+    # A client with periods brings all of them for each copy of each row.
+    tables = {party: copies * count * periods for party, periods in plan.periods.items()}
+    places = {
+        party: np.arange(0, tables[party], plan.periods[party]) + np.tile(own[rows] % plan.periods[party], copies)
+        for party, own in context.places.items()
+    }
+    [margins] = await plan.spec.load().margins(context, inputs, JobRows.of(engine, copies * count, tables, places), [])
     margins = await shortened(await rounded(margins, margins.bits, WIDE), _MARGIN_WIDTH)
     margins = margins.reshape(copies, count, plan.outputs)
     moves = margins[:1] - margins[1:]

@@ -9,7 +9,7 @@ import numpy as np
 from colonnade_common.arrays import Array, Floats, blocks
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Context, Mapped, Scoring
-from colonnade_common.models.plan import Forecast, ModelPlan, Rows
+from colonnade_common.models.plan import Forecast, ScoringPlan
 from colonnade_common.models.spec import SCORES
 from colonnade_common.numeric.join import JobRows
 from colonnade_common.programs.program import Program
@@ -19,14 +19,13 @@ from colonnade_common.shares.values import Shared
 
 @dataclass(frozen=True)
 class Scored(Mapped):
-    inputs: Array  # a row for each row to score
+    inputs: Array  # a row for each row to score, or for each of its periods
 
 
-class Score(ModelPlan, Program[Scored, None, Floats | None]):
+class Score(ScoringPlan, Program[Scored, None, Floats | None]):
     """The server gets the margins."""
 
     program: Literal["score"] = "score"
-    test: Rows = 0  # the rows to score
 
     @property
     def openings(self) -> tuple[Opening, ...]:

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from colonnade_common.wire import link_pb2 as colonnade_dot_v1_dot_link__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x63olonnade/v1/job.proto\x12\x0c\x63olonnade.v1\x1a\x17\x63olonnade/v1/link.proto\"\xa4\x01\n\x05Offer\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0f\n\x07request\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x11\n\tmodel_job\x18\x05 \x01(\t\x12\x14\n\x0ckey_question\x18\x06 \x01(\x0c\x12\x10\n\x08proposal\x18\x07 \x01(\t\x12\x0e\n\x06series\x18\x08 \x01(\t\x12\x0b\n\x03ids\x18\t \x01(\x04\x12\x0e\n\x06\x64igest\x18\n \x01(\tJ\x04\x08\x04\x10\x05\"-\n\x07Propose\x12\"\n\x05offer\x18\x01 \x01(\x0b\x32\x13.colonnade.v1.Offer\"\xdc\x01\n\x07Verdict\x12*\n\x05state\x18\x01 \x01(\x0e\x32\x1b.colonnade.v1.Verdict.State\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05until\x18\x03 \x01(\t\x12\x10\n\x08\x61pproval\x18\x04 \x01(\t\x12\x0c\n\x04lock\x18\x05 \x01(\t\x12\x0e\n\x06inputs\x18\x06 \x01(\t\"X\n\x05State\x12\x11\n\rSTATE_PENDING\x10\x00\x12\x12\n\x0eSTATE_APPROVED\x10\x01\x12\x13\n\x0fSTATE_AUTOMATIC\x10\x02\x12\x13\n\x0fSTATE_WITHDRAWN\x10\x03\"\xa9\x01\n\x05Grant\x12\x0e\n\x06scores\x18\x01 \x01(\x08\x12\x13\n\x0bshow_owners\x18\x02 \x01(\x08\x12\x13\n\x0bshow_cohort\x18\x03 \x01(\x08\x12\x1a\n\rbits_approved\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\tbits_used\x18\x05 \x01(\x01\x12\x0f\n\x07\x63hanged\x18\x06 \x01(\x08\x12\x14\n\x0c\x62its_per_row\x18\x07 \x01(\x01\x42\x10\n\x0e_bits_approved\"\xa1\x01\n\x06\x41\x63\x63\x65pt\x12-\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32\x18.colonnade.v1.Checkpoint\x12\x12\n\nkey_answer\x18\x03 \x01(\x0c\x12\x19\n\x11\x65xplained_columns\x18\x04 \x01(\r\x12\x0f\n\x07reasons\x18\x05 \x03(\t\x12\"\n\x05grant\x18\x06 \x01(\x0b\x32\x13.colonnade.v1.GrantJ\x04\x08\x02\x10\x03\"x\n\x06Resume\x12:\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32%.colonnade.v1.Resume.CheckpointsEntry\x1a\x32\n\x10\x43heckpointsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\x15\n\x05Phase\x12\x0c\n\x04name\x18\x01 \x01(\t\"b\n\x05Split\x12\r\n\x05train\x18\x02 \x01(\r\x12\x12\n\nvalidation\x18\x03 \x01(\r\x12\x0c\n\x04test\x18\x04 \x01(\r\x12\"\n\x04rows\x18\x05 \x01(\x0b\x32\x14.colonnade.v1.TensorJ\x04\x08\x01\x10\x02\";\n\x08Prepared\x12\x15\n\rtable_columns\x18\x01 \x01(\r\x12\x18\n\x10prepared_columns\x18\x02 \x01(\r\"c\n\x05Width\x12\x0f\n\x07\x63olumns\x18\x01 \x01(\r\x12\r\n\x05width\x18\x02 \x01(\r\x12\x0e\n\x06layers\x18\x03 \x03(\r\x12\x0e\n\x06ranked\x18\x04 \x01(\r\x12\r\n\x05slots\x18\x05 \x01(\r\x12\x0b\n\x03key\x18\x06 \x01(\t\"+\n\nCheckpoint\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0e\n\x06serial\x18\x02 \x01(\r\"\x0e\n\x0c\x43heckpointed\"\r\n\x05SavedJ\x04\x08\x01\x10\x02\"&\n\x06Groups\x12\x0c\n\x04rows\x18\x01 \x01(\r\x12\x0e\n\x06titles\x18\x02 \x03(\t\"\x06\n\x04\x44oneb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x63olonnade/v1/job.proto\x12\x0c\x63olonnade.v1\x1a\x17\x63olonnade/v1/link.proto\"\xa4\x01\n\x05Offer\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0f\n\x07request\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x11\n\tmodel_job\x18\x05 \x01(\t\x12\x14\n\x0ckey_question\x18\x06 \x01(\x0c\x12\x10\n\x08proposal\x18\x07 \x01(\t\x12\x0e\n\x06series\x18\x08 \x01(\t\x12\x0b\n\x03ids\x18\t \x01(\x04\x12\x0e\n\x06\x64igest\x18\n \x01(\tJ\x04\x08\x04\x10\x05\"-\n\x07Propose\x12\"\n\x05offer\x18\x01 \x01(\x0b\x32\x13.colonnade.v1.Offer\"\xdc\x01\n\x07Verdict\x12*\n\x05state\x18\x01 \x01(\x0e\x32\x1b.colonnade.v1.Verdict.State\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05until\x18\x03 \x01(\t\x12\x10\n\x08\x61pproval\x18\x04 \x01(\t\x12\x0c\n\x04lock\x18\x05 \x01(\t\x12\x0e\n\x06inputs\x18\x06 \x01(\t\"X\n\x05State\x12\x11\n\rSTATE_PENDING\x10\x00\x12\x12\n\x0eSTATE_APPROVED\x10\x01\x12\x13\n\x0fSTATE_AUTOMATIC\x10\x02\x12\x13\n\x0fSTATE_WITHDRAWN\x10\x03\"\xa9\x01\n\x05Grant\x12\x0e\n\x06scores\x18\x01 \x01(\x08\x12\x13\n\x0bshow_owners\x18\x02 \x01(\x08\x12\x13\n\x0bshow_cohort\x18\x03 \x01(\x08\x12\x1a\n\rbits_approved\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\tbits_used\x18\x05 \x01(\x01\x12\x0f\n\x07\x63hanged\x18\x06 \x01(\x08\x12\x14\n\x0c\x62its_per_row\x18\x07 \x01(\x01\x42\x10\n\x0e_bits_approved\"\xb0\x01\n\x06\x41\x63\x63\x65pt\x12-\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32\x18.colonnade.v1.Checkpoint\x12\x12\n\nkey_answer\x18\x03 \x01(\x0c\x12\x19\n\x11\x65xplained_columns\x18\x04 \x01(\r\x12\x0f\n\x07reasons\x18\x05 \x03(\t\x12\"\n\x05grant\x18\x06 \x01(\x0b\x32\x13.colonnade.v1.Grant\x12\r\n\x05\x65very\x18\n \x01(\tJ\x04\x08\x02\x10\x03\"x\n\x06Resume\x12:\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32%.colonnade.v1.Resume.CheckpointsEntry\x1a\x32\n\x10\x43heckpointsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\x15\n\x05Phase\x12\x0c\n\x04name\x18\x01 \x01(\t\"b\n\x05Split\x12\r\n\x05train\x18\x02 \x01(\r\x12\x12\n\nvalidation\x18\x03 \x01(\r\x12\x0c\n\x04test\x18\x04 \x01(\r\x12\"\n\x04rows\x18\x05 \x01(\x0b\x32\x14.colonnade.v1.TensorJ\x04\x08\x01\x10\x02\"#\n\x04\x44\x61ys\x12\r\n\x05\x66irst\x18\x01 \x01(\r\x12\x0c\n\x04last\x18\x02 \x01(\r\";\n\x08Prepared\x12\x15\n\rtable_columns\x18\x01 \x01(\r\x12\x18\n\x10prepared_columns\x18\x02 \x01(\r\"c\n\x05Width\x12\x0f\n\x07\x63olumns\x18\x01 \x01(\r\x12\r\n\x05width\x18\x02 \x01(\r\x12\x0e\n\x06layers\x18\x03 \x03(\r\x12\x0e\n\x06ranked\x18\x04 \x01(\r\x12\r\n\x05slots\x18\x05 \x01(\r\x12\x0b\n\x03key\x18\x06 \x01(\t\"+\n\nCheckpoint\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0e\n\x06serial\x18\x02 \x01(\r\"\x0e\n\x0c\x43heckpointed\"\r\n\x05SavedJ\x04\x08\x01\x10\x02\"&\n\x06Groups\x12\x0c\n\x04rows\x18\x01 \x01(\r\x12\x0e\n\x06titles\x18\x02 \x03(\t\"\x06\n\x04\x44oneb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -45,27 +45,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GRANT']._serialized_start=503
   _globals['_GRANT']._serialized_end=672
   _globals['_ACCEPT']._serialized_start=675
-  _globals['_ACCEPT']._serialized_end=836
-  _globals['_RESUME']._serialized_start=838
-  _globals['_RESUME']._serialized_end=958
-  _globals['_RESUME_CHECKPOINTSENTRY']._serialized_start=908
-  _globals['_RESUME_CHECKPOINTSENTRY']._serialized_end=958
-  _globals['_PHASE']._serialized_start=960
-  _globals['_PHASE']._serialized_end=981
-  _globals['_SPLIT']._serialized_start=983
-  _globals['_SPLIT']._serialized_end=1081
-  _globals['_PREPARED']._serialized_start=1083
-  _globals['_PREPARED']._serialized_end=1142
-  _globals['_WIDTH']._serialized_start=1144
-  _globals['_WIDTH']._serialized_end=1243
-  _globals['_CHECKPOINT']._serialized_start=1245
-  _globals['_CHECKPOINT']._serialized_end=1288
-  _globals['_CHECKPOINTED']._serialized_start=1290
-  _globals['_CHECKPOINTED']._serialized_end=1304
-  _globals['_SAVED']._serialized_start=1306
-  _globals['_SAVED']._serialized_end=1319
-  _globals['_GROUPS']._serialized_start=1321
-  _globals['_GROUPS']._serialized_end=1359
-  _globals['_DONE']._serialized_start=1361
-  _globals['_DONE']._serialized_end=1367
+  _globals['_ACCEPT']._serialized_end=851
+  _globals['_RESUME']._serialized_start=853
+  _globals['_RESUME']._serialized_end=973
+  _globals['_RESUME_CHECKPOINTSENTRY']._serialized_start=923
+  _globals['_RESUME_CHECKPOINTSENTRY']._serialized_end=973
+  _globals['_PHASE']._serialized_start=975
+  _globals['_PHASE']._serialized_end=996
+  _globals['_SPLIT']._serialized_start=998
+  _globals['_SPLIT']._serialized_end=1096
+  _globals['_DAYS']._serialized_start=1098
+  _globals['_DAYS']._serialized_end=1133
+  _globals['_PREPARED']._serialized_start=1135
+  _globals['_PREPARED']._serialized_end=1194
+  _globals['_WIDTH']._serialized_start=1196
+  _globals['_WIDTH']._serialized_end=1295
+  _globals['_CHECKPOINT']._serialized_start=1297
+  _globals['_CHECKPOINT']._serialized_end=1340
+  _globals['_CHECKPOINTED']._serialized_start=1342
+  _globals['_CHECKPOINTED']._serialized_end=1356
+  _globals['_SAVED']._serialized_start=1358
+  _globals['_SAVED']._serialized_end=1371
+  _globals['_GROUPS']._serialized_start=1373
+  _globals['_GROUPS']._serialized_end=1411
+  _globals['_DONE']._serialized_start=1413
+  _globals['_DONE']._serialized_end=1419
 # @@protoc_insertion_point(module_scope)

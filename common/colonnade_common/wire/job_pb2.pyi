@@ -81,18 +81,20 @@ class Grant(_message.Message):
     def __init__(self, scores: _Optional[bool] = ..., show_owners: _Optional[bool] = ..., show_cohort: _Optional[bool] = ..., bits_approved: _Optional[float] = ..., bits_used: _Optional[float] = ..., changed: _Optional[bool] = ..., bits_per_row: _Optional[float] = ...) -> None: ...
 
 class Accept(_message.Message):
-    __slots__ = ("checkpoints", "key_answer", "explained_columns", "reasons", "grant")
+    __slots__ = ("checkpoints", "key_answer", "explained_columns", "reasons", "grant", "every")
     CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
     KEY_ANSWER_FIELD_NUMBER: _ClassVar[int]
     EXPLAINED_COLUMNS_FIELD_NUMBER: _ClassVar[int]
     REASONS_FIELD_NUMBER: _ClassVar[int]
     GRANT_FIELD_NUMBER: _ClassVar[int]
+    EVERY_FIELD_NUMBER: _ClassVar[int]
     checkpoints: _containers.RepeatedCompositeFieldContainer[Checkpoint]
     key_answer: bytes
     explained_columns: int
     reasons: _containers.RepeatedScalarFieldContainer[str]
     grant: Grant
-    def __init__(self, checkpoints: _Optional[_Iterable[_Union[Checkpoint, _Mapping]]] = ..., key_answer: _Optional[bytes] = ..., explained_columns: _Optional[int] = ..., reasons: _Optional[_Iterable[str]] = ..., grant: _Optional[_Union[Grant, _Mapping]] = ...) -> None: ...
+    every: str
+    def __init__(self, checkpoints: _Optional[_Iterable[_Union[Checkpoint, _Mapping]]] = ..., key_answer: _Optional[bytes] = ..., explained_columns: _Optional[int] = ..., reasons: _Optional[_Iterable[str]] = ..., grant: _Optional[_Union[Grant, _Mapping]] = ..., every: _Optional[str] = ...) -> None: ...
 
 class Resume(_message.Message):
     __slots__ = ("checkpoints",)
@@ -124,6 +126,14 @@ class Split(_message.Message):
     test: int
     rows: _link_pb2.Tensor
     def __init__(self, train: _Optional[int] = ..., validation: _Optional[int] = ..., test: _Optional[int] = ..., rows: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...
+
+class Days(_message.Message):
+    __slots__ = ("first", "last")
+    FIRST_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
+    first: int
+    last: int
+    def __init__(self, first: _Optional[int] = ..., last: _Optional[int] = ...) -> None: ...
 
 class Prepared(_message.Message):
     __slots__ = ("table_columns", "prepared_columns")

@@ -21,6 +21,7 @@ from colonnade_common.storage.files import write_json
 from colonnade_common.storage.locks import locked_file
 from colonnade_server.attempt import Attempt, Tally
 from colonnade_server.jobs.retry import WAIT_SECONDS, retry
+from colonnade_server.labels.dates import check_dated
 from colonnade_server.scorer import Scorer
 from colonnade_server.service import Service
 from colonnade_server.stages.align import align
@@ -54,7 +55,12 @@ async def predict(
 
 async def _predict(service: Service, scorer: Scorer, out: Path, wait: float) -> None:
     config, job, request = service.config, secrets.token_hex(16), scorer.request
-    table, read = await in_thread(read_to_score, config.server, scorer.part.state, scorer.columns, section=SERVER)
+    table, read = await in_thread(
+        read_to_score, config.server, scorer.part.state, scorer.columns, section=SERVER, dates=scorer.date_columns
+    )
+    for name in scorer.date_columns:
+        read["notes"] += check_dated(table, name)
+        scorer.dates(table)
     tally = Tally(config, request.openings)
 
     async def run(attempt: Attempt) -> _Scored:

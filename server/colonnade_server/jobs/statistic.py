@@ -30,6 +30,7 @@ from colonnade_server.labels.table import LabelledTable
 from colonnade_server.service import Service
 from colonnade_server.stages import programs
 from colonnade_server.stages.align import align
+from colonnade_server.stages.periods import in_periods
 from colonnade_server.stages.published import hear_saved
 from colonnade_server.studies.budget import Budget
 from colonnade_server.studies.study import Study
@@ -75,6 +76,7 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
     cohort = await align(attempt, labelled.ids)
     if not (rows := len(cohort.rows)):
         raise nothing_shared(labelled.ids)
+    cohort = in_periods(attempt, cohort, labelled)
     attempt.study.fix(rows)
     attempt.budget = budget = Budget(
         attempt.config, attempt.study, people=len(np.unique(cohort.persons)), tables=cohort.tables

@@ -34,6 +34,7 @@ from colonnade_server.stages.baseline import baseline
 from colonnade_server.stages.cross_validation import cross_validate
 from colonnade_server.stages.fallback import fallback
 from colonnade_server.stages.fit import Fitter
+from colonnade_server.stages.periods import in_periods
 from colonnade_server.stages.published import hear_saved
 from colonnade_server.stages.save import save
 from colonnade_server.studies.budget import Budget
@@ -154,6 +155,7 @@ class _Job:
         cohort = await align(attempt, self.labelled.ids)
         if not len(cohort.rows):
             raise nothing_shared(self.labelled.ids)
+        cohort = in_periods(attempt, cohort, self.labelled)
         attempt.study.fix(len(cohort.rows))
         attempt.budget = Budget(config, attempt.study, people=len(np.unique(cohort.persons)), tables=cohort.tables)
         sample = self.labelled.sample(cohort.rows, split_seed=job.split_seed or 0)

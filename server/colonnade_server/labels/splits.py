@@ -21,24 +21,38 @@ _WATCHED = 0.15  # of a fold's other rows, for `patience`, if validation_fractio
 
 
 def split_rows(
-    job: JobSettings, ids: pl.Series, text: pl.DataFrame, targets: Targets | None, *, seed: int
+    job: JobSettings,
+    ids: pl.Series,
+    text: pl.DataFrame,
+    targets: Targets | None,
+    *,
+    seed: int,
+    late: Mask | None = None,
 ) -> Partition[Mask]:
-    """`text` has the split and group columns, in ID order. Without `targets` the split ignores the labels."""
+    """`text` has the split and group columns, in ID order. Without `targets` the split ignores the labels.
+
+    With `test_from`, the `late` rows are the test rows.
+    """
     units, names = units_of(ids, text[job.group] if job.group else None)
     if job.split_column:
         parts = _as_written(text[job.split_column])
+    elif late is not None:
+        sizes, order = np.bincount(units, ~late), _order(units, names, targets, seed)
+        watched = np.cumsum(sizes[order]) - sizes[order] < _share(job.validation_fraction, int(sizes.sum()))
+        validation = watched[np.argsort(order)[units]] & ~late
+        parts = Partition(~(late | validation), validation, late)
     else:
         parts = _drawn(job, units, _order(units, names, targets, seed))
+    setting = "split_column" if job.split_column else "test_from" if job.test_from else "the fractions"
     if job.group and (straddling := sum(len(np.unique(units[part])) for part in parts) - len(np.unique(units))):
         raise DataError(
-            f"split_column divides {count(straddling, 'group')} of {quote(job.group)}. "
+            f"{setting} divides {count(straddling, 'group')} of {quote(job.group)}. "
             "Put each group on one side, or remove `group` under [job]."
         )
     needed = {"training": parts.train}
-    needed |= {"test": parts.test} if job.test_fraction or job.contributions else {}
+    needed |= {"test": parts.test} if job.test_fraction or job.test_from or job.contributions else {}
     needed |= {"validation": parts.validation} if job.patience or (job.rule and not job.folds) else {}
     if empty := [name for name, part in needed.items() if not part.any()]:
-        setting = "split_column" if job.split_column else "the fractions"
         raise DataError(f"the {count(len(ids), 'shared row')} leave no {empty[0]} rows. Check {setting} under [job].")
     return parts
 
@@ -62,7 +76,10 @@ def fold_rows(
                 rest
             ].sum() * bool(job.patience)
             yield Partition(
-                *(np.isin(units, part) for part in (rest[~watched], rest[watched], order[numbers[order] == number]))
+                *(
+                    np.isin(units, part) & among
+                    for part in (rest[~watched], rest[watched], order[numbers[order] == number])
+                )
             )
 
 

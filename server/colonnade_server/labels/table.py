@@ -14,14 +14,16 @@ from colonnade_common.alignment.ids import digest
 from colonnade_common.arrays import Floats, Indices, Mask
 from colonnade_common.config.links import SERVER
 from colonnade_common.data.partition import Partition
-from colonnade_common.data.tables import Table, read_table
+from colonnade_common.data.tables import Profile, Table, read_table
 from colonnade_common.data.tables.cells import count, quote
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.features import check_task, named_task
+from colonnade_common.jobs.study import Years
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.tasks.task import Task
 from colonnade_server.labels.classes import LabelSettings
+from colonnade_server.labels.dates import check_test_from, with_dates_apart, within_years
 from colonnade_server.labels.events import with_times
 from colonnade_server.labels.split_seeds import ignores_labels
 from colonnade_server.labels.splits import check_split_column, fold_rows, split_rows
@@ -76,7 +78,10 @@ class LabelledTable:
         labels = [*server.label_names, *measured.values()]
         if len(set(labels)) < len(labels):
             raise ConfigError("label, time, exposure and weight each need a column of their own.")
-        self.table: Table = read_table(server.data, server, section=SERVER, text=text, labels=labels)
+        dates = [server.as_of] if server.as_of else []
+        table = read_table(server.data, server, section=SERVER, text=text, labels=labels, dates=dates)
+        self.table: Table = with_dates_apart(table, server.as_of) if server.as_of else table
+        self.dates = self.table.text[server.as_of] if server.as_of else None
         numbers = self.table.label_numbers
         own = replace(self.table, label_numbers=pl.DataFrame([numbers[name] for name in server.label_names]))
         check_task(config, task := named_task(config))
@@ -91,8 +96,16 @@ class LabelledTable:
             event = self._labels.targets(self._labels.rows, positive=server.positive).classes[1]
             labelled, notes = with_times(self.labels.to_series(), event, self.table.text[server.time])
             self.notes += notes
+        self.years: Years | None = None
+        if self.dates is not None:
+            labelled, self.years, notes = within_years(self.dates, labelled, config.study.years)
+            self.notes += notes
+            if job.test_from:
+                self.notes += check_test_from(
+                    job.test_from, self.dates.filter(labelled), self.table.ids.filter(labelled)
+                )
         self._measured = {key: amounts(self.table, key, name, labelled) for key, name in measured.items()}
-        self.rows: Indices = np.flatnonzero(labelled)  # those with a label, and in survival a time
+        self.rows: Indices = np.flatnonzero(labelled)  # those with a label, and any time or date that the job needs
         self.unlabelled = len(self.table) - len(self.rows)
         if server.positive and not job.task and self._labels.task.labels_are in ("classes", "numbers"):
             self.notes.append(f"server.positive has no effect, since the task is {self._labels.task.name}.")
@@ -112,10 +125,22 @@ class LabelledTable:
             return 1
         return 1 << ceil_log2(int(self.table.ids.drop_nulls().unique_counts().to_numpy().max(initial=1)))
 
+    def profile(self) -> Profile:
+        """Scoring reads the dates as training did, though they are no feature."""
+        profile, name = Profile.fit(self.table), self._config.server.as_of
+        return replace(profile, readings=profile.readings | {name: self.table.readings[name]}) if name else profile
+
+    def late(self, rows: Indices) -> Mask | None:
+        """Mark the rows that `test_from` tests."""
+        day = self._config.job.test_from
+        return (self.dates.gather(rows) >= day).to_numpy() if day and self.dates is not None else None
+
     def sample(self, rows: Indices, *, split_seed: int) -> Sample:
         targets = self.targets_of(rows)
         job, ids, text = self._config.job, self.ids.gather(rows), self.table.text[rows]
-        return self._divided(rows, targets, split_rows(job, ids, text, self._strata(targets), seed=split_seed))
+        return self._divided(
+            rows, targets, split_rows(job, ids, text, self._strata(targets), seed=split_seed, late=self.late(rows))
+        )
 
     def folds(self, rows: Indices, *, among: Mask, split_seed: int) -> Iterator[Sample]:
         targets = self.targets_of(rows)

@@ -35,6 +35,8 @@ def divide_unmatched(job: SeededJob, labelled: LabelledTable, cohort: Indices, s
     if job.split_column:
         words = text[job.split_column].gather(rows).str.to_lowercase()
         test, spare = (words == "test").to_numpy(), (words == "validation").to_numpy()
+    elif (late := labelled.late(rows)) is not None:
+        test, spare = late, np.zeros(len(rows), np.bool_)
     else:
         units, names = units_of(ids, text[job.group].gather(rows) if job.group else None)
         drawn = _uniform(names.gather(np.unique(units, return_index=True)[1]), derive(seed, "unmatched test"))

@@ -80,7 +80,7 @@ class Batcher:
         scorer = self._partners.scorer
         for request in batch:
             try:
-                request.rows = rows_in(request.body, [*self._settings.id_names, *scorer.columns])
+                request.rows = rows_in(request.body, [*self._settings.id_names, *scorer.columns, *scorer.date_columns])
             except ColonnadeError as error:
                 request.fail(error)
         requests, tables = self._read(scorer, [request for request in batch if request.rows])
@@ -98,9 +98,16 @@ class Batcher:
         """Return the requests that can be read, in the order of the tables' rows, and fail the others."""
 
         def read(rows: Sequence[Record]) -> Table:
-            return read_records(
-                rows, self._settings, section=SERVER, columns=scorer.columns, readings=scorer.profile.readings
+            columns, undated = (
+                scorer.columns | dict.fromkeys(scorer.date_columns, "date"),
+                dict.fromkeys(scorer.date_columns),
             )
+            rows = [{**undated, **row} for row in rows]
+            table = read_records(
+                rows, self._settings, section=SERVER, columns=columns, readings=scorer.profile.readings
+            )
+            scorer.dates(table)  # a bad one fails only its own request
+            return table
 
         requests, tables = [request for request in batch if _is_plain(scorer, request.rows)], []
         if requests:
@@ -136,6 +143,7 @@ def _is_plain(scorer: Scorer, rows: Sequence[Record]) -> bool:
     return (
         len(rows) < FEWEST_CELLS
         and not any(reading.unit for reading in scorer.profile.readings.values())
+        and all(row.get(name) is None for name in scorer.date_columns for row in rows)
         and all(cell is None or (isinstance(cell, int | float) and abs(cell) < HUGE) for cell in cells)
     )
 

@@ -61,7 +61,9 @@ async def explain(
             f"reasons take at most {MAX_EXPLAINED} columns, and this model has {width:,}. "
             "Train one with [select], or leave out --reasons."
         )
-    plan = Explain.following(saved, test=len(rows), explained=explained, reasons=min(count, width))
+    plan = Explain.following(
+        saved, test=len(rows), explained=explained, reasons=min(count, width), periods=scoring.periods
+    )
     inputs = plan.spec.load().load_inputs(state["inputs"])
 
     def variants(block: slice) -> list[Array]:
@@ -69,7 +71,9 @@ async def explain(
 
     own = {SERVER: Variants(inputs, variants, range(1, 1 + len(pipeline.columns)), np.ones(len(rows), np.bool_))}
     weights, shares = plan.task.explained(scores), state["model"]["shares"]
-    found = await programs.run(scoring.attempt, plan, own, weights, words=shares, scratch=scoring.scratch)
+    found = await programs.run(
+        scoring.attempt, plan, own, weights, places=scoring.places, words=shares, scratch=scoring.scratch
+    )
     assert found is not None
     words = [[party, *published[party].texts] for party in plan.parties]
     sizes = np.array([*map(len, words), 0])

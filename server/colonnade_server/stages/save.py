@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.config.links import SERVER
-from colonnade_common.data.tables import Profile, write_csv
+from colonnade_common.data.tables import write_csv
 from colonnade_common.federation.loading import write_document
 from colonnade_common.federation.parties import ON_THE_ROSTER
 from colonnade_common.models.parts import ModelPart, save_part
@@ -17,6 +17,7 @@ from colonnade_server.training import Trained, Training
 
 def save(job: str, training: Training, trained: Trained, labelled: LabelledTable, fallback: State | None) -> None:
     config, division = training.config, training.division
+    by_period = training.attempt and any(name in training.attempt.every for group in training.groups for name in group)
     state = {
         "task": division.task.name,
         "exposure": config.server.exposure,
@@ -27,7 +28,8 @@ def save(job: str, training: Training, trained: Trained, labelled: LabelledTable
         "fallback": fallback,
         "protection": config.protection,
         "frozen": config.model_settings.is_frozen,
-        "profile": Profile.fit(labelled.table).state(),
+        "profile": labelled.profile().state(),
+        "as_of": {"column": config.server.as_of, "years": labelled.years} if by_period else None,
         **training.features.state(),
         **trained.state,
     }

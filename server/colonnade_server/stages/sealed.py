@@ -103,10 +103,12 @@ async def score(state: State, rows: Scoring) -> Floats:
 async def score_with(state: State, rows: Scoring, sent: Mapping[str, Scored]) -> Floats:
     """`sent` has the inputs of clients that have sent them in the clear."""
     model = state["model"]
-    plan = Score.following(model["plan"], test=len(rows.features))
+    plan = Score.following(model["plan"], test=len(rows.features), periods=rows.periods)
     inputs = plan.spec.load().load_inputs(state["inputs"])
     own = {SERVER: Scored(inputs, await on_rows(plan.test, inputs.apply, rows.features, ())), **sent}
-    margins = await programs.run(rows.attempt, plan, own, words=model["shares"], scratch=rows.scratch)
+    margins = await programs.run(
+        rows.attempt, plan, own, places=rows.places, words=model["shares"], scratch=rows.scratch
+    )
     unscaled: Floats = margins * model["unit"] + model["centre"]
     return unscaled
 

@@ -105,7 +105,7 @@ class Budget:
 
     def __init__(self, config: Federation, study: Study, *, people: int, tables: Mapping[str, JoinedTable]) -> None:
         self._people, self.notes = people, list[str]()
-        rows = {name: min(people, tables[name].rows) if name in tables else people for name in study.grants}
+        rows = {name: min(people, tables[name].people) if name in tables else people for name in study.grants}
         most = {
             name: min(grant.bits_per_row * rows[name], grant.bits_approved)
             for name, grant in study.grants.items()

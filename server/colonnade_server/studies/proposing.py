@@ -21,7 +21,7 @@ from colonnade_common.tasks import task_named
 from colonnade_server.labels.table import LabelledTable
 
 KEY_FILE = "study.key"
-_DIVIDING = {"seed", "split_seed", "test_fraction", "split_column", "group"}
+_DIVIDING = {"seed", "split_seed", "test_fraction", "split_column", "test_from", "group"}
 _USUAL_LIST = 1000  # one request online, for a model whose run has lost its summary
 _LETTERS = 500
 
@@ -51,9 +51,10 @@ def to_train(config: Federation, labelled: LabelledTable, *, digests: bool = Tru
         rows=labelled.ids.count(),
         columns=labelled.table.features.width,
         outputs=labelled.targets.task.count_outputs(labelled.targets.classes),
+        years=labelled.years,
         bits_per_row=config.bits_per_row,
         table=keyed(config, table_digest(labelled.table)) if digests else "",
-        split=keyed(config, config.job.model_dump(include=_DIVIDING)) if digests else "",
+        split=keyed(config, config.job.model_dump(mode="json", include=_DIVIDING)) if digests else "",
         describes=_allows(check_describing, config),
     )
     trains = _allows(check_training, config)

@@ -32,6 +32,9 @@ def choose_columns(
     text: Sequence[str],
     columns: Mapping[str, str] | None,
     trained: Mapping[str, Reading],
+    *,
+    dates: Sequence[str] = (),
+    only: Sequence[str] | None = None,
 ) -> Choice:
     """In scoring, `columns` has the model's features and their types. Settings may then name absent columns."""
     header, where = Header(source), f" under [{source.section}]" if source.section else ""
@@ -46,6 +49,7 @@ def choose_columns(
     declared = {position: kind for name, kind in settings.types.items() for position in header.matches(name)}
     known = {at: Reading("ID", date="" if declared[at] == "date" else None) for at in keys.values() if at in declared}
     if columns is not None:
+        columns = {**columns, **{name: "date" for name in dates if header.matches(name)}}
         features = header.find(list(columns), ", which the model was trained on")
         if barred := [name for name, position in features.items() if position in excluded]:
             raise ConfigError(
@@ -60,11 +64,17 @@ def choose_columns(
     header.require(list(settings.types), f" to give a type{where}", ConfigError)
     header.require(list(settings.format.missing_in), f" to give a missing value{where}", ConfigError)
     header.require(settings.duplicates_across, f" for duplicates_across{where}", ConfigError)
-    taken = {*keys.values(), *texts.values(), *excluded}
+    dated = header.find(dates, " to take dates from")
+    taken = {*dated.values(), *keys.values(), *texts.values(), *excluded}
     free = [position for position in range(len(source.names)) if position not in taken]
-    features = header.find([source.names[position] for position in free if source.names[position]], "")
+    named = [source.names[position] for position in free if source.names[position]] if only is None else only
+    features = header.find([name for name in named if name not in dated], "")
+    if barred := [name for name, at in (features | texts).items() if at in excluded and only is not None]:
+        raise ConfigError(f"`columns`{where} needs {quote_some(barred)}, which exclude keeps out. Change one of them.")
+    features |= dated
     known |= {position: Reading(declared[position]) for position in features.values() if position in declared}
     known |= {position: Reading("category") for position in texts.values() if declared.get(position) == "category"}
+    known |= {position: Reading("date") for position in dated.values()}
     unnamed = [position for position in free if not source.names[position]]
     return Choice(
         False, keys, texts, features, unnamed, [source.names[at] for at in sorted(excluded)], known, missing, across

@@ -58,11 +58,17 @@ def describe_kept(ids: pl.Series) -> list[str]:
 def _describe_long(source: Source, keys: list[str], dividers: list[Divider], settings: TableSettings) -> str:
     names = [source.names[divider.position] for divider in dividers]
     if dated := [name for name, divider in zip(names, dividers, strict=True) if divider.dated]:
+        when = source.setting("when", quote(dated[0]), f"--when {quote(dated[0])}")
+        own = (
+            f"If each is a case at that date, {source.setting('as_of', quote(dated[0]), '')} and keep them all"
+            if source.section == SERVER
+            else f"To use only the events before each person's date, {when}"
+        )
         key = source.setting("id", f"[{quote_some([*keys, dated[0]])}]", f"--id {quote(','.join([*keys, dated[0]]))}")
         advice = (
             f"They differ in {quote(dated[0])}, so they are events at different times, and one from after the outcome "
-            "would leak it. Export one row for each ID, as it was known when the prediction is made. If every party "
-            f"has that time, {key} to match on it. If every row precedes the outcome"
+            f"would leak it. {own}. If every party has that time, {key} to match on it. "
+            "If every row precedes the outcome"
         )
     else:
         advice = (

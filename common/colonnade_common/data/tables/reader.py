@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Indices
+from colonnade_common.config.links import SERVER
 from colonnade_common.config.table import Location, TableSettings
 from colonnade_common.data.tables.cells import blank, count, numeric_codes, quote_some
 from colonnade_common.data.tables.choice import Choice, choose_columns
@@ -53,25 +54,32 @@ def read_table(
     labels: Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
     readings: Mapping[str, Reading] | None = None,
+    dates: Sequence[str] = (),
+    only: Sequence[str] | None = None,
 ) -> Table:
     """Read a party's table. `section` is where its settings stand in the config file, such as "clients.lab".
 
     The columns in `text` and `labels` come back as written and are no features. For scoring, `columns` gives the
     features and their types, `readings` says how training read them, and every row is returned.
+    `dates` are read as such, in scoring if the table has them. With `only`, no other column is a feature.
     """
     if not settings.id_names:
         raise ConfigError(f'[{section}] names no ID column. Set id = "COLUMN" there.')
     try:
         source = open_source(location, settings.format, section)
-        choice = choose_columns(source, settings, [*labels, *text], columns, readings or {})
+        choice = choose_columns(source, settings, [*labels, *text], columns, readings or {}, dates=dates, only=only)
         return _read(source, settings, choice, labels, whole=False)
     except MemoryError:
         raise DataError(f"{location.name} is too large for the memory here. Remove some rows or columns.") from None
 
 
-def read_whole(source: Source, settings: TableSettings, *, text: Sequence[str], labels: Sequence[str]) -> Table:
+def read_whole(
+    source: Source, settings: TableSettings, *, text: Sequence[str], labels: Sequence[str], dates: Sequence[str] = ()
+) -> Table:
     """Read a table to divide it: it needs no ID, and `text` also holds the features, as written."""
-    return _read(source, settings, choose_columns(source, settings, [*labels, *text], None, {}), labels, whole=True)
+    return _read(
+        source, settings, choose_columns(source, settings, [*labels, *text], None, {}, dates=dates), labels, whole=True
+    )
 
 
 def read_records(
@@ -139,7 +147,7 @@ def _read(
     table = Table(ids, pl.DataFrame(parts), features, pl.DataFrame(text), pl.DataFrame(numbers), readings, notes)
 
     if settings.duplicates == "keep":
-        notes += describe_kept(ids)
+        notes += describe_kept(ids) if source.section in (SERVER, None) else []  # a client's are events
     elif surplus.any() and settings.duplicates == "aggregate":
         table = _combined(source, table, scanned.lines)
         notes.append(f"Combined {count(int(surplus.sum()), 'row')} with earlier ones of the same ID.")

@@ -1,0 +1,212 @@
+"""A table in which a row is an event, and each person's columns as they stood on a given day."""
+
+import datetime
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from colonnade_common.arrays import Indices, Mask
+from colonnade_common.config.events import EventSettings, Summary
+from colonnade_common.config.table import Location, TableSettings
+from colonnade_common.data.tables import Profile, Table, read_table
+from colonnade_common.data.tables.cells import count, quote, quote_some, unify
+from colonnade_common.data.tables.cleaner import type_of
+from colonnade_common.data.tables.reading import Reading
+from colonnade_common.errors import ConfigError, DataError
+
+# Events are sorted by one number: the person's, times this, plus the day, counted from half of this before 1970.
+_DAYS = 1 << 24
+_REDUCERS: dict[str, np.ufunc] = {"sum": np.add, "mean": np.add, "min": np.minimum, "max": np.maximum}
+
+
+def read_events(location: Location, table: TableSettings, recipe: EventSettings, *, section: str) -> Table:
+    """Read the columns that `recipe` needs, and refuse a table from which it would make nonsense."""
+    assert recipe.when is not None
+    taken = [summary.of for summary in recipe.columns.values() if summary.of] if recipe.columns else None
+    read = read_table(
+        location, every_row(table), section=section, text=filters_of(recipe), dates=[recipe.when], only=taken
+    )
+    events, notes = Events(read, recipe), [*read.notes]
+    if not len(events.people):
+        raise DataError(f"{location.name} has no row with both an ID and a date in {quote(recipe.when)}.")
+    if undated := int((read.ids.is_not_null() & read.features[recipe.when].is_null()).sum()):
+        notes.append(f"Left out {count(undated, 'event')} with no date in {quote(recipe.when)}.")
+    for name, summary in recipe.columns.items():
+        notes += _check(read, summary, f"columns.{name} under [{section}]")
+    if not recipe.columns and table.duplicates != "last" and (ties := events.count_ties()):
+        raise DataError(
+            f"{location.name} has {count(ties, 'row')} with the ID and the date of another, but other cells, so a "
+            f"person has no one latest row. If the rows are different measures, say what to make of each under "
+            f'[{section}.columns]. If the later line is a correction, set duplicates = "last" under [{section}].'
+        )
+    return replace(read, notes=notes)
+
+
+def every_row(settings: TableSettings) -> TableSettings:
+    return settings.model_copy(update={"duplicates": "keep"})
+
+
+def filters_of(recipe: EventSettings) -> list[str]:
+    """Return the columns that choose events. They are read as text, however many values they have."""
+    return list(dict.fromkeys(name for summary in recipe.columns.values() for name in summary.where))
+
+
+def _check(table: Table, summary: Summary, place: str) -> Iterator[str]:
+    if summary.of and summary.of not in table.features.columns:
+        raise ConfigError(
+            f"{place} takes {quote(summary.of)}, which is {table.readings[summary.of]}. Give it a type in `types`."
+        )
+    if summary.take in _REDUCERS and (kind := type_of(table.features[summary.of or ""].dtype)) != "number":
+        raise ConfigError(
+            f"{place} takes the {summary.take} of {quote(summary.of or '')}, which is read as a {kind}, not as a "
+            'number. Take the "last", or give it a type in `types`.'
+        )
+    for name, wanted in summary.where.items():
+        found = set(_plain(table.text[name].unique()))
+        unseen = [word for word, plain in zip(wanted, _plain(pl.Series(wanted)), strict=True) if plain not in found]
+        lack = f"{place} asks for {quote_some(unseen)} in {quote(name)}, which no event has."
+        if len(unseen) == len(wanted):
+            raise ConfigError(f"{lack} Its values are {quote_some(sorted(table.text[name].drop_nulls().unique()))}.")
+        yield from [lack] * bool(unseen)
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    return unify(cells.str.strip_chars()).str.to_lowercase()
+
+
+@dataclass(frozen=True)
+class Events:
+    """People are numbered in the order of their IDs. Of two events at one moment, the later line is the later."""
+
+    table: Table
+    recipe: EventSettings
+
+    @cached_property
+    def _sorted(self) -> pl.DataFrame:
+        """Each event's `row` in the table, its `person`, and the `key` of both and its day."""
+        moments = self.table.features[self.recipe.when or ""]
+        frame = pl.DataFrame({"id": self.table.ids, "moment": moments}).with_row_index("row").drop_nulls()
+        person = pl.col("id").rank("dense").cast(pl.Int64) - 1
+        day = pl.col("moment").dt.date().cast(pl.Int64) + _DAYS // 2
+        return frame.with_columns(person=person, key=person * _DAYS + day).sort("person", "moment", "row")
+
+    @cached_property
+    def people(self) -> Table:
+        """One row for each person, that of their latest event."""
+        return _rows_of(self.table, self._sorted.filter(pl.col("person").is_last_distinct())["row"])
+
+    @cached_property
+    def summaries(self) -> list[str]:
+        return [*self.recipe.columns] or [name for name in self.table.features.columns if name != self.recipe.when]
+
+    @cached_property
+    def _chosen(self) -> dict[str, pl.DataFrame]:
+        """By column, the events that it is made of."""
+        plain = {name: _plain(self.table.text[name]) for name in filters_of(self.recipe)}
+
+        def chosen(summary: Summary) -> pl.DataFrame:
+            tests = [plain[name].is_in(_plain(pl.Series(words)).to_list()) for name, words in summary.where.items()]
+            tests += [self.table.features[summary.of].is_not_null()] if summary.of else []
+            return self._sorted.select("row", "key").filter(True, *(own.gather(self._sorted["row"]) for own in tests))
+
+        return {name: chosen(summary) for name, summary in self.recipe.columns.items()}
+
+    def shares(self) -> dict[str, float]:
+        """Return the share of all events that each column is made of."""
+        return {name: len(own) / max(len(self._sorted), 1) for name, own in self._chosen.items()}
+
+    def profile(self) -> Profile:
+        """The dates of a later table have moved on, and that is no drift."""
+        whole = Profile.fit(self.table)
+        return replace(whole, columns={name: own for name, own in whole.columns.items() if name != self.recipe.when})
+
+    def count_ties(self) -> int:
+        rows = self._sorted["row"]
+        cells = {str(place): column.gather(rows) for place, column in enumerate(self.table.features)}
+        distinct = self._sorted.select("person", "moment").with_columns(**cells).unique()
+        return len(distinct) - distinct.n_unique(["person", "moment"])
+
+    def on(self, day: datetime.date, *, everyone: bool = False) -> Table:
+        """Return a row for each person who had an event before `day`, or for `everyone`."""
+        table, known = self.at(np.arange(len(self.people)), pl.Series([day]))
+        table = replace(self.people, features=table.features, readings=table.readings)
+        return table if everyone else _rows_of(table, pl.Series(np.flatnonzero(known)))
+
+    def at(self, people: Indices, days: pl.Series) -> tuple[Table, Mask]:
+        """Return a row for each of `people` on each of `days` in turn, and whether any event came before it."""
+        recipe = self.recipe
+        days = days.clip(upper_bound=recipe.before) if recipe.before else days
+        owners = np.repeat(people.astype(np.int64), len(days))
+        firsts = owners * _DAYS
+        ends = firsts + np.tile(days.cast(pl.Int64).to_numpy() + _DAYS // 2 - recipe.lag, len(people))
+        low, high = np.searchsorted(self._sorted["key"].to_numpy(), [firsts, ends])
+        if recipe.columns:
+            columns = [self._summary(name, firsts, ends).alias(name) for name in recipe.columns]
+        else:
+            latest = self._sorted["row"].gather(_unless_empty(high - 1, low, high))
+            columns = [self.table.features[name].gather(latest) for name in self.summaries]
+        readings = self.table.readings | {
+            column.name: Reading(type_of(column.dtype), why=describe(summary, recipe))
+            for column, summary in zip(columns, recipe.columns.values(), strict=False)
+        }
+        nothing = pl.DataFrame()
+        ids = self.people.ids.gather(owners)
+        return Table(ids, nothing, pl.DataFrame(columns), nothing, nothing, readings, self.table.notes), high > low
+
+    def _summary(self, name: str, firsts: Indices, ends: Indices) -> pl.Series:
+        """`firsts` and `ends` are the keys between which each row's events lie."""
+        summary, events = self.recipe.columns[name], self._chosen[name]
+        keys = events["key"].to_numpy()
+        low, high = np.searchsorted(keys, [ends - summary.days if summary.days else firsts, ends])
+        if summary.take in ("count", "any"):
+            return pl.Series(high - low if summary.take == "count" else high > low).cast(pl.Float64)
+        cells = self.table.features[summary.of or ""].gather(events["row"])
+        if summary.take in ("first", "last"):
+            places = _unless_empty(low if summary.take == "first" else high - 1, low, high)
+            if summary.of == self.recipe.when:
+                return (pl.Series(ends + self.recipe.lag) - events["key"].gather(places)).cast(pl.Float64)
+            return cells.gather(places)
+        # Each window is reduced by itself, so that not even the rounding depends on another event. They go in
+        # order, since `reduceat` also reduces what lies between two of them.
+        order, reduced = np.argsort(low, kind="stable"), np.empty(len(low))
+        bounds = np.column_stack([low, high])[order].ravel()
+        reduced[order] = _REDUCERS[summary.take].reduceat(np.append(cells.cast(pl.Float64), 0), bounds)[::2]
+        reduced /= np.maximum(high - low, 1) if summary.take == "mean" else 1
+        return pl.Series(np.where(high > low, reduced, 0 if summary.take == "sum" else np.nan), nan_to_null=True)
+
+
+def describe(summary: Summary, recipe: EventSettings) -> str:
+    taken = f"{summary.take.replace('any', 'presence')} of {summary.of or 'events'}"
+    if summary.of == recipe.when and summary.take in ("first", "last"):
+        taken = f"number of days since the {summary.take} event"
+    tests = " and ".join(f"{name} is {' or '.join(words)}" for name, words in summary.where.items())
+    return taken + f" where {tests}" * bool(tests) + (f", within {count(summary.days, 'day')}" if summary.days else "")
+
+
+def describe_rows(recipe: EventSettings, years: tuple[int, int] | None) -> str:
+    made = "from the events" if recipe.columns else "with the latest of their rows"
+    late = f", less the last {count(recipe.lag, 'day')}" if recipe.lag else ""
+    if not years:
+        return f"A row for each person, {made} before {recipe.before}{late}"
+    each = f"A row for each person and each {recipe.every} from {years[0]} to {years[1]}"
+    return f"{each}, {made} before it began{f' and before {recipe.before}' * bool(recipe.before)}{late}"
+
+
+def narrowed(recipe: EventSettings, needed: Collection[str]) -> EventSettings:
+    return recipe.model_copy(update={"columns": {name: own for name, own in recipe.columns.items() if name in needed}})
+
+
+def _unless_empty(places: Indices, low: Indices, high: Indices) -> pl.Series:
+    return pl.Series(places).set(pl.Series(high <= low), None)
+
+
+def _rows_of(table: Table, rows: pl.Series) -> Table:
+    parts: dict[str, Any] = {field.name: getattr(table, field.name) for field in fields(table)}
+    frames: dict[str, Any] = {
+        name: part[rows] for name, part in parts.items() if isinstance(part, pl.DataFrame) and part.width
+    }
+    return replace(table, ids=table.ids.gather(rows), **frames)
