@@ -129,7 +129,12 @@ def test_a_cox_model_on_results_from_before_entry_equals_statsmodels(trial, tmp_
     names = ["age", "male", *tests]
     pooled = sm.PHReg(train["futime"], train[names], train["status"], ties="breslow").fit()
     effects = {name: own for party in run.parties.values() for name, own in party["linear"]["effects"].items()}
-    print(len(train), [(effects[n], p, s) for n, p, s in zip(names, pooled.params, pooled.bse, strict=True)])
+    print(
+        "FIG",
+        len(train),
+        max(abs(effects[n]["estimate"] / p - 1) for n, p in zip(names, pooled.params, strict=True)),
+        max(abs(effects[n]["std_error"] / p - 1) for n, p in zip(names, pooled.bse, strict=True)),
+    )
     assert [effects[name]["estimate"] for name in names] == pytest.approx(pooled.params, rel=2e-3)
     assert [effects[name]["std_error"] for name in names] == pytest.approx(pooled.bse, rel=2e-3)
 
@@ -187,6 +192,26 @@ def test_without_as_of_a_site_needs_a_fixed_day(trial, tmp_path):
     pooled = sm.Logit(cases["ill"][train.index], train).fit(disp=0)
     scores = scored(trial, config, run, cases, events)["score"].to_numpy()
     np.testing.assert_allclose(scores, pooled.predict(columns).reindex(cases.index), atol=1e-4)
+
+
+@pytest.mark.slow
+def test_events_that_are_linked_by_name_score_as_with_a_common_id(trial, tmp_path):
+    cases, events = tables()
+    random, roles = np.random.default_rng(0), ["first_name", "last_name", "birth_date", "postcode"]
+    names = (["".join(word) for word in random.choice(list("bcdfgiklmnprst"), (PEOPLE, 7))] for _ in range(2))
+    fields = [*names, days(random, PEOPLE, "1940-01-01", 20_000), random.permutation(PEOPLE) + 10_000]
+    register = pd.DataFrame(dict(zip(roles, fields, strict=True)))
+    named, own = cases.join(register, on="id"), events.join(register, on="id")
+    own["id"] = "L" + (7 * own["id"] % PEOPLE).astype(str)
+    is_latest = own["taken"] == own.groupby("id")["taken"].transform("max")
+    own.loc[is_latest & own["id"].duplicated(keep=False), roles[:2]] = None
+    linked = federation(named, own, link=(link := {role: role for role in roles}))
+    linked["server"]["link"] = link
+    scores = []
+    for name, config, both in ("id", federation(cases, events), (cases, events)), ("link", linked, (named, own)):
+        run = trial.run(config, out=tmp_path / name, settings=QUICK["trees"] | {"job.split_seed": 1}, report=False)
+        scores.append(scored(trial, config, run, *both)["score"].to_list())
+    assert scores[1] == pytest.approx(scores[0], abs=1e-6) and None not in scores[1]
 
 
 @pytest.mark.slow

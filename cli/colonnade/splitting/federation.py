@@ -17,6 +17,7 @@ from colonnade.splitting.document import federation_document
 from colonnade.splitting.events import case_rows
 from colonnade.splitting.identifiers import shuffled_ids, unused_id_name
 from colonnade.splitting.labels import describe_survival, describe_target
+from colonnade.splitting.linking import link_cells
 from colonnade_common.config.table import TableSettings
 from colonnade_common.data.events import every_row
 from colonnade_common.data.tables import read_whole, write_csv
@@ -78,6 +79,8 @@ def split_table(
         raise ConfigError("--as-of needs --when, the column of each row's own date.")
     if when is not None and (open_job or rows_by or not settings.id_names or settings.duplicates != "error"):
         raise ConfigError("--when needs --id, and cannot be used with --open, --rows-by or --duplicates.")
+    if open_job and settings.link:
+        raise ConfigError("--link needs a sealed job. Drop --open.")
     _refuse_existing([out / "federation.toml", out / "server.csv"])
     source = open_source(path, settings.format, None)
     header = Header(source)
@@ -104,11 +107,13 @@ def split_table(
         {"--label": labels, option: measured, "--id": keys, "--rows-by": dividers, "--when or --as-of": dates}
     )
     _refuse_overlap({"--label": labels, option: measured, "--drop": dropped})
+    link = {role: named([name], "--link")[0] for role, name in settings.link.items()}
+    _refuse_overlap({"--label": labels, option: measured, "--id": keys, "--link": list(link.values())})
     _refuse_overlap({"--quasi-identifiers": quasi_identifiers, "--sensitive": sensitive})
 
-    settings = settings.model_copy(update={"id": keys or None, "exclude": dropped, "types": types})
+    settings = settings.model_copy(update={"id": keys or None, "exclude": dropped, "types": types, "link": link})
     reads = every_row(settings) if dates else settings
-    table = read_whole(source, reads, text=dividers, labels=[*labels, *measured], dates=dates)
+    table = read_whole(source, reads, text=[*dividers, *link.values()], labels=[*labels, *measured], dates=dates)
     reading = LabelSettings(chosen, settings.format, None)
     if time is not None:
         target = describe_survival(table, reading, event=labels[0], time=measured[0], positive=positive)
@@ -138,9 +143,9 @@ def split_table(
             for tag, rows in groups
         ]
 
-    cells = plain_cells(table) | outcome | table.id_columns.to_dict()
+    cells = plain_cells(table) | outcome | table.id_columns.to_dict() | link_cells(table, link)
     if not keys:
-        keys = [unused_id_name([*outcome, *(column.name for column in features)])]
+        keys = [unused_id_name([*outcome, *(column.name for column in features), *link.values()])]
         cells[keys[0]] = shuffled_ids(len(table), generator)
     # CSV cannot say that codes are categories, as the table's own format could.
     coded = {source.names[position] for position in source.stored_as_categories} - set(types)
@@ -161,7 +166,9 @@ def split_table(
     _refuse_existing([out / f"{party.name}.csv" for party in parties])
     try:
         for party in parties:
-            names = [*keys, *(outcome if party is parties[0] else []), *party.columns]
+            if link and party is not parties[0]:
+                cells |= {name: shuffled_ids(len(table), generator, f"{party.name}-") for name in keys}
+            names = [*keys, *link.values(), *(outcome if party is parties[0] else []), *party.columns]
             write_csv(pl.DataFrame({name: cells[name] for name in names})[party.rows], out / f"{party.name}.csv")
         write_atomically(out / "federation.toml", tomli_w.dumps(config).encode())
     except OSError as error:

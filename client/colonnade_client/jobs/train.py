@@ -125,6 +125,7 @@ def _save(training: Training, trained: Trained | None, profile: Profile) -> None
             "profile": profile.state(),
             "events": attempt.events and events_state(attempt.events, by_period=attempt.by_period),
             "signal_profile": training.signal_profile and training.signal_profile.state(),
+            **({"linkage": attempt.linker.state} if attempt.linker else {}),
             **training.features.state(),
             **trained.state,
         }

@@ -102,6 +102,7 @@ def _brought(lock: Lock, site: ClientSettings, terms: Terms) -> list[str]:
         *([describe_rows(site, terms.years)] if site.when else []),
         f"Columns that take part: {printable(', '.join(lock.columns))}",
         *(printable(f"{name} is the {describe(summary, site)}") for name, summary in site.columns.items()),
+        *[f"Columns to link by: {printable(', '.join(site.link.values()))}"] * bool(site.link),
         *[f"Left out: {printable(', '.join(site.exclude))}"] * bool(site.exclude),
         "Its policy publishes the names and figures of its columns to the server"
         if site.policy.publish

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from colonnade_client.site.allowance import Allowance
 from colonnade_client.site.lock import Lock, read_own, reading_digest
 from colonnade_client.site.site import Site
+from colonnade_common.alignment.linkage.scheme import matched_by
 from colonnade_common.data.tables import Table
 from colonnade_common.errors import PolicyError
 from colonnade_common.federation.parties import ClientSettings
@@ -37,6 +38,12 @@ class Study:
             self.proposal = proposal = Proposal.model_validate_json(offer.proposal)
         except ValidationError:
             raise link.violation("a proposal that this release does not allow") from None
+        if proposal.link != sorted(settings.link):
+            raise PolicyError(
+                f"refuses the job: the server matches people by {matched_by(proposal.link)}, and this site "
+                f"{'by other fields' if proposal.link and settings.link else 'does not'}. "
+                "Give `link` the same roles at every party."
+            )
         self.automatic = settings.policy.approve == "all"
         if request.is_statistic and not (proposal.describes or self.automatic):
             raise link.violation("a job that its proposal leaves out")
@@ -106,12 +113,17 @@ class Study:
             state="STATE_APPROVED", name=self.name, until=str(approval.terms.until), approval=approval.entry["digest"]
         )
         if lock := self._lock:
-            settings = self._settings.model_dump_json(exclude={"data", "predict_data"}, exclude_unset=True)
-            verdict.lock, verdict.inputs = (
-                lock.name,
-                hmac.digest(lock.secret.encode(), settings.encode(), "sha256").hex(),
-            )
+            verdict.lock, verdict.inputs = lock.name, self.inputs
         return verdict
+
+    @property
+    def inputs(self) -> str:
+        """The same whenever this site brings the same to a job. It is empty if that is not sure, as under noise."""
+        defences = self._request.privacy, self._settings.privacy
+        if not (lock := self._lock) or any(own.code_epsilon or own.bin_epsilon for own in defences):
+            return ""
+        settings = self._settings.model_dump_json(exclude={"data", "predict_data"}, exclude_unset=True)
+        return hmac.digest(lock.secret.encode(), (lock.cells + lock.signals + settings).encode(), "sha256").hex()
 
     def check_dates(self) -> None:
         if not self.automatic and self.asked.until < today():
@@ -166,11 +178,11 @@ class Study:
     @property
     def limits(self) -> Limits:
         """What the helper is to hold the server to."""
-        if self.automatic:
-            return Limits()
         if self._request.scores:
-            return Limits(most_ids=self._offer.ids)
+            return Limits(most_ids=None if self.automatic else self._offer.ids)
         policy = self._settings.policy
+        if self.automatic:
+            return Limits(min_rows=policy.min_rows)
         return Limits(most_ids=self.asked.rows, min_rows=policy.min_rows, min_match=policy.min_match)
 
     async def read_table(self) -> Table:

@@ -96,8 +96,18 @@ class Events:
 
     @cached_property
     def people(self) -> Table:
-        """One row for each person, that of their latest event."""
-        return _rows_of(self.table, self._sorted.filter(pl.col("person").is_last_distinct())["row"])
+        """One row for each person, with the latest of each of their fields to link by that is not blank."""
+
+        def latest(events: pl.DataFrame) -> pl.DataFrame:
+            return events.filter(pl.col("person").is_last_distinct())
+
+        people, text = _rows_of(self.table, latest(self._sorted)["row"]), []
+        for column in self.table.text:
+            events = self._sorted.select("person", cell=column.gather(self._sorted["row"]))
+            text.append(
+                latest(events.with_columns(pl.col("cell").forward_fill().over("person")))["cell"].alias(column.name)
+            )
+        return replace(people, text=pl.DataFrame(text))
 
     @cached_property
     def summaries(self) -> list[str]:

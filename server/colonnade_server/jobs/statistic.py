@@ -73,11 +73,11 @@ async def compute(service: Service, kind: StatisticName, folder: Path, *, wait: 
 
 
 async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, folder: Path) -> dict[str, Any]:
-    cohort = await align(attempt, labelled.ids)
+    cohort = await align(attempt, labelled.ids, labelled.table)
     if not (rows := len(cohort.rows)):
-        raise nothing_shared(labelled.ids)
+        raise nothing_shared(labelled.ids, linked=bool(cohort.linker))
     cohort = in_periods(attempt, cohort, labelled)
-    attempt.study.fix(rows)
+    attempt.study.fix(cohort.rows)
     attempt.budget = budget = Budget(
         attempt.config, attempt.study, people=len(np.unique(cohort.persons)), tables=cohort.tables
     )
@@ -133,6 +133,7 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
         **results,
         "study": attempt.study.summary() | budget.summary(),
         "coverage": covered,
+        **cohort.linkage,
         "notes": [*labelled.notes, *cohort.notes, *bias, *notes, *budget.notes, *attempt.study.notes],
     }
 

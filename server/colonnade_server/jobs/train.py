@@ -14,7 +14,6 @@ from colonnade_common.errors import ConfigError
 from colonnade_common.federation.schema import Federation
 from colonnade_common.interruption import in_thread
 from colonnade_common.progress import NOTICE
-from colonnade_common.seeds import fresh_seed
 from colonnade_common.storage import folders
 from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.storage.files import write_json
@@ -26,6 +25,7 @@ from colonnade_server.coverage import coverage
 from colonnade_server.jobs.requests import check_plan, fingerprint
 from colonnade_server.jobs.retry import WAIT_SECONDS, retry
 from colonnade_server.jobs.summary import summarise
+from colonnade_server.labels.privacy import noise_key
 from colonnade_server.labels.split_seeds import split_seed
 from colonnade_server.labels.table import LabelledTable
 from colonnade_server.service import Service
@@ -38,6 +38,7 @@ from colonnade_server.stages.periods import in_periods
 from colonnade_server.stages.published import hear_saved
 from colonnade_server.stages.save import save
 from colonnade_server.studies.budget import Budget
+from colonnade_server.studies.proposing import study_seed
 from colonnade_server.studies.study import Study
 from colonnade_server.training import method_for
 
@@ -100,9 +101,11 @@ async def _train(
     elif config.job.protection != config.protection:
         log.warning("This job is sealed after all, since its model has no open protocol for these settings.")
     requests = {name: config.request(name) for name in config.clients}
-    ids = {"job": beginning["job"], "series": service.series, "seed": beginning["seed"]}
-    study = await in_thread(Study.of_table, config, table, requests, **ids)
     secret = split_seed(config, table.targets.values, home=home)
+    seeds = [beginning["seed"], secret, config.privacy.label_epsilon and noise_key(home).hex()]
+    study = await in_thread(
+        Study.of_table, config, table, requests, job=beginning["job"], series=service.series, seeds=seeds
+    )
     config = config.model_copy(update={"job": config.job.model_copy(update={"split_seed": secret})})
     job = _Job(config, beginning["job"], beginning["seed"], folder, home, table)
     tally = Tally(config, request.openings)
@@ -133,7 +136,7 @@ def _beginning(config: Federation, store: CheckpointStore, *, resume: bool, rest
     elif "train" in stages and not restart:
         raise ConfigError(f"{folder} holds an interrupted job. Add --resume to go on with it, or choose another --out.")
     store.clear()
-    seed = fresh_seed() if config.job.seed is None else config.job.seed
+    seed = study_seed(config) if config.job.seed is None else config.job.seed
     store.write("start", 1, beginning := {"job": secrets.token_hex(16), "seed": seed, "settings": fingerprint(config)})
     return beginning
 
@@ -152,11 +155,11 @@ class _Job:
         checkpoints = Checkpoints(CheckpointStore(self.folder), every=job.checkpoint_seconds)
         answers = await attempt.offer()
         await checkpoints.agree(list(attempt.links.values()), answers)
-        cohort = await align(attempt, self.labelled.ids)
+        cohort = await align(attempt, self.labelled.ids, self.labelled.table)
         if not len(cohort.rows):
-            raise nothing_shared(self.labelled.ids)
+            raise nothing_shared(self.labelled.ids, linked=bool(cohort.linker))
         cohort = in_periods(attempt, cohort, self.labelled)
-        attempt.study.fix(len(cohort.rows))
+        attempt.study.fix(cohort.rows)
         attempt.budget = Budget(config, attempt.study, people=len(np.unique(cohort.persons)), tables=cohort.tables)
         sample = self.labelled.sample(cohort.rows, split_seed=job.split_seed or 0)
         log.log(NOTICE, "%s", sample.targets.describe())
@@ -165,7 +168,7 @@ class _Job:
         fitter = Fitter(config, self.seed, self.folder, self.home, self.labelled, cohort, attempt.study)
 
         threshold = job.threshold if isinstance(job.threshold, float) else None
-        others: dict[str, Any] = {"coverage": covered}
+        others: dict[str, Any] = {"coverage": covered, **cohort.linkage}
         if validated := job.folds and await cross_validate(fitter, attempt, sample, threshold):
             threshold, others["cross_validation"] = validated.threshold, validated.summary
             others["notes"] = validated.notes

@@ -30,6 +30,7 @@ def save(job: str, training: Training, trained: Trained, labelled: LabelledTable
         "frozen": config.model_settings.is_frozen,
         "profile": labelled.profile().state(),
         "as_of": {"column": config.server.as_of, "years": labelled.years} if by_period else None,
+        **({"linkage": linker.state} if (linker := division.order.cohort.linker) else {}),
         **training.features.state(),
         **trained.state,
     }

@@ -16,6 +16,7 @@ from colonnade_common.jobs.parties import Outcome
 from colonnade_common.jobs.study import Proposal, name_for
 from colonnade_common.models.parts import ModelPart
 from colonnade_common.privacy.keys import stored_key
+from colonnade_common.seeds import derive
 from colonnade_common.storage import folders
 from colonnade_common.tasks import task_named
 from colonnade_server.labels.table import LabelledTable
@@ -40,6 +41,11 @@ def keyed(config: Federation, *parts: object) -> str:
     return hmac.digest(key, json.dumps(parts, sort_keys=True).encode(), "sha256").hex()
 
 
+def study_seed(config: Federation) -> int:
+    """A job without a seed takes its study's, so that it gives the same figures again, and so costs no more bits."""
+    return derive(0, keyed(config, "seed", config.study.name, config.server.label_names))
+
+
 def to_train(config: Federation, labelled: LabelledTable, *, digests: bool = True) -> dict[str, Proposal]:
     """Return each client's. It names training and Table 1 alike, so that one approval serves both."""
     shared = Proposal(
@@ -49,6 +55,7 @@ def to_train(config: Federation, labelled: LabelledTable, *, digests: bool = Tru
         outcome=_outcome(config.server),
         task=labelled.targets.task.name,
         rows=labelled.ids.count(),
+        link=sorted(config.server.link),
         columns=labelled.table.features.width,
         outputs=labelled.targets.task.count_outputs(labelled.targets.classes),
         years=labelled.years,
@@ -86,6 +93,7 @@ def to_score(config: Federation, part: ModelPart, folder: Path, *, listed: int =
         outcome=_outcome(trained) or "Not recorded",
         task=task.name,
         rows=max(rows, listed),
+        link=sorted(config.server.link),
         outputs=task.count_outputs(part.state["classes"]),
     )
 

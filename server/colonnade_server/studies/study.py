@@ -3,11 +3,15 @@
 import asyncio
 import datetime
 import logging
-from collections.abc import Mapping
+import secrets
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
+
+from colonnade_common.arrays import Indices
 from colonnade_common.config.links import HELPER, SERVER
-from colonnade_common.errors import ColonnadeError, LinkLostError, PolicyError, explained
+from colonnade_common.errors import ColonnadeError, DataError, LinkLostError, PolicyError, explained
 from colonnade_common.federation.policy import Policy
 from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.register import Register, StudyRecord
@@ -42,7 +46,8 @@ class Study:
         self.verdicts: dict[str, Verdict] = {}
         self.grants: dict[str, Grant] = {}
         self.notes: list[str] = []
-        self._is_offered = False
+        self._is_offered, self._attempt = False, ""
+        self._cohort: Indices | None = None
 
     @classmethod
     def of_table(
@@ -53,12 +58,13 @@ class Study:
         *,
         job: str,
         series: str,
-        seed: int = 0,
+        seeds: Sequence[object] = (),
     ) -> Self:
+        """`seeds` are all that decides the job's results, beside the server's file and table."""
         proposals, kind = proposing.to_train(config, labelled), next(iter(requests.values())).kind
         asked = config.question().model_dump(mode="json", exclude={"job": {"purpose"}, "study": {"jobs", "until"}})
         first = next(iter(proposals.values()))
-        digest = proposing.keyed(config, kind, asked, first.table, first.split, seed, config.server.reference)
+        digest = proposing.keyed(config, kind, asked, first.parties, first.table, seeds, config.server.reference)
         return cls(config, proposals, requests, Offer(job=job, series=series, digest=digest))
 
     @property
@@ -84,10 +90,10 @@ class Study:
 
     @property
     def digest(self) -> str:
-        """The same for a job that is repeated. A client that has locked no table may bring another each time."""
+        """The same for a job that is repeated. A client without `inputs` may bring others to each attempt."""
         if not self._offer.digest:
             return ""
-        inputs = {name: verdict.inputs or self._offer.job for name, verdict in self.verdicts.items()}
+        inputs = {name: verdict.inputs or self._attempt for name, verdict in self.verdicts.items()}
         return proposing.keyed(self._config, self._offer.digest, inputs)
 
     def is_spent(self, part: str) -> bool:
@@ -118,6 +124,7 @@ class Study:
             return found
 
         self.verdicts = dict(zip(links, await gather(verdict(*client) for client in links.items()), strict=True))
+        self._attempt = secrets.token_hex(16)
         self._file_verdicts()
         return {name: found.name for name, found in self.verdicts.items() if found.state == Verdict.STATE_PENDING}
 
@@ -181,8 +188,13 @@ class Study:
             **({"ids_tried": offer.ids} if offer.ids and decision == "accepted" else {}),
         )
 
-    def fix(self, matched: int) -> None:
+    def fix(self, cohort: Indices) -> None:
         """Call this once there is a cohort. No later job of the study may meet a client with another table."""
+        # A client could drop its link and come back with other IDs, to learn from each cohort's size who is in it.
+        if self._cohort is not None and not np.array_equal(cohort, self._cohort):
+            message = "the shared rows have changed since this job began."
+            raise DataError(f"{message} A client came back with another table.", public=f"found that {message}")
+        self._cohort, matched = cohort, len(cohort)
         locks = {name: verdict.lock[:64] for name, verdict in self.verdicts.items()}
         if any(lock and self.record.locks.get(name) != lock for name, lock in locks.items()):
             self.register.ledger.append("fixed", job=self._offer.job, study=self.name, locks=locks, rows=matched)
