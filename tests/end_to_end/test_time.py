@@ -129,12 +129,6 @@ def test_a_cox_model_on_results_from_before_entry_equals_statsmodels(trial, tmp_
     names = ["age", "male", *tests]
     pooled = sm.PHReg(train["futime"], train[names], train["status"], ties="breslow").fit()
     effects = {name: own for party in run.parties.values() for name, own in party["linear"]["effects"].items()}
-    print(
-        "FIG",
-        len(train),
-        max(abs(effects[n]["estimate"] / p - 1) for n, p in zip(names, pooled.params, strict=True)),
-        max(abs(effects[n]["std_error"] / p - 1) for n, p in zip(names, pooled.bse, strict=True)),
-    )
     assert [effects[name]["estimate"] for name in names] == pytest.approx(pooled.params, rel=2e-3)
     assert [effects[name]["std_error"] for name in names] == pytest.approx(pooled.bse, rel=2e-3)
 
