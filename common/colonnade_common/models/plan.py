@@ -23,6 +23,8 @@ from colonnade_common.tasks import task_named
 from colonnade_common.tasks.task import Task
 
 MAX_WEIGHT = 256
+# The deviations at which a network's inputs are clipped. Any more would cost bits, and so rounds.
+INPUT_REACH, FIRST_REACH = 30, 6  # the second is that of a model which does not say
 MAX_ROWS, MAX_WIDTH, MAX_OUTPUTS = 1 << 26, 1 << 20, 1024
 # No job beyond these could finish. A site's policy has its own, lower limits.
 MAX_MEMORY_BYTES, MAX_TRAFFIC_BYTES = 16e9, 5e12
@@ -57,10 +59,15 @@ class JoinedTable(Settings):
     """All that is public about a client's table, of which the client does not know the job's rows."""
 
     rows: SomeRows  # padded
+    periods: SomeRows = 1  # with events, each person has a row for each of these in turn
     optional: bool = False  # its last row stands for everyone whom it lacks
     # The last columns that it brings as ranks, and how many inputs each of those stands for.
     ranked: _Width = 0
     slots: Literal[0, 4, 8, 16, 32, 64, 128, 256] = 0
+
+    @property
+    def people(self) -> int:
+        return -(-self.rows // self.periods)
 
     @property
     def absent_rows(self) -> int:
@@ -182,6 +189,7 @@ class ModelPlan(Plan):
     task: PlannedTask
     outputs: Outputs
     layers: dict[str, Layers] = Field({})  # of the encoders that learn from labels
+    input_reach: int = Field(FIRST_REACH, ge=FIRST_REACH, le=INPUT_REACH)
     train: Rows = 0
     shares: dict[str, Outline] = Field({}, max_length=64)  # the checkpoint's, or the model's
 
@@ -201,7 +209,29 @@ class ModelPlan(Plan):
         return self.shares
 
 
+class ScoringPlan(ModelPlan):
+    """Of a program on named people. A client with events brings each in every period, and the server joins one."""
+
+    test: Rows = 0  # the rows to score
+    periods: dict[str, Annotated[int, Field(ge=2)]] = Field({})
+
+    @model_validator(mode="after")
+    def _periods_make_tables(self) -> Self:
+        if not all(name in self.parties[1:] and 0 < self.test * own <= MAX_ROWS for name, own in self.periods.items()):
+            raise ValueError("its periods do not fit its clients and its rows")
+        return self
+
+    @property
+    def joined(self) -> Mapping[str, JoinedTable]:
+        return {party: JoinedTable(rows=self.test * own, periods=own) for party, own in self.periods.items()}
+
+    @property
+    def joined_rows(self) -> int:
+        return self.test if self.periods else 0
+
+
 class FitPlan(LearningPlan, ModelPlan):
+    input_reach: int = Field(INPUT_REACH, ge=FIRST_REACH, le=INPUT_REACH)
     validation: Rows = 0
     patience: int | None = Field(None, ge=1)
     label_epsilon: float | None = Field(None, ge=0.01, le=20)

@@ -81,7 +81,8 @@ class Batcher:
         for request in batch:
             try:
                 request.rows = rows_in(
-                    request.body, [*self._settings.id_names, *self._settings.link.values(), *scorer.columns]
+                    request.body,
+                    [*self._settings.id_names, *self._settings.link.values(), *scorer.columns, *scorer.date_columns],
                 )
             except ColonnadeError as error:
                 request.fail(error)
@@ -100,9 +101,16 @@ class Batcher:
         """Return the requests that can be read, in the order of the tables' rows, and fail the others."""
 
         def read(rows: Sequence[Record]) -> Table:
-            return read_records(
-                rows, self._settings, section=SERVER, columns=scorer.columns, readings=scorer.profile.readings
+            columns, undated = (
+                scorer.columns | dict.fromkeys(scorer.date_columns, "date"),
+                dict.fromkeys(scorer.date_columns),
             )
+            rows = [{**undated, **row} for row in rows]
+            table = read_records(
+                rows, self._settings, section=SERVER, columns=columns, readings=scorer.profile.readings
+            )
+            scorer.dates(table)  # a bad one fails only its own request
+            return table
 
         requests, tables = [request for request in batch if _is_plain(scorer, request.rows)], []
         if requests:
@@ -138,6 +146,7 @@ def _is_plain(scorer: Scorer, rows: Sequence[Record]) -> bool:
     return (
         len(rows) < FEWEST_CELLS
         and not any(reading.unit for reading in scorer.profile.readings.values())
+        and all(row.get(name) is None for name in scorer.date_columns for row in rows)
         and all(cell is None or (isinstance(cell, int | float) and abs(cell) < HUGE) for cell in cells)
     )
 
