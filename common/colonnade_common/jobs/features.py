@@ -14,7 +14,7 @@ from colonnade_common.tasks import task_named
 from colonnade_common.tasks.task import Task
 
 
-def check_training(question: Question, *, helped: bool, repeats: bool = False) -> None:
+def check_training(question: Question, *, helped: bool, repeats: bool = False, linked: bool = False) -> None:
     """At the server, refuse a training job that cannot be done."""
     _check_roster(question)
     job, spec, settings, privacy = question.job, question.spec, question.model_settings, question.privacy
@@ -26,6 +26,7 @@ def check_training(question: Question, *, helped: bool, repeats: bool = False) -
         F.OPEN: question.protocol,
         F.SELECT: question.select,
         F.REPEATS: repeats,
+        F.LINK: linked,
         F.RULE: bool(job.rule),
         F.UNTESTED: not job.is_tested,
         F.SURVIVAL: bool(question.server.time),
@@ -64,6 +65,9 @@ def check_task(question: Question, task: Task | None) -> None:
         F.TIME: bool(question.server.time),
         F.SURVIVAL: measured == "time",
         F.EXPOSURE: bool(question.server.exposure),
+        F.AS_OF: bool(question.server.as_of),
+        F.TEST_FROM: question.job.test_from,
+        F.YEARS: question.study.years,
         F.RATES: measured == "exposure",
         F.THRESHOLD: bool(question.job.threshold),
         F.LABEL_NOISE: question.privacy.label_epsilon,
@@ -79,15 +83,15 @@ def check_describing(question: Question, *, helped: bool) -> None:
     _refuse({F.DESCRIBE: True, F.HELPER: helped, F.RELAY: relay, F.LABEL_NOISE: question.privacy.label_epsilon})
 
 
-def check_scoring(request: Request, *, helped: bool, repeats: bool = False) -> None:
+def check_scoring(request: Request, *, helped: bool, repeats: bool = False, linked: bool = False) -> None:
     sealed = not request.protocol and "scoring this model"
-    _refuse({**_of_request(request), F.SEALED: sealed, F.HELPER: helped, F.REPEATS: repeats})
+    _refuse({**_of_request(request), F.SEALED: sealed, F.HELPER: helped, F.REPEATS: repeats, F.LINK: linked})
 
 
-def check_at_site(request: Request, *, signals: bool = False, noise: bool = False) -> None:
-    """At a client, whose pins, `signals` and `noise` the server may not know of."""
+def check_at_site(request: Request, *, signals: bool = False, noise: bool = False, periods: bool = False) -> None:
+    """At a client, whose pins, `signals`, `noise` and `periods` the server may not know of."""
     facts = _of_request(request)
-    facts = {**facts, F.SIGNALS: signals, F.COLUMN_NOISE: noise or facts[F.COLUMN_NOISE]}
+    facts = {**facts, F.SIGNALS: signals, F.PERIODS: periods, F.COLUMN_NOISE: noise or facts[F.COLUMN_NOISE]}
     if refusal := _first(refusals(facts)):
         raise PolicyError(f"refuses the job: {refusal}")
 

@@ -3,6 +3,8 @@
 import datetime
 from typing import Self
 
+from pydantic import Field
+
 from colonnade_common.config.base import Settings
 from colonnade_common.jobs.request import Request
 from colonnade_common.jobs.showing import USUAL, Role, Showing, SiteRules, most_decisions, showing
@@ -21,9 +23,11 @@ class Terms(Settings):
     until: datetime.date
     shown: dict[Role, Showing]
     is_open: bool = False
+    link: list[str] = Field([])
     # Training
     rows: int = 0
     columns: int = 0
+    years: tuple[int, int] | None = None
     table: str = ""
     split: str = ""
     jobs: int = 0
@@ -64,14 +68,14 @@ class Terms(Settings):
             training = request if request.kind == "train" else proposal.training
             is_open = bool(training and training.protocol)
             own = {
-                **proposal.model_dump(include={"rows", "columns", "table", "split"}),
+                **proposal.model_dump(include={"rows", "columns", "years", "table", "split"}),
                 **study.model_dump(include={"jobs", "show_owners"}),
                 "decisions": most_decisions(study.jobs, training),
                 "show_cohort": study.show_cohort or is_open,
             }
         return cls.model_validate(
             {
-                **proposal.model_dump(include={"parties", "outcome", "task"}),
+                **proposal.model_dump(include={"parties", "outcome", "task", "link"}),
                 "asked_by": asked_by,
                 "purpose": request.purpose,
                 "until": study.until or lasting or today() + datetime.timedelta(DAYS),

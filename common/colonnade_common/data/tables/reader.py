@@ -7,7 +7,9 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Indices
+from colonnade_common.config.links import SERVER
 from colonnade_common.config.table import Location, TableSettings
+from colonnade_common.data.tables import link_fields
 from colonnade_common.data.tables.cells import blank, count, numeric_codes, quote_some
 from colonnade_common.data.tables.choice import Choice, choose_columns
 from colonnade_common.data.tables.column import Column
@@ -39,6 +41,14 @@ class Table:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def link(self) -> pl.DataFrame:
+        """The fields of `link`, by role. They stand among `text`."""
+        prefix = link_fields.PREFIX
+        return pl.DataFrame(
+            [own.alias(own.name.removeprefix(prefix)) for own in self.text if own.name.startswith(prefix)]
+        )
+
     def describe_columns(self) -> dict[str, str]:
         """Say how each column was read, such as "number (in kg)". For the owner alone."""
         return {name: str(reading) for name, reading in self.readings.items()}
@@ -53,25 +63,32 @@ def read_table(
     labels: Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
     readings: Mapping[str, Reading] | None = None,
+    dates: Sequence[str] = (),
+    only: Sequence[str] | None = None,
 ) -> Table:
     """Read a party's table. `section` is where its settings stand in the config file, such as "clients.lab".
 
     The columns in `text` and `labels` come back as written and are no features. For scoring, `columns` gives the
     features and their types, `readings` says how training read them, and every row is returned.
+    `dates` are read as such, in scoring if the table has them. With `only`, no other column is a feature.
     """
     if not settings.id_names:
         raise ConfigError(f'[{section}] names no ID column. Set id = "COLUMN" there.')
     try:
         source = open_source(location, settings.format, section)
-        choice = choose_columns(source, settings, [*labels, *text], columns, readings or {})
+        choice = choose_columns(source, settings, [*labels, *text], columns, readings or {}, dates=dates, only=only)
         return _read(source, settings, choice, labels, whole=False)
     except MemoryError:
         raise DataError(f"{location.name} is too large for the memory here. Remove some rows or columns.") from None
 
 
-def read_whole(source: Source, settings: TableSettings, *, text: Sequence[str], labels: Sequence[str]) -> Table:
+def read_whole(
+    source: Source, settings: TableSettings, *, text: Sequence[str], labels: Sequence[str], dates: Sequence[str] = ()
+) -> Table:
     """Read a table to divide it: it needs no ID, and `text` also holds the features, as written."""
-    return _read(source, settings, choose_columns(source, settings, [*labels, *text], None, {}), labels, whole=True)
+    return _read(
+        source, settings, choose_columns(source, settings, [*labels, *text], None, {}, dates=dates), labels, whole=True
+    )
 
 
 def read_records(
@@ -83,7 +100,7 @@ def read_records(
     readings: Mapping[str, Reading],
 ) -> Table:
     """Read rows to score, as `read_table` would. Each stands by itself, so an ID may repeat."""
-    source = Records(rows, [*settings.id_names, *columns], settings.format, section)
+    source = Records(rows, [*settings.id_names, *settings.link.values(), *columns], settings.format, section)
     return _read(
         source, settings, choose_columns(source, settings, [], columns, readings), [], whole=False, repeats=True
     )
@@ -101,7 +118,9 @@ def _read(
     shown = choice.features if whole else {}
     scanned = scan(
         source,
-        text=sorted({*choice.keys.values(), *choice.texts.values(), *shown.values(), *choice.unnamed}),
+        text=sorted(
+            {*choice.keys.values(), *choice.texts.values(), *choice.link.values(), *shown.values(), *choice.unnamed}
+        ),
         features=list(choice.features.values()),
         known=choice.known,
         exact=whole or choice.scoring,
@@ -139,7 +158,7 @@ def _read(
     table = Table(ids, pl.DataFrame(parts), features, pl.DataFrame(text), pl.DataFrame(numbers), readings, notes)
 
     if settings.duplicates == "keep":
-        notes += describe_kept(ids)
+        notes += describe_kept(ids) if source.section in (SERVER, None) else []  # a client's are events
     elif surplus.any() and settings.duplicates == "aggregate":
         table = _combined(source, table, scanned.lines)
         notes.append(f"Combined {count(int(surplus.sum()), 'row')} with earlier ones of the same ID.")
@@ -147,6 +166,13 @@ def _read(
         notes.append(
             f"Set aside {count(int(surplus.sum()), 'row')} with a repeated ID, keeping the {settings.duplicates}."
         )
+    if choice.link:
+        cells = {
+            role: _written(source, scanned, choice, at).alias(settings.link[role]) for role, at in choice.link.items()
+        }
+        fields, read = link_fields.read_link_fields(source, cells, ids, scanned.lines, choice.trained, notes)
+        readings |= {name: own for name, own in read.items() if name not in features.columns and name not in parts}
+        table = replace(table, text=pl.DataFrame([*table.text, *fields]))
     if shown:
         table = replace(
             table, text=pl.DataFrame(table.text.to_dict() | {n: scanned.text[at] for n, at in shown.items()})
