@@ -11,7 +11,7 @@ import polars as pl
 
 from colonnade_common.config.table import FormatSettings, TableSettings
 from colonnade_common.data.tables import Profile, Table, check_drift, read_whole
-from colonnade_common.data.tables.formats import open_source
+from colonnade_common.data.tables.formats import source_at
 from colonnade_common.errors import DataError
 
 SIZES = [1, 2, 3, 5, 8, 20, 100, 1000, 10_000]
@@ -62,7 +62,7 @@ def main() -> None:
     arguments = parser.parse_args()
     random, refused, tried = np.random.default_rng(0), Counter[object](), Counter[object]()
     for name in TABLES:
-        source = open_source(arguments.data / name, FormatSettings(), None)
+        source = source_at(arguments.data / name, FormatSettings(), None)
         table = read_whole(source, TableSettings(), text=[], labels=[])
         for rows in TRAINING_ROWS:
             for repeat in range(arguments.repeats):

@@ -15,7 +15,7 @@ from colonnade_common.data.periods import MAX_PERIOD_ROWS, Periods
 from colonnade_common.data.signals import SignalProfile, read_signals
 from colonnade_common.data.tables import Profile, Table, check_drift, describe_ids, read_table
 from colonnade_common.data.tables.cells import count, quote, quote_some
-from colonnade_common.data.tables.formats import open_source
+from colonnade_common.data.tables.formats import source_at
 from colonnade_common.data.tables.header import Header
 from colonnade_common.errors import ColonnadeError
 from colonnade_common.federation.parties import ClientSettings
@@ -107,7 +107,7 @@ class _TableCheck:
     def scoring(self, location: Location) -> Iterator[Finding]:
         settings: TableSettings = self.settings
         section, readings = self._section, self._profile.readings
-        header = Header(open_source(location, settings.format, section))
+        header = Header(source_at(location, settings.format, section))
         columns = {name: readings[name].type for name in self._profile.columns if header.matches(name)}
         text, dates = self._text, [self._config.server.as_of] if self._config.server.as_of and not self._site else []
         if self._site and self._site.when:

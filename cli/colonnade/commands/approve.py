@@ -32,10 +32,10 @@ def approve(
     ] = False,
 ) -> None:
     """Show what is pending under a study's name, and approve it."""
-    from colonnade.studies import open_register
+    from colonnade.studies import register_in
     from colonnade_client.site import approval
 
-    register = open_register(folder)
+    register = register_in(folder)
     if not (record := register.studies().get(name)):
         known = ", ".join(register.studies()) or "none"
         raise ConfigError(f'there is no study "{name}" under {folder}. Its studies are: {known}.')

@@ -9,10 +9,10 @@ def studies(folder: PartyFolder) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from colonnade.studies import open_register
+    from colonnade.studies import register_in
     from colonnade.studies.display import overview
 
-    if not (rows := [overview(record) for record in open_register(folder).studies().values()]):
+    if not (rows := [overview(record) for record in register_in(folder).studies().values()]):
         return print("No study has been proposed here.")
     name, *others = rows[0]  # a name stays whole, to be copied
     table = Table(Column(name, no_wrap=True), *others, box=box.SIMPLE_HEAD)

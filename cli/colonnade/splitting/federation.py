@@ -22,7 +22,7 @@ from colonnade_common.config.table import TableSettings
 from colonnade_common.data.events import every_row
 from colonnade_common.data.tables import read_whole, write_csv
 from colonnade_common.data.tables.cells import quote
-from colonnade_common.data.tables.formats import open_source
+from colonnade_common.data.tables.formats import source_at
 from colonnade_common.data.tables.formats.parquet import visible_files
 from colonnade_common.data.tables.header import Header
 from colonnade_common.errors import ConfigError
@@ -82,7 +82,7 @@ def split_table(
     if open_job and settings.link:
         raise ConfigError("--link needs a sealed job. Drop --open.")
     _refuse_existing([out / "federation.toml", out / "server.csv"])
-    source = open_source(path, settings.format, None)
+    source = source_at(path, settings.format, None)
     header = Header(source)
 
     def named(names: Sequence[str], option: str) -> list[str]:

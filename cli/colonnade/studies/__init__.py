@@ -8,7 +8,7 @@ from colonnade_common.jobs.register import Register
 from colonnade_common.storage.ledger import LEDGER, Ledger
 
 
-def open_register(folder: Path) -> Register:
+def register_in(folder: Path) -> Register:
     """In a trial's folder, it is the server's."""
     for place in folder, server_folder(folder):
         if (place / LEDGER).is_file():

@@ -28,19 +28,19 @@ def _edges(preparation: Preparation, output: int) -> list[Edge]:
     cleaner, edges = preparation.cleaner, np.full(2, np.nan)
     for stage in reversed(preparation.steps.stages):
         if isinstance(stage, Projection):
-            return [edge if math.isfinite(edge) else None for edge in edges.tolist()] if _cut(edges) else []
+            return [edge if math.isfinite(edge) else None for edge in edges.tolist()] if _has_edges(edges) else []
         if isinstance(stage, Indicators):
             edges, output = np.array([stage.lows[output], stage.highs[output]]), stage.sources[output]
         elif isinstance(stage, Ranks):
             edges = np.where(np.isfinite(edges), np.interp(edges, stage.ranks[output], stage.knots[output]), edges)
         else:
             output = stage.kept[output]
-    if not _cut(edges) or cleaner.sources[output] in cleaner.categories:
+    if not _has_edges(edges) or cleaner.sources[output] in cleaner.categories:
         return []
     return [_unscaled(cleaner, output, edge) if math.isfinite(edge) else None for edge in edges]
 
 
-def _cut(edges: Floats) -> bool:
+def _has_edges(edges: Floats) -> bool:
     return bool(np.isfinite(edges).any())
 
 

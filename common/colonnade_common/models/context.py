@@ -89,7 +89,7 @@ class Progress:
     def __init__(self) -> None:
         self.losses: dict[str, Shared] = {}  # see `curve`
         self.offset = 0.0
-        self.is_validation_cut = False  # at the server: a label was beyond the model's range
+        self.is_validation_clamped = False  # at the server: a label was beyond the model's range
 
     async def step_done(self, step: int, total: int, shares: Callable[[], Shares]) -> None:
         """Call this after each step, with what the fit would need in order to go on from there."""

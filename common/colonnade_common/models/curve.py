@@ -19,7 +19,7 @@ from colonnade_common.shares.values import Bits, Shared, concatenate
 
 PARTS = "train", "validation"
 KEPT = *(f"{part} losses" for part in PARTS), "least loss", "best step"  # in a checkpoint, beside the model's shares
-VALIDATION_CUT = (
+VALIDATION_CLAMPED = (
     "The learning curve has no validation loss, since a validation row's label is far beyond those of the training "
     "rows. Check the labels for outliers."
 )
@@ -77,7 +77,7 @@ async def open_curve(context: Fitting) -> Curve:
     means = await context.engine.each(_open_means(context, part, steps) for part in parts)
     if not context.labels:
         return []
-    if context.progress.is_validation_cut:
+    if context.progress.is_validation_clamped:
         parts, means = parts[:1], means[:1]
     return [
         {"step": int(step) + 1}

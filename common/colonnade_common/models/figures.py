@@ -24,6 +24,6 @@ async def open_estimates(estimates: Shared, errors: Callable[[], Floats], *, to:
         return powers
 
     scale = engine.input(to, scales, estimates.shape, bits=0, bound=2.0**_SCALE_BITS)
-    scaled = await product(estimates, scale, bits=_STEP_BITS, cut=True)
+    scaled = await product(estimates, scale, bits=_STEP_BITS, clamped=True)
     opened = await engine.open(scaled, to=to, what=what)
     return None if opened is None else opened / scales()

@@ -29,7 +29,7 @@ def taught_labels(context: Fitting, *, bound: float, bits: int, ring: Ring = WID
 
     def values() -> Floats:
         train, validation, _ = context.server_labels.taught
-        context.progress.is_validation_cut = bool((np.abs(validation) > bound).any())
+        context.progress.is_validation_clamped = bool((np.abs(validation) > bound).any())
         return np.vstack([train, validation.clip(-bound, bound)])
 
     shape = plan.train + plan.validation, plan.task.coded_width(plan.outputs)

@@ -154,7 +154,7 @@ async def scarcity_on_shares(
         share = own(
             lambda turn: 0.5 / columns / sizes(turn.to_columns) / sizes(turn.to_coefficients), columns, bound=2**10
         )
-        return await negative(share - (await product(apart, pulls, bits=_TURN_BITS, cut=True))[0])
+        return await negative(share - (await product(apart, pulls, bits=_TURN_BITS, clamped=True))[0])
 
     few, singles = await engine.together(differing(), singling())
     kinds = await number(stack([few[0], few[0] ^ few[1], await both(~few[1], singles)]))

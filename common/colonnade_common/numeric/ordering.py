@@ -115,12 +115,12 @@ class _Octaves(Order):
 
 
 @dataclass(frozen=True)
-class Cuts:
-    """Where a curve's steps end. A cut that would leave a step of too few rows is dropped, and its sums are 0."""
+class StepEnds:
+    """Where a curve's steps end. An end that would leave a step of too few rows is dropped, and its sums are 0."""
 
-    above: Masked  # cuts × bins
+    above: Masked  # ends × bins
     kept: Switch
-    rows: Shared  # above each cut
+    rows: Shared  # above each end
 
     @classmethod
     async def of(cls, shares: Shared, counts: Shared, *, steps: int, rows: int, least: int) -> Self:

@@ -16,7 +16,7 @@ from colonnade_common.shares.ring import ROOM, SPARE_BITS, WIDE, Ring, ceil_log2
 from colonnade_common.shares.values import Shared
 
 _MOST_LIMBS = 4
-_CUT_WIDTH = ROOM - 3  # so that a few such results can still be added
+_CLAMPED_WIDTH = ROOM - 3  # so that a few such results can still be added
 
 
 def room_beside(width: int, *, terms: int = 1, ring: Ring = WIDE) -> int:
@@ -48,17 +48,17 @@ async def limbs(x: Shared, width: int) -> list[Shared]:
     return [floors[0], *lower]
 
 
-async def joined(parts: Sequence[Shared], bits: int, *, cut: bool = False) -> Shared:
-    """Return the sum of `parts` with `bits` fractional bits. With `cut`, a sum too large for those is held in range."""
-    engine, bound, limit = parts[0].engine, sum(part.bound for part in parts), 2.0 ** (_CUT_WIDTH - bits)
-    if not cut or bound <= limit:
+async def joined(parts: Sequence[Shared], bits: int, *, clamped: bool = False) -> Shared:
+    """Return the sum of `parts` with `bits` fractional bits. With `clamped`, a sum too large for those is held in range."""
+    engine, bound, limit = parts[0].engine, sum(part.bound for part in parts), 2.0 ** (_CLAMPED_WIDTH - bits)
+    if not clamped or bound <= limit:
         first, *others = await engine.each(rounded(part, bits) for part in parts)
         return sum(others, first)
-    coarse_bits = max(bits_left(bound), bits - _CUT_WIDTH + 8)
+    coarse_bits = max(bits_left(bound), bits - _CLAMPED_WIDTH + 8)
     fine, coarse = await engine.together(joined(parts, bits), joined(parts, coarse_bits))
     rest = (fine - coarse).within(len(parts) * 2.0**-coarse_bits, because="both round the same parts")
     if coarse_bits > bits_left(bound):
-        coarse = await joined(parts, coarse_bits, cut=True)
+        coarse = await joined(parts, coarse_bits, clamped=True)
     return await clamp(coarse, -limit, limit) + rest
 
 
@@ -68,24 +68,24 @@ async def sum_in_parts(x: Shared) -> list[Shared]:
 
 
 async def product(
-    x: Factor, y: Factor, *, bits: int, within: float = math.inf, because: str = "", cut: bool = False
+    x: Factor, y: Factor, *, bits: int, within: float = math.inf, because: str = "", clamped: bool = False
 ) -> Shared:
-    """Multiply cell by cell, to `bits` fractional bits. `within` is a claim, and `cut` is as in `joined`."""
-    return await _product(multiply, x, y, 1, bits, within, because, cut)
+    """Multiply cell by cell, to `bits` fractional bits. `within` is a claim, and `clamped` is as in `joined`."""
+    return await _product(multiply, x, y, 1, bits, within, because, clamped)
 
 
 async def matrix_product(
-    x: Factor, y: Factor, *, bits: int, within: float = math.inf, because: str = "", cut: bool = False
+    x: Factor, y: Factor, *, bits: int, within: float = math.inf, because: str = "", clamped: bool = False
 ) -> Shared:
     """As `product`, for matrices."""
-    return await _product(matmul, x, y, x.shape[1], bits, within, because, cut)
+    return await _product(matmul, x, y, x.shape[1], bits, within, because, clamped)
 
 
 async def dot_product(
-    x: Factor, y: Factor, *, bits: int, within: float = math.inf, because: str = "", cut: bool = False
+    x: Factor, y: Factor, *, bits: int, within: float = math.inf, because: str = "", clamped: bool = False
 ) -> Shared:
     """As `product`, summed along each row."""
-    return await _product(partial(dot, axis=1), x, y, x.shape[1], bits, within, because, cut)
+    return await _product(partial(dot, axis=1), x, y, x.shape[1], bits, within, because, clamped)
 
 
 async def _product(
@@ -96,15 +96,15 @@ async def _product(
     bits: int,
     bound: float,
     because: str,
-    cut: bool,
+    clamped: bool,
 ) -> Shared:
     first, second = value_of(x), value_of(y)
     if max(first.bits + second.bits, bits) <= bits_left(min(bound, first.bound * second.bound * terms) or 1):
-        return await joined([(await times(x, y)).within(bound, because=because)], bits, cut=cut)
+        return await joined([(await times(x, y)).within(bound, because=because)], bits, clamped=clamped)
     engine, (x_width, y_width) = first.engine, _limb_widths(first, second, room_beside(0, terms=terms))
     xs, ys = await engine.together(_masked_limbs(x, x_width), _masked_limbs(y, y_width))
     parts = await engine.each(times(a, b) for a in xs for b in ys)
-    return (await joined(parts, bits, cut=cut)).within(bound + len(parts) * 2.0**-bits, because=because)
+    return (await joined(parts, bits, clamped=clamped)).within(bound + len(parts) * 2.0**-bits, because=because)
 
 
 async def _masked_limbs(x: Factor, width: int) -> Sequence[Factor]:
@@ -113,7 +113,7 @@ async def _masked_limbs(x: Factor, width: int) -> Sequence[Factor]:
 
 
 def _limb_widths(x: Shared, y: Shared, room: int) -> tuple[int, int]:
-    """Take the fewest products, and then the fewest cuts."""
+    """Take the fewest products, and then the fewest limbs."""
 
     def width(value: Shared, count: int) -> int:
         return value.width if count == 1 else math.ceil((value.width + 1) / count)

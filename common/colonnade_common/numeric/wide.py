@@ -90,7 +90,7 @@ class WideSums:
             shares = await product(whole[:, [unit]], factor, bits=_BITS + 2)
             parts = await limbs(shares, room_beside(self.weights.bits + 1, terms=rows))
             sums = await joined(
-                await engine.each(self.weights.premultiplied(part.T) for part in parts), bits + 4, cut=True
+                await engine.each(self.weights.premultiplied(part.T) for part in parts), bits + 4, clamped=True
             )
             found += await product(self.terms.in_units[:, [unit]], sums.T, bits=bits)
         return found.within((1.01 * rows + 1) * values.bound, because="a sum's shares add up to 1")

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Context, Fitted, Fitting, Holding, Labels, Progress, Shares
-from colonnade_common.models.curve import KEPT, VALIDATION_CUT, curve_shown, open_curve
+from colonnade_common.models.curve import KEPT, VALIDATION_CLAMPED, curve_shown, open_curve
 from colonnade_common.models.plan import FitPlan, Forecast
 from colonnade_common.models.spec import STOP
 from colonnade_common.programs.program import Program
@@ -45,8 +45,8 @@ class Fit(FitPlan, Program[Holding, Labels, Fitted]):
         own = {name: value for name, value in context.shares.items() if name not in KEPT}
         fitting = Fitting(**vars(replace(context, shares=own, progress=progress)))
         fitted = replace(await self.spec.load().fit(fitting), curve=await open_curve(fitting))
-        if fitted.curve and progress.is_validation_cut:
-            fitted.notes.setdefault(SERVER, []).append(VALIDATION_CUT)
+        if fitted.curve and progress.is_validation_clamped:
+            fitted.notes.setdefault(SERVER, []).append(VALIDATION_CLAMPED)
         return fitted
 
 

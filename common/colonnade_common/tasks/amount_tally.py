@@ -33,12 +33,12 @@ _LEAST_DEVIANCE = 2.0**-15  # of a row, over its terms, whose errors are a sixte
 
 
 class _LossTally(Tally[Kind]):
-    """A row that passes the arithmetic's reach is cut, so then no metric is given."""
+    """A row that passes the arithmetic's reach is clamped, so then no metric is given."""
 
     def figures(self) -> Figures:
         sums = Digits(2.0 ** ceil_log2(self.scope.rows * _TERM_REACH), significant=8)
         return (
-            {"cut": (self.main.on(BIT), 1)}
+            {"clamped": (self.main.on(BIT), 1)}
             | self.sum_figures("loss", _MOST_LOSS, spreads=2)
             | self.step_figures(sums, 3)
         )
@@ -49,14 +49,14 @@ class _LossTally(Tally[Kind]):
         """Each row's loss, if every row got the one prediction that suits them best."""
 
     async def _open(self, margins: Shared, losses: Shared, beyond: Shared, columns: Shared) -> None:
-        async def cut() -> None:
-            await self.open("cut", await negative(-(await self.only(beyond)).sum()))
+        async def clamped() -> None:
+            await self.open("clamped", await negative(-(await self.only(beyond)).sum()))
 
         async def loss() -> None:
             own = (await self.only(losses))[:, 0]
             await self.open_sum("loss", own, lambda: np.ones(len(own)), lambda: self._plain_losses)
 
-        await self.engine.each([cut(), loss(), *[self.open_steps(margins, columns) for _ in range(self.steps > 0)]])
+        await self.engine.each([clamped(), loss(), *[self.open_steps(margins, columns) for _ in range(self.steps > 0)]])
 
     def _explained(self, loss: float) -> float | None:
         plain = float(self._plain_losses @ self.among)
@@ -64,7 +64,7 @@ class _LossTally(Tally[Kind]):
 
     def _found(self, metrics: Metrics, errors: dict[str, float], steps: list[dict[str, Any]]) -> Findings:
         """`errors` are relative: to the metric, or to what an R² or a D² leaves unexplained."""
-        if self.value("cut"):
+        if self.value("clamped"):
             note = "The metrics are null, since a row's prediction is far beyond all of the training labels."
             return Findings(dict.fromkeys(metrics), curves={"by_prediction": None}, notes=[note])
         found = {}

@@ -85,13 +85,13 @@ class BinaryTally(ClassTally):
             values, floors = await ranked.order.levels()
             return await multiply(await _scores(values, 20), counts.sum(0)), floors
 
-        cuts, (scores, floors) = await self.engine.together(self.cuts_of(counts, 0), by_bin())
-        positives, sums, edges = await self.engine.together(cuts.sums(counts[0]), cuts.sums(scores), cuts.last(floors))
+        ends, (scores, floors) = await self.engine.together(self.ends_of(counts, 0), by_bin())
+        positives, sums, edges = await self.engine.together(ends.sums(counts[0]), ends.sums(scores), ends.last(floors))
         sums = concatenate([sums, scores.sum()]).within(self.scope.rows, because="no score is over 1")
         await self.engine.together(
             self.open("positives", positives),
             self.open("thresholds", edges),
-            self.open_differences(cuts, sums[:, None]),
+            self.open_differences(ends, sums[:, None]),
         )
 
     async def threshold(self, rule: Rule, margins: Shared, truth: Truth | None) -> float | None:

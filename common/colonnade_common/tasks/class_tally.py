@@ -10,7 +10,7 @@ from colonnade_common.arrays import Floats, Indices, Mask
 from colonnade_common.numeric.comparisons import negative, rounded
 from colonnade_common.numeric.functions import log, softmax
 from colonnade_common.numeric.grids import SHARE, Digits
-from colonnade_common.numeric.ordering import REACH, Cuts, Order, by_blocks, in_order, is_exact, running
+from colonnade_common.numeric.ordering import REACH, Order, StepEnds, by_blocks, in_order, is_exact, running
 from colonnade_common.numeric.products import Masked, dot, masked, matmul, multiply, number, square, where
 from colonnade_common.numeric.ranking import place_of_largest
 from colonnade_common.numeric.room import product
@@ -49,15 +49,15 @@ class ClassTally(Tally[Task]):
 
     def figures(self) -> Figures:
         rows, outputs, errors = self.scope.rows, self.scope.outputs, self.scope.errors
-        cuts = CURVES.on(self.counts), max(self.steps - 1, 0) * min(outputs, MOST_CURVES)
+        ends = CURVES.on(self.counts), max(self.steps - 1, 0) * min(outputs, MOST_CURVES)
         return {
             "decided": (self.main.on(self.counts), 2 * outputs),
             "auc": (self.main.on(SHARE), 1),
             "tied": (self.main.on(BIT), not is_exact(rows, outputs)),
             "auc variance": (METRICS.on(Digits(most=2.0**6, significant=7, signed=False)), errors),
             "wrong": (METRICS.on(Whole(0, rows * outputs**2)), errors and outputs > 1),
-            "rows": cuts,
-            "positives": cuts,
+            "rows": ends,
+            "positives": ends,
         }
 
     @cached_property
@@ -164,7 +164,7 @@ class ClassTally(Tally[Task]):
     def _drawn(self) -> Indices:
         return np.sort(np.argsort(-self.sizes[:, 0] * self.has_both, kind="stable")[:MOST_CURVES])
 
-    async def cuts_of(self, counts: Shared, curve: int) -> Cuts:
+    async def ends_of(self, counts: Shared, curve: int) -> StepEnds:
         """Space the steps along the ROC curve, so that a rare class keeps its detail, as far as their rows allow."""
 
         def weights() -> Floats:
@@ -175,7 +175,7 @@ class ClassTally(Tally[Task]):
             return parts
 
         shares = await dot(running(counts) - counts, self.given(weights, 2, 1, bits=_INVERSE_BITS), 0)
-        return await self.cut(shares.within(1.02, because=A_SHARE), counts.sum(0))
+        return await self.step_ends(shares.within(1.02, because=A_SHARE), counts.sum(0))
 
     async def _curves(self, ranked: Ranked) -> None:
         outputs, drawn = self.scope.outputs, min(self.scope.outputs, MOST_CURVES)
@@ -183,10 +183,10 @@ class ClassTally(Tally[Task]):
             self.given(lambda: np.eye(outputs)[self._drawn], drawn, outputs), ranked.counts.reshape(outputs, -1)
         )
         counts = picked.within(self.scope.rows, because="one output is picked").reshape(drawn, 2, -1)
-        cuts = await self.engine.each(self.cuts_of(counts[curve], curve) for curve in range(drawn))
-        positives = await self.engine.each(own.sums(counts[curve, 0]) for curve, own in enumerate(cuts))
+        ends = await self.engine.each(self.ends_of(counts[curve], curve) for curve in range(drawn))
+        positives = await self.engine.each(own.sums(counts[curve, 0]) for curve, own in enumerate(ends))
         await self.engine.together(
-            self.open("rows", stack([own.rows for own in cuts])), self.open("positives", stack(positives))
+            self.open("rows", stack([own.rows for own in ends])), self.open("positives", stack(positives))
         )
 
     def _findings(self) -> Findings:

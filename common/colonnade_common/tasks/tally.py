@@ -13,7 +13,7 @@ from colonnade_common.arrays import Floats, Mask, blocks
 from colonnade_common.config.links import SERVER
 from colonnade_common.numeric.comparisons import clamp, negative, rounded, total
 from colonnade_common.numeric.grids import Digits
-from colonnade_common.numeric.ordering import Cuts, in_order, row_blocks, running
+from colonnade_common.numeric.ordering import StepEnds, in_order, row_blocks, running
 from colonnade_common.numeric.products import dot, masked, matmul, multiply, number
 from colonnade_common.numeric.room import product
 from colonnade_common.shares.disclosure import Opening, Shown
@@ -174,29 +174,29 @@ class Tally(ABC, Generic[Kind]):
 
     def step_figures(self, grid: Grid, columns: int) -> Figures:
         """Declare an `open_steps`."""
-        cuts = max(self.steps - 1, 0)
-        return {"rows": (CURVES.on(self.counts), cuts), "steps": (CURVES.on(grid), self.steps * columns)}
+        ends = max(self.steps - 1, 0)
+        return {"rows": (CURVES.on(self.counts), ends), "steps": (CURVES.on(grid), self.steps * columns)}
 
-    async def cut(self, shares: Shared, counts: Shared) -> Cuts:
+    async def step_ends(self, shares: Shared, counts: Shared) -> StepEnds:
         least = LEAST_STEP_ROWS * self.scope.repeats
-        return await Cuts.of(shares, counts, steps=self.steps, rows=self.scope.rows, least=least)
+        return await StepEnds.of(shares, counts, steps=self.steps, rows=self.scope.rows, least=least)
 
     async def open_steps(self, margins: Shared, columns: Shared) -> None:
         """Put the rows in steps by their margins, and open each step's sums of `columns`."""
         rows = self.scope.rows
         order = await in_order(margins, self.engine.zeros((1,), margins.bits))
         counts = (await order.histogram(self.engine.zeros((rows, 1), ring=NARROW), 1))[0, 0]
-        cuts = await self.cut((running(counts) - counts).times(1 / rows, 32), counts)
-        ends = await cuts.sums(self.engine.constant(np.ones(order.size)))
+        ends = await self.step_ends((running(counts) - counts).times(1 / rows, 32), counts)
+        places = await ends.sums(self.engine.constant(np.ones(order.size)))
         sums = self.engine.zeros((self.steps - 1, columns.shape[1]))
         for part in row_blocks(margins):
-            above = await number(await negative(order.bins[part].T - ends.narrowed()[:, None]))
+            above = await number(await negative(order.bins[part].T - places.narrowed()[:, None]))
             sums += await matmul(above, columns[part])
-        await self.open_differences(cuts, concatenate([sums, columns.sum(0, keepdims=True)]))
+        await self.open_differences(ends, concatenate([sums, columns.sum(0, keepdims=True)]))
 
-    async def open_differences(self, cuts: Cuts, sums: Shared) -> None:
-        """Open the rows above each cut, and then each step's part of `sums`: those above each cut, and of all rows."""
-        await self.open("rows", cuts.rows)
+    async def open_differences(self, ends: StepEnds, sums: Shared) -> None:
+        """Open the rows above each end, and then each step's part of `sums`: those above each end, and of all rows."""
+        await self.open("rows", ends.rows)
 
         def differences() -> Floats:
             matrix, kept = np.zeros((self.steps, self.steps)), np.flatnonzero(self._reached())

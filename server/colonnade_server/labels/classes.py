@@ -12,7 +12,7 @@ from colonnade_common.data.tables.cells import (
     blank,
     count,
     describe_merged,
-    fold,
+    gist,
     missing_words,
     quote,
     quote_some,
@@ -68,7 +68,7 @@ def answer(word: str) -> str:
 
 
 def find_class(classes: list[str], wanted: str) -> int | None:
-    for spell in str, plain, answer, fold:
+    for spell in str, plain, answer, gist:
         if (spelt := list(map(spell, classes))).count(spell(wanted)) == 1:
             return spelt.index(spell(wanted))
     return None

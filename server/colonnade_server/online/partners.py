@@ -179,16 +179,16 @@ class Partners:
         while True:
             await asyncio.sleep(0.05)
             if self._next:
-                await self._open(self._next)
+                await self._connect(self._next)
             if self._session.stale if self._session else self._current.scorer.groups:
-                await self._open(self._current)
+                await self._connect(self._current)
 
-    async def _open(self, model: _Model) -> None:
+    async def _connect(self, model: _Model) -> None:
         if model.retired or not model.pause.is_over:
             return
         try:
             scorer = model.scorer
-            session = await Session.open(self._service, scorer, deadline=self._deadline) if scorer.groups else None
+            session = await Session.start(self._service, scorer, deadline=self._deadline) if scorer.groups else None
         except (AbsentError, LinkLostError) as error:
             model.report(str(error))
         except (ColonnadeError, OSError) as error:

@@ -36,7 +36,7 @@ class Session:
         self._linker: Linker | None = None
 
     @classmethod
-    async def open(cls, service: Service, scorer: Scorer, *, deadline: float) -> Self:
+    async def start(cls, service: Service, scorer: Scorer, *, deadline: float) -> Self:
         """`deadline` bounds each later wait for a partner."""
         roster, tally = (
             [name for group in scorer.groups for name in group],

@@ -70,7 +70,9 @@ def test_a_cut_product_is_exact_where_it_fits_and_keeps_its_sign_elsewhere(large
     x = np.array([3, -5, largest, -largest])
 
     async def program(engine):
-        return (await product(scattered(engine, x), scattered(engine, abs(x), bits=20), bits=20, cut=True)).checked()
+        return (
+            await product(scattered(engine, x), scattered(engine, abs(x), bits=20), bits=20, clamped=True)
+        ).checked()
 
     found = computed(program, 2)
     assert found[:2].tolist() == [9, -25] and found[2:] / 2.0**59 == pytest.approx([1, -1], abs=0.02)

@@ -14,7 +14,7 @@ from sklearn import metrics
 from statsmodels.duration.survfunc import SurvfuncRight
 from statsmodels.stats.proportion import proportion_confint
 
-from colonnade_common.models.curve import VALIDATION_CUT
+from colonnade_common.models.curve import VALIDATION_CLAMPED
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.roles import Plain
 from colonnade_common.tasks import task_named
@@ -162,7 +162,7 @@ def test_the_validation_loss_is_never_that_of_labels_that_the_fit_cut(label):
     y = np.where(np.arange(120) == 100, label, x.sum(axis=1))
     fit, curve, _ = problem("linear", "regression", x[:, :2], y, [1, 1], train=80, validation=40).plain()
     assert "train_loss" in curve[-1] and ("validation_loss" in curve[-1]) == (label == 1)
-    assert (VALIDATION_CUT in fit.notes["server"]) == (label != 1)
+    assert (VALIDATION_CLAMPED in fit.notes["server"]) == (label != 1)
 
 
 @pytest.mark.parametrize(("name", "margin"), [("regression", 1e5), ("poisson", 12), ("gamma", -12), ("binary", 500)])

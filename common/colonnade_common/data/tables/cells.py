@@ -54,7 +54,7 @@ def blank(cells: pl.Series, words: Sequence[str]) -> pl.Series:
     return cells.set(cells.is_in(words).fill_null(False), None)
 
 
-def fold(word: str) -> str:
+def gist(word: str) -> str:
     """Return what the spellings of one category share: no case, spaces, quotes, last full stop or leading zeros."""
     letters = unicodedata.normalize("NFKC", word).casefold()
     return re.sub(r"[\s_'\"]|(?<=[^\W\d])-(?=[^\W\d])|\.$|^0+(?=\d+$)", "", letters)
@@ -68,7 +68,7 @@ def respellings(counts: Mapping[str, int]) -> tuple[dict[str, str], list[tuple[s
     commonest: dict[str, str] = {}
     merged, doubtful = {}, []
     for word in sorted(counts, key=lambda word: (-counts[word], word)):
-        first = commonest.setdefault(fold(word), word)
+        first = commonest.setdefault(gist(word), word)
         if first != word and (sum(map(str.isalpha, word)) > 2 or word.split() == first.split()):
             merged[word] = first
         elif first != word:
@@ -85,10 +85,10 @@ def match_categories(words: Iterable[str], known: Collection[str]) -> dict[str, 
     """Return the known category of each new word that is another spelling of exactly one."""
     if not (new := [word for word in words if word not in known]):
         return {}
-    folded = Counter(map(fold, known))
-    only = {fold(category): category for category in known if folded[fold(category)] == 1}
+    gists = Counter(map(gist, known))
+    only = {gist(category): category for category in known if gists[gist(category)] == 1}
     only = yes_no_spellings(only, len(known)) | only
-    return {word: only[fold(word)] for word in new if fold(word) in only}
+    return {word: only[gist(word)] for word in new if gist(word) in only}
 
 
 def unify(cells: pl.Series) -> pl.Series:

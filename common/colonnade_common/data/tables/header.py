@@ -16,15 +16,15 @@ class Header:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._exact: defaultdict[str, list[int]] = defaultdict(list)
-        self._folded: defaultdict[str, list[int]] = defaultdict(list)
+        self._caseless: defaultdict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(source.names):
             self._exact[name].append(position)
-            self._folded[name.casefold()].append(position)
+            self._caseless[name.casefold()].append(position)
 
     def matches(self, name: str) -> list[int]:
         if name not in self._exact:
             [name] = tidy_names([name])
-        return self._exact.get(name) or self._folded.get(name.casefold(), [])
+        return self._exact.get(name) or self._caseless.get(name.casefold(), [])
 
     def require(self, names: Sequence[str], purpose: str, error: type[ColonnadeError] = DataError) -> None:
         absent = [name for name in names if not self.matches(name)]
@@ -49,8 +49,8 @@ class Header:
 
     def _advice(self, name: str) -> str:
         source = self._source
-        if nearest := difflib.get_close_matches(name.casefold(), self._folded, n=1, cutoff=0.7):
-            return f"Did you mean {quote(source.names[self._folded[nearest[0]][0]])}?"
+        if nearest := difflib.get_close_matches(name.casefold(), self._caseless, n=1, cutoff=0.7):
+            return f"Did you mean {quote(source.names[self._caseless[nearest[0]][0]])}?"
         advice = f"Its columns are {quote_some(source.names)}."
         if source.form.header and sum(not any(map(str.isalpha, name)) for name in source.names) > len(source.names) / 2:
             remedy = source.setting("format.header", "false", "--no-header")

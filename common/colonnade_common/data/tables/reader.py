@@ -15,7 +15,7 @@ from colonnade_common.data.tables.choice import Choice, choose_columns
 from colonnade_common.data.tables.column import Column
 from colonnade_common.data.tables.duplicates import aggregate, agreed, describe_kept, surplus_rows
 from colonnade_common.data.tables.features import FeatureReader
-from colonnade_common.data.tables.formats import open_source
+from colonnade_common.data.tables.formats import source_at
 from colonnade_common.data.tables.formats.records import Record, Records
 from colonnade_common.data.tables.formats.source import Source
 from colonnade_common.data.tables.ids import read_key
@@ -75,7 +75,7 @@ def read_table(
     if not settings.id_names:
         raise ConfigError(f'[{section}] names no ID column. Set id = "COLUMN" there.')
     try:
-        source = open_source(location, settings.format, section)
+        source = source_at(location, settings.format, section)
         choice = choose_columns(source, settings, [*labels, *text], columns, readings or {}, dates=dates, only=only)
         return _read(source, settings, choice, labels, whole=False)
     except MemoryError:

@@ -10,7 +10,7 @@ TRUTHS = {word: truth for pair in _PAIRS for truth, word in enumerate(pair)}
 def yes_no_spellings(categories: Mapping[str, str], count: int) -> dict[str, str]:
     """If a column answers yes or no, return its category for each spelling of those.
 
-    It has `count` categories, here by folded word. With a third, such as "unknown", 0 and 1 could be any of its codes.
+    It has `count` categories, here by their gist. With a third, such as "unknown", 0 and 1 could be any of its codes.
     """
     pairs = [*_PAIRS, _DIGITS] if count == 2 else _PAIRS if count == 3 else []
     own = next((pair for pair in pairs if set(pair) <= set(categories)), None)

@@ -67,7 +67,7 @@ class Clusters:
         """`turned` has Bc in each row, and `unclustered` is cᵀBc. As that is, the variances are times N."""
         limits, reach = self.limits, 2 * self.limits.weight_reach
         sizes = await normalise(unclustered, least=0.5 / limits.steepest)
-        directions = await product(turned, sizes.power(-1)[:, None], bits=_DIRECTION_BITS, cut=True)
+        directions = await product(turned, sizes.power(-1)[:, None], bits=_DIRECTION_BITS, clamped=True)
         directions = (await clamp(directions, -reach, reach)).T
         parts = blocks(len(turned), _BLOCK_CELLS // limits.plan.train)
         squares = concatenate([await self._squares(await self.influences(directions[:, part])) for part in parts])
@@ -79,7 +79,7 @@ class Clusters:
         for follows in self.follows:
             gap = len(terms) - follows.shape[0]
             running = concatenate([running[:gap], running[gap:] + await follows.times(running[:-gap])])
-        return (await dot_product(terms.T, (running * 2 - terms).T, bits=28 - power, cut=True)).scaled(-power)
+        return (await dot_product(terms.T, (running * 2 - terms).T, bits=28 - power, clamped=True)).scaled(-power)
 
 
 def _reach(limits: Limits) -> float:
@@ -90,9 +90,9 @@ def _reach(limits: Limits) -> float:
 async def _near_one(errors: Shared, limits: Limits) -> tuple[Masked, Shared]:
     """Scale the errors to a mean square of about 1. Also return the logarithm of what that square was divided by."""
     power, reach = limits.rows_power, 2.0 ** (1 + limits.rows_power / 2)
-    squares = await dot_product(errors.T, errors.T, bits=_SQUARE_BITS - power, cut=True)
+    squares = await dot_product(errors.T, errors.T, bits=_SQUARE_BITS - power, clamped=True)
     size = await normalise(squares.scaled(-power), least=_LEAST_SQUARE)
-    scaled = await product(errors, size.power(-1), bits=_BITS + 6, cut=True)
+    scaled = await product(errors, size.power(-1), bits=_BITS + 6, clamped=True)
     return await masked(await clamp(scaled, -reach, reach)), size.log(LOG_BITS)
 
 
@@ -105,7 +105,7 @@ async def _of_risk_sets(cox: Cox, point: CoxPoint, directions: Shared) -> Shared
     """A row has a term for its own event, and one for each event at which it is at risk."""
     reach, bits = _reach(cox.limits), _BITS + 6
     margins = await masked(
-        await clamp(await matrix_product(cox.inputs, directions, bits=bits, cut=True), -reach, reach)
+        await clamp(await matrix_product(cox.inputs, directions, bits=bits, clamped=True), -reach, reach)
     )
     means = await point.at_risk.means(margins, total=reach * len(margins))
     own, others = await directions.engine.together(

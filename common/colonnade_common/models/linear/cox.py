@@ -109,7 +109,7 @@ class Cox:
 
     async def _margins(self, weights: Shared) -> Shared:
         """The likelihood ignores a shift of all margins. Their median stays in range, whatever a few of them do."""
-        margins = await matrix_product(self.inputs, weights, bits=_MARGIN_BITS, cut=True)
+        margins = await matrix_product(self.inputs, weights, bits=_MARGIN_BITS, clamped=True)
         sample = np.linspace(0, len(margins) - 1, _SAMPLE).astype(int)
         return margins - await median(margins[sample].T)
 
@@ -169,7 +169,7 @@ class Cox:
 
     async def model_weights(self, weights: Shared) -> Shared:
         """The intercept makes the margin of the training rows' means 0."""
-        intercept = -await matrix_product(self.means[:, 1:], weights[1:], bits=WEIGHT_BITS, cut=True)
+        intercept = -await matrix_product(self.means[:, 1:], weights[1:], bits=WEIGHT_BITS, clamped=True)
         return concatenate([await clamp(intercept, -weights.bound, weights.bound), weights[1:]])
 
 

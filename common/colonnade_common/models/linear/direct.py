@@ -92,7 +92,7 @@ class DirectSteps:
         unit = await rounded(mean_curvature.scaled(2 * self._limits.plan.task.has_classes), 24)
         goals = [self._tolerance**2, _NEGLIGIBLE / self._limits.plan.train]
         bits = 8 - ceil_log2(min(goals))
-        found = await product(unit, unit.engine.constant(goals, bits), bits=_PRECISE_DECREMENT_BITS, cut=True)
+        found = await product(unit, unit.engine.constant(goals, bits), bits=_PRECISE_DECREMENT_BITS, clamped=True)
         return found + 2.0**-_PRECISE_DECREMENT_BITS
 
     async def _dampings(self) -> list[Masked]:
@@ -106,18 +106,18 @@ class DirectSteps:
         return powers[::2]
 
     async def _solved(self, gradient: Shared, bits: int) -> Shared:
-        step = await matrix_product(self.kept["inverse"], gradient.reshape(-1, 1), bits=bits, cut=True)
+        step = await matrix_product(self.kept["inverse"], gradient.reshape(-1, 1), bits=bits, clamped=True)
         if self._limits.precise:
-            step = await matrix_product(self._damping[0], step, bits=bits, cut=True)
+            step = await matrix_product(self._damping[0], step, bits=bits, clamped=True)
         return step.reshape(*gradient.shape)
 
     async def _is_last(self, point: Point, step: Shared) -> Bits:
         limits, gradient = self._limits, point.gradient
         if limits.precise:
             # With about as much curvature as the ridge, steps crawl and figures are withheld. That holds nothing up.
-            step = await matrix_product(self._damping[1], step.reshape(-1, 1), bits=WEIGHT_BITS, cut=True)
+            step = await matrix_product(self._damping[1], step.reshape(-1, 1), bits=WEIGHT_BITS, clamped=True)
         bits = _PRECISE_DECREMENT_BITS if limits.precise else _DECREMENT_BITS
-        decrement = await dot_product(gradient.reshape(1, -1), step.reshape(1, -1), bits=bits, cut=True)
+        decrement = await dot_product(gradient.reshape(1, -1), step.reshape(1, -1), bits=bits, clamped=True)
         if not limits.precise:
             return await negative(decrement - self._tolerance**2)
         # Near an optimum, a negligible step is followed by a short one. Two in a row lead to no optimum.

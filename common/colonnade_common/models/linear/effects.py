@@ -190,7 +190,8 @@ async def _log_mean_square(objective: Objective, estimates: Shared) -> tuple[Sha
     residuals, power = await masked((await objective.residuals(estimates)).T), objective.limits.rows_power
     bits = 2 * residuals.value.bits + 2
     sums, stretch = await estimates.engine.together(
-        dot_product(residuals, residuals, bits=bits - power, cut=True), dot_product(estimates.T, estimates.T, bits=4)
+        dot_product(residuals, residuals, bits=bits - power, clamped=True),
+        dot_product(estimates.T, estimates.T, bits=4),
     )
     rounding = stretch.scaled(_ROUNDING_POWER - 2 * objective.columns.bits)
     least = 2.0 ** (_ROUNDING_POWER + 3 - bits)

@@ -47,7 +47,7 @@ class Information:
         lost = ((earlier or last).matrix - last.matrix).scaled(_LOST_POWER)
         excess = await rounded(lost, last.matrix.bits) + ridge * np.eye(len(inverse))
         excess = excess + last.excess if last.excess else excess
-        doubt = await matrix_product(inverse, excess, bits=_DOUBT_BITS, cut=True)
+        doubt = await matrix_product(inverse, excess, bits=_DOUBT_BITS, clamped=True)
         return cls(first, inverse, covariance, doubt, ceil_log2(ridge))
 
     async def separated(self) -> Bits:
@@ -77,10 +77,10 @@ class Information:
         (rows, variances), (first_rows, first), (_, expected) = await engine.each(
             map(turned, (self.inverse, self.first, self.covariance))
         )
-        spread = await matrix_product(directions, self.doubt[span], bits=_DOUBT_BITS - 2, cut=True)
+        spread = await matrix_product(directions, self.doubt[span], bits=_DOUBT_BITS - 2, clamped=True)
         doubts, first_doubts = await engine.together(
-            dot_product(rows, spread, bits=bits, cut=True),
-            dot_product(first_rows, first_rows.scaled(self.ridge_power), bits=bits, cut=True),
+            dot_product(rows, spread, bits=bits, clamped=True),
+            dot_product(first_rows, first_rows.scaled(self.ridge_power), bits=bits, clamped=True),
         )
         allowed, first_allowed = await engine.each(
             rounded(value, bits) for value in (variances.scaled(ceil_log2(_MOST_DOUBT)), first.scaled(_COPY_POWER))

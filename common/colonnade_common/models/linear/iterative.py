@@ -73,7 +73,7 @@ class IterativeSteps:
             step += await _shift_of(point.weights - step)
         else:
             step = await self._solved(curvatures, gradient)
-        decrement = await dot_product(gradient.reshape(1, -1), step.reshape(1, -1), bits=_DECREMENT_BITS, cut=True)
+        decrement = await dot_product(gradient.reshape(1, -1), step.reshape(1, -1), bits=_DECREMENT_BITS, clamped=True)
         return step, await self._is_last(decrement, step)
 
     async def _solved(self, curvatures: Masked, gradient: Shared) -> Shared:

@@ -189,8 +189,8 @@ class Objective:
         """A task may cut a row's terms to the room. Then the optimum is another loss's."""
         if self.context.plan.task.steepest(ROW_ROOM) < ROW_ROOM.gradient:
             return True
-        cut = (await number(~await below(point.predicted, [0.99 * ROW_ROOM.gradient])))[0]
-        count = await summed([await self.row_weights.weigh(cut.padded(VALUE_BITS), self._train)])
+        clamped = (await number(~await below(point.predicted, [0.99 * ROW_ROOM.gradient])))[0]
+        count = await summed([await self.row_weights.weigh(clamped.padded(VALUE_BITS), self._train)])
         return not (await self.context.engine.publish(await negative(-count), what=STOP))[0]
 
     async def model_weights(self, weights: Shared) -> Shared:

@@ -45,15 +45,17 @@ class Penalty:
 
     async def _pull(self, weights: Shared, bits: int) -> Shared:
         """Return its gradient. The softmax ignores a shift of all classes, so that is penalised too."""
-        pull = await product(self.factors, weights, bits=bits, cut=True)
+        pull = await product(self.factors, weights, bits=bits, clamped=True)
         if not self.limits.plan.task.exclusive:
             return pull
-        return pull + await joined([weights.sum(1, keepdims=True).scaled(-ceil_log2(weights.shape[1]))], bits, cut=True)
+        return pull + await joined(
+            [weights.sum(1, keepdims=True).scaled(-ceil_log2(weights.shape[1]))], bits, clamped=True
+        )
 
     async def at(self, weights: Shared) -> tuple[Shared, Shared]:
         """Return its value and its gradient."""
         pull = await self._pull(weights, self.limits.gradient_bits)
-        stretch = await dot_product(pull.reshape(1, -1), weights.reshape(1, -1), bits=VALUE_BITS, cut=True)
+        stretch = await dot_product(pull.reshape(1, -1), weights.reshape(1, -1), bits=VALUE_BITS, clamped=True)
         return stretch.scaled(-1), pull
 
     def hessian(self, outputs: int) -> Shared:

@@ -128,13 +128,13 @@ class Trainer:
         """Pass over the training rows once, and return the loss that they had on the way."""
         batches, losses = self._batches, []
         batches = [batches[place] for place in shuffled(len(batches), self.context.plan.seed, "epoch", epoch)]
-        between_cuts = max(int(_WEIGHT_REACH / (self.training.learning_rate + 2.0**-WEIGHT_BITS)), 1)
+        between_clamps = max(int(_WEIGHT_REACH / (self.training.learning_rate + 2.0**-WEIGHT_BITS)), 1)
         for step, rows in enumerate(batches, epoch * len(batches)):
             gradient, loss = await self.gradient(state.weights, rows)
             state = await self._update(
                 state, gradient, self.training.rate(step / (self.training.epochs * len(batches)))
             )
-            if self._travel > 2 * _WEIGHT_REACH and (step + 1) % between_cuts == 0:
+            if self._travel > 2 * _WEIGHT_REACH and (step + 1) % between_clamps == 0:
                 state = replace(state, weights=self.bounded(await clamp(state.weights, -_WEIGHT_REACH, _WEIGHT_REACH)))
             losses.append(loss)
         return state, await self._summed(losses, batches)

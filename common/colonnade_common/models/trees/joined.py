@@ -1,8 +1,8 @@
 """Trees on tables that are joined unseen. Bits and ranks travel, and only the job's rows are widened.
 
-A client cuts its bins on its whole table, where a cohort may fill only a few of them. So a long table has finer bins,
+A client makes its bins on its whole table, where a cohort may fill only a few of them. So a long table has finer bins,
 and among those the cohort's own quantiles are shortlisted on shares. The trees grow on the shortlist. Their choices are
-then turned back to the fine cuts, so scoring knows nothing of this.
+then turned back to the fine edges, so scoring knows nothing of this.
 """
 
 from collections.abc import Callable, Mapping
@@ -38,7 +38,7 @@ class JoinedSides:
 
     @property
     def plain_width(self) -> int:
-        """The candidates before the runs of fine cuts."""
+        """The candidates before the runs of fine edges."""
         table = self.context.plan.joined[self.party]
         return self.context.plan.widths[self.party] - table.ranked * table.slots
 
@@ -55,14 +55,14 @@ class JoinedSides:
         return Shared(rows.engine, await rows.words(self.party, own, count, sums(BYTE)), 0, 255)
 
     async def at(self, rows: JobRows, shortlist: Bits | None = None) -> Bits:
-        """Return rows × candidates. A `shortlist` is runs × kept cuts × fine cuts, one-hot."""
+        """Return rows × candidates. A `shortlist` is runs × kept edges × fine edges, one-hot."""
         table, width = self.context.plan.joined[self.party], self.plain_width
 
         def own(block: slice) -> np.ndarray:
             plain = replace(self._candidates, splits=self._candidates.splits[:width])
             return plain.goes_left(self.table(self.party)[block])
 
-        async def cuts(ranks: Shared) -> Bits:
+        async def edges(ranks: Shared) -> Bits:
             fine = await below_each(ranks, table.slots)
             if shortlist is not None:
                 fine = (await xor_products(fine.transpose(1, 0, 2), shortlist.transpose(0, 2, 1))).transpose(1, 0, 2)
@@ -72,7 +72,7 @@ class JoinedSides:
         if not table.ranked:
             return plain
         ranks = await self.ranks(rows)
-        parts = [await cuts(ranks[block]) for block in blocks(len(rows), _CELLS // (table.ranked * table.slots))]
+        parts = [await edges(ranks[block]) for block in blocks(len(rows), _CELLS // (table.ranked * table.slots))]
         return concatenate([plain, concatenate(parts)], 1)
 
 
@@ -147,7 +147,7 @@ def _shortened(holding: Holding, bins: int) -> Holding:
 
 
 async def _quantiles(ranks: Shared, slots: int, bins: int) -> Bits:
-    """Mark, for each run and each quantile, the first cut at which that many of these rows go left."""
+    """Mark, for each run and each quantile, the first edge at which that many of these rows go left."""
     counts = ranks.engine.zeros((ranks.shape[1], slots), ring=NARROW)
     for block in blocks(len(ranks), _CELLS // 4 // (ranks.shape[1] * slots)):
         counts += (await one_hot(ranks[block], slots, NARROW)).sum(0)

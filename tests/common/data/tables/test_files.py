@@ -14,7 +14,7 @@ import xlsxwriter
 from colonnade_common.config.table import FormatSettings
 from colonnade_common.data.tables import limits, scan
 from colonnade_common.data.tables.cells import SPACES
-from colonnade_common.data.tables.formats import delimited, open_source
+from colonnade_common.data.tables.formats import delimited, source_at
 from colonnade_common.errors import DataError
 from public_tables import credit, titanic, write_as_r_does
 
@@ -264,11 +264,11 @@ def test_any_mix_of_quotes_gives_the_cells_and_lines_of_the_standard_library(tmp
         expected = [(end + 2, row) for end, row in zip((0, *ends), rows, strict=False) if any(row)]
         if records[-1] != ["end"] or any(len(row) < 3 or any(row[3:]) for _, row in expected):
             with pytest.raises(DataError, match=r"never closed|cells? at line"):
-                list(open_source(tmp_path / "lab.csv", form, None).blocks(range(3)))
+                list(source_at(tmp_path / "lab.csv", form, None).blocks(range(3)))
             continue
         found = [
             (line, [cell.strip(SPACES) for cell in cells])
-            for block in open_source(tmp_path / "lab.csv", form, None).blocks(range(3))
+            for block in source_at(tmp_path / "lab.csv", form, None).blocks(range(3))
             for line, *cells in zip(block.lines, *block.columns, strict=True)
         ]
         assert found == [(line, row[:3]) for line, row in expected], text

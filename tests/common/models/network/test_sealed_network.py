@@ -8,10 +8,10 @@ from sklearn.metrics import log_loss
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from colonnade_common.models.network import defaults
-from colonnade_common.models.network.inputs import input_bits
-from colonnade_common.models.plan import INPUT_REACH
 from colonnade_common.models.network.descent import Trainer
+from colonnade_common.models.network.inputs import input_bits
 from colonnade_common.models.network.settings import SplitnnSettings
+from colonnade_common.models.plan import INPUT_REACH
 from colonnade_common.shares.ring import decode, on_grid
 from common.programs.problems import problem
 from common.programs.replaying import assert_equals_the_plain_program, parts_of
@@ -74,7 +74,10 @@ def test_the_gradients_are_those_of_autograd(task, layers, head):
             penalty.append(0.01 * 100 / 2 * matrix.square().sum())
         return values
 
-    own = {party: torch.tensor(on_grid(holding.inputs.train, input_bits(INPUT_REACH))) for party, holding in job.own.items()}
+    own = {
+        party: torch.tensor(on_grid(holding.inputs.train, input_bits(INPUT_REACH)))
+        for party, holding in job.own.items()
+    }
     cuts = [through(own[party], len(sizes), len(sizes) == 1) for party, sizes in layers.items()]
     direct = [inputs for party, inputs in own.items() if party not in layers]
     margins = through(torch.cat([*direct, *cuts], 1), len(head) + 1, False) + torch.tensor(prior)

@@ -21,7 +21,7 @@ _BY_SUFFIX: dict[str, Callable[[Path, FormatSettings, str | None], Source]] = {
 }
 
 
-def open_source(location: Location, form: FormatSettings, section: str | None) -> Source:
+def source_at(location: Location, form: FormatSettings, section: str | None) -> Source:
     if isinstance(location, QuerySettings):
         return Query(location, form, section)
     if location.is_dir():
