@@ -49,7 +49,7 @@ async def limbs(x: Shared, width: int) -> list[Shared]:
 
 
 async def joined(parts: Sequence[Shared], bits: int, *, clamped: bool = False) -> Shared:
-    """Return the sum of `parts` with `bits` fractional bits. With `clamped`, a sum too large for those is held in range."""
+    """Return the sum of `parts` with `bits` fractional bits. If `clamped`, too large a sum is held in range."""
     engine, bound, limit = parts[0].engine, sum(part.bound for part in parts), 2.0 ** (_CLAMPED_WIDTH - bits)
     if not clamped or bound <= limit:
         first, *others = await engine.each(rounded(part, bits) for part in parts)
