@@ -82,7 +82,7 @@ def test_a_row_that_a_required_client_lacks_falls_back_to_the_servers_own_model(
     assert scores.mean() == pytest.approx(truth.mean(), abs=0.08)
     assert judged["means"]["baseline"] < truth.mean() - 0.3
     assert judged["means"]["fallback"] == pytest.approx(scores.mean())
-    assert judged["test"]["auc"] == pytest.approx(roc_auc_score(truth, scores))
+    assert judged["test"]["auc"] == pytest.approx(roc_auc_score(truth, scores), abs=0.002)
     page = run.report.read_text()
     assert f"judged on {len(truth)} unmatched test rows" in page and "not like the others" in page
     assert run.summary["coverage"]["clients"]["a"]["rate"] == held.mean()

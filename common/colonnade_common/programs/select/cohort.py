@@ -8,6 +8,8 @@ import math
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from colonnade_common.arrays import Floats, Indices, Mask, blocks
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Context
@@ -75,7 +77,9 @@ async def _centred(
         return Centred(values)
     marks = await rows.numbers(party, unusual, 2 * width, bits=0, bound=1, ring=NARROW)
     if plan.repeats > 1:
-        firsts = context.engine.input(SERVER, lambda: context.server_labels.firsts, (plan.train,), bits=0, bound=1)
+        firsts = context.engine.input(
+            SERVER, lambda: np.asarray(context.server_labels.firsts), (plan.train,), bits=0, bound=1
+        )
         marks = await matmul(firsts.narrowed(NARROW)[None], marks)
     differing = marks.sum(0)
     sums = values.sum(0).within(1.01 * math.sqrt(plan.train), because=_SHORT)
