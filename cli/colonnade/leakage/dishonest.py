@@ -63,7 +63,6 @@ class _Sites:
         policy = site.policy.model_dump(exclude_unset=True, exclude={"relay_with", "reasons"})
         document = {
             "job": {"model": "linear", "seed": 0, "test_fraction": 0, "baseline": False},
-            "linear": {"accept_label_exposure": config.exposes_labels},
             "study": {"show_owners": config.study.show_owners and honest_server},
             "privacy": {"label_epsilon": config.privacy.label_epsilon if honest_server else None},
             "server": {
@@ -81,7 +80,8 @@ class _Sites:
                 }
             },
         }
-        return self.trial.run(document, out=self.folder / name, report=False)
+        settings = {"linear.accept_label_exposure": config.exposes_labels}
+        return self.trial.run(document, out=self.folder / name, settings=settings, report=False)
 
 
 def _table(values: Floats) -> pl.DataFrame:

@@ -86,7 +86,7 @@ def _shown(terms: Terms, role: Role, showing: Showing) -> Iterator[str]:
     if showing.bits and role == "server":
         yield (
             f"Beside decisions, the server and the other clients together: at most {amount(showing.bits, 'bit')} over "
-            f"the study, and {showing.bits / max(terms.rows, 1):.3g} for each person in the cohort"
+            f"the study, and {showing.bits / max(terms.rows, 1):.3g} for each person in the cohort whom the site holds"
         )
     elif showing.bits is not None:
         most = f"at most {amount(showing.bits, 'bit')}" if showing.bits else "no figure"

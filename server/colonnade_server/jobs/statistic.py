@@ -78,9 +78,7 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
         raise nothing_shared(labelled.ids, linked=bool(cohort.linker))
     cohort = in_periods(attempt, cohort, labelled)
     attempt.study.fix(cohort.rows)
-    attempt.budget = budget = Budget(
-        attempt.config, attempt.study, people=len(np.unique(cohort.persons)), tables=cohort.tables
-    )
+    attempt.budget = budget = Budget(attempt.config, attempt.study, people=cohort.count(), held=cohort.counts)
     covered, bias = await in_thread(coverage, attempt.config, labelled, cohort)
     targets = labelled.targets_of(cohort.rows)
     grouping = method.group(targets.task, targets.classes, targets.values)

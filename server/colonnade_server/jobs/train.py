@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from colonnade_common.alignment.ids import nothing_shared
 from colonnade_common.data.tables import write_csv
 from colonnade_common.errors import ConfigError
@@ -160,7 +158,7 @@ class _Job:
             raise nothing_shared(self.labelled.ids, linked=bool(cohort.linker))
         cohort = in_periods(attempt, cohort, self.labelled)
         attempt.study.fix(cohort.rows)
-        attempt.budget = Budget(config, attempt.study, people=len(np.unique(cohort.persons)), tables=cohort.tables)
+        attempt.budget = Budget(config, attempt.study, people=cohort.count(), held=cohort.counts)
         sample = self.labelled.sample(cohort.rows, split_seed=job.split_seed or 0)
         log.log(NOTICE, "%s", sample.targets.describe())
         covered, notes = await in_thread(coverage, config, self.labelled, cohort)

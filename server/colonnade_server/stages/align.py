@@ -48,6 +48,15 @@ class Cohort:
     def persons(self) -> Indices:
         return np.arange(len(self.rows)) if self.people is None else self.people
 
+    def count(self, rows: Mask | slice = slice(None)) -> int:
+        """Return how many people these rows have."""
+        return len(np.unique(self.persons[rows]))
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many of these people each client holds."""
+        return {name: self.count(rows) for name, rows in self.supplied.items()}
+
 
 @dataclass(frozen=True)
 class _Found:

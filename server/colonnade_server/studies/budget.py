@@ -18,7 +18,7 @@ from colonnade_common.jobs.account import (
     shown_to_others,
     whose,
 )
-from colonnade_common.models.plan import JoinedTable, LearningPlan
+from colonnade_common.models.plan import LearningPlan
 from colonnade_common.programs.program import Program
 from colonnade_server.studies.study import Study
 
@@ -101,11 +101,11 @@ def _without(plan: P, left_out: Mapping[str, str]) -> P:
 
 
 class Budget:
-    """Of one attempt at a job, on a cohort of so many `people`."""
+    """Of one attempt at a job, on a cohort of so many `people`, of whom each client has `held` some."""
 
-    def __init__(self, config: Federation, study: Study, *, people: int, tables: Mapping[str, JoinedTable]) -> None:
+    def __init__(self, config: Federation, study: Study, *, people: int, held: Mapping[str, int]) -> None:
         self._people, self.notes = people, list[str]()
-        rows = {name: min(people, tables[name].people) if name in tables else people for name in study.grants}
+        rows = {name: max(held[name], 1) for name in study.grants}
         most = {
             name: min(grant.bits_per_row * rows[name], grant.bits_approved)
             for name, grant in study.grants.items()

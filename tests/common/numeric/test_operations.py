@@ -234,7 +234,9 @@ def test_a_shared_choice_among_own_columns_of_bits(parties):
 
     async def program(engine):
         layout = Layout([[name] for name in everyone], dict.fromkeys(everyone, 3))
-        return await (await BitColumns.share(engine, layout, own.get, rows=131)).chosen(scattered_bits(engine, hot))
+        return await (await BitColumns.share(engine, layout, own.get, rows=131, joined={})).chosen(
+            scattered_bits(engine, hot)
+        )
 
     assert (computed(program, parties) == hot @ pooled.T).all()
 

@@ -139,6 +139,14 @@ def test_a_job_leaves_figures_out_before_it_is_refused_and_a_repeat_is_free(tria
     assert used < spent(tmp_path)["server"] <= 600
 
 
+def test_an_optional_clients_limit_counts_only_the_people_whom_it_holds(trial, tmp_path):
+    config = federation()
+    lab = config["clients"]["lab"]
+    lab["data"] = lab["data"].with_columns(id=pl.when(pl.int_range(400) < 250).then("id").otherwise("x" + pl.col("id")))
+    run = trial.run(config, out=tmp_path, settings={**LINEAR, "clients.lab.optional": True}, report=False)
+    assert run.summary["rows"]["aligned"] == 400 and run.summary["study"]["bits"]["lab"]["limit"] == 8 * 250
+
+
 def test_a_site_publishes_its_figures_without_seeing_them(trial, tmp_path):
     config = federation(publish=True)
     ward = np.where(np.arange(400) == 9, "Huntington", np.array(["east", "west"])[np.arange(400) % 2])

@@ -101,10 +101,9 @@ class Parquet(TypedSource):
     def _load(self, positions: Sequence[int]) -> list[pl.Series]:
         with self._reading():
             columns = self._file.select(pl.nth(positions)).collect().get_columns() if positions else []
-            return [
-                _from_pandas(column) if isinstance(column.dtype, pl.BaseExtension) else _plain(column)
-                for column in columns
-            ]
+            # Polars would take a name such as `^x.*$` for a pattern.
+            nameless = (column.alias("") for column in columns)
+            return [_from_pandas(own) if isinstance(own.dtype, pl.BaseExtension) else _plain(own) for own in nameless]
 
 
 def visible_files(folder: Path) -> Iterator[Path]:

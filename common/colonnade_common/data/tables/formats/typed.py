@@ -89,7 +89,7 @@ class TypedSource(Source):
     _lines: Indices
 
     def _hold(self, columns: list[pl.Series], lines: Indices | None = None) -> None:
-        self._columns = columns
+        self._columns = [column.alias("") for column in columns]
         self._declare([column.dtype for column in columns], len(columns[0]) if columns else 0)
         if lines is not None:
             self._lines = lines
