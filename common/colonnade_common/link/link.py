@@ -167,6 +167,7 @@ class Link:
         if self._closed:
             return
         self._closed = True
+        self._room.set()
         with suppress(TimeoutError, *_STREAM_ERRORS):
             async with asyncio.timeout(_FAREWELL_SECONDS):
                 if error is not None:
@@ -217,10 +218,12 @@ class Link:
                 if kind == Abort.DESCRIPTOR.name:
                     self._note(kind, body)
                     raise self._failure_for(self._parse(Abort, body))
+                if self._closed:  # a peer that is held up in a write would not notice the end
+                    continue
                 self._inbox.append(message)
                 self._backlog += len(body) + _BOOKKEEPING_BYTES
                 self._arrival.set()
-                while self._backlog > _BACKLOG_BYTES:
+                while self._backlog > _BACKLOG_BYTES and not self._closed:
                     self._room.clear()
                     await self._room.wait()
         except ColonnadeError as failure:

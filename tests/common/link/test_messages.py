@@ -234,6 +234,23 @@ async def test_a_sender_gives_up_on_a_peer_that_stops_reading(wire, monkeypatch,
     await sender.close(failure.value)
 
 
+async def test_a_party_that_leaves_frees_a_peer_that_has_run_ahead(wire, monkeypatch):
+    monkeypatch.setattr(link_module, "_BACKLOG_BYTES", 1)
+    monkeypatch.setattr("colonnade_common.link.dialler._HANG_UP_SECONDS", 3600)
+    await wire.listen()
+    lab, helper = await wire.pair()
+
+    async def deal():
+        with pytest.raises(PolicyError, match="has withdrawn"):
+            while True:
+                await helper.send_block(Dealt, bytes(FRAME_BYTES))
+        await helper.close()
+
+    dealing = asyncio.create_task(deal())
+    await asyncio.sleep(0.5)
+    await gather([lab.close(PolicyError("has withdrawn.")), dealing])
+
+
 async def test_a_connected_peer_that_never_answers_is_named(wire):
     await wire.listen(link_settings=LinkSettings(reply_seconds=0.2))
     _, helper = await wire.pair()
