@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from colonnade.api import predict, run
     from colonnade.runs import Run, load_run
     from colonnade.sites import Server
+    from colonnade.standing.connection import Connection, connect
     from colonnade.trial import Trial
     from colonnade_common.data.steps import Autoencoder, CorrelationFilter, EntropyFilter, MiFilter, Pca
     from colonnade_common.errors import ColonnadeError, ConfigError, DataError, PeerError, PolicyError
@@ -15,6 +16,7 @@ __all__ = [
     "Autoencoder",
     "ColonnadeError",
     "ConfigError",
+    "Connection",
     "CorrelationFilter",
     "DataError",
     "EntropyFilter",
@@ -25,6 +27,7 @@ __all__ = [
     "Run",
     "Server",
     "Trial",
+    "connect",
     "load_run",
     "predict",
     "run",
@@ -34,6 +37,7 @@ _HOMES = {
     "colonnade.api": ("predict", "run"),
     "colonnade.runs": ("Run", "load_run"),
     "colonnade.sites": ("Server",),
+    "colonnade.standing.connection": ("Connection", "connect"),
     "colonnade.trial": ("Trial",),
     "colonnade_common.errors": ("ColonnadeError", "ConfigError", "DataError", "PeerError", "PolicyError"),
     "colonnade_common.data.steps": ("Autoencoder", "CorrelationFilter", "EntropyFilter", "MiFilter", "Pca"),
@@ -46,3 +50,7 @@ def __getattr__(name: str) -> Any:
         if name in names:
             return getattr(import_module(module), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,7 +1,7 @@
 """Keys for real sites. A private key stays where it is made; only requests and certificates travel."""
 
 import datetime
-import hashlib
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -12,9 +12,18 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import NameOID
 
-from colonnade_common.certificates import USABLE_KEYS, Authority, certificate_pem, is_usable, key_pem, new_key
-from colonnade_common.config.links import default_certificate_name, is_party_name
-from colonnade_common.errors import ConfigError
+from colonnade_common.certificates import (
+    USABLE_KEYS,
+    Authority,
+    certificate_pem,
+    is_usable,
+    key_fingerprint_of,
+    key_pem,
+    new_key,
+    read_revoked,
+)
+from colonnade_common.config.links import default_certificate_name, is_party_name, plain_fingerprint
+from colonnade_common.errors import ConfigError, quote
 from colonnade_common.storage.files import write_atomically
 
 AUTHORITY, AUTHORITY_KEY = "authority.pem", "authority-key.pem"
@@ -96,10 +105,21 @@ def certificate_name_for(party: str, given: str | None) -> str:
     return given or default_certificate_name(party)
 
 
-def key_fingerprint(request: x509.CertificateSigningRequest) -> str:
-    """Return what two people compare to be sure that a request arrived as it was sent."""
-    key = request.public_key().public_bytes(serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo)
-    return hashlib.sha256(key).hexdigest()
+def revoke(named: str, path: Path) -> str:
+    """Add a fingerprint to the list in `path`, and return it. A certificate's file stands for its key's."""
+    try:
+        fingerprint = plain_fingerprint(named)
+    except ValueError:
+        if not os.path.isfile(named):
+            raise ConfigError(
+                f"{quote(named)} is neither a fingerprint of 64 hexadecimal digits nor a certificate's file."
+            ) from None
+        fingerprint = key_fingerprint_of(_load(Path(named), x509.load_pem_x509_certificate, "a certificate"))
+    if fingerprint not in read_revoked(path):
+        before = path.read_text(encoding="utf-8-sig").splitlines() if path.exists() else []
+        lines = [*before, f"{fingerprint}  # {datetime.datetime.now(datetime.UTC):%Y-%m-%d}", ""]
+        write_atomically(path, "\n".join(lines).encode(), private=False)
+    return fingerprint
 
 
 def _load_authority(folder: Path) -> Authority:

@@ -11,7 +11,7 @@ from colonnade.report.judgement import judgements
 from colonnade.runs import Run
 
 
-def print_outcome(run: Run) -> None:
+def print_outcome(run: Run, *, report: str | None = None) -> None:
     console, summary = Console(markup=False, highlight=False), run.summary
     rows = summary["rows"]
     tested = f", and tested on {rows['test']:,}" * bool(rows["test"])
@@ -24,7 +24,7 @@ def print_outcome(run: Run) -> None:
     console.print(_bytes(summary["wire"]), _opened(summary))
     rest = "Everything else stayed in secret shares." if summary["protection"] == "sealed" else "This job was open."
     console.print(f"{rest} It took {summary['wire']['rounds']:,} rounds.")
-    console.print(f"Report: {run.report}", soft_wrap=True)
+    console.print(f"Report: {report or run.report}", soft_wrap=True)
 
 
 def _metrics(summary: dict[str, Any]) -> Table:

@@ -1,5 +1,6 @@
 """A finished run, read back from its folder."""
 
+import html
 import json
 import os
 from dataclasses import dataclass
@@ -37,11 +38,58 @@ class Run:
     @cached_property
     def predictions(self) -> pl.DataFrame:
         """The test rows. IDs and classes are text, as they were written."""
-        return read_predictions(server_folder(self.folder) / PREDICTIONS)
+        if not (path := server_folder(self.folder) / PREDICTIONS).exists():
+            raise DataError("this run has no rows. Neither Table 1 nor a job that an analyst submits gives any.")
+        return read_predictions(path)
+
+    @cached_property
+    def metrics(self) -> pl.DataFrame:
+        """Each metric on each kind of held-out rows, with the test rows' 95% intervals."""
+        summary, intervals = self.summary, self.summary.get("intervals") or {}
+        judged = {
+            "cross-validated": (summary.get("cross_validation") or {}).get("mean"),
+            "validation": summary.get("validation"),
+            "test": summary.get("test"),
+            "test, server alone": summary.get("baseline"),
+        }
+        rows = [
+            (name, metric, value, *((name == "test" and intervals.get(metric)) or (None, None)))
+            for name, metrics in judged.items()
+            for metric, value in (metrics or {}).items()
+        ]
+        schema = dict.fromkeys(["rows", "metric"], pl.String) | dict.fromkeys(["value", "low", "high"], pl.Float64)
+        return pl.DataFrame(rows, schema=schema, orient="row")
+
+    @cached_property
+    def effects(self) -> pl.DataFrame:
+        """A linear model's effects: those of the server's columns, and of each site that publishes."""
+        parties = {SERVER: self.summary.get(self.summary.get("model", ""), {}), **self.summary.get("published", {})}
+        rows = [
+            {"party": party, "column": column, **(effect or {})}
+            for party, own in parties.items()
+            for column, effect in (own.get("effects") or {}).items()
+        ]
+        return pl.DataFrame(rows, infer_schema_length=None)
+
+    @cached_property
+    def table_one(self) -> pl.DataFrame:
+        """After `describe`: one statistic to a row, with a null where it is suppressed."""
+        from colonnade.report.table_one import as_frame
+
+        if "table_one" not in self.summary:
+            raise DataError("this run has no Table 1. `describe` makes one.")
+        return as_frame(self.summary).with_columns(pl.col("overall", "^class_.*$").cast(pl.Float64))
 
     @property
     def report(self) -> Path:
         return server_folder(self.folder) / (TABLE_ONE if "table_one" in self.summary else REPORT)
+
+    def _repr_html_(self) -> str | None:
+        """A notebook shows the report, in a frame that keeps its style to itself and runs nothing."""
+        if not self.report.exists():
+            return None
+        page = html.escape(self.report.read_text(encoding="utf-8"))
+        return f'<iframe sandbox title="Report" srcdoc="{page}" style="width: 100%; height: 640px; border: 0"></iframe>'
 
     def received(self, receiver: str, sender: str) -> list[Message]:
         """Return the messages that one party got from another, in a trial with `record=True`."""

@@ -74,7 +74,7 @@ class Relay:
                     f"refuses to share its encoder with {key.name}. "
                     f'To allow that, add "{key.name}" to relay_with under [clients.{name}.policy] at {name}.'
                 )
-            relay._admit(key, _certified_key(key, members[key.name], credentials.authority))
+            relay._admit(key, _certified_key(key, members[key.name], credentials))
         return relay
 
     def seal(self, recipient: str, state: State) -> Parcel:
@@ -134,13 +134,17 @@ class Relay:
         return json.dumps(["colonnade relay parcel", self._job, sender, recipient, key, serial]).encode()
 
 
-def _certified_key(key: RelayKey, certificate_name: str, authority: bytes) -> _Verifier:
+def _certified_key(key: RelayKey, certificate_name: str, own: Credentials) -> _Verifier:
     """Return the public key in a member's certificate, if the authority issued that for `certificate_name`."""
     refusal = f"refuses {key.name} as a member of its relay group: its certificate"
     try:
-        certificate = certified(key.certificate_chain, name=certificate_name, purpose="clientAuth", authority=authority)
+        certificate = certified(
+            key.certificate_chain, name=certificate_name, purpose="clientAuth", authority=own.authority
+        )
     except UntrustedError as fault:
         raise PeerError(f"{refusal} {fault}. Check it, and certificate_name under [clients.{key.name}].") from None
+    if own.has_revoked(certificate):
+        raise PeerError(f"{refusal} is revoked.")
     if not isinstance(public_key := certificate.public_key(), _Verifier) or not is_usable(public_key):
         raise PeerError(f"{refusal} holds a weak or unusual key. It needs {USABLE_KEYS}.")
     return public_key

@@ -5,12 +5,14 @@ import gc
 import logging
 import math
 import re
+import threading
 from collections.abc import Awaitable
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 
+from colonnade_client import metrics
 from colonnade_client.attempt import Attempt
 from colonnade_client.jobs import serve as online
 from colonnade_client.jobs.score import predict
@@ -22,13 +24,15 @@ from colonnade_client.site.lock import delete_ended
 from colonnade_client.site.site import Site
 from colonnade_client.site.study import Study
 from colonnade_client.site.watch import while_allowed
-from colonnade_common.config.links import SERVER
+from colonnade_common.config.links import SERVER, is_person_name
 from colonnade_common.errors import ColonnadeError, ConfigError, LinkLostError, PolicyError, explained
 from colonnade_common.federation.peers import dialler
 from colonnade_common.federation.schema import Federation
+from colonnade_common.jobs.register import Register
 from colonnade_common.jobs.request import Request
 from colonnade_common.link.dialler import Dialler, keep_dialling
 from colonnade_common.link.link import Link
+from colonnade_common.web.metrics import expose
 from colonnade_common.wire.job_pb2 import Offer, Propose, Verdict
 
 log = logging.getLogger(__name__)
@@ -90,6 +94,17 @@ async def serve(site: Site) -> None:
                 room.release()
 
 
+def expose_metrics(site: Site, address: str) -> None:
+    register, turn = Register(site.ledger), threading.Lock()  # each request has a thread of its own
+
+    def pending() -> float:
+        with turn:
+            return sum(len(record.undecided) for record in register.studies().values())
+
+    metrics.PENDING.set_function(pending)
+    expose(address, lambda: site.read_credentials(site.read_config()))
+
+
 async def serve_once(site: Site) -> None:
     """Serve one job to its end, through any interruptions."""
     delete_ended(site.register)
@@ -121,8 +136,9 @@ async def wait_for_offer(site: Site, *, seconds: float | None) -> tuple[str, Lin
             who = server.certificate_name if server.credentials else "a server without a certificate"
             asked_by, verdict = f"{who} at {server.address}", Verdict()
             # A proposal takes no slot: the link stays this client's spare one.
-            while isinstance(message := await link.receive_any(Offer, Propose, seconds=math.inf), Propose):
-                await link.send(verdict := await _consider(site, asked_by, link, _checked(message.offer, link)))
+            with metrics.CONNECTED.track_inprogress():
+                while isinstance(message := await link.receive_any(Offer, Propose, seconds=math.inf), Propose):
+                    await link.send(verdict := await _consider(site, asked_by, link, _checked(message.offer, link)))
             return asked_by, link, _checked(message, link), verdict
         except LinkLostError:
             await link.close()
@@ -159,6 +175,8 @@ def _checked(offer: Offer, link: Link) -> Offer:
         raise link.violation("a job ID that is not 32 hexadecimal digits")
     if not _JOB_ID.fullmatch(offer.series) or len(offer.digest) > _DIGEST_DIGITS or offer.ids >= 2**40:
         raise link.violation("an offer that this release does not allow")
+    if offer.person and not is_person_name(offer.person):
+        raise link.violation("a name that no person can have")
     return offer
 
 
@@ -176,7 +194,8 @@ async def serve_offer(site: Site, asked_by: str, link: Link, offer: Offer, verdi
             raise PolicyError("refuses the job, since its settings changed as that began. Run the job again.")
         attempt = Attempt(site, config, link, offer, entry, study)
         job = {"train": train, "predict": predict, "serve": online.serve}.get(request.kind, compute)
-        await while_allowed(job(attempt, request), site, attempt.settings.policy, study)
+        with metrics.RUNNING.track_inprogress():
+            await while_allowed(job(attempt, request), site, attempt.settings.policy, study)
     except BaseException as error:
         failure = error
         raise

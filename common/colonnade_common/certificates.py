@@ -1,6 +1,7 @@
 """Keys and certificates. A party's name and role are a DNS name in its certificate."""
 
 import datetime
+import hashlib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes, PublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from colonnade_common.config.links import TlsSettings
+from colonnade_common.config.links import TlsSettings, plain_fingerprint
 from colonnade_common.errors import ConfigError
 
 USABLE_KEYS = "P-256, P-384, or RSA of 2,048 bits or more"
@@ -30,6 +31,7 @@ class Credentials:
     authority: bytes
     chain: bytes
     key: bytes
+    revoked: Path | None = None
 
     @property
     def certificate(self) -> x509.Certificate:
@@ -40,11 +42,17 @@ class Credentials:
         """What peers may see of `chain`, whose file may hold the private key too."""
         return b"".join(map(certificate_pem, x509.load_pem_x509_certificates(self.chain)))
 
+    def has_revoked(self, certificate: x509.Certificate) -> bool:
+        """The list is read anew, so that it acts on links that are up."""
+        listed = read_revoked(self.revoked) if self.revoked else None
+        return bool(listed and listed & {fingerprint_of(certificate), key_fingerprint_of(certificate)})
+
     @classmethod
     def load(cls, tls: TlsSettings) -> "Credentials":
         credentials = cls(
-            _read(tls.authority, "authority"), _read(tls.certificate, "certificate"), _read(tls.key, "key")
+            _read(tls.authority, "authority"), _read(tls.certificate, "certificate"), _read(tls.key, "key"), tls.revoked
         )
+        read_revoked(tls.revoked)
         _parse_certificate(credentials.authority, tls.authority)
         certificate = _parse_certificate(credentials.chain, tls.certificate)
         try:
@@ -126,6 +134,25 @@ def certificate_pem(certificate: x509.Certificate) -> bytes:
 
 def fingerprint_of(certificate: x509.Certificate) -> str:
     return certificate.fingerprint(hashes.SHA256()).hex()
+
+
+def key_fingerprint_of(signed: x509.Certificate | x509.CertificateSigningRequest) -> str:
+    """It is the same in a request, and in every certificate for that key."""
+    key = signed.public_key().public_bytes(serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo)
+    return hashlib.sha256(key).hexdigest()
+
+
+def read_revoked(path: Path) -> set[str]:
+    """A list that cannot be read is a fault, since it may name the peer."""
+    try:
+        lines = [line.partition("#")[0].strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
+        return {plain_fingerprint(line) for line in lines if line}
+    except FileNotFoundError:
+        return set()
+    except OSError as error:
+        raise ConfigError(f"cannot read the list of revoked certificates, {path}: {error.strerror}.") from None
+    except ValueError:
+        raise ConfigError(f"{path} has a line that is no fingerprint of 64 hexadecimal digits. Correct it.") from None
 
 
 def names_in(pem: bytes) -> frozenset[str]:

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 log = logging.getLogger(__name__)
 
@@ -14,10 +15,24 @@ _LINE_SECONDS = 5.0
 
 Report = Callable[[int, int, str], None]
 
+# Hears each stage of a job in a queue, with the steps done and their most. Any thread may call it.
+observer: ContextVar[Callable[[str, int, int], None]] = ContextVar("observer", default=lambda stage, done, total: None)
+
 
 @contextmanager
 def progress(title: str) -> Iterator[Report]:
     """Yield `report(completed, total, note)`."""
+    with _shown(title) as show:
+
+        def report(completed: int, total: int, note: str) -> None:
+            observer.get()(title, completed, total)
+            show(completed, total, note)
+
+        yield report
+
+
+@contextmanager
+def _shown(title: str) -> Iterator[Report]:
     if not log.isEnabledFor(logging.INFO):
         yield lambda completed, total, note: None
     elif sys.stderr.isatty():

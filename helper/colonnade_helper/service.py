@@ -9,6 +9,7 @@ from colonnade_common.errors import LinkLostError, PeerError
 from colonnade_common.federation.schema import Federation, require
 from colonnade_common.link.listener import Caller, listen
 from colonnade_common.wire.session_pb2 import StartSession
+from colonnade_helper import metrics
 from colonnade_helper.session import Session
 
 log = logging.getLogger(__name__)
@@ -31,9 +32,14 @@ async def serve(config: Federation, credentials: Credentials | None) -> None:
             raise PeerError(f"is serving its limit of {MAX_SESSIONS} jobs at once. Try again later.")
         sessions[session.id] = session
         log.info("Session %s opened.", session.id[:8])
+        status = "failed"
         try:
-            await session.run(cluster=config.helper.cluster)
+            with metrics.OPEN.track_inprogress():
+                await session.run(cluster=config.helper.cluster)
+            status = "finished"
         finally:
+            metrics.SESSIONS.labels(status).inc()
+            metrics.DEALT.inc(sum(flow.payload_bytes for flow in server.flows() if flow.sender == HELPER))
             del sessions[session.id]
             log.info("Session %s closed.", session.id[:8])
         await server.close()

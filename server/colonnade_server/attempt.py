@@ -16,6 +16,7 @@ from colonnade_common.federation.schema import Federation
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.traffic import Flow, summarise
 from colonnade_common.link.watching import while_linked
+from colonnade_common.progress import observer
 from colonnade_common.shares.disclosure import Disclosures, Opening
 from colonnade_common.shares.masks import SEED_BYTES, Masks
 from colonnade_common.shares.witness import witness
@@ -41,6 +42,7 @@ class Tally:
         now = time.perf_counter()
         self._seconds[self._phase] += now - self._since
         self._phase, self._since = phase, now
+        observer.get()(phase, 0, 0)
 
     def seconds(self, *phases: str) -> dict[str, float]:
         self.enter(self._phase)

@@ -27,11 +27,11 @@ PATIENCE_SECONDS = 120  # reached only by a test that fails
 COLONNADE = [sys.executable, "-m", "colonnade"]
 
 
-def wait_until(condition, explain=lambda: ""):
+def wait_until(condition, explain=lambda: "", *, pause=0.01):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (result := condition()):
         assert time.monotonic() < deadline, f"waited in vain\n{explain()}"
-        time.sleep(0.01)
+        time.sleep(pause)
     return result
 
 

@@ -1,13 +1,11 @@
 """`colonnade approve`."""
 
-import getpass
-import os
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from colonnade.commands.operator import require_owner, user_name
 from colonnade_common.errors import ConfigError, PolicyError
 
 if TYPE_CHECKING:
@@ -27,6 +25,9 @@ def approve(
     force: Annotated[
         bool, typer.Option("--force", help="Approve a model although its scores could give people's rows away.")
     ] = False,
+    decline: Annotated[
+        str | None, typer.Option(metavar="REASON", help="Refuse what is pending, and tell the server why.")
+    ] = None,
     withdraw: Annotated[
         bool, typer.Option("--withdraw", help="End the study, even a running job, and delete its locked copy.")
     ] = False,
@@ -43,30 +44,34 @@ def approve(
         "approvals" in filed.entry for filed in record.approvals
     ):
         raise ConfigError(f"{folder} has the server's ledger. Each client's site approves, in its own --out folder.")
-    if hasattr(os, "geteuid") and os.geteuid() != register.ledger.path.stat().st_uid:
-        owner = register.ledger.path.owner()
-        raise ConfigError(f"the client could not use what another user writes in {folder}. Run this as {owner}.")
+    require_owner(register.ledger.path)
     if withdraw:
         if not record.withdrawn or record.pending:
-            approval.withdraw(register, name, by=_user())
+            approval.withdraw(register, name, by=user_name())
         return print(f'The study "{name}" has ended here. Its jobs and its scoring stop, and no locked copy is left.')
     if not record.pending:
         raise ConfigError(f'nothing is pending under "{name}", which is {record.state}. The server\'s job proposes it.')
-    approved = 0
+    decided = 0
     for filed in list(record.pending.values()):
         review = approval.Review.of(register, record, filed)
         _show(review, withdrawn=record.withdrawn)
+        if declined := record.declined.get(filed.digest):
+            print(f"This site declined it on {declined['time'][:10]}.")
         if digest and review.digest[:_DIGEST_DIGITS] != digest.lower()[:_DIGEST_DIGITS]:
             print(f"Not approved: this is not the text with the digest {digest}.\n")
+        elif decline is not None:
+            review.decline(register, by=user_name(), reason=decline)
+            decided += 1
+            print("Declined. A job that is waiting fails with that reason.\n")
         elif review.needs_force and not force:
             print("Not approved: so many equations could give people's rows away. To accept that, add --force.\n")
         elif yes or typer.confirm("Approve this?"):
-            review.approve(register, by=_user())
-            approved += 1
+            review.approve(register, by=user_name())
+            decided += 1
             print("Approved. A job that is waiting starts now.\n")
         else:
-            print("Not approved. It stays pending, unless you refuse it with --withdraw.\n")
-    if not approved or (not digest and register.study(name).pending):
+            print("Not approved. It stays pending, unless you refuse it with --decline or --withdraw.\n")
+    if not decided or (not digest and register.study(name).undecided):
         raise typer.Exit(PolicyError.exit_status)
     return None
 
@@ -88,9 +93,3 @@ def _show(review: "Review", *, withdrawn: str | None) -> None:
         "",
         sep="\n",
     )
-
-
-def _user() -> str:
-    with suppress(KeyError, OSError):  # a container's user may have no name
-        return os.environ.get("SUDO_USER") or getpass.getuser()
-    return "a user without a name"

@@ -1,11 +1,12 @@
 """`colonnade client`."""
 
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from colonnade.commands.options import ConfigFile, Insecure
+from colonnade.commands.options import ConfigFile, Insecure, Metrics, TlsCertificate, TlsKey
 
 
 def client(
@@ -17,6 +18,17 @@ def client(
         str | None, typer.Option("--name", metavar="NAME", help="Which client this is, if the file has several.")
     ] = None,
     once: Annotated[bool, typer.Option("--once", help="Serve one job, and exit with its status.")] = False,
+    console: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Serve a page on which officers decide, such as on 127.0.0.1:8401."),
+    ] = None,
+    tls_certificate: TlsCertificate = None,
+    tls_key: TlsKey = None,
+    plain_console: Annotated[
+        bool,
+        typer.Option("--plain-console", help="Allow the console in plain HTTP beyond loopback, as behind a proxy."),
+    ] = False,
+    metrics: Metrics = None,
     insecure: Insecure = False,
 ) -> None:
     """Run a client until stopped, serving job after job."""
@@ -30,10 +42,12 @@ def client(
         raise ConfigError(f"{file.name} describes no client. Add a table such as [clients.lab].")
     if name is None or name not in names:
         raise ConfigError(f"{file.name} describes the clients {', '.join(names)}. Choose one of them with --name.")
+    if not console and (tls_certificate or tls_key or plain_console):
+        raise ConfigError("--tls-certificate, --tls-key and --plain-console are for the console. Add --console.")
     prepare_process(name, insecure=insecure)
 
     from colonnade.report import write_report
-    from colonnade_client.service import serve, serve_once
+    from colonnade_client.service import expose_metrics, serve, serve_once
     from colonnade_client.site.site import Site
     from colonnade_common.storage.files import close_to_others
     from colonnade_common.storage.ledger import LEDGER, Ledger
@@ -53,6 +67,16 @@ def client(
         with locked_folder(out, rival="another client"):
             for kept in "jobs", LEDGER:  # the first release left them open
                 close_to_others(out / kept)
-            await (serve_once(site) if once else serve(site))
+            if metrics:
+                expose_metrics(site, metrics)
+            async with AsyncExitStack() as stack:
+                if console:
+                    from colonnade.console.site import showing_console
+                    from colonnade_common.web.endpoint import Endpoint
+
+                    options = {"option": "--console", "waiver": "--plain-console"}
+                    endpoint = Endpoint(console, tls_certificate, tls_key, plain_console, **options)
+                    await stack.enter_async_context(showing_console(site.name, out, endpoint))
+                await (serve_once(site) if once else serve(site))
 
     play(name, role())

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from colonnade.commands.options import ConfigFile
+
 app = typer.Typer(help="Make keys for real sites. A private key never leaves its machine.", no_args_is_help=True)
 
 _NAME_HELP = '"server", "helper", or the name of a client.'
@@ -39,12 +41,13 @@ def request(
 ) -> None:
     """Make this party's key, unless it has one, and a request for its certificate."""
     from colonnade import keys
+    from colonnade_common.certificates import key_fingerprint_of
 
     wanted = keys.certificate_name_for(name, certificate_name)
     verb = "Kept" if (out / keys.KEY).exists() else "Made"
     made = keys.write_request(out, wanted)
     typer.echo(f"{verb} the private key {out / keys.KEY}. It stays on this machine.")
-    typer.echo(f"Key fingerprint: {keys.key_fingerprint(made)}")
+    typer.echo(f"Key fingerprint: {key_fingerprint_of(made)}")
     typer.echo(f"Next: send {out / keys.REQUEST}, which asks for {wanted}, to whoever keeps the authority.")
 
 
@@ -59,15 +62,31 @@ def sign(
 ) -> None:
     """Answer a request with a certificate, if it asks for the role of the party that sent it."""
     from colonnade import keys
-    from colonnade_common.certificates import fingerprint_of
+    from colonnade_common.certificates import fingerprint_of, key_fingerprint_of
 
     wanted = keys.certificate_name_for(name, certificate_name)
     received = keys.read_request(request, wanted)
     certificate = keys.sign_request(received, wanted, authority=authority, out=out, days=days)
     typer.echo(f"Signed {wanted}, valid until {certificate.not_valid_after_utc:%Y-%m-%d}.")
-    typer.echo(f"Key fingerprint: {keys.key_fingerprint(received)}")
+    typer.echo(f"Key fingerprint: {key_fingerprint_of(received)}")
     typer.echo(f"Certificate fingerprint: {fingerprint_of(certificate)}")
     typer.echo(
         f"Next: confirm the key fingerprint with {name}. Then send it {out / keys.CERTIFICATE} and "
         f"{out / keys.AUTHORITY}, to put beside its key."
     )
+
+
+@app.command()
+def revoke(
+    file: ConfigFile,
+    fingerprint: Annotated[
+        str, typer.Argument(help="Of a key or a certificate, as `keys sign` prints them; or the certificate's file.")
+    ],
+) -> None:
+    """Refuse a key or a certificate at this party, and cut its links within a second."""
+    from colonnade import keys
+    from colonnade_common.federation.loading import load_config
+
+    path = load_config(file).tls.revoked
+    typer.echo(f"Revoked {keys.revoke(fingerprint, path)} in {path}.")
+    typer.echo("Next: do the same at each party that it talks to. Its owner can come back with a new key.")

@@ -45,3 +45,19 @@ Model = Annotated[Path, typer.Option(metavar="DIR", help="The --out folder of th
 PartyFolder = Annotated[
     Path, typer.Argument(metavar="DIR", help="A client's --out folder, or the folder of the server's file.")
 ]
+Metrics = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="Serve metrics for Prometheus here, in plain HTTP and with no token."),
+]
+TlsCertificate = Annotated[Path | None, typer.Option(metavar="PEM", help="Serve HTTPS with this chain.")]
+TlsKey = Annotated[Path | None, typer.Option(metavar="PEM", help="The key of --tls-certificate.")]
+Url = Annotated[
+    str, typer.Argument(metavar="URL", envvar="COLONNADE_URL", help="Where `colonnade serve --runs` listens.")
+]
+TokenFile = Annotated[
+    Path | None, typer.Option(metavar="PATH", help="A file with your token. By default it is in COLONNADE_TOKEN.")
+]
+Authority = Annotated[
+    Path | None, typer.Option(metavar="PEM", help="The authority behind the server's HTTPS, if no public one.")
+]
+PlainHttp = Annotated[bool, typer.Option("--insecure", help="Allow plain HTTP beyond loopback.")]

@@ -22,8 +22,9 @@ from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_atomically
 from colonnade_common.storage.ledger import Entry
 
-PAGE, SCORED = "audit.html", "audit-scored.csv"
-_DECISIONS = {"proposed": "Proposed", "approved": "Approved", "withdrawn": "Withdrawn"}
+PAGE = "audit.html"
+_DECISIONS = {event: event.capitalize() for event in ("proposed", "approved", "declined", "withdrawn")}
+_DECISIONS["forgotten"] = "A person was removed from the locked copy"
 
 
 @dataclass
@@ -73,6 +74,15 @@ class _Job:
 
 def write_audit(register: Register) -> list[Path]:
     """Return the page, and at a client the list of who was scored."""
+    folder, (page, people) = register.ledger.path.parent, audit_of(register)
+    write_atomically(folder / PAGE, page.encode())
+    if len(people):
+        write_csv(people, folder / folders.AUDIT_SCORED)
+    return [folder / PAGE, *[folder / folders.AUDIT_SCORED] * bool(len(people))]
+
+
+def audit_of(register: Register, *, console: str = "") -> tuple[str, pl.DataFrame]:
+    """Return the page, and who was scored. `console` is the address of the one that shows the page."""
     folder, people = register.ledger.path.parent, _scored_online(register)
     entries, jobs = register.ledger.read()[0], dict[str, _Job]()
     for entry in entries:
@@ -98,12 +108,10 @@ def write_audit(register: Register) -> list[Path]:
         others=[job for job in jobs.values() if not job.offer.get("study")],
         kinds=KINDS,
         people=people["id"].n_unique(),
-        people_file=SCORED,
+        people_file=folders.AUDIT_SCORED,
+        console=console,
     )
-    write_atomically(folder / PAGE, page.encode())
-    if len(people):
-        write_csv(people, folder / SCORED)
-    return [folder / PAGE, *[folder / SCORED] * bool(len(people))]
+    return page, people
 
 
 def _decisions(record: StudyRecord, entries: Sequence[Entry]) -> Iterator[dict[str, Any]]:
@@ -118,7 +126,8 @@ def _decisions(record: StudyRecord, entries: Sequence[Entry]) -> Iterator[dict[s
             "time": entry["time"],
             "event": _DECISIONS[entry["event"]],
             "what": terms and (f"scoring with model {terms.model_job[:8]}" if terms.model_job else "training"),
-            "by": entry.get("by") or ", ".join(approvals),
+            "by": entry.get("by") or entry.get("person") or ", ".join(approvals),
+            "reason": entry.get("reason"),
             "digest": entry.get("digest", "")[:16],
             "forced": entry.get("forced"),
             "text": entry.get("text") or (terms and in_words(terms)),

@@ -10,13 +10,19 @@ from colonnade_common.jobs.wording import Text, amount
 _WIDEST = 110
 
 
-def lines(text: Text, before: Text | None = None) -> Iterator[str]:
-    """In a revision, + marks what is new beside `before`, and − what it replaces."""
-    width = max(min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST), 40)
+def changes(text: Text, before: Text | None) -> dict[str, list[tuple[str, str]]]:
+    """Return each line with its mark. In a revision, + marks what is new beside `before`, and − what it replaces."""
+    marked = {}
     for heading in dict.fromkeys([*text, *(before or ())]):
         now, earlier = text.get(heading, []), (before or text).get(heading, [])
-        marked = [("−", line) for line in earlier if line not in now]
-        marked += [(" " if line in earlier else "+", line) for line in now]
+        marked[heading] = [("−", line) for line in earlier if line not in now]
+        marked[heading] += [(" " if line in earlier else "+", line) for line in now]
+    return marked
+
+
+def lines(text: Text, before: Text | None = None) -> Iterator[str]:
+    width = max(min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST), 40)
+    for heading, marked in changes(text, before).items():
         yield f"  {heading}"
         for mark, line in marked:
             yield from textwrap.wrap(
@@ -28,7 +34,7 @@ def overview(record: StudyRecord) -> dict[str, str]:
     """Its row in the list of studies."""
     latest = {filed.terms.model_job: filed.terms for filed in record.approvals if _was_asked(filed)}
     training = latest.get(TRAINING)
-    waiting = [f"scoring with {job[:8]}" if job else "training" for job in record.pending]
+    waiting = [f"scoring with {job[:8]}" if job else "training" for job in record.undecided]
     bits = (f"{count:,.0f} to {party}" for party, count in record.bits_used.items())
     models = sum(job != TRAINING and record.in_force(job) is not None for job in record.approved)
     state = f"ended, withdrawn {record.withdrawn[:10]}" if record.withdrawn else record.state

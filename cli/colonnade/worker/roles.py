@@ -72,9 +72,8 @@ async def line(order: Order, dismissed: asyncio.Event) -> None:
 
 
 def _settings(order: Order) -> tuple[Federation, Credentials]:
-    return validate(order["document"], folder=Path(), source="the config"), Credentials(
-        *map(str.encode, order["credentials"])
-    )
+    authority, chain, key = map(str.encode, order["credentials"])
+    return validate(order["document"], folder=Path(), source="the config"), Credentials(authority, chain, key)
 
 
 async def _until(dismissed: asyncio.Event, task: asyncio.Task[Any]) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 
+from colonnade_client import metrics
 from colonnade_client.attempt import Attempt
 from colonnade_client.scorer import Scorer
 from colonnade_client.stages.division import Division
@@ -22,6 +23,7 @@ async def predict(attempt: Attempt, request: Request) -> None:
     shared, notes = brought.rows, [*brought.notes]
     write_csv(table.ids.gather(shared).sort().to_frame("id"), attempt.folder / folders.SCORED)
     attempt.entry.scored_rows = len(shared)
+    metrics.SCORED.inc(len(shared))
 
     await attempt.enter("evaluate")
     division = await Division.receive(link, brought, table.ids, holds_all=request.holds_all_rows)

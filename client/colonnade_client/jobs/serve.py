@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from colonnade_client import metrics
 from colonnade_client.attempt import Attempt
 from colonnade_client.scorer import Scorer
 from colonnade_client.stages.division import Division
@@ -54,6 +55,7 @@ async def serve(attempt: Attempt, request: Request) -> None:
             own = rows[positions[places]]
             granted = allowance.take(ids.gather(own).to_list(), changes.policy)
             attempt.entry.scored_rows += int(granted.sum())
+            metrics.SCORED.inc(int(granted.sum()))
             await link.send(Answer(refused=pack(marks(places[~granted], len(positions))), stale=stale))
             if len(positions):
                 kept = link.array((await link.receive(Batch)).kept, np.bool_, positions.shape)

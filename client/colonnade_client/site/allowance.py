@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -28,6 +28,7 @@ CREATE TABLE IF NOT EXISTS tried (
 """
 _COUNT = "INSERT INTO scored VALUES (?, ?, 1) ON CONFLICT (day, id) DO UPDATE SET times = times + 1"
 _TIMES = "SELECT coalesce(max(times), 0) FROM scored WHERE day = ? AND id = ?"
+_ALL_TIMES = "SELECT coalesce(sum(times), 0) FROM scored WHERE id = ?"
 _TRIED = "SELECT coalesce(sum(ids), 0), coalesce(sum(ids * (job = ?)), 0) FROM tried WHERE day = ? AND model_job = ?"
 _TRY = """
 INSERT INTO tried VALUES (?, ?, ?, ?, ?)
@@ -100,6 +101,18 @@ class Allowance:
         """Return each day, ID and number of scores online. Release 0.2.0 kept a day's total under a blank ID."""
         with self._explained():
             return self._database.execute("SELECT day, id, times FROM scored WHERE id != ''").fetchall()
+
+    def forget(self, ids: Collection[str]) -> int:
+        """Delete a person's counts, from the file's free pages and its log too. Return the scores that they had."""
+        with self._explained():
+            with self._database as database:
+                rows = [(name,) for name in ids]
+                times = sum(database.execute(_ALL_TIMES, row).fetchone()[0] for row in rows)
+                database.executemany("DELETE FROM scored WHERE id = ?", rows)
+            database.execute("VACUUM")
+            if database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise ConfigError(f"{self._path} is busy, so its log may still hold the ID. Run this again.")
+        return int(times)
 
     def close(self) -> None:
         try:

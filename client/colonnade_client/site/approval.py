@@ -15,11 +15,12 @@ from colonnade_common.federation.loading import load_config
 from colonnade_common.federation.parties import ClientSettings
 from colonnade_common.federation.schema import require
 from colonnade_common.jobs.register import TRAINING, Filed, Register, StudyRecord
-from colonnade_common.jobs.study import today
+from colonnade_common.jobs.study import MAX_REASON, today
 from colonnade_common.jobs.terms import Terms
 from colonnade_common.jobs.wording import Text, amount, in_words, printable
 
 _YEAR = datetime.timedelta(365)
+_COLLEAGUES = "Its other analysts may run jobs under this approval too, and the ledger names each"
 _ANY_DATE = (
     "The server may score a person as of any date, which this site is not told. Scores for two dates show whether "
     "the person's columns changed between them"
@@ -43,10 +44,14 @@ class Review:
         """The site's settings are by default those in the file that its client runs with."""
         terms, approved = filed.terms, record.in_force(filed.terms.model_job)
         before = approved.entry["text"] if approved else None
+        person = [
+            f"{printable(name)}, as the server says. {_COLLEAGUES}" for name in [filed.entry.get("person")] if name
+        ]
+        origin: Text = {"Asked by": [], "Submitted by": person} if person else {}
         if terms.model_job:
             outputs, columns = filed.entry["outputs"], filed.entry["columns"]
             total = outputs + _outputs_of_other_models(register, terms.model_job)
-            text = in_words(terms) | {"What scores give away": _equations(outputs, total, columns)}
+            text = origin | in_words(terms) | {"What scores give away": _equations(outputs, total, columns)}
             text["What scores give away"] += [_ANY_DATE] * filed.entry.get("by_period", False)
             details = {"answers": filed.digest, "outputs": outputs, "columns": columns}
             return cls(record.name, terms, text, before, details, needs_force=total > 1 and 2 * total >= columns)
@@ -58,7 +63,7 @@ class Review:
             locks = [Lock(**earlier.entry["lock"]) for earlier in record.approvals if "lock" in earlier.entry]
             file, read = stamp_of(site), read_own(site, party)
             table = (lock := Lock.of(read, site, file, locks[-1] if locks else None)), read
-        text = in_words(terms) | {"This site brings": _brought(lock, site, terms)}
+        text = origin | in_words(terms) | {"This site brings": _brought(lock, site, terms)}
         return cls(
             record.name, terms, text, before, {"answers": filed.digest, "lock": lock.model_dump(mode="json")}, table
         )
@@ -73,6 +78,15 @@ class Review:
         details = {"by": by, "digest": self.digest, "text": self.text, "forced": self.needs_force, **self.details}
         register.file("approved", self.name, self.terms, **details)
         delete_ended(register)
+
+    def decline(self, register: Register, *, by: str, reason: str) -> None:
+        """Jobs that ask for these very terms fail with the `reason`. What was approved before stays in force."""
+        if not 0 < len(reason := " ".join(reason.split())) <= MAX_REASON:
+            raise ConfigError(f"give a reason of up to {MAX_REASON} characters. The server is shown it.")
+        terms = self.details["answers"]
+        register.ledger.append(
+            "declined", study=self.name, by=by, reason=reason, digest=self.digest, text=self.text, answers=terms
+        )
 
 
 def approve_pending(register: Register, name: str, site: ClientSettings) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+from colonnade_client import metrics
 from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.errors import ColonnadeError, LinkLostError, PolicyError, explained
 from colonnade_common.jobs.request import Request
@@ -30,6 +31,7 @@ class JobEntry:
         if request:
             asked["opens"] = {role: in_words(request.openings, role) for role in (SERVER, "client", HELPER)}
         offer, asked = self._offer, asked | ({"study": self.study} if self.study else {})
+        asked |= {"person": offer.person} if offer.person else {}
         counted = {"model_job": offer.model_job} if offer.model_job else {"series": offer.series}
         tried = {"ids_tried": offer.ids} if offer.ids and decision == "accepted" else {}
         self.asked = {"asked_by": self.asked_by, **asked}
@@ -49,6 +51,10 @@ class JobEntry:
             self.decide(status, request)
         flows = [flow for link in self.links for flow in link.flows()]
         sent = sum(flow.payload_bytes for flow in flows if flow.sender == self.links[0].local)
+        received = sum(flow.payload_bytes for flow in flows) - sent
+        metrics.JOBS.labels(request.kind if request else "unknown", status).inc()
+        metrics.BYTES.labels("sent").inc(sent)
+        metrics.BYTES.labels("received").inc(received)
         self._ledger.append(
             "end",
             job=self._offer.job,
@@ -60,7 +66,7 @@ class JobEntry:
             scored_rows=self.scored_rows,
             opened=self.disclosures.summary(),
             bytes_sent=sent,
-            bytes_received=sum(flow.payload_bytes for flow in flows) - sent,
+            bytes_received=received,
         )
         return status
 

@@ -20,7 +20,7 @@ from colonnade_common.data.tables import Table, read_table
 from colonnade_common.data.tables.copies import load_table, save_table, table_digest
 from colonnade_common.errors import ColonnadeError, DataError
 from colonnade_common.federation.parties import ClientSettings
-from colonnade_common.jobs.register import TRAINING, Register
+from colonnade_common.jobs.register import TRAINING, Filed, Register
 from colonnade_common.storage.files import stamp
 
 FOLDER = "locked"
@@ -52,6 +52,7 @@ class Lock(Settings):
     cells: str  # digests
     signals: str
     file: tuple[int, ...] | None  # its stamp
+    place: str = ""  # its folder's name, once a person has been removed from it
 
     @classmethod
     def of(cls, table: Table, site: ClientSettings, file: tuple[int, ...] | None, earlier: Self | None) -> Self:
@@ -70,8 +71,13 @@ class Lock(Settings):
             file=file,
         )
 
+    def narrowed(self, table: Table, site: ClientSettings) -> Self:
+        """Return the lock of `table`, which is this one's less a person. It keeps its name, so the study goes on."""
+        narrowed = self.of(table, site, self.file, None)
+        return narrowed.model_copy(update={"name": self.name, "secret": self.secret, "place": narrowed.name})
+
     def folder(self, register: Register) -> Path:
-        return register.ledger.path.with_name(FOLDER) / self.name
+        return register.ledger.path.with_name(FOLDER) / (self.place or self.name)
 
     def keep(self, table: Table, register: Register) -> None:
         save_table(table, self.folder(register))
@@ -112,12 +118,16 @@ def stamp_of(site: ClientSettings) -> tuple[int, ...] | None:
 def delete_ended(register: Register) -> None:
     """Delete every copy that no study in force reads. One that the ledger does not know may be on its way there."""
     records = register.studies().values()
-    known = {filed.entry["lock"]["name"] for record in records for filed in record.approvals if "lock" in filed.entry}
-    kept = {filed.entry["lock"]["name"] for record in records if (filed := record.in_force(TRAINING))}
+    known = {_place(filed) for record in records for filed in record.approvals if "lock" in filed.entry}
+    kept = {_place(filed) for record in records if (filed := record.in_force(TRAINING))}
     for folder in register.ledger.path.with_name(FOLDER).glob(_ANY_NAME):
         with suppress(FileNotFoundError):  # the client and `approve` may both be at it
             if folder.name not in kept and (folder.name in known or time.time() > folder.stat().st_mtime + _HOUR):
                 shutil.rmtree(folder)
+
+
+def _place(approval: Filed) -> str:
+    return str(approval.entry["lock"].get("place") or approval.entry["lock"]["name"])
 
 
 def _signals_digest(table: Table, site: ClientSettings) -> str:

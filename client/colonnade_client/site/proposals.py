@@ -20,10 +20,11 @@ async def answer(site: Site, settings: ClientSettings, study: Study, offer: Offe
     """A job that the policy refuses anyway is refused now, and troubles nobody for an approval."""
     if terms := study.due:
         study.check_dates()
-        if not study.record.is_pending(terms):
+        if not (study.record.is_pending(terms) or study.record.declining(terms)):
             details = await in_thread(_agree, site, settings, study, offer, request)
             file = site.file and str(site.file.absolute())
-            site.register.file("proposed", study.name, terms, job=offer.job, party=site.name, file=file, **details)
+            origin = {"job": offer.job, "party": site.name, "file": file, "person": offer.person}
+            site.register.file("proposed", study.name, terms, **origin, **details)
             if site.approves:
                 site.approves(site.register, study.name, settings)
             elif not study.record.withdrawn:

@@ -105,6 +105,8 @@ class Study:
         self._site.register.spend(self.name, job=self._offer.job, digest=f"{self._offer.digest}/{part}", bits=bits)
 
     def verdict(self) -> Verdict:
+        if not self.record.withdrawn and (terms := self.due) and (declined := self.record.declining(terms)):
+            return Verdict(state="STATE_DECLINED", name=self.name, reason=declined["reason"])
         if self.record.withdrawn or self.due:
             return Verdict(state="STATE_WITHDRAWN" if self.record.withdrawn else "STATE_PENDING", name=self.name)
         if not (approval := self.approval):

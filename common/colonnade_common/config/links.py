@@ -9,6 +9,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from colonnade_common.config.base import FilePath, Settings
+from colonnade_common.errors import ConfigError
 
 SERVER, HELPER = "server", "helper"
 MAX_CLIENTS = 64
@@ -17,6 +18,10 @@ MAX_CLIENTS = 64
 def is_party_name(name: str) -> bool:
     # Names become folder names and labels of a DNS name.
     return re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,39}", name) is not None
+
+
+def is_person_name(name: str) -> bool:
+    return re.fullmatch(r"\w([\w .@'+-]{0,58}[\w.])?", name) is not None
 
 
 def default_certificate_name(party: str) -> str:
@@ -34,6 +39,13 @@ def _check_address(address: str) -> str:
     if not re.fullmatch(r"([\w.-]+|\[[0-9A-Fa-f:.]+\]):\d{1,5}", address) or not 0 < host_and_port(address)[1] < 65536:
         raise ValueError('write HOST:PORT, such as "127.0.0.1:7400"')
     return address
+
+
+def parse_address(address: str, *, option: str) -> tuple[str, int]:
+    try:
+        return host_and_port(_check_address(address))
+    except ValueError:
+        raise ConfigError(f"{option} takes HOST:PORT, such as 127.0.0.1:8400, not {address!r}.") from None
 
 
 def is_loopback(host: str) -> bool:
@@ -80,6 +92,11 @@ class TlsSettings(Settings):
         description="This party's certificate, followed by any intermediate ones.",
     )
     key: FilePath = Field(Path("keys/key.pem"), validate_default=True, description="This party's private key.")
+    revoked: FilePath = Field(
+        Path("keys/revoked.txt"),
+        validate_default=True,
+        description="The fingerprints of the certificates and keys to refuse, if this file exists.",
+    )
 
 
 class LinkSettings(Settings):

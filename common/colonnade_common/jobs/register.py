@@ -33,6 +33,7 @@ class StudyRecord:
     pending: dict[str, Filed] = field(default_factory=dict)  # by model, or `TRAINING`
     approved: dict[str, Filed] = field(default_factory=dict)
     approvals: list[Filed] = field(default_factory=list)  # all that there have been
+    declined: dict[str, Entry] = field(default_factory=dict)  # by the digest of the terms
     withdrawn: str | None = None  # the time
     served: bool = False
     jobs: dict[str, str] = field(default_factory=dict)  # the series of each that trained or described
@@ -40,14 +41,24 @@ class StudyRecord:
     locks: dict[str, str] = field(default_factory=dict)  # at the server: each client's, once a job has had a cohort
 
     @property
-    def state(self) -> Literal["pending", "approved", "ended", "not run"]:
+    def state(self) -> Literal["pending", "declined", "approved", "ended", "not run"]:
         if self.withdrawn:
             return "ended"
-        if self.pending:
+        if self.undecided:
             return "pending"
+        if self.pending and not self.approved:
+            return "declined"
         if not self.approved:  # a policy approved every job, or no job got so far
             return "approved" if self.served else "not run"
         return "approved" if any(map(self.in_force, self.approved)) else "ended"
+
+    @property
+    def undecided(self) -> dict[str, Filed]:
+        """A proposal that was declined stays `pending`, so that the site can change its mind."""
+        return {job: filed for job, filed in self.pending.items() if filed.digest not in self.declined}
+
+    def declining(self, terms: Terms) -> Entry | None:
+        return self.declined.get(Filed(terms, {}).digest)
 
     def in_force(self, model_job: str) -> Filed | None:
         filed = self.approved.get(model_job)
@@ -84,11 +95,18 @@ class StudyRecord:
                 filed = Filed(terms := Terms.model_validate(entry["terms"]), entry)
                 self.approved[terms.model_job], self.withdrawn = filed, None
                 self.approvals.append(filed)
+                self.declined.pop(entry.get("answers", filed.digest), None)
                 # What was proposed while the site was reading stays pending.
                 if (waiting := self.pending.get(terms.model_job)) and entry.get("answers") in (None, waiting.digest):
                     del self.pending[terms.model_job]
+            case "declined":
+                self.declined[entry["answers"]] = entry
             case "withdrawn":
-                self.pending, self.approved, self.withdrawn = {}, {}, entry["time"]
+                self.pending, self.approved, self.declined, self.withdrawn = {}, {}, {}, entry["time"]
+            case "forgotten":
+                for approval in self.approvals:
+                    if approval.entry.get("lock", {}).get("name") == entry["lock"]["name"]:
+                        approval.entry["lock"] = entry["lock"]
             case "offer" if entry["decision"] == "accepted":
                 self.served = True
                 if "model_job" not in entry:

@@ -13,6 +13,7 @@ from colonnade_common.jobs.request import Request
 
 DAYS = 90
 MAX_SERIES = 65  # the candidates of --try, and the best of them in full
+MAX_REASON = 500  # characters, for declining
 _NAME_LETTERS = 60
 
 

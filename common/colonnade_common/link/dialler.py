@@ -59,7 +59,8 @@ class Dialler:
     async def dial(self, *, session: str = "") -> Link:
         """Dial once. Raise LinkLostError if the peer cannot be reached, and PeerError if it refuses."""
         credentials = self.credentials
-        if credentials and (certificate := await self.identify()):
+        certificate = await self.identify() if credentials else None
+        if credentials and certificate:
             # gRPC would take a wildcard or a common name too, and hides what it took. As the only trust anchor,
             # the certificate that was checked binds the very connection that carries the link.
             credentials = replace(credentials, authority=certificate_pem(certificate))
@@ -92,6 +93,8 @@ class Dialler:
         except BaseException:
             await link.close()
             raise
+        if certificate:
+            link.keep_while(lambda: self._check_revocation(certificate))
         return link
 
     async def identify(self) -> x509.Certificate | None:
@@ -111,12 +114,17 @@ class Dialler:
             )
         except UntrustedError as fault:
             raise LinkLostError(f"cannot reach {self.peer} at {self.address}: its certificate {fault}.") from None
+        self._check_revocation(certificate)
         if self.fingerprint and fingerprint_of(certificate) != self.fingerprint:
             raise PeerError(
                 f"refused {self.peer} at {self.address}: its certificate is not the one pinned by fingerprint "
                 f"under [{self.peer}]. If it has a new one, ask its operator for the fingerprint."
             )
         return certificate
+
+    def _check_revocation(self, certificate: x509.Certificate) -> None:
+        if self.credentials and self.credentials.has_revoked(certificate):
+            raise LinkLostError(f"refused {self.peer}, whose certificate is revoked. It needs a new key.")
 
     def _channel(self, credentials: Credentials | None) -> grpc.aio.Channel:
         return make_channel(

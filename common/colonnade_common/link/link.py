@@ -25,11 +25,18 @@ MESSAGE_BYTES = 1 << 28  # the tags of 16 million IDs; protocols send larger arr
 _BACKLOG_BYTES = 1 << 25  # stop reading ahead here, so that flow control slows a fast sender
 _BOOKKEEPING_BYTES = 128  # what a waiting message costs beyond its body
 _FAREWELL_SECONDS = 2.0
+_CHECK_SECONDS = 1.0
 _REASON_CHARACTERS = 1000
 _KIND_CHARACTERS = 64
 
 # grpc.aio reports a write to a finished call in several ways, and does not export the base of them all.
-_STREAM_ERRORS = (grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError, grpc._cython.cygrpc.InternalError)  # type: ignore[attr-defined]
+_STREAM_ERRORS = (
+    grpc.RpcError,
+    grpc.aio.BaseError,
+    asyncio.InvalidStateError,
+    ConnectionError,
+    grpc._cython.cygrpc.InternalError,  # type: ignore[attr-defined]
+)
 
 M = TypeVar("M", bound=Message)
 T = TypeVar("T")
@@ -68,6 +75,7 @@ class Link:
         self._frame_in_flight: asyncio.Task[None] | None = None
         self._closed = False
         self._onward: Link | None = None
+        self._guard: asyncio.Task[None] | None = None
         self._reader = asyncio.create_task(self._read_ahead())
 
     async def send(self, message: Message) -> None:
@@ -147,6 +155,20 @@ class Link:
     def splice(self, other: "Link") -> None:
         """From now on, pass each message that arrives on one of the two links to the other, unread."""
         self._onward, other._onward = other, self
+
+    def keep_while(self, check: Callable[[], None]) -> None:
+        """Call `check` every second, and cut the link with the error that it raises."""
+
+        async def guard() -> None:
+            ending = asyncio.create_task(self._ended.wait())
+            try:
+                while not (await asyncio.wait([ending], timeout=_CHECK_SECONDS))[0]:
+                    check()
+            except ColonnadeError as error:
+                self.fail(error)
+                await self.close(error)
+
+        self._guard = asyncio.create_task(guard())
 
     def flows(self) -> list[Flow]:
         return self.meter.flows(self.local, self.peer)

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import grpc
+from cryptography import x509
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from colonnade_common.certificates import Credentials, names_in
+from colonnade_common.certificates import Credentials, key_fingerprint_of, names_in
 from colonnade_common.config.links import LinkSettings, is_party_name
-from colonnade_common.errors import ColonnadeError, PeerError
+from colonnade_common.errors import ColonnadeError, LinkLostError, PeerError
 from colonnade_common.link import sockets
 from colonnade_common.link.link import PROTOCOL_VERSION, Link
 from colonnade_common.link.traffic import Meter
@@ -32,6 +33,7 @@ class Caller:
     link: Link
     hello: Hello
     names: frozenset[str] | None
+    key: str | None = None  # its fingerprint
 
     async def welcome(self, certificate_name: str) -> Link:
         """Admit the caller if its certificate holds `certificate_name`."""
@@ -67,8 +69,10 @@ async def listen(
         try:
             hello = await _hello(link)
             link.peer, link.link_settings = hello.name, link_settings
-            names = names_in(next(iter(context.auth_context()["x509_pem_cert"]))) if credentials else None
-            await admit(Caller(link, hello, names))
+            caller = Caller(link, hello, None)
+            if credentials:
+                caller = _certified(link, hello, next(iter(context.auth_context()["x509_pem_cert"])), credentials)
+            await admit(caller)
             await finished.wait()
         except ColonnadeError as refusal:
             # A refused client keeps redialling, so say it once.
@@ -97,6 +101,19 @@ async def listen(
         yield
     finally:
         await server.stop(_STOP_SECONDS)
+
+
+def _certified(link: Link, hello: Hello, pem: bytes, credentials: Credentials) -> Caller:
+    certificate = x509.load_pem_x509_certificate(pem)
+
+    def check() -> None:
+        # As after any lost link, a job waits for the party to come back, which it can with a new key.
+        if credentials.has_revoked(certificate):
+            raise LinkLostError(f"refused {hello.name}, whose certificate is revoked. It needs a new key.")
+
+    check()
+    link.keep_while(check)
+    return Caller(link, hello, names_in(pem), key_fingerprint_of(certificate))
 
 
 async def _hello(link: Link) -> Hello:

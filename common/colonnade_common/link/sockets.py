@@ -29,6 +29,9 @@ class KernelCounter:
         received, waiting, sent, repeated = _TCP_INFO.unpack(info)
         return sent - repeated + waiting, received
 
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
     def close(self) -> None:
         self._socket.close()
 

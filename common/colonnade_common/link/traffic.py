@@ -27,7 +27,7 @@ class Meter:
     """Counts both directions of one link."""
 
     def __init__(self, counter: KernelCounter | None) -> None:
-        self._counter = counter
+        self.counter = counter
         self.rounds = 0  # how often a message was taken after one was sent: the waits that a slow line lengthens
         self._has_sent = False
         self._booked = (0, 0)
@@ -58,12 +58,12 @@ class Meter:
 
     def close(self) -> None:
         self._book_socket_bytes()
-        if self._counter:
-            self._counter.close()
-            self._counter = None
+        if self.counter:
+            self.counter.close()
+            self.counter = None
 
     def _book_socket_bytes(self) -> None:
-        if self._counter and (totals := self._counter.totals()):
+        if self.counter and (totals := self.counter.totals()):
             for flow, total, booked in zip((self.outgoing, self.incoming), totals, self._booked, strict=True):
                 flow.socket_bytes = (flow.socket_bytes or 0) + total - booked
             self._booked = totals

@@ -10,9 +10,9 @@ from colonnade_common.errors import ConfigError
 from colonnade_common.storage.files import FILE_MODE, make_folder
 
 
-def locked_folder(folder: Path, *, rival: str = "another job") -> AbstractContextManager[None]:
+def locked_folder(folder: Path, *, rival: str = "another job", option: str = "--out") -> AbstractContextManager[None]:
     """Make `folder`, and keep every other command out of it. `rival` is who would hold it already."""
-    return _locked(folder / ".lock", folder, rival)
+    return _locked(folder / ".lock", folder, rival, option)
 
 
 def locked_file(path: Path) -> AbstractContextManager[None]:
@@ -21,15 +21,15 @@ def locked_file(path: Path) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _locked(marker: Path, output: Path, rival: str) -> Iterator[None]:
+def _locked(marker: Path, output: Path, rival: str, option: str = "--out") -> Iterator[None]:
     lock = FileLock(marker, mode=FILE_MODE, blocking=False, fallback_to_soft=False)
     try:
         make_folder(marker.parent)
         lock.acquire()
     except Timeout:
-        raise ConfigError(f"{rival} is already running with --out {output}. Leave it, or stop it first.") from None
+        raise ConfigError(f"{rival} is already running with {option} {output}. Leave it, or stop it first.") from None
     except OSError as error:
-        raise ConfigError(f"cannot write to {output}: {error.strerror}. Choose another --out.") from None
+        raise ConfigError(f"cannot write to {output}: {error.strerror}. Choose another {option}.") from None
     try:
         yield
     finally:

@@ -9,7 +9,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Offer(_message.Message):
-    __slots__ = ("job", "request", "session", "model_job", "key_question", "proposal", "series", "ids", "digest")
+    __slots__ = ("job", "request", "session", "model_job", "key_question", "proposal", "series", "ids", "digest", "person")
     JOB_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
@@ -19,6 +19,7 @@ class Offer(_message.Message):
     SERIES_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
+    PERSON_FIELD_NUMBER: _ClassVar[int]
     job: str
     request: str
     session: str
@@ -28,7 +29,8 @@ class Offer(_message.Message):
     series: str
     ids: int
     digest: str
-    def __init__(self, job: _Optional[str] = ..., request: _Optional[str] = ..., session: _Optional[str] = ..., model_job: _Optional[str] = ..., key_question: _Optional[bytes] = ..., proposal: _Optional[str] = ..., series: _Optional[str] = ..., ids: _Optional[int] = ..., digest: _Optional[str] = ...) -> None: ...
+    person: str
+    def __init__(self, job: _Optional[str] = ..., request: _Optional[str] = ..., session: _Optional[str] = ..., model_job: _Optional[str] = ..., key_question: _Optional[bytes] = ..., proposal: _Optional[str] = ..., series: _Optional[str] = ..., ids: _Optional[int] = ..., digest: _Optional[str] = ..., person: _Optional[str] = ...) -> None: ...
 
 class Propose(_message.Message):
     __slots__ = ("offer",)
@@ -37,30 +39,34 @@ class Propose(_message.Message):
     def __init__(self, offer: _Optional[_Union[Offer, _Mapping]] = ...) -> None: ...
 
 class Verdict(_message.Message):
-    __slots__ = ("state", "name", "until", "approval", "lock", "inputs")
+    __slots__ = ("state", "name", "until", "approval", "lock", "inputs", "reason")
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         STATE_PENDING: _ClassVar[Verdict.State]
         STATE_APPROVED: _ClassVar[Verdict.State]
         STATE_AUTOMATIC: _ClassVar[Verdict.State]
         STATE_WITHDRAWN: _ClassVar[Verdict.State]
+        STATE_DECLINED: _ClassVar[Verdict.State]
     STATE_PENDING: Verdict.State
     STATE_APPROVED: Verdict.State
     STATE_AUTOMATIC: Verdict.State
     STATE_WITHDRAWN: Verdict.State
+    STATE_DECLINED: Verdict.State
     STATE_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     UNTIL_FIELD_NUMBER: _ClassVar[int]
     APPROVAL_FIELD_NUMBER: _ClassVar[int]
     LOCK_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
     state: Verdict.State
     name: str
     until: str
     approval: str
     lock: str
     inputs: str
-    def __init__(self, state: _Optional[_Union[Verdict.State, str]] = ..., name: _Optional[str] = ..., until: _Optional[str] = ..., approval: _Optional[str] = ..., lock: _Optional[str] = ..., inputs: _Optional[str] = ...) -> None: ...
+    reason: str
+    def __init__(self, state: _Optional[_Union[Verdict.State, str]] = ..., name: _Optional[str] = ..., until: _Optional[str] = ..., approval: _Optional[str] = ..., lock: _Optional[str] = ..., inputs: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
 
 class Grant(_message.Message):
     __slots__ = ("scores", "show_owners", "show_cohort", "bits_approved", "bits_used", "changed", "bits_per_row")

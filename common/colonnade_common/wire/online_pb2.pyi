@@ -73,7 +73,3 @@ class Batch(_message.Message):
     KEPT_FIELD_NUMBER: _ClassVar[int]
     kept: _link_pb2.Tensor
     def __init__(self, kept: _Optional[_Union[_link_pb2.Tensor, _Mapping]] = ...) -> None: ...
-
-class Lent(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from colonnade_common.errors import AbsentError, LinkLostError, PeerError
@@ -35,6 +36,23 @@ async def retry(
 
     `progress` returns something that changes whenever the job has moved on.
     """
+    work = partial(_retry, job, service, groups, optional, tally, study, wait, progress)
+    await service.listen()
+    return await (
+        service.visit.attend(work, job=study.job, kind=study.kind, study=study.name) if service.visit else work()
+    )
+
+
+async def _retry(
+    job: Callable[[Attempt], Awaitable[T]],
+    service: Service,
+    groups: Sequence[Sequence[str]],
+    optional: Sequence[str],
+    tally: Tally,
+    study: Study,
+    wait: float,
+    progress: Callable[[], object],
+) -> T:
     rejoin, roster = service.config.network.rejoin_seconds, [name for group in groups for name in group]
     seconds, remedy = wait, "Check that it runs and can reach this address, or raise --wait."
     fruitless, reached = 0, progress()

@@ -40,17 +40,29 @@ log = logging.getLogger(__name__)
 _RARE_ROWS = Policy().rare_rows
 
 
-async def compute(service: Service, kind: StatisticName, folder: Path, *, wait: float = WAIT_SECONDS) -> None:
+async def compute(
+    service: Service,
+    kind: StatisticName,
+    folder: Path,
+    *,
+    wait: float = WAIT_SECONDS,
+    job: str | None = None,
+    table: LabelledTable | None = None,
+) -> None:
+    """A queue gives the `job` its ID, and has read its `table`."""
     config = service.config
     require(config, "server.data", "server.id", "server.label")
     check_describing(config, helped=config.helper_address is not None)
-    job, request = secrets.token_hex(16), Request(kind=kind, model=config.job.model, purpose=config.job.purpose)
+    job = job or secrets.token_hex(16)
+    request = Request(kind=kind, model=config.job.model, purpose=config.job.purpose)
     tally = Tally(config, request.openings)
     with locked_folder(folder):
         folders.claim(folder)
-        labelled = await in_thread(LabelledTable, config)
+        labelled = table or await in_thread(LabelledTable, config)
         requests = {name: request.model_copy(update={"optional": own.optional}) for name, own in config.clients.items()}
-        study = await in_thread(Study.of_table, config, labelled, requests, job=job, series=service.series)
+        study = await in_thread(
+            Study.of_table, config, labelled, requests, job=job, series=service.series, person=service.person
+        )
 
         async def run(attempt: Attempt) -> None:
             await attempt.offer()

@@ -52,11 +52,13 @@ async def train(
     wait: float = WAIT_SECONDS,
     resume: bool = False,
     restart: bool = False,
+    job: str | None = None,
+    table: LabelledTable | None = None,
 ) -> None:
     """Run one job and write its results to `folder`. Its `config` is by default the service's.
 
     `home` holds what the server keeps from job to job. An interrupted job in `folder` is refused,
-    unless `resume` goes on with it or `restart` discards it.
+    unless `resume` goes on with it or `restart` discards it. A queue gives the `job` its ID, and has read its `table`.
     """
     config = config or service.config
     check_plan(config)
@@ -65,23 +67,26 @@ async def train(
         if resume and _only_its_end_is_missing(config, store):
             log.info("The job in %s had finished.", folder)
         else:
-            await _train(service, config, store, home=home, wait=wait, resume=resume, restart=restart)
+            await _train(service, config, store, table, job, home=home, wait=wait, resume=resume, restart=restart)
         store.clear()
 
 
 def _only_its_end_is_missing(config: Federation, store: CheckpointStore) -> bool:
     """Return whether this same job was cut off between writing its summary and clearing its checkpoints."""
-    return (
-        folders.is_finished(store.folder.parent)
-        and "start" in store.latest()
-        and store.read("start", 1)["settings"] == fingerprint(config)
-    )
+    return folders.is_finished(store.folder.parent) and has_begun(config, store)
+
+
+def has_begun(config: Federation, store: CheckpointStore) -> bool:
+    """Return whether `store` is that of a job with these same settings."""
+    return "start" in store.latest() and store.read("start", 1)["settings"] == fingerprint(config)
 
 
 async def _train(
     service: Service,
     config: Federation,
     store: CheckpointStore,
+    table: LabelledTable | None,
+    job_id: str | None,
     *,
     home: Path,
     wait: float,
@@ -89,10 +94,10 @@ async def _train(
     restart: bool,
 ) -> None:
     folders.claim(folder := store.folder.parent)
-    table = await in_thread(LabelledTable, config)
+    table = table or await in_thread(LabelledTable, config)
     method_for(config)
     await service.listen()
-    beginning = _beginning(config, store, resume=resume, restart=restart)
+    beginning = _beginning(config, store, job_id, resume=resume, restart=restart)
     request = config.request(next(iter(config.clients)))
     if request.warning:
         log.warning("%s", request.warning)
@@ -102,7 +107,14 @@ async def _train(
     secret = split_seed(config, table.targets.values, home=home)
     seeds = [beginning["seed"], secret, config.privacy.label_epsilon and noise_key(home).hex()]
     study = await in_thread(
-        Study.of_table, config, table, requests, job=beginning["job"], series=service.series, seeds=seeds
+        Study.of_table,
+        config,
+        table,
+        requests,
+        job=beginning["job"],
+        series=service.series,
+        person=service.person,
+        seeds=seeds,
     )
     config = config.model_copy(update={"job": config.job.model_copy(update={"split_seed": secret})})
     job = _Job(config, beginning["job"], beginning["seed"], folder, home, table)
@@ -119,7 +131,7 @@ async def _train(
     )
 
 
-def _beginning(config: Federation, store: CheckpointStore, *, resume: bool, restart: bool) -> State:
+def _beginning(config: Federation, store: CheckpointStore, job: str | None, *, resume: bool, restart: bool) -> State:
     """Return the job's ID and seed: new ones, or those of the job to resume."""
     stages, folder = store.latest(), store.folder.parent
     if store.is_of_an_older_release():
@@ -135,7 +147,9 @@ def _beginning(config: Federation, store: CheckpointStore, *, resume: bool, rest
         raise ConfigError(f"{folder} holds an interrupted job. Add --resume to go on with it, or choose another --out.")
     store.clear()
     seed = study_seed(config) if config.job.seed is None else config.job.seed
-    store.write("start", 1, beginning := {"job": secrets.token_hex(16), "seed": seed, "settings": fingerprint(config)})
+    store.write(
+        "start", 1, beginning := {"job": job or secrets.token_hex(16), "seed": seed, "settings": fingerprint(config)}
+    )
     return beginning
 
 

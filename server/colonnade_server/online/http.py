@@ -1,15 +1,14 @@
 """The HTTP interface."""
 
-import hmac
+import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from fastapi import FastAPI, Request, Response, Security
 from fastapi.exception_handlers import http_exception_handler
 from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from jinja2 import Template
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
@@ -25,9 +24,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from colonnade_common.errors import AbsentError, ColonnadeError, DataError, PeerError
+from colonnade_server.online.access import REFUSALS, Access, documented
 from colonnade_server.online.batches import SCORED_AS_BLANK, Batcher
 from colonnade_server.online.partners import Partners
 from colonnade_server.online.rows import Asked
+
+log = logging.getLogger(__name__)
 
 MAX_BYTES = 4 << 20
 MAX_HELD_BYTES = 32 * MAX_BYTES  # of all the requests that are arriving or waiting
@@ -50,15 +52,11 @@ class Health(BaseModel):
     status: Literal["ok", "fallback", "down"]
 
 
-class Fault(BaseModel):
-    detail: str
-
-
 _FAULTS = {
-    401: "The bearer token is missing or wrong.",
+    **REFUSALS,
     413: f"The body is larger than {MAX_BYTES >> 20} MiB.",
     422: "A row cannot be read, or the rows are plainly not what the model was trained on.",
-    503: "A partner is away and there is no fallback, or too many requests are waiting.",
+    503: "A partner is away and there is no fallback, too many requests are waiting, or there is no model.",
 }
 
 _PAGE = Template(
@@ -67,52 +65,51 @@ _PAGE = Template(
 {% for path, operations in paths.items() %}{% for method, operation in operations.items() %}
 <h2>{{ method | upper }} {{ path }}</h2><p>{{ operation.description }}</p>
 {% if operation.security %}<p>It needs the header <code>Authorization: Bearer TOKEN</code>.</p>{% endif %}
-{% if operation.requestBody %}<p>The body is <code>{"rows": [...]}</code>.
-{{ operation.requestBody.content["application/json"].schema.properties.rows.description }}</p>{% endif %}
+{% if operation.requestBody %}<p>The body is a JSON object:</p><ul>
+{% for key, field in operation.requestBody.content["application/json"].schema.properties.items() %}
+<li><code>{{ key }}</code>: {{ field.description }}{% endfor %}</ul>{% endif %}
 <ul>{% for code, response in operation.responses.items() %}<li>{{ code }}: {{ response.description }}{% endfor %}</ul>
 {% endfor %}{% endfor %}</html>""",
     autoescape=True,
 )
 
 
-def application(batcher: Batcher, partners: Partners, *, token: str) -> FastAPI:
+def application(batcher: Batcher | None, partners: Partners | None, access: Access) -> FastAPI:
+    """A server without a model has no `batcher` and no `partners`."""
     app = FastAPI(
         title="Colonnade",
-        summary="Scores from a model that several organisations hold in secret shares.",
+        summary="Scores and jobs on columns that several organisations hold.",
         docs_url=None,  # both pages would run a script from a CDN
         redoc_url=None,
     )
     metrics, bodies = _Metrics(partners), _Bodies()
-    bearer = HTTPBearer(auto_error=False)
+    scorer = Security(access.role("scorer"))
 
     @app.exception_handler(HTTPException)
     async def refuse(request: Request, error: HTTPException) -> Response:
-        if error.status_code in _FAULTS:
+        if error.status_code in _FAULTS and request.scope["path"] in ("/score", "/metrics"):
             metrics.refusals.labels(error.status_code).inc()
         return await http_exception_handler(request, error)
 
-    async def authorised(
-        request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Security(bearer)]
-    ) -> None:
-        if not (given and hmac.compare_digest(given.credentials.encode(), token.encode())):
-            raise HTTPException(401, _FAULTS[401], {"WWW-Authenticate": "Bearer"})
-        request.state.connection.vouch()
-
-    def documented(*codes: int) -> dict[int | str, dict[str, Any]]:
-        return {code: {"model": Fault, "description": _FAULTS[code]} for code in codes}
+    @app.exception_handler(ColonnadeError)
+    async def fail(request: Request, error: ColonnadeError) -> Response:
+        log.warning("%s", error)
+        return JSONResponse({"detail": "The server has a fault in its own files. Its operator's log has it."}, 503)
 
     # The body is read here, so that no byte of it is taken from a caller without the token.
     @app.post(
         "/score",
-        dependencies=[Security(authorised)],
+        dependencies=[scorer],
         response_model=Answered,
-        responses=documented(*_FAULTS),
+        responses=documented(_FAULTS),
         openapi_extra={
             "requestBody": {"required": True, "content": {"application/json": {"schema": Asked.model_json_schema()}}}
         },
     )
     async def score(request: Request) -> Response:
         """Score rows, and return them in order. The header `Colonnade-Model` names the training job."""
+        if not batcher:
+            raise HTTPException(503, "No score can be given: `colonnade serve` was started without --model.")
         start = time.perf_counter()
         try:
             async with bodies.of(request) as body:
@@ -133,15 +130,17 @@ def application(batcher: Batcher, partners: Partners, *, token: str) -> FastAPI:
     @app.get("/healthz", responses={503: {"model": Health, "description": "No score can be given."}})
     async def healthz(response: Response) -> Health:
         """Whether rows are scored with the partners, by the fallback, or not at all. It needs no token."""
+        if not partners:
+            return Health(status="ok")
         response.status_code = 200 if partners.can_score else 503
         return Health(status="ok" if partners.present else "fallback" if partners.can_score else "down")
 
-    @app.head("/metrics", dependencies=[Security(authorised)], include_in_schema=False)
+    @app.head("/metrics", dependencies=[scorer], include_in_schema=False)
     @app.get(
         "/metrics",
-        dependencies=[Security(authorised)],
+        dependencies=[scorer],
         response_class=PlainTextResponse,
-        responses={401: {"description": _FAULTS[401]}},
+        responses={code: {"description": words} for code, words in REFUSALS.items()},
     )
     async def prometheus() -> Response:
         """Counts and timings, for Prometheus."""
@@ -178,7 +177,7 @@ class _Bodies:
 
 
 class _Metrics:
-    def __init__(self, partners: Partners) -> None:
+    def __init__(self, partners: Partners | None) -> None:
         self.registry = CollectorRegistry()
         own: dict[str, Any] = {"namespace": "colonnade", "registry": self.registry}
         self.rows = Counter("rows", "Rows answered, by status.", ["status"], **own)
@@ -187,6 +186,9 @@ class _Metrics:
         for code in _FAULTS:  # so that Prometheus sees the first as an increase
             self.refusals.labels(code)
         self.seconds = Histogram("request_seconds", "Time to answer a request with scores.", **own)
-        Gauge("partners_present", "1 while every partner is online.", **own).set_function(lambda: partners.present)
-        Gauge("rounds", "Exchanges with partners that batches waited for.", **own).set_function(lambda: partners.rounds)
+        if partners:
+            Gauge("partners_present", "1 while every partner is online.", **own).set_function(lambda: partners.present)
+            Gauge("rounds", "Exchanges with partners that batches waited for.", **own).set_function(
+                lambda: partners.rounds
+            )
         ProcessCollector(registry=self.registry)

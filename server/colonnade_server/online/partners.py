@@ -12,8 +12,7 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.data.tables import Table
-from colonnade_common.errors import AbsentError, ColonnadeError, ConfigError, LinkLostError, PeerError, explained
-from colonnade_common.federation.schema import Federation
+from colonnade_common.errors import AbsentError, ColonnadeError, LinkLostError, PeerError, explained
 from colonnade_common.interruption import in_thread
 from colonnade_common.models.parts import is_retired, manifest_of
 from colonnade_common.storage.files import stamp
@@ -66,12 +65,11 @@ class Partners:
         self,
         service: Service,
         *,
-        read_config: Callable[[], Federation],
         locate: Callable[[], Path],
         load: Callable[[Path], Scorer],
         deadline: float,
     ) -> None:
-        self._service, self._read_config, self._deadline = service, read_config, deadline
+        self._service, self._deadline = service, deadline
         self._locate, self._load = locate, load
         folder = locate()
         self._stamp, self._current = stamp(manifest_of(folder)), _Model(folder, load(folder))
@@ -144,8 +142,6 @@ class Partners:
                         await session.check()
                     except ColonnadeError as error:
                         self._drop(error)
-            with suppress(ConfigError):  # while the file is being edited, the last roster holds
-                self._service.config = self._read_config()
             try:
                 await self._look_for_a_new_model()
             except (ColonnadeError, OSError) as error:

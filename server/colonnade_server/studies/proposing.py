@@ -46,10 +46,14 @@ def study_seed(config: Federation) -> int:
     return derive(0, keyed(config, "seed", config.study.name, config.server.label_names))
 
 
+def study_name(config: Federation) -> str:
+    return config.study.name or name_for("-".join(config.server.label_names))
+
+
 def to_train(config: Federation, labelled: LabelledTable, *, digests: bool = True) -> dict[str, Proposal]:
     """Return each client's. It names training and Table 1 alike, so that one approval serves both."""
     shared = Proposal(
-        name=config.study.name or name_for("-".join(config.server.label_names)),
+        name=study_name(config),
         study=config.study,
         parties=list(config.clients),
         outcome=_outcome(config.server),

@@ -5,7 +5,7 @@ import datetime
 import logging
 import secrets
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -14,11 +14,11 @@ from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.errors import ColonnadeError, DataError, LinkLostError, PolicyError, explained
 from colonnade_common.federation.policy import Policy
 from colonnade_common.federation.schema import Federation
-from colonnade_common.jobs.register import Register, StudyRecord
+from colonnade_common.jobs.register import Filed, Register, StudyRecord
 from colonnade_common.jobs.request import Request
-from colonnade_common.jobs.study import Proposal, StudySettings
+from colonnade_common.jobs.study import MAX_REASON, Proposal, StudySettings
 from colonnade_common.jobs.terms import Terms
-from colonnade_common.jobs.wording import amount
+from colonnade_common.jobs.wording import amount, printable
 from colonnade_common.link.link import Link, gather
 from colonnade_common.shares.disclosure import Disclosures, in_words
 from colonnade_common.storage.ledger import LEDGER, Ledger
@@ -27,6 +27,10 @@ from colonnade_server.labels.table import LabelledTable
 from colonnade_server.studies import proposing
 
 log = logging.getLogger(__name__)
+
+
+class DeclinedError(PolicyError):
+    """The message has the site's reason, which is for the server and not for the other clients."""
 
 
 class Study:
@@ -58,6 +62,7 @@ class Study:
         *,
         job: str,
         series: str,
+        person: str = "",
         seeds: Sequence[object] = (),
     ) -> Self:
         """`seeds` are all that decides the job's results, beside the server's file and table."""
@@ -65,7 +70,15 @@ class Study:
         asked = config.question().model_dump(mode="json", exclude={"job": {"purpose"}, "study": {"jobs", "until"}})
         first = next(iter(proposals.values()))
         digest = proposing.keyed(config, kind, asked, first.parties, first.table, seeds, config.server.reference)
-        return cls(config, proposals, requests, Offer(job=job, series=series, digest=digest))
+        return cls(config, proposals, requests, Offer(job=job, series=series, digest=digest, person=person))
+
+    @property
+    def job(self) -> str:
+        return self._offer.job
+
+    @property
+    def kind(self) -> str:
+        return self._request.kind
 
     @property
     def record(self) -> StudyRecord:
@@ -147,15 +160,24 @@ class Study:
             self._proposal, self._request, asked_by=who, model_job=model_job, standing=record.standing(model_job)
         )
         due, states = record.due(asked), [verdict.state for verdict in self.verdicts.values()]
+        if declining := [name for name, found in self.verdicts.items() if found.state == Verdict.STATE_DECLINED]:
+            self._decline(declining[0], record.pending.get(model_job))
         if Verdict.STATE_PENDING in states:
             if not record.is_pending(terms := due or record.approved[model_job].terms):
-                self.register.file("proposed", self.name, terms, job=job)
+                self.register.file("proposed", self.name, terms, job=job, person=self._offer.person)
         elif due or model_job in record.pending:
             days = [datetime.date.fromisoformat(found.until) for found in self.verdicts.values() if found.until]
             terms = due or record.approved[model_job].terms
             terms = terms.model_copy(update={"until": min(days, default=terms.until)})
             approvals = {name: found.approval[:64] or None for name, found in self.verdicts.items()}
             self.register.file("approved", self.name, terms, job=job, approvals=approvals)
+
+    def _decline(self, client: str, proposed: Filed | None) -> NoReturn:
+        reason = printable(self.verdicts[client].reason[:MAX_REASON])
+        if proposed and proposed.digest not in self.record.declined:
+            self.register.ledger.append("declined", study=self.name, by=client, reason=reason, answers=proposed.digest)
+        said = f'{client} has declined what this job asks of the study "{self.name}".'
+        raise DeclinedError(f"{said} Its reason: {reason}", public=said)
 
     def accepted(self, grants: Mapping[str, Grant]) -> None:
         self.grants, self._is_offered = dict(grants), True
@@ -185,6 +207,7 @@ class Study:
             **request.model_dump(mode="json", include={"kind", "model", "protection", "purpose", "reasons"}),
             opens={role: in_words(request.openings, role) for role in (SERVER, "client", HELPER)},
             **({"model_job": offer.model_job} if offer.model_job else {"series": offer.series}),
+            **({"person": offer.person} if offer.person else {}),
             **({"ids_tried": offer.ids} if offer.ids and decision == "accepted" else {}),
         )
 

@@ -18,6 +18,8 @@ ASK_SECONDS = 1.0
 class UnapprovedError(PolicyError):
     """A site has not decided yet."""
 
+    sites: Sequence[str] = ()
+
 
 async def approved_links(
     service: Service, study: Study, roster: Sequence[str], *, seconds: float, remedy: str
@@ -32,7 +34,10 @@ async def approved_links(
                 raise UnapprovedError(f"{unapproved} Then run this job again.") from None
             if str(unapproved) != said:
                 log.warning("%s Waiting up to %.0f s.", said := str(unapproved), left)
-            await asyncio.sleep(min(ASK_SECONDS, left))
+            if not service.visit:
+                await asyncio.sleep(min(ASK_SECONDS, left))
+            elif not await service.visit.step_aside({name: study.offer(name) for name in unapproved.sites}, left):
+                raise UnapprovedError(f"{unapproved} Then run this job again.") from None
         except LinkLostError:
             # A client may restart while its site decides.
             if not said or monotonic() >= deadline:
@@ -56,7 +61,8 @@ async def ask_once(
         raise
     if pending:
         await service.give_back(links)
-        raise UnapprovedError(_who(pending))
+        (unapproved := UnapprovedError(_who(pending))).sites = list(pending)
+        raise unapproved
     return links
 
 

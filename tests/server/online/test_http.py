@@ -15,9 +15,11 @@ import pytest
 
 from colonnade_common.certificates import Authority
 from colonnade_common.errors import DataError
-from colonnade_server.online import connections, http
+from colonnade_common.web import connections
+from colonnade_common.web.endpoint import Endpoint
+from colonnade_server.online import http
+from colonnade_server.online.access import Access
 from colonnade_server.online.batches import Scores
-from colonnade_server.online.endpoint import Endpoint
 from colonnade_server.online.rows import rows_in
 
 ROWS, TOKEN = {"rows": [{"id": "a"}]}, {"Authorization": "Bearer secret"}
@@ -46,7 +48,7 @@ async def serving(*keys):
     endpoint = Endpoint("127.0.0.1:0", *keys)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         served.address = listener.getsockname()
-        task = asyncio.create_task(endpoint.serve(http.application(served, partners, token="secret"), listener))
+        task = asyncio.create_task(endpoint.serve(http.application(served, partners, Access("secret")), listener))
         (context := ssl.create_default_context()).check_hostname = False
         context.verify_mode = ssl.CERT_NONE
         url = f"{'https' if keys else 'http'}://127.0.0.1:{served.address[1]}"

@@ -44,7 +44,7 @@ class World:
     @asynccontextmanager
     async def serving(self):
         self.partners = module.Partners(
-            SimpleNamespace(), read_config=dict, locate=lambda: self.folder / self.named, load=self.load, deadline=1
+            SimpleNamespace(), locate=lambda: self.folder / self.named, load=self.load, deadline=1
         )
         task = asyncio.create_task(self.partners.keep())
         async with asyncio.timeout(20):

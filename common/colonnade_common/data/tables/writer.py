@@ -35,3 +35,10 @@ def write_csv(frame: pl.DataFrame, path: Path) -> None:
     content = io.BytesIO()
     pl.DataFrame(dict(zip(names, columns, strict=True))).write_csv(content)
     write_atomically(path, content.getvalue())
+
+
+def read_written(path: Path) -> pl.DataFrame:
+    """Return the cells of a file from `write_csv`, as text. Its header needs no quotes."""
+    cells = pl.read_csv(path, infer_schema=False)
+    bare = pl.all().str.strip_prefix("'")
+    return cells.select(pl.when(bare.str.contains(_FORMULA)).then(bare).otherwise(pl.all()))

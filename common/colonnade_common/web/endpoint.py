@@ -1,8 +1,7 @@
-"""Where the HTTP interface listens, and who may use it."""
+"""Where an HTTP interface or a console listens."""
 
 import asyncio
 import logging
-import secrets
 import socket
 import ssl
 from collections.abc import Iterator
@@ -11,29 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import uvicorn
-from pydantic import TypeAdapter
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from colonnade_common.config.links import Address, host_and_port, is_loopback
+from colonnade_common.config.links import is_loopback, parse_address
 from colonnade_common.errors import ConfigError
-from colonnade_common.storage.files import write_atomically
-from colonnade_server.online.connections import Connections
+from colonnade_common.web.connections import Connections
 
 log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 5
-
-
-def bearer_token(path: Path) -> str:
-    """Read the token, or make one in a private file."""
-    if not path.exists():
-        write_atomically(path, f"{secrets.token_urlsafe(32)}\n".encode())
-    token = path.read_text(encoding="utf-8-sig", errors="replace").strip()
-    if not (token and token.isascii() and token.isprintable()):
-        raise ConfigError(f"{path} holds no token. Write one line of plain ASCII there, or delete it to have one made.")
-    log.info("Callers need the bearer token in %s.", path)
-    return token
 
 
 @dataclass(frozen=True)
@@ -42,13 +28,12 @@ class Endpoint:
     certificate: Path | None = None
     key: Path | None = None
     insecure: bool = False
+    option: str = "--listen"  # that gave the address
+    waiver: str = "--insecure"  # that sets `insecure`
 
     def bind(self) -> socket.socket:
         """Take the port, before any partner is troubled."""
-        try:
-            host, port = host_and_port(TypeAdapter(Address).validate_python(self.address))
-        except ValueError:
-            raise ConfigError(f"--listen takes HOST:PORT, such as 127.0.0.1:8400, not {self.address!r}.") from None
+        host, port = parse_address(self.address, option=self.option)
         if (self.certificate is None) != (self.key is None):
             raise ConfigError("--tls-certificate and --tls-key go together. Give both.")
         if self.certificate:
@@ -63,22 +48,25 @@ class Endpoint:
         elif not is_loopback(host):
             if not self.insecure:
                 raise ConfigError(
-                    f"on {self.address}, the token and the scores would cross the network in the clear. "
-                    "Give --tls-certificate and --tls-key for TLS, or accept that with --insecure."
+                    f"on {self.address}, tokens and results would cross the network in the clear. "
+                    f"Give --tls-certificate and --tls-key for TLS, or accept that with {self.waiver}."
                 )
-            log.warning(
-                "Serving plain HTTP on %s. Anyone on the network can read the token and the scores.", self.address
-            )
+            log.warning("Serving plain HTTP on %s. Anyone on the network can read tokens and results.", self.address)
         try:
             listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.bind((host, port))
         except OSError as error:
-            raise ConfigError(f"cannot listen on {self.address}: {error.strerror}. Choose another --listen.") from None
+            raise ConfigError(
+                f"cannot listen on {self.address}: {error.strerror}. Choose another {self.option}."
+            ) from None
         return listener
 
-    async def serve(self, app: ASGIApp, listener: socket.socket) -> None:
-        """Serve until cancelled, and then finish the requests at hand. A request's state has its `connection`."""
+    async def serve(self, app: ASGIApp, listener: socket.socket, *, saying: str = "") -> None:
+        """Serve until cancelled, and then finish the requests at hand. A request's state has its `connection`.
+
+        `saying` is logged once it listens, with its URL in place of each {}.
+        """
 
         async def timed(scope: Scope, receive: Receive, send: Send) -> None:
             await app(scope, receive, send)
@@ -101,7 +89,7 @@ class Endpoint:
         )
         listener.listen(config.backlog)  # so that a caller who comes at the next line is not refused
         task = asyncio.create_task(server.serve([]))
-        log.info("Scoring at %s://%s/score.", "https" if self.certificate else "http", self.address)
+        log.info("%s", saying.replace("{}", f"{'https' if self.certificate else 'http'}://{self.address}"))
         try:
             await connections.accept(listener)
         finally:
