@@ -69,6 +69,8 @@ class Run:
             for party, own in parties.items()
             for column, effect in (own.get("effects") or {}).items()
         ]
+        if not rows:
+            raise DataError("this run has no effects. A linear model without a penalty gives them: set linear.l2 = 0.")
         return pl.DataFrame(rows, infer_schema_length=None)
 
     @cached_property

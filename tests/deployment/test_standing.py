@@ -23,7 +23,7 @@ from deployment.standing import Standing, log_in
 
 pytestmark = pytest.mark.slow
 
-JOB = {"job.model": "linear", "linear.tolerance": 0.5, "clients.bank": None}
+JOB = {"job.model": "linear", "linear.tolerance": 0.01, "linear.l2": 0, "clients.bank": None}
 ENDLESS = {"job.model": "trees", "trees.rounds": 50_000}
 
 
@@ -244,6 +244,7 @@ def test_no_request_that_the_schema_suggests_gives_a_server_error(sites, scoring
     sites.processes["lab"].kill()
     wait_until(lambda: not scoring.ada.sites()["online"][0], pause=0.1)
     document = scoring.http.get("/openapi.json").json()
+    del document["paths"]["/healthz"]  # it now says 503, as it should
     shutil.rmtree(scoring.runs / (gone := scoring.ada.jobs().filter(status="finished")["id"][0]))
     ids = [first.summary["job"], gone, scoring.ada.submit(), scoring.ada.jobs().filter(status="failed")["id"][0]]
     assert wait_until(lambda: scoring.ada.job(ids[2])["detail"]) == "lab is offline."

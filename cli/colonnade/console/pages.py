@@ -62,7 +62,11 @@ class Console:
         class Route(APIRoute):
             def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
                 handler = super().get_route_handler()
-                return lambda request: guarded(handler, request)
+
+                async def handle(request: Request) -> Response:
+                    return await guarded(handler, request)
+
+                return handle
 
         self.router = router = APIRouter(route_class=Route, include_in_schema=False)
         router.add_api_route("/", self._home)

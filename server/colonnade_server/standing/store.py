@@ -98,7 +98,7 @@ class Store:
         for key, value in {"progress": None, "waiting_for": [], "status": status, "detail": detail, **others}.items():
             setattr(job, key, value)
         job.ended = now() if job.is_over else None
-        log.info("Job %s: %s. %s", job.id[:8], status, detail)
+        log.info("Job %s: %s", job.id[:8], f"{status}. {detail}".rstrip())
         try:
             self._write(job)
         except OSError as error:

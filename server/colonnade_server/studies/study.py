@@ -150,6 +150,8 @@ class Study:
                 raise PolicyError(
                     f'{name} has withdrawn from the study "{verdict.name}". Only its site can approve it again.'
                 )
+            if verdict.state == Verdict.STATE_DECLINED:
+                self._decline(name, record.pending.get(model_job))
             if not model_job and record.locks.get(name) not in (None, "", verdict.lock) and verdict.state:
                 raise PolicyError(
                     f'{name} no longer has the table that it locked for the study "{self.name}". '
@@ -160,8 +162,6 @@ class Study:
             self._proposal, self._request, asked_by=who, model_job=model_job, standing=record.standing(model_job)
         )
         due, states = record.due(asked), [verdict.state for verdict in self.verdicts.values()]
-        if declining := [name for name, found in self.verdicts.items() if found.state == Verdict.STATE_DECLINED]:
-            self._decline(declining[0], record.pending.get(model_job))
         if Verdict.STATE_PENDING in states:
             if not record.is_pending(terms := due or record.approved[model_job].terms):
                 self.register.file("proposed", self.name, terms, job=job, person=self._offer.person)
