@@ -196,7 +196,7 @@ class Attempt:
         await self._begin_alignment()
         if not self._helper:
             raise self.link.violation("an online session without a helper")
-        rows = await send_tags(table.ids, self.link, self._helper, self.linker)
+        rows = await send_tags(table.ids, self.link, self._helper, self.linker, online=True)
         await self._helper.receive(Registered, seconds=math.inf)
         await self.leave_helper()
         return rows

@@ -53,14 +53,14 @@ async def align(
 
 
 async def send_tags(
-    ids: pl.Series, server: Link, helper: Link, linker: Linker | None, *, padded: bool = False
+    ids: pl.Series, server: Link, helper: Link, linker: Linker | None, *, padded: bool = False, online: bool = False
 ) -> Indices:
     """Return the row behind each tag, or -1. In their own order, the server could tell which IDs lie between two."""
     key = (await server.receive(TagKey)).key
     if len(key) != KEY_BYTES:
         raise server.violation("a tag key of the wrong length")
     if linker:
-        return await linker.send(key, helper, padded=padded)
+        return await linker.send(key, helper, padded=padded, online=online)
     tags, rows = await asyncio.to_thread(keyed_tags, ids, key)
     padding = (padded_size(len(rows)) - len(rows)) * padded
     tags, rows = np.vstack([tags, _random_words(padding, 2)]), np.append(rows, np.full(padding, NOWHERE))

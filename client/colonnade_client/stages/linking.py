@@ -19,7 +19,7 @@ class Linker:
     def __init__(self, table: Table, trained: State | None) -> None:
         self._table, self.state = table, trained  # what the model keeps, since a table to score may be short
 
-    async def send(self, secret: bytes, helper: Link, *, padded: bool) -> Indices:
+    async def send(self, secret: bytes, helper: Link, *, padded: bool, online: bool) -> Indices:
         """Return the row behind each tag, or -1."""
         rows = people_of(self._table.ids)
         fields = await asyncio.to_thread(Fields, self._table.link[rows], at_server=False)
@@ -29,5 +29,5 @@ class Linker:
         order[order >= len(rows)] = NOWHERE
         await helper.send(LinkStart(rows=len(order), chance=pack(self.state["chance"])))
         for key in fields.scheme.keys:
-            await helper.send(Tags(tags=pack(await asyncio.to_thread(fields.tags, key, secret, order))))
+            await helper.send(Tags(tags=pack(await asyncio.to_thread(fields.tags, key, secret, order, online=online))))
         return np.append(rows, NOWHERE)[order]

@@ -73,10 +73,10 @@ class Linker:
                 self.state["weights"][name] = self._helper.array(own.weights, np.int32, (size,))
 
     def tags(self, table: Table, rows: Indices) -> Sequence[Array]:
-        """For each client, all keys of an online batch side by side. Two callers may ask about one person."""
+        """For each client, all keys of an online batch side by side."""
         fields = Fields(table.link, at_server=True)
         return [
-            np.hstack([fields.tags(key, secret, rows, may_repeat=True) for key in fields.scheme.keys])
+            np.hstack([fields.tags(key, secret, rows, online=True) for key in fields.scheme.keys])
             for secret in self._secrets.values()
         ]
 

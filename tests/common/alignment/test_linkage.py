@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import chisquare
 
 from benchmarks.register import LINK, extract, fields_of, judged, linked, people, two_sites
-from colonnade_common.alignment.linkage.scheme import KEY_TAG_BYTES, Scheme
+from colonnade_common.alignment.linkage.scheme import KEY_TAG_BYTES, Key, Scheme
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +89,30 @@ def test_no_tag_repeats_and_the_length_depends_only_on_the_number_of_rows(sites,
         columns = np.hstack([tags[:, KEY_TAG_BYTES:] for tags in sent]).T
         assert chisquare([np.bincount(column, minlength=251) for column in columns], axis=1).pvalue.min() > 1e-12
     assert len(shapes) == 1
+
+
+def test_online_lookups_that_share_a_key_show_only_which_of_their_fields_are_equal(sites):
+    """If the bytes under one key were on a line, their ratios would be those of the public hashes under any secret."""
+    table, key = (
+        sites[0].head(300).with_columns(postcode=pl.lit("20095"), last_name=pl.lit("Lind")),
+        Key(("last_name", "postcode")),
+    )
+    fields, rows = fields_of(table, LINK, at_server=True)
+    initials = table["first_name"].str.slice(0, 1).to_numpy()[rows]
+    _, distinct, kinds = np.unique(initials, return_index=True, return_inverse=True)
+    secrets_, seen = [bytes([number]) * 32 for number in range(2)], []
+    for secret in secrets_:
+        sent = fields.tags(key, secret, np.arange(300), online=True)[:, KEY_TAG_BYTES + 5].astype(int)
+        assert (sent == sent[distinct][kinds]).all()
+        seen.append(sent[distinct] - sent[distinct[0]])
+    on_one_line = (seen[0] * seen[1][1] - seen[1] * seen[0][1]) % 251 == 0
+    assert len(distinct) > 15 and on_one_line.sum() <= 4
+    # A client's row still compares with them.
+    client = fields_of(table[int(rows[0])], LINK, at_server=False)[0].tags(key, secret, np.arange(1), online=True)
+    assert (
+        client[0, : KEY_TAG_BYTES + 7].tolist()
+        == fields.tags(key, secret, np.arange(1), online=True)[0, : KEY_TAG_BYTES + 7].tolist()
+    )
 
 
 @pytest.mark.parametrize("roles", [["number", "town"], [*LINK, "sex"], [*LINK, "number", "a", "b", "c"]])

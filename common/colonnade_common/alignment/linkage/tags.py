@@ -4,6 +4,9 @@ For each key, a row sends a tag of the key's value, and a byte for each form of 
 modulo a prime, where x is a short hash of the form, and a ≠ 0 and b come from the key's value by AES. So two rows with
 one key show whether their x are equal and nothing more, and the same tables give the same answers under any secret.
 A key that is incomplete, or repeats in the table, is replaced by a random one.
+
+Online, any number of the server's rows can have one key. From many bytes with one a and b, the helper could solve for
+both and read each x. So there the byte is AES of the key's value and x, and two different x agree now and then.
 """
 
 import hashlib
@@ -14,7 +17,7 @@ from typing import Self
 
 import numpy as np
 import polars as pl
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
 
 from colonnade_common.alignment.linkage.chance import Chance, subsets
 from colonnade_common.alignment.linkage.scheme import KEY_TAG_BYTES, NAMES, PATTERNS, Key, Scheme
@@ -60,13 +63,14 @@ class Fields:
             forms.append(other.forms[:, 0])
         return np.column_stack(forms)
 
-    def tags(self, key: Key, secret: bytes, order: Indices, *, may_repeat: bool = False) -> Array:
+    def tags(self, key: Key, secret: bytes, order: Indices, *, online: bool = False) -> Array:
         """Return bytes for each row in `order`. A row that is -1 there is padding."""
         values, usable = self._values(key)
-        if not may_repeat:
+        if not (online and self._at_server):  # two callers may ask about one person
             usable &= pl.Series(values).is_unique().to_numpy()
         compared = [self._forms[role] for role in self.scheme.compared(key)]
         forms = np.hstack([np.empty((self.rows, 0), np.uint8), *compared])
+        is_value = np.array([form > 0 for own in compared for form in range(own.shape[1])], np.bool_)
         tags = np.empty((len(order), self.scheme.width(key)), np.uint8)
         cipher = Cipher(algorithms.AES(secret), modes.ECB()).encryptor()  # as a random function of distinct blocks
         blocks = np.empty((_CHUNK, -(-(KEY_TAG_BYTES + 4 * forms.shape[1]) // 16), 2), "<u8")
@@ -86,6 +90,8 @@ class Fields:
             factors = 1 + ((draws >> 16) * (_PRIME - 1) >> 16)
             own[:, :KEY_TAG_BYTES] = stream[:, :KEY_TAG_BYTES]
             own[:, KEY_TAG_BYTES:] = (factors * forms[rows] + (draws & 0xFFFF)) % _PRIME
+            if online:  # whether a field is present stays exact, or two blanks could pass for equal
+                own[:, KEY_TAG_BYTES:][:, is_value] = _drawn(cipher, blocks[: len(rows), :1], forms[rows][:, is_value])
         return tags
 
     def _values(self, key: Key) -> tuple[Array, Mask]:
@@ -123,6 +129,14 @@ class Fields:
             sizes = sizes[sizes <= _HOUSEHOLD] if chosen.sum() > 1 else sizes
             equal[number] = (sizes * (sizes - 1)).sum() / 2
         return Chance(patterns, equal, present)
+
+
+def _drawn(cipher: CipherContext, keys: Array, forms: Array) -> Array:
+    """Return a random function of each row's block in `keys`, a form's place, and its short hash."""
+    blocks = keys.repeat(forms.shape[1], axis=1)
+    blocks[:, :, 1] += forms.astype(np.uint64) << 32 | np.arange(1, 1 + forms.shape[1], dtype=np.uint64) << 16
+    words: Array = np.frombuffer(cipher.update(blocks.tobytes()), "<u4")[::4].reshape(forms.shape) % _PRIME
+    return words
 
 
 def people_of(ids: pl.Series) -> Indices:
