@@ -216,3 +216,17 @@ def test_split_deals_snapshots_out_so_that_they_run(trial, tmp_path):
     assert [party.columns for party in split.parties] == [["seen"], ["taken", "value"], ["taken", "age"]]
     run = trial.run(split.config, out=tmp_path / "run", settings=QUICK["linear"], report=False)
     assert run.summary["rows"]["aligned"] == len(cases) and run.summary["test"]["auc"] > 0.75
+
+
+@pytest.mark.slow
+def test_a_long_batch_scores_as_a_short_one_with_a_client_that_has_no_events_beside_one_that_has(trial, tmp_path):
+    cases, events = tables()
+    config = federation(cases, events, every="year")
+    bank = pd.DataFrame({"id": range(3 * PEOPLE), "debt": np.random.default_rng(1).normal(size=3 * PEOPLE)})
+    config["clients"]["bank"] = {"data": bank, "predict_data": bank, "id": "id"}
+    # So wide a layer leaves room for 256 rows in a block.
+    settings = {"job.model": "splitnn", "splitnn.epochs": 1, "splitnn.head": [1024]}
+    run = trial.run(config, out=tmp_path / "run", settings=settings, report=False)
+    tested = scored(trial, config, run, cases, events).join(run.predictions, on="id")
+    assert len(cases) > 256 and len(tested) > 50
+    assert tested["score"].to_list() == pytest.approx(tested["score_right"].to_list(), abs=1e-6)

@@ -59,11 +59,11 @@ async def standard_columns(
     plan, reach = context.plan, context.plan.input_reach
     bits = input_bits(reach)
     standards = {group[0]: shares[_name(n)] for n, group in enumerate(plan.groups) if _name(n) in shares}
-    # The values of a table that is not joined are counted from the first of these rows.
-    rows = rows if rows.tables else JobRows.of(context.engine, len(rows))
 
     async def computed(group: Sequence[str], block: slice) -> Shared:
-        picked = await group_rows(rows[block], context.layout, group, values, bits=bits, bound=reach)
+        # The values of a table that is not joined are counted from the first of these rows.
+        counted = rows if group[0] in rows.tables else JobRows.of(context.engine, len(rows))
+        picked = await group_rows(counted[block], context.layout, group, values, bits=bits, bound=reach)
         if (own := standards.get(group[0])) is None:
             return picked
         return await clamp(await multiply(picked - own[0], own[1]), -reach, reach, bits=bits)
