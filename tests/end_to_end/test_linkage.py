@@ -88,3 +88,15 @@ def test_split_shares_the_fields_and_no_id_and_check_describes_them(tmp_path):
     assert "postcode: 50.0% have it" in said and "tell 200 of 200 IDs from all others" in said
     with pytest.raises(ConfigError, match="linking by fields needs a sealed job"):
         check_plan(load_config(made.config, {"job.protection": "open"}))
+
+
+def test_split_gives_each_persons_events_one_id_at_a_client(tmp_path):
+    table = people(60).with_columns(ill=pl.col("person") % 2, seen=pl.date(2021, 1, 1))
+    visits = pl.concat(
+        table.with_columns(taken=pl.date(2020, month, 1), x=pl.col("person") % 7 + month) for month in (1, 2)
+    )
+    visits.select("person", *LINK, "ill", "seen", "taken", "x").write_csv(path := tmp_path / "visits.csv")
+    settings = TableSettings(id="person", link=LINK)
+    split_table(path, tmp_path, labels=["ill"], when="taken", as_of="seen", clients=1, settings=settings)
+    client = pl.read_csv(tmp_path / "client1.csv")
+    assert (len(client), client["person"].n_unique(), client.n_unique(["person", *LINK])) == (120, 60, 60)

@@ -19,7 +19,7 @@ from colonnade.splitting.identifiers import shuffled_ids, unused_id_name
 from colonnade.splitting.labels import describe_survival, describe_target
 from colonnade.splitting.linking import link_cells
 from colonnade_common.config.table import TableSettings
-from colonnade_common.data.events import every_row
+from colonnade_common.data.event_reading import every_row
 from colonnade_common.data.tables import read_whole, write_csv
 from colonnade_common.data.tables.cells import quote
 from colonnade_common.data.tables.formats import source_at
@@ -167,7 +167,8 @@ def split_table(
     try:
         for party in parties:
             if link and party is not parties[0]:
-                cells |= {name: shuffled_ids(len(table), generator, f"{party.name}-") for name in keys}
+                own_ids = shuffled_ids(len(table), generator, f"{party.name}-")
+                cells |= dict.fromkeys(keys, own_ids.gather(table.ids.rank("min") - 1) if dates else own_ids)
             names = [*keys, *link.values(), *(outcome if party is parties[0] else []), *party.columns]
             write_csv(pl.DataFrame({name: cells[name] for name in names})[party.rows], out / f"{party.name}.csv")
         write_atomically(out / "federation.toml", tomli_w.dumps(config).encode())
