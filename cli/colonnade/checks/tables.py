@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,7 +11,8 @@ from colonnade.checks.linkage import describe_fields
 from colonnade.checks.study import proposed
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.table import Location, TableSettings
-from colonnade_common.data.events import Events, describe_rows, every_row, filters_of, read_events
+from colonnade_common.data.event_reading import every_row, read_events, wanted_cells
+from colonnade_common.data.events import Events, describe_rows, filters_of, narrowed
 from colonnade_common.data.periods import MAX_PERIOD_ROWS, Periods
 from colonnade_common.data.signals import SignalProfile, read_signals
 from colonnade_common.data.tables import Profile, Table, check_drift, describe_ids, read_table
@@ -48,6 +50,7 @@ class _TableCheck:
         self._signal = self._site.signal if self._site else None
         self._text = [self._signal.column] if self._signal else []
         self._profile = Profile.from_state(None)
+        self._profiles: dict[str, Profile] = {}  # of the columns that are made from events
         self._signal_profile: SignalProfile | None = None
 
     def training(self, location: Location) -> Iterator[Finding]:
@@ -80,7 +83,7 @@ class _TableCheck:
     def _events(self, location: Location, site: ClientSettings) -> Generator[Finding, None, Table]:
         """Return a row for each person."""
         events = Events(read_events(location, site, site, section=self._section), site)
-        self._profile, table = events.profile(), events.on(today(), everyone=True)
+        self._profile, self._profiles, table = events.profile(), events.profiles(), events.on(today(), everyone=True)
         dates = events.table.features[site.when or ""].drop_nulls().dt.date().sort()
         yield Finding("ok", f"{location.name} has {count(len(dates), 'event')}, from {dates[0]} to {dates[-1]}.")
         yield from _describe("One row for each ID, it", table, table.notes)
@@ -108,22 +111,36 @@ class _TableCheck:
         settings: TableSettings = self.settings
         section, readings = self._section, self._profile.readings
         header = Header(source_at(location, settings.format, section))
-        columns = {name: readings[name].type for name in self._profile.columns if header.matches(name)}
+        taken = {name: self._site.columns[name].of or "" for name in self._profiles} if self._site else {}
+        needed = dict.fromkeys([*self._profile.columns, *taken.values()])
+        columns, recipe = {name: readings[name].type for name in needed if header.matches(name)}, None
         text, dates = self._text, [self._config.server.as_of] if self._config.server.as_of and not self._site else []
         if self._site and self._site.when:
             settings, text = every_row(settings), filters_of(self._site)
+            recipe = narrowed(self._site, [name for name, own in taken.items() if own in columns])
             columns[self._site.when] = "date"
+        wanted = partial(wanted_cells, recipe) if recipe else None
         table = read_table(
-            location, settings, section=section, text=text, columns=columns, readings=readings, dates=dates
+            location,
+            settings,
+            section=section,
+            text=text,
+            columns=columns,
+            readings=readings,
+            dates=dates,
+            wanted=wanted,
         )
         yield from (Finding("note", note) for name in dates for note in check_dated(table, name))
         yield Finding("ok", f"{location.name} has {count(len(table), 'row')} to score.")
-        if absent := [name for name in self._profile.columns if name not in columns]:
+        if absent := [name for name in needed if name not in columns]:
             yield Finding(
                 "warning", f"{location.name} lacks {quote_some(absent)}. A model that uses one cannot score it."
             )
         yield from (Finding("note", note) for note in table.notes)
-        drift = check_drift(table, self._profile, section=section, accept=settings.accept_drift)
+        if recipe and recipe.columns:
+            drift = Events(table, recipe).drift(self._profiles, section=section, accept=settings.accept_drift)
+        else:
+            drift = check_drift(table, self._profile, section=section, accept=settings.accept_drift)
         yield from (Finding("warning", note) for note in drift.notes)
         if drift.stability:
             yield Finding("note", drift.describe(_MOST_NAMES))

@@ -15,7 +15,8 @@ import polars as pl
 from colonnade_common.config.base import Settings
 from colonnade_common.config.events import EventSettings
 from colonnade_common.config.table import TableSettings
-from colonnade_common.data.events import Events, read_events
+from colonnade_common.data.event_reading import read_events
+from colonnade_common.data.events import Events
 from colonnade_common.data.tables import Table, read_table
 from colonnade_common.data.tables.copies import load_table, save_table, table_digest
 from colonnade_common.errors import ColonnadeError, DataError

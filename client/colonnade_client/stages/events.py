@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from colonnade_common.config.events import EventSettings
-from colonnade_common.data.events import Events, every_row, filters_of, narrowed
-from colonnade_common.data.scoring import read_to_score
+from colonnade_common.data.event_reading import every_row, wanted_cells
+from colonnade_common.data.events import Events, filters_of, narrowed
+from colonnade_common.data.scoring import log_drift, read_to_score
 from colonnade_common.data.tables import Profile
 from colonnade_common.data.tables.cells import quote_some
 from colonnade_common.errors import DataError
@@ -20,7 +22,8 @@ _EXPECTED = 30  # events. Where so many are due and none comes, their name has c
 
 def events_state(events: Events, *, by_period: bool) -> State:
     recipe = events.recipe.model_dump_json(include=set(EventSettings.model_fields) - {"before"})
-    return {"recipe": recipe, "by_period": by_period, "shares": list(events.shares().items())}
+    profiles = [[name, own.state()] for name, own in events.profiles().items()]
+    return {"recipe": recipe, "by_period": by_period, "shares": list(events.shares().items()), "profiles": profiles}
 
 
 def read_events_to_score(
@@ -31,7 +34,9 @@ def read_events_to_score(
     recipe, readings = recipe.model_copy(update={"before": site.before}), Profile.from_state(part["profile"]).readings
     names = [recipe.when, *([summary.of for summary in recipe.columns.values()] or needed)]
     columns = {name: readings[name].type for name in names if name}
-    table, summary = read_to_score(every_row(site), part, columns, section=section, text=filters_of(recipe))
+    table, summary = read_to_score(
+        every_row(site), part, columns, section=section, text=filters_of(recipe), wanted=partial(wanted_cells, recipe)
+    )
     events, usual, notes = Events(table, recipe), dict(part["events"]["shares"]), []
     if gone := [name for name, share in events.shares().items() if not share and usual[name] * len(table) >= _EXPECTED]:
         change = f"no event goes into {quote_some(gone)} any more, as if what `where` asks for had been renamed."
@@ -46,4 +51,7 @@ def read_events_to_score(
         notes.append(f"No event from {site.before} on counts. To use them, remove `before` under [{section}].")
     for note in notes:
         log.warning("%s", note)
-    return events, {**summary, "notes": [*summary["notes"], *notes]}
+    profiles = {name: Profile.from_state(own) for name, own in part["events"].get("profiles", [])}
+    log_drift(drift := events.drift(profiles, section=section, accept=site.accept_drift))
+    stability, notes = summary["stability"] | drift.stability, [*summary["notes"], *notes, *drift.notes]
+    return events, {**summary, "stability": stability, "notes": notes}

@@ -51,10 +51,10 @@ def _by_period(
     events: Events, periods: Periods, brought: Brought, request: Request, least: int
 ) -> tuple[Table, Brought]:
     assert brought.order is not None
-    table, kept = _rows(events, brought.rows, periods, request)
-    if not kept.any():
+    if not events.at(brought.rows, periods.starts[-1:])[1].any():
         message = "has no event before the last of the study's periods. Check `when`, `before` and study.years."
         raise DataError(f"this client {message}", public=message)
+    table, kept = _rows(events, brought.rows, periods, request)
     owners = np.flatnonzero(kept) // len(periods)
     features, notes = _of_enough_people(table.features, owners, least, "(suppressed)" if request.is_statistic else None)
     for note in notes:
@@ -110,11 +110,12 @@ def _of_enough_people(
             if rare := holders.filter(pl.col("owner") < least)["cell"].cast(pl.String).to_list():
                 words = column.cast(pl.String)
                 column = words.set(words.is_in(rare).fill_null(False), stand_in).cast(column.dtype)
+                cells = cells.with_columns(cell=column)
                 notes.append(
                     f"Fewer than {least} people have {quote_some(sorted(rare))} in {quote(column.name)}, which "
                     f"therefore counts as {stand_in or 'blank'}."
                 )
-        elif 0 < _differing(cells) < least or 0 < _differing(cells.drop_nulls()) < least:
+        if 0 < _differing(cells) < least or 0 < _differing(cells.drop_nulls()) < least:
             scarce.append(column.name)
             continue
         columns.append(column)

@@ -1,7 +1,7 @@
 """A table in which a row is an event, and each person's columns as they stood on a given day."""
 
 import datetime
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -11,43 +11,15 @@ import polars as pl
 
 from colonnade_common.arrays import Indices, Mask
 from colonnade_common.config.events import EventSettings, Summary
-from colonnade_common.config.table import Location, TableSettings
-from colonnade_common.data.tables import Profile, Table, read_table
-from colonnade_common.data.tables.cells import count, quote, quote_some, unify
+from colonnade_common.data.tables import Profile, Table, check_drift
+from colonnade_common.data.tables.cells import count, unify
 from colonnade_common.data.tables.cleaner import type_of
+from colonnade_common.data.tables.drift import Drift
 from colonnade_common.data.tables.reading import Reading
-from colonnade_common.errors import ConfigError, DataError
 
 # Events are sorted by one number: the person's, times this, plus the day, counted from half of this before 1970.
 _DAYS = 1 << 24
-_REDUCERS: dict[str, np.ufunc] = {"sum": np.add, "mean": np.add, "min": np.minimum, "max": np.maximum}
-
-
-def read_events(location: Location, table: TableSettings, recipe: EventSettings, *, section: str) -> Table:
-    """Read the columns that `recipe` needs, and refuse a table from which it would make nonsense."""
-    assert recipe.when is not None
-    taken = [summary.of for summary in recipe.columns.values() if summary.of] if recipe.columns else None
-    read = read_table(
-        location, every_row(table), section=section, text=filters_of(recipe), dates=[recipe.when], only=taken
-    )
-    events, notes = Events(read, recipe), [*read.notes]
-    if not len(events.people):
-        raise DataError(f"{location.name} has no row with both an ID and a date in {quote(recipe.when)}.")
-    if undated := int((read.ids.is_not_null() & read.features[recipe.when].is_null()).sum()):
-        notes.append(f"Left out {count(undated, 'event')} with no date in {quote(recipe.when)}.")
-    for name, summary in recipe.columns.items():
-        notes += _check(read, summary, f"columns.{name} under [{section}]")
-    if not recipe.columns and table.duplicates != "last" and (ties := events.count_ties()):
-        raise DataError(
-            f"{location.name} has {count(ties, 'row')} with the ID and the date of another, but other cells, so a "
-            f"person has no one latest row. If the rows are different measures, say what to make of each under "
-            f'[{section}.columns]. If the later line is a correction, set duplicates = "last" under [{section}].'
-        )
-    return replace(read, notes=notes)
-
-
-def every_row(settings: TableSettings) -> TableSettings:
-    return settings.model_copy(update={"duplicates": "keep"})
+REDUCERS: dict[str, np.ufunc] = {"sum": np.add, "mean": np.add, "min": np.minimum, "max": np.maximum}
 
 
 def filters_of(recipe: EventSettings) -> list[str]:
@@ -55,26 +27,11 @@ def filters_of(recipe: EventSettings) -> list[str]:
     return list(dict.fromkeys(name for summary in recipe.columns.values() for name in summary.where))
 
 
-def _check(table: Table, summary: Summary, place: str) -> Iterator[str]:
-    if summary.of and summary.of not in table.features.columns:
-        raise ConfigError(
-            f"{place} takes {quote(summary.of)}, which is {table.readings[summary.of]}. Give it a type in `types`."
-        )
-    if summary.take in _REDUCERS and (kind := type_of(table.features[summary.of or ""].dtype)) != "number":
-        raise ConfigError(
-            f"{place} takes the {summary.take} of {quote(summary.of or '')}, which is read as a {kind}, not as a "
-            'number. Take the "last", or give it a type in `types`.'
-        )
-    for name, wanted in summary.where.items():
-        found = set(_plain(table.text[name].unique()))
-        unseen = [word for word, plain in zip(wanted, _plain(pl.Series(wanted)), strict=True) if plain not in found]
-        lack = f"{place} asks for {quote_some(unseen)} in {quote(name)}, which no event has."
-        if len(unseen) == len(wanted):
-            raise ConfigError(f"{lack} Its values are {quote_some(sorted(table.text[name].drop_nulls().unique()))}.")
-        yield from [lack] * bool(unseen)
+def tests_of(summary: Summary, plain: Mapping[str, pl.Series]) -> list[pl.Series]:
+    return [plain[name].is_in(plain_words(pl.Series(words)).to_list()) for name, words in summary.where.items()]
 
 
-def _plain(cells: pl.Series) -> pl.Series:
+def plain_words(cells: pl.Series) -> pl.Series:
     return unify(cells.str.strip_chars()).str.to_lowercase()
 
 
@@ -116,23 +73,54 @@ class Events:
     @cached_property
     def _chosen(self) -> dict[str, pl.DataFrame]:
         """By column, the events that it is made of."""
-        plain = {name: _plain(self.table.text[name]) for name in filters_of(self.recipe)}
+        plain = {name: plain_words(self.table.text[name]) for name in filters_of(self.recipe)}
 
         def chosen(summary: Summary) -> pl.DataFrame:
-            tests = [plain[name].is_in(_plain(pl.Series(words)).to_list()) for name, words in summary.where.items()]
+            tests = tests_of(summary, plain)
             tests += [self.table.features[summary.of].is_not_null()] if summary.of else []
             return self._sorted.select("row", "key").filter(True, *(own.gather(self._sorted["row"]) for own in tests))
 
         return {name: chosen(summary) for name, summary in self.recipe.columns.items()}
+
+    def cells(self, name: str) -> pl.Series:
+        """Return those that a column is made of."""
+        return self.table.features[self.recipe.columns[name].of or ""].gather(self._chosen[name]["row"]).alias(name)
 
     def shares(self) -> dict[str, float]:
         """Return the share of all events that each column is made of."""
         return {name: len(own) / max(len(self._sorted), 1) for name, own in self._chosen.items()}
 
     def profile(self) -> Profile:
-        """The dates of a later table have moved on, and that is no drift."""
+        """The dates of a later table have moved on, and that is no drift. Each of `columns` has its own profile."""
         whole = Profile.fit(self.table)
-        return replace(whole, columns={name: own for name, own in whole.columns.items() if name != self.recipe.when})
+        return replace(
+            whole, columns={} if self.recipe.columns else {name: whole.columns[name] for name in self.summaries}
+        )
+
+    def profiles(self) -> dict[str, Profile]:
+        """Among the results of all tests, a change in one test's unit would not show."""
+        return {name: Profile.fit(table) for name, table in self._taken()}
+
+    def drift(self, profiles: Mapping[str, Profile], *, section: str, accept: bool) -> Drift:
+        found = [
+            check_drift(own, profiles[name], section=section, accept=accept)
+            for name, own in self._taken()
+            if name in profiles
+        ]
+        return Drift(
+            {name: index for own in found for name, index in own.stability.items()},
+            [note for own in found for note in own.notes],
+        )
+
+    def _taken(self) -> Iterator[tuple[str, Table]]:
+        nothing = pl.DataFrame()
+        for name, summary in self.recipe.columns.items():
+            if summary.of and summary.of != self.recipe.when:
+                ids, readings = (
+                    self.table.ids.gather(self._chosen[name]["row"]),
+                    {name: self.table.readings[summary.of]},
+                )
+                yield name, Table(ids, nothing, self.cells(name).to_frame(), nothing, nothing, readings, [])
 
     def count_ties(self) -> int:
         rows = self._sorted["row"]
@@ -174,7 +162,7 @@ class Events:
         low, high = np.searchsorted(keys, [ends - summary.days if summary.days else firsts, ends])
         if summary.take in ("count", "any"):
             return pl.Series(high - low if summary.take == "count" else high > low).cast(pl.Float64)
-        cells = self.table.features[summary.of or ""].gather(events["row"])
+        cells = self.cells(name)
         if summary.take in ("first", "last"):
             places = _unless_empty(low if summary.take == "first" else high - 1, low, high)
             if summary.of == self.recipe.when:
@@ -184,7 +172,7 @@ class Events:
         # order, since `reduceat` also reduces what lies between two of them.
         order, reduced = np.argsort(low, kind="stable"), np.empty(len(low))
         bounds = np.column_stack([low, high])[order].ravel()
-        reduced[order] = _REDUCERS[summary.take].reduceat(np.append(cells.cast(pl.Float64), 0), bounds)[::2]
+        reduced[order] = REDUCERS[summary.take].reduceat(np.append(cells.cast(pl.Float64), 0), bounds)[::2]
         reduced /= np.maximum(high - low, 1) if summary.take == "mean" else 1
         return pl.Series(np.where(high > low, reduced, 0 if summary.take == "sum" else np.nan), nan_to_null=True)
 

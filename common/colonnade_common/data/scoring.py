@@ -15,6 +15,8 @@ from colonnade_common.data.codes import Coder
 from colonnade_common.data.preparation import Preparation
 from colonnade_common.data.tables import Profile, Table, check_drift, read_table
 from colonnade_common.data.tables.cells import match_categories
+from colonnade_common.data.tables.drift import Drift
+from colonnade_common.data.tables.reader import Wanted
 from colonnade_common.progress import NOTICE
 from colonnade_common.storage.state import State
 
@@ -79,6 +81,7 @@ def read_to_score(
     section: str,
     text: Sequence[str] = (),
     dates: Sequence[str] = (),
+    wanted: Wanted | None = None,
 ) -> tuple[Table, dict[str, Any]]:
     """Return `predict_data` and its entries in the owner's summary, or refuse one that has plainly changed."""
     assert settings.predict_data is not None
@@ -91,13 +94,17 @@ def read_to_score(
         columns=columns,
         readings=profile.readings,
         dates=dates,
+        wanted=wanted,
     )
     for note in table.notes:
         log.warning("%s", note)
-    drift = check_drift(table, profile, section=section, accept=settings.accept_drift)
+    log_drift(drift := check_drift(table, profile, section=section, accept=settings.accept_drift))
+    notes = [*table.notes, *drift.notes]
+    return table, {"readings": table.describe_columns(), "stability": drift.stability, "notes": notes}
+
+
+def log_drift(drift: Drift) -> None:
     for note in drift.notes:
         log.warning("%s", note)
     if drift.stability:
         log.log(NOTICE, "%s", drift.describe(_LOGGED_COLUMNS))
-    notes = [*table.notes, *drift.notes]
-    return table, {"readings": table.describe_columns(), "stability": drift.stability, "notes": notes}

@@ -86,6 +86,10 @@ class ClientSettings(EventSettings, Member, DataParty):
     def _events_are_columns(self) -> Self:
         if self.when and self.signal:
             raise ValueError("`when` makes columns of events, and cannot be used with `signal`; remove one of them")
+        if self.columns and self.link_features:
+            raise ValueError(
+                'with `columns`, only those are features; in place of link_features, add such as sex = { of = "sex" }'
+            )
         return self
 
 

@@ -14,6 +14,8 @@ from colonnade_common.jobs.study import Years, today
 
 log = logging.getLogger(__name__)
 
+_FAR_YEARS = 20
+
 
 def with_dates_apart(table: Table, name: str) -> Table:
     """The date is no feature: a model is used on later ones."""
@@ -69,7 +71,12 @@ def dates_to_score(table: Table, name: str, years: Years) -> pl.Series:
     """A row with no date, or with one to come, is scored as of today."""
     if name not in table.features.columns:
         return pl.repeat(today(), len(table), eager=True)
-    dates = table.features[name].dt.date().fill_null(today()).clip(upper_bound=today())
+    dates = table.features[name].dt.date().fill_null(today())
+    if len(far := dates.filter(dates.dt.year() > today().year + _FAR_YEARS)):
+        raise DataError(
+            f"{quote(name)} has {far[0]}, which looks like a placeholder. Correct it, or leave that row out."
+        )
+    dates = dates.clip(upper_bound=today())
     if len(early := dates.filter(dates.dt.year() < years[0])):
         raise DataError(
             f"{quote(name)} has {early[0]}, which is before {years[0]}, the first year of the model's study. "
@@ -79,9 +86,9 @@ def dates_to_score(table: Table, name: str, years: Years) -> pl.Series:
 
 
 def days_to_name(dates: pl.Series, years: Years) -> tuple[datetime.date, datetime.date]:
-    """Return the days for which the clients bring rows: today, or whole years, and of the study's all or none."""
+    """Return the days for which the clients bring rows: today, or all of the study's years, or all since, or both."""
     first, last = dates.sort()[0], dates.sort()[-1]
     if first == today():
         return first, last
-    low, high = (years[0], max(years[1], last.year)) if first.year <= years[1] else (first.year, last.year)
-    return datetime.date(low, 1, 1), min(datetime.date(high, 12, 31), today())
+    start = datetime.date(years[0] if first.year <= years[1] else years[1] + 1, 1, 1)
+    return start, today() if last.year > years[1] else min(datetime.date(years[1], 12, 31), today())

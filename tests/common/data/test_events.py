@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 from pydantic import ValidationError
 
-from colonnade_common.data.events import Events, read_events
+from colonnade_common.data.event_reading import read_events
+from colonnade_common.data.events import Events
 from colonnade_common.data.periods import Periods
 from colonnade_common.data.tables import read_table
 from colonnade_common.errors import ColonnadeError, ConfigError
@@ -135,3 +136,32 @@ def test_too_many_periods_are_refused_without_telling_peers_the_tables_length():
     with pytest.raises(ConfigError, match=r"for 3,000 people.*3,653 days.*coarser") as refusal:
         Periods.of_years("day", (2011, 2020)).check_room(3000, "Set a coarser one.")
     assert "3,000" not in refusal.value.public
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_an_event_counts_on_the_day_that_is_written_whatever_its_offset(tmp_path, suffix):
+    taken = pd.to_datetime(["2020-02-29", "2020-03-01"]).tz_localize("Europe/Berlin")
+    table, path = pd.DataFrame({"id": "a", "taken": taken, "value": [1.5, 2.5]}), tmp_path / f"lab.{suffix}"
+    getattr(table, f"to_{suffix}")(path, index=False)
+    site = ClientSettings(id="id", when="taken")
+    events = Events(read_events(path, site, site, section="clients.lab"), site)
+    assert events.on(datetime.date(2020, 3, 1)).features.rows() == [(1.5,)]
+
+
+def test_an_event_of_unknown_date_is_not_the_earliest(tmp_path):
+    events = events_of(
+        tmp_path, "id,taken\na,2020-01-05\na,1970-01-01\na,1900-01-01\n", columns={"n": {"take": "count"}}
+    )
+    assert events.on(datetime.date(2021, 1, 1)).features.rows() == [(1,)]
+
+
+def test_the_words_of_other_tests_do_not_spoil_a_column_of_numbers(tmp_path):
+    numbers = "".join(f"p{n:02},2020-01-01,HDL,{40 + n % 30}\n" for n in range(90))
+    words = "".join(
+        f"p{n % 90:02},2020-01-01,HIV,{['positive', 'negative', 'unclear', 'lost'][n % 4]}\n" for n in range(200)
+    )
+    hiv = {"where": {"test": "HIV", "value": "positive"}, "take": "any"}
+    events = events_of(tmp_path, table := f"id,taken,test,value\n{numbers}{words}", columns={"hdl": HDL, "hiv": hiv})
+    assert events.on(datetime.date(2021, 1, 1)).features.rows()[:2] == [(40, 1), (41, 0)]
+    with pytest.raises(ConfigError, match=r"columns\.hdl .* takes numbers"):
+        events_of(tmp_path, table, columns={"hdl": HDL, "hiv": {"of": "value", "where": {"test": "HIV"}}})

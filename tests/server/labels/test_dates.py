@@ -6,10 +6,12 @@ import numpy as np
 import polars as pl
 import pytest
 
+from colonnade_common.config.table import TableSettings
+from colonnade_common.data.tables import read_table
 from colonnade_common.errors import ColonnadeError
 from colonnade_common.federation.loading import override, validate
 from colonnade_common.jobs.study import today
-from colonnade_server.labels.dates import days_to_name
+from colonnade_server.labels.dates import dates_to_score, days_to_name
 from colonnade_server.labels.table import LabelledTable
 
 DATES = [datetime.date(2018 + row % 4, 1 + row % 12, 15) for row in range(200)]
@@ -62,9 +64,21 @@ def test_dates_that_leave_nothing_are_refused(tmp_path, settings, words):
 
 
 @pytest.mark.parametrize(
-    ("years", "told"), [([2012], (2010, 2015)), ([2011, 2017], (2010, 2017)), ([2017], (2017, 2017))]
+    ("years", "told"), [([2012], (2010, 2015)), ([2011, 2017], (2010, None)), ([2017], (2016, None))]
 )
-def test_in_scoring_the_clients_are_told_whole_years_and_all_of_the_studys(years, told):
+def test_in_scoring_the_clients_are_told_only_whether_dates_lie_in_the_study_or_after_it(years, told):
     found = days_to_name(pl.Series([datetime.date(year, 5, 6) for year in years]), (2010, 2015))
-    assert found == (datetime.date(told[0], 1, 1), datetime.date(told[1], 12, 31))
+    assert found == (datetime.date(told[0], 1, 1), datetime.date(told[1], 12, 31) if told[1] else today())
     assert days_to_name(pl.Series([today()]), (2010, 2015)) == (today(), today())
+
+
+def test_a_placeholder_is_no_date_in_training_or_in_scoring(tmp_path):
+    table = labelled(tmp_path, {}, [datetime.date(1970, 1, 1), *DATES[1:]])
+    assert table.years == (2018, 2021) and len(table.rows) == 199
+    (path := tmp_path / "later.csv").write_text("id,seen\na,2021-03-01T00:00+01:00\nb,9999-12-31\n")
+    later = read_table(
+        path, TableSettings(id="id"), section="server", columns={}, readings=table.profile().readings, dates=["seen"]
+    )
+    with pytest.raises(ColonnadeError, match="9999-12-31, which looks like a placeholder"):
+        dates_to_score(later, "seen", table.years)
+    assert later.features["seen"].dt.date()[0] == datetime.date(2021, 3, 1)

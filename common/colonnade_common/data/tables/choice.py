@@ -79,7 +79,7 @@ def choose_columns(
     features |= dated
     known |= {position: Reading(declared[position]) for position in features.values() if position in declared}
     known |= {position: Reading("category") for position in texts.values() if declared.get(position) == "category"}
-    known |= {position: Reading("date") for position in dated.values()}
+    known |= {position: Reading("date", local=True) for position in dated.values()}
     unnamed = [position for position in free if not source.names[position]]
     return Choice(
         False,

@@ -56,7 +56,7 @@ class FeatureReader:
                 reading = replace(reading, labels=[[*pair] for pair in source.labels_by_text(position).items()])
                 return self._trained_categories(column, reading, declared=declared is not None)
             if reading.type == "date":
-                return self._dates(column, None)
+                return self._dates(column, None, local=False)
             values, reading = measured.numbers(self._scan.decimal)
             reading = replace(reading, limits=source.form.detection_limits or "") if measured is not column else reading
         values, reading = self.without_missing(position, name, self._finite(name, values), reading)
@@ -74,6 +74,10 @@ class FeatureReader:
             return None, Reading("left out", why="a row number or an ID")
         return _series(name, values), reading
 
+    def local_dates(self, position: int, name: str) -> _Feature:
+        """In training, the dates of events or cases. In UTC, midnight in Berlin would fall on the day before."""
+        return self._dates(self._column(position, name), None, local=True)
+
     def for_scoring(self, position: int, name: str, trained: Reading) -> _Feature:
         """Nothing is inferred, so that a row is read alike in every batch."""
         if position in self._scan.numbers:
@@ -81,7 +85,7 @@ class FeatureReader:
         elif trained.type == "category":
             return self._categories(self._column(position, name).relabelled(dict(trained.labels))), trained
         elif trained.type == "date":
-            return self._dates(self._column(position, name), trained)
+            return self._dates(self._column(position, name), trained, local=trained.local)
         else:
             # A file with another separator comes from another program, which may have another decimal mark.
             mark = trained.decimal if trained.separator == self._source.separator else None
@@ -178,9 +182,12 @@ class FeatureReader:
             )
         return values
 
-    def _dates(self, column: Column, trained: Reading | None) -> _Feature:
+    def _dates(self, column: Column, trained: Reading | None, *, local: bool) -> _Feature:
         values, form = column.dates(trained.date if trained else None)
-        found = placeholder_dates(values, trained.span if trained else []) if not trained or trained.span else []
+        if local:
+            values += column.vocabulary.offsets[column.codes]
+        span = trained.span if trained else []
+        found = placeholder_dates(values, span, epoch=local) if span or not trained else []
         if found := [moment for moment in found if _day(moment) not in self._source.form.not_missing]:
             days = list(dict.fromkeys(map(_day, found)))
             real = self._source.setting("format.not_missing", f'["{days[0]}"]', f"--not-missing {days[0]}")
@@ -189,7 +196,7 @@ class FeatureReader:
             )
         values[cells_of(values, found)] = np.nan
         dates = _series(column.name, values).cast(pl.Int64).cast(pl.Datetime("ms"))
-        return dates, Reading("date", date=form)
+        return dates, Reading("date", date=form, local=local)
 
     def _categories(self, column: Column) -> pl.Series:
         cells = column.vocabulary.categories.gather(column.codes).alias(column.name)

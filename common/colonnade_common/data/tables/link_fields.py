@@ -1,5 +1,6 @@
 """The fields by which people are linked, each in one spelling: lower-case letters and digits, or null."""
 
+import datetime
 import re
 from collections.abc import Mapping
 
@@ -21,6 +22,7 @@ _SEXES = {
     **dict.fromkeys(["f", "2", "female", "woman", "w", "weiblich", "femme", "mujer", "feminin", "femenino"], "f"),
     **dict.fromkeys(["u", "x", "d", "o", "9", "other", "divers", "unknown"], ""),
 }
+_NO_WORDS = ["unknown", "unk", "unbekannt", "inconnu", "inconnue", "desconocido", "desconocida", "xx", "xxx"]
 _NO_BIRTHDAYS = r"^(000[01]|9999|17530101|18000101|1899123[01]|19000101)"  # what databases store for none
 _YEAR_FIRST = r"^(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)(?:\.0|[T ].*)?$"
 _MOST_UNREADABLE = 0.25
@@ -41,13 +43,12 @@ def read_link_fields(
         if role == "birth_date":
             plain, form = _dates(source, written, lines, known.date if known else None, notes)
         elif role == "sex":
-            plain = _plain(written).replace_strict(_SEXES, default=None, return_dtype=pl.String)
-            _judge(source, written, plain.is_null(), lines, "sex", 'Write "m" and "f".', notes)
+            plain = _sexes(source, written, lines, notes)
         elif role in ("postcode", "number"):
             plain = _plain(written).str.strip_chars_start("0")  # which spreadsheets drop
         else:
             plain = _plain(written)
-        plain = plain.replace("", None)
+        plain = plain.replace(["", *_NO_WORDS], None)
         # Rows of one request stand each by itself.
         if role in ("birth_date", "number") and not isinstance(source, Records):
             plain = _without_placeholders(source, plain, written, ids, notes)
@@ -62,6 +63,15 @@ def _plain(cells: pl.Series) -> pl.Series:
         cells = cells.replace(foreign, [anyascii(word) for word in foreign])
     plain = cells.str.replace(r"^(\d+)[.,]0+$", "$1").str.to_lowercase().str.replace_all("[^a-z0-9]", "")
     return plain.zip_with(plain.str.contains(r"\d"), plain.str.replace_many(_UMLAUTS))
+
+
+def _sexes(source: Source, cells: pl.Series, lines: Indices, notes: list[str]) -> pl.Series:
+    words, remedy = _plain(cells), 'Write "m" and "f".'
+    if {"h", "m"} <= (found := set(words.unique())) and "f" not in found:
+        raise source.fault(f'has "h" and "m" in the column {quote(cells.name)}, so "m" may be a woman. {remedy}')
+    sexes = words.replace_strict(_SEXES, default=None, return_dtype=pl.String)
+    _judge(source, cells, sexes.is_null(), lines, "sex", remedy, notes)
+    return sexes
 
 
 def _dates(
@@ -81,6 +91,8 @@ def _dates(
         if either.any():  # this refuses them, and says what to set
             Column.of_text(source, cells.set(~either, None), lines).dates(None)
     days = pl.Series(np.where(np.isnan(first), second, first), nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("ms"))
+    if "%y" in str(forms[0]):  # which reads 55 as 2055
+        days = days.dt.offset_by("-100y").zip_with((days.dt.date() > datetime.date.today()).fill_null(False), days)
     digits = days.dt.to_string("%Y%m%d")
     as_written = cells.str.replace(_YEAR_FIRST, "$1$2$3").set(~cells.str.contains(_YEAR_FIRST).fill_null(False), None)
     if not given:  # midnight in some zone is still that day
@@ -117,7 +129,8 @@ def _without_placeholders(
 
     A day that is common in the next year or the last too, such as 1 January, says that only the year is known.
     """
-    sizes = plain.filter(ids.is_first_distinct()).drop_nulls().value_counts(name="people of it")
+    counted = pl.DataFrame({"id": ids, "value": plain}).to_struct().is_first_distinct() | ids.is_null()
+    sizes = plain.filter(counted).drop_nulls().value_counts(name="people of it")
     most = 10 + 10 * float(np.median(sizes[:, 1].to_numpy())) if len(sizes) else 0
     many = dict(sizes.filter(sizes[:, 1] > most / 2).rows())
 

@@ -63,10 +63,13 @@ def new_placeholders(values: Floats, span: Sequence[float]) -> list[float]:
     return [code for cells in suspects for code in find_placeholders(cells, span)[0]]
 
 
-def placeholder_dates(milliseconds: Floats, known: Sequence[float]) -> list[float]:
-    """Return the far-off days that stand for none, where no other date, nor a `known` day, is near."""
+def placeholder_dates(milliseconds: Floats, known: Sequence[float], *, epoch: bool) -> list[float]:
+    """Return the far-off days that stand for none, where no other date, nor a `known` day, is near.
+
+    With `epoch`, 1970-01-01 may be one.
+    """
     days = milliseconds // MILLISECONDS_A_DAY
-    suspect = np.isin(days, _DATES) | (days < _IN_USE[0]) | (days > _IN_USE[1])
+    suspect = np.isin(days, _DATES) | (days < _IN_USE[0]) | (days > _IN_USE[1]) | (epoch & (days == 0))
     rest = np.append(days[~suspect & ~np.isnan(days)], known)
     return [
         moment

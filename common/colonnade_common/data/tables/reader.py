@@ -1,12 +1,12 @@
 """The one reader behind every command."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from colonnade_common.arrays import Indices
+from colonnade_common.arrays import Indices, Mask
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.table import Location, TableSettings
 from colonnade_common.data.tables import link_fields
@@ -24,6 +24,8 @@ from colonnade_common.data.tables.reading import Reading
 from colonnade_common.data.tables.scan import Scan, scan
 from colonnade_common.data.tables.spellings import floats
 from colonnade_common.errors import ConfigError, DataError
+
+Wanted = Callable[[pl.DataFrame], Mapping[str, Mask]]  # from a table's text to the rows in which some features count
 
 
 @dataclass(frozen=True)
@@ -65,19 +67,21 @@ def read_table(
     readings: Mapping[str, Reading] | None = None,
     dates: Sequence[str] = (),
     only: Sequence[str] | None = None,
+    wanted: Wanted | None = None,
 ) -> Table:
     """Read a party's table. `section` is where its settings stand in the config file, such as "clients.lab".
 
     The columns in `text` and `labels` come back as written and are no features. For scoring, `columns` gives the
     features and their types, `readings` says how training read them, and every row is returned.
     `dates` are read as such, in scoring if the table has them. With `only`, no other column is a feature.
+    A cell that is not `wanted` is taken for a blank, whatever it holds.
     """
     if not settings.id_names:
         raise ConfigError(f'[{section}] names no ID column. Set id = "COLUMN" there.')
     try:
         source = source_at(location, settings.format, section)
         choice = choose_columns(source, settings, [*labels, *text], columns, readings or {}, dates=dates, only=only)
-        return _read(source, settings, choice, labels, whole=False)
+        return _read(source, settings, choice, labels, whole=False, wanted=wanted)
     except MemoryError:
         raise DataError(f"{location.name} is too large for the memory here. Remove some rows or columns.") from None
 
@@ -114,6 +118,7 @@ def _read(
     *,
     whole: bool,
     repeats: bool = False,
+    wanted: Wanted | None = None,
 ) -> Table:
     shown = choice.features if whole else {}
     scanned = scan(
@@ -144,6 +149,8 @@ def _read(
             notes.append(f"{source.name} has {count(ids.null_count(), 'row')} with no ID to match (first at {first}).")
     surplus = np.zeros(0, np.bool_) if repeats else surplus_rows(source, ids, scanned.lines, settings, choice, labels)
 
+    for name, rows in wanted(pl.DataFrame(text)).items() if wanted else ():
+        scanned = scanned.blank_outside(choice.features[name], rows)
     reader = FeatureReader(source, scanned, choice.missing, notes)
     numbers = {}
     for name in labels:
@@ -171,6 +178,11 @@ def _read(
             role: _written(source, scanned, choice, at).alias(settings.link[role]) for role, at in choice.link.items()
         }
         fields, read = link_fields.read_link_fields(source, cells, ids, scanned.lines, choice.trained, notes)
+        if not repeats and (
+            settings.duplicates == "aggregate" or (settings.duplicates, source.section) == ("keep", SERVER)
+        ):
+            # A person is linked by their first row, so its blanks are filled from their others.
+            fields = pl.DataFrame(fields).select(pl.all().backward_fill().over(ids)).get_columns()
         readings |= {name: own for name, own in read.items() if name not in features.columns and name not in parts}
         table = replace(table, text=pl.DataFrame([*table.text, *fields]))
     if shown:
@@ -215,6 +227,8 @@ def _features(reader: FeatureReader, choice: Choice, readings: dict[str, Reading
         known = choice.known.get(position)
         if choice.scoring and known:
             column, readings[name] = reader.for_scoring(position, name, known)
+        elif known and known.local:
+            column, readings[name] = reader.local_dates(position, name)
         else:
             declared = known.type if known else None
             column, readings[name] = reader.for_training(position, name, declared, keyless=not choice.keys)

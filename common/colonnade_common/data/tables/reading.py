@@ -13,6 +13,7 @@ class Reading:
     decimal: str | None = None
     separator: str | None = None  # of the file that had that decimal mark
     date: str | None = None  # "day first", "month first", a strftime format, or "" where the order never mattered
+    local: bool = False  # of `when` and `as_of`: a time counts as it is written, whatever its offset
     limits: str = ""  # how cells such as <0.5 were read, as in `format.detection_limits`
     missing: list[float] = field(default_factory=list)  # placeholders that were found, such as -999
     real: list[float] = field(default_factory=list)  # codes in `format.missing` that are values here

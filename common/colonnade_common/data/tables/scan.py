@@ -1,7 +1,8 @@
 """One pass over a file that leaves each column in a compact form: floats, codes into a shared vocabulary, or text."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -28,6 +29,12 @@ class Scan:
     vocabulary: pl.Series
     decimal: str | None
     precision: type[np.floating]
+
+    def blank_outside(self, position: int, rows: Mask) -> Self:
+        if position in self.numbers:
+            return replace(self, numbers=self.numbers | {position: np.where(rows, self.numbers[position], np.nan)})
+        empty = int((self.vocabulary == "").arg_true()[0])
+        return replace(self, codes=self.codes | {position: np.where(rows, self.codes[position], empty)})
 
 
 def scan(

@@ -34,9 +34,10 @@ _DAY = (
     rf"\d{{4}}[-/.]{_DD}[-/.]{_DD}|{_DD}[-/.]{_DD}[-/.](?:\d{{4}}|\d\d)"
     rf"|\d{{1,2}}[-/. ]*{_MONTH}[-/., ]*(?:\d{{4}}|\d\d)|{_MONTH}[. ]+\d{{1,2}},? \d{{4}}"
 )
+_OFFSET = r"(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?"
 _TIME = (
     r"(?<hour>\d{1,2}):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))? ?(?<half>[AaPp][Mm])?"
-    r" ?(?:Z|UTC|(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?"
+    rf" ?(?:Z|UTC|{_OFFSET})?"
 )
 _DATE = rf"^(?<day>{_DAY})(?:(?:T|,? +|:){_TIME})?$"
 # Other forms, and how each is written as a day. A month or a quarter is its first day.
@@ -142,14 +143,24 @@ def read_dates(cells: pl.Series, *, day_first: bool | None) -> Floats:
         pl.when(day.str.contains(year)).then(day.str.to_date(form, strict=False)) for form, year in forms.items()
     )
 
-    def number(name: str) -> pl.Expr:
-        return pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
-
     half = pl.col("half").str.to_lowercase()
-    hour = pl.when(half.is_null()).then(number("hour")).otherwise(number("hour") % 12 + (half == "pm").cast(int) * 12)
-    zone = pl.when(pl.col("sign") == "-").then(-1).otherwise(1) * (number("zone_hour") * 60 + number("zone_minute"))
-    seconds = (hour * 60 + number("minute") - zone) * 60 + number("second")
+    hour = pl.when(half.is_null()).then(_part("hour")).otherwise(_part("hour") % 12 + (half == "pm").cast(int) * 12)
+    seconds = (hour * 60 + _part("minute") - _minutes_ahead()) * 60 + _part("second")
     return floats(parts.select((date.cast(pl.Float64) * 86_400 + seconds) * 1000).collect().to_series())
+
+
+def read_offsets(cells: pl.Series) -> Floats:
+    """Return the milliseconds by which each time is ahead of UTC, or 0."""
+    parts = cells.str.extract_groups(rf":\d\d[.\d]* ?(?:[AaPp][Mm])? ?{_OFFSET}$").struct.unnest()
+    return floats(parts.select(_minutes_ahead() * 60_000).to_series())
+
+
+def _part(name: str) -> pl.Expr:
+    return pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
+
+
+def _minutes_ahead() -> pl.Expr:
+    return pl.when(pl.col("sign") == "-").then(-1).otherwise(1) * (_part("zone_hour") * 60 + _part("zone_minute"))
 
 
 def read_dates_as(cells: pl.Series, form: str) -> Floats:

@@ -95,6 +95,10 @@ class Vocabulary:
         datelike = spellings.look_like_dates(self._written)
         return datelike | np.isfinite(self.dates(self._form.date)) if self._form.date else datelike
 
+    @cached_property
+    def offsets(self) -> Floats:
+        return spellings.read_offsets(self._written)
+
     def dates(self, form: str) -> Floats:
         """`form` is "day first", "month first" or a strftime format."""
         if form not in self._dates and form in ("day first", "month first"):

@@ -3,6 +3,8 @@
 import pytest
 from pydantic import ValidationError
 
+from colonnade_common.config.table import TableSettings
+from colonnade_common.data.tables import read_table
 from colonnade_common.errors import DataError
 
 
@@ -62,6 +64,7 @@ def test_the_order_of_day_and_month_is_that_of_most_dates(field):
         ("birth_date", ["01/02/1980", "03/04/1981"], "day or the month first"),
         ("birth_date", ["31011980", "19111975"], "cannot be read as a date .*format.date"),
         ("birth_date", ["29251", "31002"], "cannot be read as a date"),
+        ("sex", ["H", "M", "M"], '"m" may be a woman'),
         ("sex", ["0", "1", "0"], 'cannot be read as a sex .*Write "m" and "f"'),
     ],
 )
@@ -84,3 +87,18 @@ def test_fields_are_no_features_unless_asked_for(read):
         read(content, link={"last_name": "name", "sex": "sex"})
     with pytest.raises(DataError, match='no column "nome" to link by'):
         read(content, link=link | {"last_name": "nome"})
+
+
+def test_nobody_is_born_in_the_future_or_called_unknown(field):
+    assert field("birth_date", ["31/01/55", "01/02/99", "01/02/05"], format={"date": "%d/%m/%y"}) == [
+        "19550131",
+        "19990201",
+        "20050201",
+    ]
+    assert field("last_name", ["UNKNOWN", "Unbekannt", "Xu"]) == [None, None, "xu"]
+
+
+def test_a_blank_in_a_persons_first_row_is_filled_from_their_others(tmp_path):
+    (path := tmp_path / "server.csv").write_text("id,name,town,x\n1,,Ulm,1\n2,,Bonn,2\n1,Ann,Kiel,3\n")
+    settings = TableSettings(id="id", link={"last_name": "name", "town": "town"}, duplicates="keep")
+    assert read_table(path, settings, section="server").link.rows()[:2] == [("ann", "ulm"), (None, "bonn")]
