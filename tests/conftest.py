@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -7,6 +8,16 @@ from colonnade.trial import Trial
 
 # Tests run side by side, and beside the parties. Threads that spin would starve them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(autouse=True)
+def plain_loggers():
+    """A command that a test runs in process sets up the logging of a party, which would hide it from `caplog`."""
+    yield
+    for role in "client", "common", "helper", "server":
+        logger = logging.getLogger(f"colonnade_{role}")
+        logger.handlers, logger.propagate = [], True
+        logger.setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")

@@ -70,7 +70,7 @@ def test_a_forecast_beyond_the_limit_on_disk_is_refused():
 
 
 def test_a_job_whose_every_forecast_is_within_the_limit_is_stopped_when_their_sum_is_not(running, tmp_path):
-    job = {"splitnn.epochs": 1, "select.keep": 12, "select.eliminate": False}
+    job = {"splitnn.epochs": 4, "job.folds": 3}
     running.train(tmp_path / "measured", job)
     whole = running.settled_ledger("lab")[-1]
     limit = 0.9 * (whole["bytes_sent"] + whole["bytes_received"])
@@ -156,12 +156,13 @@ def test_the_ledger_says_who_asked_for_what_and_only_grows(running, tmp_path):
     running.train(tmp_path / "earlier")
     before = running.settled_ledger("lab")
     result = running.train(tmp_path / "job", {"job.model": "trees", "job.purpose": 'Study "7"\nof falls'})
-    *older, offer, end = running.settled_ledger("lab")
+    entries = running.settled_ledger("lab")
+    offer, *spending, end = entries[len(before) :]
 
-    assert older == before
+    assert entries[: len(before)] == before and {entry["event"] for entry in spending} == {"spent"}
     assert (offer["job"], offer["decision"], offer["model"]) == (result["job"], "accepted", "trees")
     assert offer["purpose"] == 'Study "7"\nof falls' and offer["asked_by"].startswith("server.colonnade")
-    assert (end["job"], end["status"], end["rows"]) == (result["job"], "finished", ROWS)
+    assert (end["job"], end["status"], end["rows"]) == (result["job"], "finished", ROWS + UNSHARED)
     assert (offer["protection"], end["opened"], end["scored_rows"]) == (
         "sealed",
         result["opened"],

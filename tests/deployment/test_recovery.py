@@ -236,12 +236,13 @@ def test_an_entry_is_not_glued_to_a_line_that_a_crash_tore(running, tmp_path):
     whole, torn = ledger.read_text(), '{"format": 1, "ti'
     ledger.write_text(whole + torn)
     try:
-        job = running.train(tmp_path / "later")["job"]
-        wait_until(lambda: ledger.read_text().count(job) == 2)
+        running.train(tmp_path / "later")
+        wait_until(lambda: '"event": "end"' in ledger.read_text().removeprefix(whole))
         fragment, *entries = ledger.read_text().removeprefix(whole).splitlines()
     finally:
         ledger.write_text(whole)
-    assert fragment == torn and [json.loads(entry)["event"] for entry in entries] == ["offer", "end"]
+    events = [json.loads(entry)["event"] for entry in entries]
+    assert fragment == torn and (events[0], events[-1]) == ("offer", "end")
 
 
 # A server whose baseline alone is long, so that the federation's own model costs the test little.

@@ -152,7 +152,7 @@ def test_with_a_wrong_id_each_end_is_told_what_its_own_ids_look_like(study):
     table = pl.read_csv(path := study.sites.folder / "lab" / "lab.csv")
     table.with_columns(id=pl.int_range(pl.len()) + 10**6).write_csv(path)
     before = len((lab := study.sites.processes["lab"]).log)
-    with pytest.raises(PolicyError, match=r"check that `id` .* As for the IDs here") as refusal:
+    with pytest.raises(PolicyError, match=r"check that `id`.* As for the IDs here") as refusal:
         study.begin()
     lab.await_line("As for the IDs here", after=before)
     assert "check that `id`" in lab.log[before:]

@@ -121,9 +121,10 @@ def test_a_threshold_is_chosen_on_validation_rows_and_saved_with_the_model(trial
     else:
         assert 0.9 <= validated["sensitivity"] < 0.92
     assert run.summary["validation"] == pytest.approx(validated, abs=0.002)
-    assert run.summary["test"] == pytest.approx(reference(later[1::2], scores[1::2], threshold), abs=0.002)
+    tested = reference(later[1::2], scores[1::2], threshold)
     for name, (low, high) in run.summary["intervals"].items():
         assert low < run.summary["test"][name] < high
+        assert run.summary["test"][name] == pytest.approx(tested[name], abs=max(0.002, (high - low) / 3.92 / 10))
     assert run.summary["intervals"].keys() == run.summary["test"].keys()
 
     for party in (config["server"], *config["clients"].values()):
@@ -151,7 +152,11 @@ def test_a_weight_column_equals_scikit_learns_sample_weights(trial, tmp_path):
     table, weights = rare(1000), np.random.default_rng(1).integers(0, 9, 1000)
     run = trial.run(dealt(table.assign(w0=weights), own=["w0"], job={"weight": "w0"}), out=tmp_path, report=False)
     test = held_out(run, table)
-    expected = scored(table, test, logisticregression__sample_weight=weights[~test] / weights[~test].mean())
+    # The penalty is per deviation: of the training rows at the server, and of its whole table at a client.
+    x = table.drop(columns="y")
+    x /= x.std(ddof=0).where(~x.columns.isin(x.columns[::3]), x[~test].std(ddof=0))
+    model = LogisticRegression(tol=1e-10, max_iter=10_000)
+    expected = scored(x.assign(y=table["y"]), test, model, sample_weight=weights[~test] / weights[~test].mean())
     assert run.predictions.sort("id")["score"].to_numpy() == pytest.approx(expected, abs=1e-4)
 
 

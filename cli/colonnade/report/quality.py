@@ -22,7 +22,7 @@ def errors(summary: dict[str, Any]) -> dict[str, Any]:
             Line(name, np.append(0, own["times"]), np.append(1, own["survival"]), dotted=True)
             for name, own in zip(names, thirds, strict=True)
         ]
-        parts["charts"] = {"Survival by risk": line_chart(lines, "Time", "Share without the event")}
+        parts["charts"] = {"Survival by risk (Kaplan-Meier)": line_chart(lines, "Time", "Share without the event")}
     elif steps := summary.get("by_prediction"):
         predicted, observed = _columns(steps, "predicted", "observed")
         if task.measured == "exposure":

@@ -61,7 +61,8 @@ def test_only_what_the_spec_declares_is_opened(twice):
     declared = {o.what: o for o in (*SPECS[summary["model"]].opens, *(OPENS if "selection" in summary else ()))}
     assert all(declared[entry["what"]].reaches(entry["to"]) for entry in summary["opened"])
     for party in "server", "a", "b":
-        witnessed = twice[0].received(party, "_engine") if party == "server" or len(declared) > 4 else []
+        was_shown = any(twice[0].folder.glob(f".transcripts/{party}.from._engine.*"))
+        witnessed = twice[0].received(party, "_engine") if was_shown else []
         counted = [entry["values"] for entry in summary["opened"] if entry["to"] in (party, "everyone")]
         assert sum(len(message.values) // 8 for message in witnessed) == sum(counted)
     # Nothing is as long as the training rows.
@@ -72,27 +73,16 @@ def test_all_other_data_parties_together_cannot_unmask_the_last_ones_columns(tri
     job = config()
     run = trial.run(job, out=tmp_path, record=True, report=False)
     seeds = {party: next(m.seed for m in run.received(party, "helper") if hasattr(m, "seed")) for party in run.parties}
-    places = next(m for m in run.received("b", "server") if m.DESCRIPTOR.name == "Split").places.data
-    own = (
-        job["clients"]["b"]["data"].sort("id").drop("id").to_numpy()[np.argsort(np.frombuffer(places, np.int32))][:320]
-    )
     assert load_part(tmp_path / "b", party="b").state["inputs"]["basis"].shape == (2, 2)
-    # The first thing that b sends is its matrix.
-    sent = np.frombuffer(masked_bytes(run, "server", "b")[: 320 * 2 * 8], WIDE).reshape(320, 2)
-
-    def explained(masks):
-        guess = np.c_[(sent - masks).view(np.int64) / 2**22, np.ones(320)]
-        residuals = own - guess @ np.linalg.lstsq(guess, own)[0]
-        return 1 - (residuals.var(axis=0) / own.var(axis=0)).min()
-
+    blocks = (m.data for m in run.received("server", "b") if m.DESCRIPTOR.name == "Masked")
+    table = np.frombuffer(next(block for block in blocks if len(block) == 400 * 2 * 8), WIDE).reshape(400, 2)
     plan = next(m.plan for m in run.received("b", "server") if m.DESCRIPTOR.name == "Program")
 
-    def matrix_masks(seed, skipped=0):
-        stream = Masks(seed, offset=32 * skipped).bound_to(plan)
-        return Masks(stream.seed()).words((320, 2), WIDE)
+    def readable(party):
+        """Try each seed in a party's stream. Return the greatest share of words that become as small as a cell."""
+        stream = Masks(seeds[party]).bound_to(plan).words((4000,), WIDE)
+        masks = (Masks(stream[start : start + 4].tobytes()).words((400, 2), WIDE) for start in range(3990))
+        return max(np.mean(np.abs((table - mask).view(np.int64)) < 2**40) for mask in masks)
 
     # With b's own seed, which only it and the helper have, the attack works.
-    assert explained(matrix_masks(seeds["b"])) > 0.9999
-    guesses = [matrix_masks(seeds[party], skipped) for party in ("server", "a") for skipped in range(4)]
-    guesses += [Masks(seeds[party]).words((320, 2), WIDE) for party in ("server", "a")]
-    assert max(map(explained, [0, *guesses, *(first + second for first in guesses for second in guesses)])) < 0.15
+    assert readable("b") == 1 and max(map(readable, ["server", "a"])) < 0.01

@@ -33,7 +33,7 @@ class World:
         part = SimpleNamespace(job=folder.name)
         return SimpleNamespace(part=part, groups=[["lab"]], falls_back=self.falls_back, results=results)
 
-    async def open(self, service, scorer, *, deadline):
+    async def start(self, service, scorer, *, deadline):
         self.offers.append(scorer.part.job)
         await self.accepting.wait()
         if refusal := self.refusals.get(scorer.part.job):

@@ -151,9 +151,8 @@ class Trainer:
 
         async def decayed(piece: Shared, start: int, stop: int) -> Shared:
             if most and self.network.decayed[start]:
-                pull = weights[start:stop].times(
-                    self.training.weight_decay * len(margins), _DECAY_BITS - ceil_log2(most)
-                )
+                bits = _DECAY_BITS - ceil_log2(most)  # a last batch of very few rows may then have no decay
+                pull = weights[start:stop].times(on_grid(self.training.weight_decay * len(margins), bits), bits)
                 pull = pull.with_bound(1.01 * most * weights.bound, because="no batch is larger")
                 has_room = pull.bits <= piece.bits + max(_GRADIENT_WIDTH - piece.width - 1, 0)
                 piece += pull if has_room else await rounded(pull, piece.bits)

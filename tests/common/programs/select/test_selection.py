@@ -149,7 +149,7 @@ def test_a_label_that_one_row_dominates_is_not_selected_on(trial, tmp_path):
 def opened_in_selection(run):
     """Return what was opened to the server before training began."""
     messages = run.received("server", "_engine")
-    return messages[: [message.what for message in messages].index("loss")]
+    return messages[: [message.what for message in messages].index("coefficients")]
 
 
 @pytest.mark.parametrize("accepted", [False, True])
@@ -170,7 +170,8 @@ def test_a_class_or_a_server_column_of_one_row_changes_nothing_that_selection_op
         marked = np.arange(400) == row
         table, labels = (x, np.where(marked, 2, y)) if probe == "class" else (np.c_[marked, x[:, 1:]], y)
         config = federation(table, labels, (6, 6), train=320, select={}, linear={"max_iterations": 1})
-        runs.append(trial.run(config, out=tmp_path / str(row), record=True, report=False))
+        task = {"job.task": "multiclass"} if probe == "class" else {}
+        runs.append(trial.run(config, out=tmp_path / str(row), settings=task, record=True, report=False))
     assert opened_in_selection(runs[0]) == opened_in_selection(runs[1])
     assert len(opened_in_selection(runs[0])) > 5
 
