@@ -1,4 +1,7 @@
-"""`colonnade serve` with 100 trees of depth 5 and a client of a million rows: latency, throughput and memory."""
+"""`colonnade serve` with 100 trees of depth 5 and a client of a million rows.
+
+It measures latency, alone and while a job trains, and then throughput and memory.
+"""
 
 import argparse
 import http.client
@@ -9,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -19,11 +22,13 @@ import polars as pl
 import psutil
 
 from benchmarks.federations import print_heading, print_row, read_pair
-from colonnade import Server
+from colonnade import Connection, Server, connect
 from colonnade.trial.provision import provision_folders
 from colonnade_common.federation.loading import validate
+from colonnade_common.web.people import People
 
 CLIENT_ROWS, TRAINING_ROWS, CALLERS, ALONE = 1_000_000, 5_000, 32, 500
+TURNS, TURN_SECONDS = 3, 5.0
 
 
 def free_address() -> str:
@@ -73,6 +78,38 @@ class Caller:
         return float(re.findall(rb"^colonnade_rounds (.*)", self.ask("/metrics"), re.MULTILINE)[0])
 
 
+def beside_a_job(analyst: Connection, call: Callable[[], list[float]]) -> None:
+    """One caller asks without a pause. Turns with and without a job alternate, so that both meet the same machine."""
+    times: dict[str, list[float]] = {"No job": [], "A job that trains trees": []}
+    rounds = {"asked": 0, "left alone": 0}
+
+    def ask(seconds: list[float]) -> None:
+        end = time.perf_counter() + TURN_SECONDS
+        while time.perf_counter() < end:
+            seconds += call()
+
+    def done(job: str) -> int:
+        record = analyst.job(job)
+        assert record["status"] in ("queued", "running"), record
+        return record["progress"]["done"] if record["progress"] else 0
+
+    for _ in range(TURNS):
+        ask(times["No job"])
+        job = analyst.submit("train", {"trees.rounds": 2000})
+        while not (first := done(job)):
+            time.sleep(0.1)
+        time.sleep(TURN_SECONDS)
+        rounds["left alone"] += (second := done(job)) - first
+        ask(times["A job that trains trees"])
+        rounds["asked"] += done(job) - second
+        analyst.cancel(job)
+        time.sleep(2)
+    print_heading("Beside one caller", "Requests", "Median ms", "90% ms", "99% ms")
+    for name, seconds in times.items():
+        print_row([name, f"{len(seconds):,}", *(f"{ms:.1f}" for ms in 1000 * np.percentile(seconds, [50, 90, 99]))])
+    print(f"\nThe job made {rounds['asked']} trees while the caller asked, and {rounds['left alone']} without one.\n")
+
+
 def measure(folder: Path, stack: ExitStack, requests: int) -> None:
     def start(*words: object) -> psutil.Process:
         process = stack.enter_context(
@@ -90,10 +127,10 @@ def measure(folder: Path, stack: ExitStack, requests: int) -> None:
         Server(files["server"]).run(out=folder / "model")
     address, token = free_address(), folder / "token"
     token.write_text("benchmark")
-    parties["server"] = start(
-        "serve", files["server"], "--model", folder / "model", "--listen", address, "--token-file", token
-    )
-    people = pl.read_parquet(folder / "guest.parquet").drop("y").sample(ALONE + requests)
+    runs = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+    options = "--model", folder / "model", "--runs", runs, "--listen", address, "--token-file", token
+    parties["server"] = start("serve", files["server"], *options)
+    people = pl.read_parquet(folder / "guest.parquet").drop("y").sample(ALONE + 10_000 + requests)
     bodies: Iterator[bytes] = iter([json.dumps({"rows": [row]}).encode() for row in people.iter_rows(named=True)])
     while True:
         with suppress(ConnectionError), closing(Caller(address, "")) as caller:
@@ -109,6 +146,10 @@ def measure(folder: Path, stack: ExitStack, requests: int) -> None:
         median, slow = 1000 * np.percentile([caller.seconds(next(bodies)) for _ in range(ALONE)], [50, 99])
         rounds = caller.rounds() / ALONE
     print(f"One caller: a median of {median:.1f} ms, 99% within {slow:.1f} ms, in {rounds:.0f} rounds.\n")
+    with connect(f"http://{address}", token=People(runs).add("analyst", "analyst")) as analyst:
+        beside_a_job(analyst, lambda: call(10))
+    if not requests:
+        return
     print_heading(
         f"Requests from {CALLERS} callers",
         "Rows a second",
@@ -131,7 +172,7 @@ def measure(folder: Path, stack: ExitStack, requests: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder with pairs/default_credit_hetero_*.csv.gz")
-    parser.add_argument("--requests", type=int, default=100_000)
+    parser.add_argument("--requests", type=int, default=100_000, help="for throughput; 0 leaves that out")
     parser.add_argument("--sites", type=Path, help="keep the sites and their model in this folder, and reuse them")
     options = parser.parse_args()
     with ExitStack() as stack:

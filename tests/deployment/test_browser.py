@@ -1,18 +1,19 @@
 """Both consoles in Chromium. Set COLONNADE_SCREENSHOTS to a folder to keep a picture of each page, wide and narrow."""
 
 import os
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from selenium import webdriver
 from selenium.common.exceptions import WebDriverException
 from selenium.webdriver import ActionChains, Keys
-from selenium.webdriver.support.wait import WebDriverWait
 
 import colonnade
-from deployment.sites import CLIENTS, PATIENCE_SECONDS
+from deployment.sites import CLIENTS, PATIENCE_SECONDS, wait_until
 from deployment.standing import Standing
 
 CHROMIUM, DRIVER = shutil.which("chromium"), shutil.which("chromedriver")
@@ -34,10 +35,11 @@ class Browser:
         self._size(1100)
 
     def await_text(self, words):
-        def shown(driver):
-            return words in driver.execute_script("return document.body.innerText")
+        def text():
+            with suppress(WebDriverException):  # between two pages
+                return self.driver.execute_script("return document.body.innerText")
 
-        WebDriverWait(self.driver, PATIENCE_SECONDS, 0.2, [WebDriverException]).until(shown, f"never saw {words}")
+        wait_until(lambda: words in (text() or ""), text, pause=0.2)
 
     def type(self, *keys):
         ActionChains(self.driver).send_keys(*keys).perform()
@@ -100,10 +102,9 @@ def browser(tmp_path, monkeypatch):
 def test_an_analyst_submits_an_officer_approves_on_the_sites_page_and_the_report_opens(sites, browser, command):
     sites.provision({"job.model": "trees", "job.purpose": PURPOSE, "job.baseline": True}, ask=True)
     consoles = {name: sites.reserve_address() for name in CLIENTS}
-    tokens = {
-        name: command("users", sites.folder / name / "out", "--add", "Olga Berg", "--role", "officer")[1].split()[-1]
-        for name in CLIENTS
-    }
+    officer = "--add", "Olga Berg", "--role", "officer"
+    said = {name: command("users", sites.folder / name / "out", *officer)[1] for name in CLIENTS}
+    tokens = {name: re.search(r"colonnade_\S+", own)[0] for name, own in said.items()}
     sites.start("helper")
     for name, address in consoles.items():
         sites.start(name, "--console", address)

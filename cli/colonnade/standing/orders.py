@@ -43,7 +43,7 @@ def launcher(
                 start_new_session=True,
             )
         with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, worker.pid, _NICENESS * yields)
+            os.setpriority(os.PRIO_PROCESS, worker.pid, os.nice(0) + _NICENESS * yields)
         assert worker.stdin is not None
         worker.stdin.write(order.model_dump_json().encode() + b"\n")
         return worker

@@ -53,10 +53,19 @@ def test_no_key_outside_the_list_can_be_set_or_removed_in_any_spelling():
         *("server.listen", "server.cluster", "server.ledger_folder", "server.policy.max_bits_per_row", "tls.key"),
         *("helper.address", "helper.enabled", "network.transcripts", "job.seed", "job.split_seed", "job.protection"),
         *("linear.accept_label_exposure", "select.accept_label_exposure", "privacy.label_epsilon", "study.name"),
-        *("study.jobs", "study.show_owners", "study.show_cohort", "clients.lab", "clients.lab.certificate_name"),
+        *("study.jobs", "study.show_owners", "study.show_cohort", "clients.lab.certificate_name"),
         *("clients.lab.policy.approve", "clients.lab.privacy.bin_epsilon", "clients.lab.relay"),
     }
-    for key in *others, "clients.newcomer.optional", "", ".", "server..data", "job.modelx", " server.data":
+    for key in (
+        *others,
+        "clients.lab",
+        "clients.newcomer.optional",
+        "",
+        ".",
+        "server..data",
+        "job.modelx",
+        " server.data",
+    ):
         for settings in ({key: "x"}, {key: None}, nested(key, "x"), nested(key, None)):
             with pytest.raises(PolicyError, match="not a setting that an analyst can change"):
                 submit(settings)
