@@ -70,7 +70,7 @@ def test_a_forecast_beyond_the_limit_on_disk_is_refused():
 
 
 def test_a_job_whose_every_forecast_is_within_the_limit_is_stopped_when_their_sum_is_not(running, tmp_path):
-    job = {"splitnn.epochs": 4, "job.folds": 3}
+    job = {"splitnn.epochs": 15, "job.folds": 3}
     running.train(tmp_path / "measured", job)
     whole = running.settled_ledger("lab")[-1]
     limit = 0.9 * (whole["bytes_sent"] + whole["bytes_received"])
