@@ -4,6 +4,7 @@
 #
 # It trains on the demo data, or on the federation.toml in the folder that COLONNADE_FILES names.
 # COLONNADE_EXTRAS names the extras that those need, such as torch,signals.
+# `up --build consoles` brings up a standing federation instead. With COLONNADE_ASK=1 its sites must approve.
 # With COMPOSE_PROFILES=cluster and the extra `cluster`, the first client computes on two Dask workers.
 name: colonnade
 
@@ -24,10 +25,10 @@ x-health: &health
   timeout: 20s
   start_period: 60s
 
-# A client has no port to ask. It is healthy while its keys get it through to the helper.
+# A client is healthy while its keys get it through to the helper.
 x-client: &client
   <<: *party
-  command: [client, federation.toml, --out, /site/out]
+  command: [client, federation.toml, --out, /site/out, --console, "0.0.0.0:8401", --plain-console]
   restart: on-failure
   healthcheck: *health
 
@@ -59,6 +60,7 @@ services:
     network_mode: none
     environment:
       COLONNADE_FILES: ${COLONNADE_FILES:-}
+      COLONNADE_ASK: ${COLONNADE_ASK:-}
       COMPOSE_PROFILES: ${COMPOSE_PROFILES:-}
     volumes:
       - ${COLONNADE_FILES:-.}:/files:ro
@@ -105,7 +107,7 @@ services:
     environment: { NUMBA_CACHE_DIR: /site/cache }
     volumes: ["server:/site", "results:/results"]
 
-  # Scores with /results/current, which starts as the newest job: docker compose -f deploy/compose.yaml up serve
+  # Takes jobs, and has the server's console. It scores with /results/current, which starts as the newest job of `server`.
   serve:
     <<: *party
     profiles: [serve]
@@ -113,8 +115,10 @@ services:
       - sh
       - -c
       - |
-        [ -e /results/current ] || ln -s "$$(dirname "$$(ls /results/*/summary.json | tail -n 1)")" /results/current
-        exec colonnade serve federation.toml --model /results/current --listen 0.0.0.0:8400 --insecure "$$@"
+        newest=$$(ls /results/*/summary.json 2>/dev/null | tail -n 1)
+        [ -e /results/current ] || [ -z "$$newest" ] || ln -s "$$(dirname "$$newest")" /results/current
+        if [ -e /results/current ]; then set -- --model /results/current "$$@"; else set --; fi
+        exec colonnade serve federation.toml --runs /results/queue --listen 0.0.0.0:8400 --insecure "$$@"
       - --
     command: [--fallback]
     restart: on-failure
@@ -128,6 +132,15 @@ services:
     networks:
       default: { aliases: [server] }
       callers:
+
+  # Leads from this machine to the clients' consoles, and starts all that a standing federation needs.
+  consoles:
+    <<: *party
+    profiles: [serve]
+    entrypoint: [python, /opt/colonnade/deploy/forward.py, "8401=client-1:8401", "8402=client-2:8401"]
+    depends_on: [serve, helper, client-1, client-2]
+    ports: ["127.0.0.1:${COLONNADE_PORT_1:-8401}:8401", "127.0.0.1:${COLONNADE_PORT_2:-8402}:8402"]
+    networks: [default, callers]
 
 networks:
   default:

@@ -56,7 +56,8 @@ def main(scratch: Path) -> None:
         sys.exit(str(error))
     if with_cluster := "cluster" in os.environ.get("COMPOSE_PROFILES", "").split(","):
         settings[f"clients.{next(iter(config.clients))}.cluster"] = "tls://scheduler:8786"
-    colonnade("provision", source / CONFIG, "--out", made, *(f"--set={k}={v}" for k, v in settings.items()))
+    asking = ["--ask"] if os.environ.get("COLONNADE_ASK") else []
+    colonnade("provision", source / CONFIG, "--out", made, *asking, *(f"--set={k}={v}" for k, v in settings.items()))
 
     volumes = sorted(SITES.glob("client-*"))
     if not config.helper.enabled:

@@ -2,7 +2,7 @@
 # Bring up compose.yaml on the demo data, and check the result, the health checks and what each container can see.
 set -euo pipefail
 cd "$(dirname "$0")"
-unset COLONNADE_FILES COLONNADE_EXTRAS COMPOSE_PROFILES
+unset COLONNADE_ASK COLONNADE_FILES COLONNADE_EXTRAS COMPOSE_PROFILES
 scratch=$(mktemp -d)
 
 compose() { docker compose --project-name "colonnade-test-$$" --file compose.yaml --profile "${profile:-none}" "$@"; }
@@ -64,7 +64,7 @@ for party, tables in {"helper": 0, "client-1": 1, "client-2": 1}.items():
 PY
 
 profile=serve
-COLONNADE_PORT=0 compose up --detach --no-deps serve
+COLONNADE_PORT=0 COLONNADE_PORT_1=0 COLONNADE_PORT_2=0 compose up --detach --no-deps serve consoles
 await serve '{{.State.Health.Status}}' healthy
 compose exec -T serve python - <<'PY' || fail "serve gave no scores"
 import csv, json, urllib.request
@@ -77,6 +77,14 @@ scored = json.load(urllib.request.urlopen(request))["rows"]
 assert {row["status"] for row in scored} == {"ok"}, scored
 assert sum(row["prediction"] == asked["diagnosis"] for row, asked in zip(scored, rows)) >= 17, scored
 PY
+
+token=$(compose exec -T serve colonnade users /results/queue --add ada --role analyst)
+compose exec -T -e "COLONNADE_TOKEN=$token" serve colonnade submit http://127.0.0.1:8400 --describe || fail "a submitted job failed"
+for console in "serve 8400 server" "consoles 8401 cytology" "consoles 8402 pathology"; do
+  read -r service port party <<<"$console"
+  [[ $(curl -s --noproxy '*' "http://$(compose port "$service" "$port")/console") == *"Log in · $party"* ]] ||
+    fail "the console of $party does not answer"
+done
 
 compose stop
 for party in helper client-1 client-2 serve; do

@@ -51,9 +51,7 @@ Metrics = Annotated[
 ]
 TlsCertificate = Annotated[Path | None, typer.Option(metavar="PEM", help="Serve HTTPS with this chain.")]
 TlsKey = Annotated[Path | None, typer.Option(metavar="PEM", help="The key of --tls-certificate.")]
-Url = Annotated[
-    str, typer.Argument(metavar="URL", envvar="COLONNADE_URL", help="Where `colonnade serve --runs` listens.")
-]
+Url = Annotated[str, typer.Argument(metavar="URL", help="Where `colonnade serve --runs` listens.")]
 TokenFile = Annotated[
     Path | None, typer.Option(metavar="PATH", help="A file with your token. By default it is in COLONNADE_TOKEN.")
 ]

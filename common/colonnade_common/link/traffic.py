@@ -26,11 +26,12 @@ class Flow:
 class Meter:
     """Counts both directions of one link."""
 
-    def __init__(self, counter: KernelCounter | None) -> None:
+    def __init__(self, counter: KernelCounter | None, *, from_now: bool = False) -> None:
+        """`from_now` leaves out what the socket has carried so far."""
         self.counter = counter
         self.rounds = 0  # how often a message was taken after one was sent: the waits that a slow line lengthens
         self._has_sent = False
-        self._booked = (0, 0)
+        self._booked = (counter.totals() if counter and from_now else None) or (0, 0)
         self._past: list[tuple[Flow, Flow]] = []
         self.outgoing, self.incoming = Flow("", "", "join"), Flow("", "", "join")
 

@@ -129,7 +129,8 @@ class Line:
             await asyncio.sleep(0.001)  # they follow their message at once
 
     def link(self, peer: str, settings: LinkSettings, counter: KernelCounter | None = None) -> Link:
-        return Link(self, local=SERVER, peer=peer, meter=Meter(counter), link_settings=settings, hang_up=self.close)
+        meter = Meter(counter, from_now=True)
+        return Link(self, local=SERVER, peer=peer, meter=meter, link_settings=settings, hang_up=self.close)
 
     async def close(self) -> None:
         with suppress(OSError):

@@ -87,10 +87,12 @@ class Queue:
                     job.progress = message.progress
                 elif isinstance(message, Unapproved) and job.status == "running":
                     self._wait(job, {name: Offer.FromString(offer) for name, offer in message.offers.items()})
+        except ValueError:
+            ending = Ending(status="failed", detail="Its command is of another release than `colonnade serve`.")
         finally:
             if self._lines.get(job.id) is line:
                 del self._lines[job.id]
-        if not ticket.is_worker:
+        if not ticket.is_worker and self.store.find(job.id) is job:  # or it has come again, as by --resume
             self._end(job, ending)
 
     def _next(self) -> Job | None:
@@ -191,7 +193,8 @@ class Queue:
             if not isinstance(error, ColonnadeError):
                 raise
             return Verdict.STATE_PENDING if isinstance(error, AbsentError | LinkLostError) else None
-        await self._service.give_back(links)
+        # On a new link, the site's count of the job's bytes leaves the waiting out.
+        await (self._service.give_back(links) if verdict.state == Verdict.STATE_PENDING else links[name].close())
         return verdict.state
 
 
