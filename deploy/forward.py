@@ -1,4 +1,4 @@
-"""The service `consoles`: `forward.py PORT=HOST:PORT ...` passes connections on, so that the clients need no route out."""
+"""The service `consoles`: `forward.py PORT=HOST:PORT ...` passes connections on, so no client needs a route out."""
 
 import asyncio
 import sys

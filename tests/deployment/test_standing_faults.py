@@ -1,6 +1,7 @@
 """A standing federation whose parties are killed, revoked, and taken off the roster."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -55,6 +56,24 @@ def test_twenty_queued_jobs_end_in_the_right_results_through_kills_of_each_party
         assert ("Resuming after" in (standing.runs / job / "job.log").read_text()) == (number % len(KINDS) == 0)
     ended = standing.ada.jobs().sort("ended")
     assert ended["id"].to_list() == jobs and "Traceback" not in standing.logs()
+
+
+def test_the_operators_command_waits_for_approval_in_the_queue_and_outlives_a_killed_serve(sites, command):
+    sites.provision(ONE_CLIENT, ask=True)
+    for party in "helper", "lab":
+        sites.start(party)
+    standing, out = Standing(sites), sites.folder / "own"
+    with pytest.raises(colonnade.PolicyError, match="lab has to approve"):
+        sites.train(sites.folder / "impatient", KINDS[0], wait=3)
+    with ThreadPoolExecutor(1) as thread:
+        training = thread.submit(sites.train, out, KINDS[0])
+        wait_until(lambda: standing.ada.jobs()["status"].to_list() == ["waiting", "failed"], standing.logs, pause=0.1)
+        command("approve", sites.folder / "lab" / "out", "ill", "--yes")
+        wait_until(lambda: list(out.glob("checkpoints/train-*")), standing.logs)
+        standing.process.kill()
+        standing.start()
+        assert training.result()["attempts"] == 2
+    standing.await_status(summary(out)["job"], "finished")
 
 
 def test_a_revoked_client_stops_scoring_and_keeps_its_name_and_its_model_under_a_new_key(sites, command):

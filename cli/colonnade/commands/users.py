@@ -36,7 +36,7 @@ def users(
     from colonnade_common.web.people import People
 
     if (add is None) != (role is None):
-        raise ConfigError("--add and --role go together, as in --add ada --role analyst.")
+        raise ConfigError("--add and --role go together, as in --add NAME --role analyst.")
     people = People(folder)
     if add is not None or revoke is not None:
         require_owner(folder)

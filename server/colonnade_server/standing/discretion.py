@@ -74,7 +74,7 @@ class Discretion:
     def _without_rare(self, value: Any, names: Collection[str], key: str = "") -> Any:
         if key == "published":  # by the clients, under their own rules
             return value
-        if key == "notes":
+        if key == "notes" and isinstance(value, list):  # a column may have that name too
             return [note for note in value if _quotes_only(note, names)]
         if isinstance(value, dict):
             return {

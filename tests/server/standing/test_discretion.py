@@ -82,6 +82,7 @@ def test_a_summary_loses_its_rare_categories_and_the_notes_that_quote_cells(disc
         "classes": ["0", "1"],
         "readings": {"x": "number (SECRET is missing)"},
         "linear": {"effects": {"ward=SECRET": None, "ward=SECRET#2": None, "ward=a": {"reference": "SECRET"}}},
+        "trees": {"column_gain": {"notes": 0.5}},
         "selection": {"kept": ["x", "ward=SECRET"]},
         "table_one": {"server": [{"column": "ward", "level": "SECRET"}, {"column": "ward", "level": "a"}]},
         "fallback": {"notes": ['It failed on "SECRET".', "It is not judged."]},
