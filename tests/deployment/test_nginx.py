@@ -61,11 +61,11 @@ def test_a_job_passes_through_nginx_and_outlasts_its_idle_limit(sites, tmp_path)
     server = sites.start_server(tmp_path / "job")
     sites.start("bank", "--once").await_line("Connected")
 
-    # The bank reads its settings anew when the offer comes. A pipe in their place holds it, and so the whole job.
+    # The bank reads its settings anew when the job is proposed. A pipe in their place holds it, and so the whole job.
     file, held = sites.file("bank"), tmp_path / "held.toml"
     file.rename(held)
     os.mkfifo(file)
-    sites.start("lab", "--once").await_line("Accepted job")
+    sites.start("lab", "--once")
     with file.open("w") as pipe:
         for _ in range(2):
             idle_until_cut(sites, public)

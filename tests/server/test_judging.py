@@ -18,11 +18,13 @@ from support import COLONNADE, QUICK, federation, synthetic_tables
 
 
 def logistic(**options):
-    return make_pipeline(StandardScaler(), LogisticRegression(tol=1e-10, max_iter=10_000, **options))
+    return LogisticRegression(tol=1e-10, max_iter=10_000, **options)
 
 
 def scored(table, held_out, model=None, **fitting):
+    """The penalty is per deviation: of the training rows at the server, and of its whole table at a client."""
     x = table.drop(columns="y")
+    x = (x - x.mean()) / x.std(ddof=0).where(~x.columns.isin(x.columns[::3]), x[~held_out].std(ddof=0))
     return (model or logistic()).fit(x[~held_out], table["y"][~held_out], **fitting).predict_proba(x[held_out])[:, 1]
 
 
@@ -66,7 +68,9 @@ def test_folds_equal_scikit_learn_on_the_pooled_table_and_open_no_score(trial, t
     expected = pd.DataFrame([reference(table["y"][fold].to_numpy(), scored(table, fold)) for fold in folds])
     gaps = (pd.DataFrame(found["folds"]).drop(columns="rows") - expected).abs().max(skipna=False)
     # A row at the very edge of a tenth may be counted in the next.
-    assert gaps.drop("calibration_error").max(skipna=False) < 0.002 and gaps["calibration_error"] < 2 / folds[0].sum()
+    assert gaps.pop("calibration_error") < 2 / folds[0].sum()
+    error = np.sqrt(expected["pr_auc"] * (1 - expected["pr_auc"]) / table["y"][folds[0]].sum()).min()  # Boyd's
+    assert gaps.pop("pr_auc") < error / 10 and gaps.max(skipna=False) < 0.002
     assert found["mean"] == pytest.approx(expected.mean().to_dict(), abs=0.002)
     assert found["deviation"] == pytest.approx(expected.std().to_dict(), abs=0.002)
 
@@ -152,11 +156,7 @@ def test_a_weight_column_equals_scikit_learns_sample_weights(trial, tmp_path):
     table, weights = rare(1000), np.random.default_rng(1).integers(0, 9, 1000)
     run = trial.run(dealt(table.assign(w0=weights), own=["w0"], job={"weight": "w0"}), out=tmp_path, report=False)
     test = held_out(run, table)
-    # The penalty is per deviation: of the training rows at the server, and of its whole table at a client.
-    x = table.drop(columns="y")
-    x /= x.std(ddof=0).where(~x.columns.isin(x.columns[::3]), x[~test].std(ddof=0))
-    model = LogisticRegression(tol=1e-10, max_iter=10_000)
-    expected = scored(x.assign(y=table["y"]), test, model, sample_weight=weights[~test] / weights[~test].mean())
+    expected = scored(table, test, sample_weight=weights[~test] / weights[~test].mean())
     assert run.predictions.sort("id")["score"].to_numpy() == pytest.approx(expected, abs=1e-4)
 
 

@@ -64,8 +64,11 @@ def comparable(message):
 )
 def test_clients_see_the_same_of_two_cohorts_with_nobody_in_common(trial, tmp_path, settings):
     table = people()
+    policy = {"publish": settings is None}  # or else Table 1 would have no figure of a client's to compute
     runs = [
-        transcribed(trial, tmp_path / str(start), federation(table, range(start, start + COHORT)), settings)
+        transcribed(
+            trial, tmp_path / str(start), federation(table, range(start, start + COHORT), policy=policy), settings
+        )
         for start in (0, 600)
     ]
     masked = [{}, {}]
