@@ -78,7 +78,7 @@ def test_folds_equal_scikit_learn_on_the_pooled_table_and_open_no_score(trial, t
     assert_opens_only(run.summary, SPECS["linear"].opens)
     assert ("server", "scores") not in opened(run.summary)
     counted = {entry["what"]: entry["values"] for entry in run.parties["a"]["opened"] if entry["to"] == "a"}
-    assert counted == {"coefficients": run.parties["a"]["columns"]["used"]}
+    assert counted == dict.fromkeys(["coefficients", "withheld figures"], run.parties["a"]["columns"]["used"])
     assert "Cross-validated AUC" in run.report.read_text()
 
 
