@@ -156,7 +156,7 @@ def test_with_a_wrong_id_each_end_is_told_what_its_own_ids_look_like(study):
         study.begin()
     lab.await_line("As for the IDs here", after=before)
     assert "check that `id`" in lab.log[before:]
-    assert str(refusal.value).partition("As for the IDs here")[2] not in lab.log
+    assert str(refusal.value).partition("As for the IDs here")[2] not in lab.log[before:]
 
 
 def test_what_the_policy_refuses_is_not_put_up_for_approval(study):

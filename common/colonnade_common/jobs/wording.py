@@ -79,7 +79,7 @@ def _shown(terms: Terms, role: Role, showing: Showing) -> Iterator[str]:
     if terms.link and role in _IN_LINKAGE:
         yield _IN_LINKAGE[role]
     yield "The job's settings, and its numbers of rows and columns"
-    for words in showing.kinds:
+    for words in (words for words in showing.kinds if terms.decisions or words != STOP.words):
         most = f": at most {amount(terms.decisions, 'bit')} over all fits" * (words == STOP.words)
         words = words.replace("its own", "the server's own") if role == "server" else words
         yield words[0].upper() + words[1:] + most
