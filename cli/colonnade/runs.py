@@ -3,6 +3,7 @@
 import html
 import json
 import os
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -113,8 +114,9 @@ def read_predictions(path: Path) -> pl.DataFrame:
     rows = pl.read_csv(path, has_header=False, infer_schema=False)
     text = rows.slice(1).rename(rows.fill_null("").row(0, named=True))
     scores = [name for name in text.columns if name.split("_")[0] == "score"]
+    chances = [name for name in text.columns if re.fullmatch(r"survival_[\d.e+-]+", name)]
     # Regression and survival have no scores.
-    types = {"table_row": pl.Int64, **dict.fromkeys(scores or ["prediction", "label_time"], pl.Float64)}
+    types = {"table_row": pl.Int64, **dict.fromkeys(scores or ["prediction", "label_time", *chances], pl.Float64)}
     columns = [column.cast(types[column.name]) if column.name in types else trim(column) for column in text]
     return pl.DataFrame(dict(zip(trim(pl.Series(text.columns)), columns, strict=True)))
 

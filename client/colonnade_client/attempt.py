@@ -27,6 +27,7 @@ from colonnade_common.data.scoring import read_to_score
 from colonnade_common.data.signals import SignalProfile, Signals, read_signals
 from colonnade_common.data.tables import Table
 from colonnade_common.data.tables.cells import count
+from colonnade_common.data.tables.cleaner import kinds_of
 from colonnade_common.errors import ConfigError, DataError, LinkLostError, PeerError
 from colonnade_common.federation.peers import dialler
 from colonnade_common.federation.schema import Federation, require
@@ -126,6 +127,7 @@ class Attempt:
         *,
         explained: int = 0,
         texts: Iterable[str] = (),
+        table: Table | None = None,
     ) -> None:
         answer = answer_key_check(self.settings, self.offer.key_question)
         if request.warning:
@@ -150,6 +152,7 @@ class Attempt:
                 key_answer=answer,
                 explained_columns=explained,
                 reasons=texts,
+                columns=kinds_of(table.features) if table and self.settings.policy.publish else {},
                 every=self.events.recipe.every if self.events and self.by_period else "",
             )
         )

@@ -11,6 +11,7 @@ from colonnade_client.relay import Relay
 from colonnade_client.stages.absence import Absence
 from colonnade_client.stages.division import Division
 from colonnade_common.arrays import Array, Floats
+from colonnade_common.data.contrast import RowMarks
 from colonnade_common.data.features import Features
 from colonnade_common.data.signals import Rows, SignalProfile
 from colonnade_common.jobs.request import Request
@@ -29,6 +30,7 @@ class Training:
     relay: Relay | None
     checkpoints: Checkpoints
     zeros: Callable[[Features], Floats | None]  # as `Absence.zeros`
+    marks: RowMarks | None = None  # of its training rows, and then of an optional client's row for those whom it lacks
 
     @property
     def absence(self) -> Absence | None:

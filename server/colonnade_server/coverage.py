@@ -97,7 +97,7 @@ def _labels(config: Federation, labelled: LabelledTable, places: Indices) -> Ite
     for level, marks in members[task.labels_are == "two classes" :]:
         yield (level, None, "share", marks) if task.labels_are == "flags" else (name, level, "share", marks)
     if measured := server.time or server.exposure:
-        yield measured, None, "mean", values[:, -1]
+        yield measured, None, "mean", values[:, 1]
 
 
 def _figures(column: pl.Series) -> Iterator[_Line]:

@@ -220,6 +220,10 @@ class Scorer:
             *predictions.series(
                 self._task.score_columns(scores, state["classes"], state.get("threshold", HALF), exposures)
             ),
+            # The fallback has no baseline hazard of its own.
+            *predictions.survival_columns(
+                state.get("hazards", ()), np.where((status == "fallback").to_numpy()[:, None], np.nan, scores)
+            ),
             *reasons,
             *unfilled,
         ]

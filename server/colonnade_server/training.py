@@ -9,6 +9,7 @@ from typing import Any, Protocol, cast
 import numpy as np
 
 from colonnade_common.arrays import Array, Floats, Indices, Mask
+from colonnade_common.data.contrast import RowMarks
 from colonnade_common.data.features import Features
 from colonnade_common.data.partition import Partition
 from colonnade_common.federation.schema import Federation
@@ -48,6 +49,9 @@ class Training:
     fold: bool = False
     threshold: Threshold | None = None  # by default where the weighted loss would put it
     rule: Rule | None = None  # by which the validation rows choose another threshold
+    marks: RowMarks | None = None  # of the server's training rows
+    clusters: Indices | None = None  # of those, by `job.group`
+    strata: Sequence[str] = ()
 
     @property
     def links(self) -> dict[str, Link]:

@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 from scipy.special import logit
 
-from colonnade_common.errors import PolicyError
+from colonnade_common.errors import ConfigError, PolicyError
 from colonnade_common.jobs.account import DECISIONS
 from colonnade_server.jobs.statistic import compute
 from deployment.online import Online
@@ -310,3 +310,27 @@ def test_a_client_that_withholds_rows_sees_nobody_change_sides(federation, tmp_p
     assert len(splits) == 2 and splits[0] == splits[1] and not splits[0].HasField("rows")
     assert first["test"] == second["test"] and not (tmp_path / "lab" / "lab.from._engine.frames").exists()
     assert not federation.bits()["lab"] and not federation.bits()[DECISIONS]
+
+
+def test_terms_conditions_and_groups_cannot_be_aimed_at_one_person(federation):
+    federation.sites.edit("lab", {"clients.lab.policy.publish": True})
+    target, noise = np.arange(ROWS) == 7, np.random.default_rng(1).normal(size=ROWS)
+    federation.at_server(table(y=ILL, one=1 * target, spike=1 + 1e-3 * noise + 100 * target, noise=noise))
+    federation.sites.edit("server", {"job.test_fraction": 0})
+    # Nearly a copy of lab.c0, but for one person. No party's own columns show that.
+    terms = ["lab.c0", "lab.c1", "spike:lab.c0", "one:lab.c1", f"I(lab.c2 > {np.sort(CELLS[:, 2])[-8]})", "noise"]
+    effects = federation.approved(federation.train, {"linear.terms": terms})["linear"]["effects"]
+    assert effects.pop("noise") and not any(effects.get(term) for term in terms[2:5])
+    assert "spike:lab.c0" in effects and "lab.c0 in an interaction" in str(federation.events("approved")[-1]["text"])
+    assert "spike" not in str(federation.sites.ledger("lab"))
+
+    # Each condition needs the site's approval, even one on the server's own columns.
+    for where in "one == 1 and lab.c0 > 0", "not (one == 1 and lab.c0 > 0)", "one == 0":
+        with pytest.raises(ConfigError, match="chooses too few people, or leaves out too few"):
+            federation.approved(federation.train, {"linear.terms": ["lab.c1"], "job.where": where})
+        assert all(message.what == "decisions" for message in federation.opened_to_server())
+
+    described = federation.approved(federation.describe, {"job.by": "one"})
+    assert described["class_sizes"] == [ROWS]
+    assert all(len(set(line["values"])) == 1 for line in described["table_one"]["lab"])
+    assert federation.bits()["server"] <= 8 * ROWS

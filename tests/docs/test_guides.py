@@ -48,13 +48,21 @@ def follow(guide, sites, monkeypatch):
 def test_the_clinical_study(tmp_path, monkeypatch):
     with Sites(tmp_path) as sites:
         follow("clinical-study.md", sites, monkeypatch)
-    run = load_run(tmp_path / "runs" / "cox")
-    assert round(run.summary["linear"]["effects"]["hormone_therapy=yes"]["ratio"], 2) == 0.71
-    assert run.summary["cross_validation"]["mean"]["c_index"] > 0.65
-    assert "menopause=post" in run.report.read_text() and "nodes" in run.report.read_text()
-    assert "lab,nodes" in (tmp_path / "runs" / "cohort" / "table1.csv").read_text()
-    assert "Hormone therapy and recurrence" in (tmp_path / "runs" / "lab" / "audit.html").read_text()
-    assert (run.summary["study"]["jobs"], run.summary["study"]["approved_by"]) == (2, ["pathology", "lab"])
+    guide = (ROOT / "docs" / "guides" / "clinical-study.md").read_text(encoding="utf-8")
+    cohort, *runs = (load_run(tmp_path / "runs" / name) for name in ("cohort", "crude", "adjusted"))
+    for run in runs:
+        effect = run.summary["linear"]["effects"]["registry.diabetes=yes"]
+        assert "{ratio:.2f} ({ratio_low:.2f} to {ratio_high:.2f})".format(**effect) in guide
+    assert all(words in run.report.read_text() for words in ("log(lab.hdl)", "probabilistic linkage", "age &lt; 90"))
+    assert cohort.summary["classes"] == ["no", "yes"] and cohort.summary["kaplan_meier"]["log_rank"]["p"] < 0.001
+    assert 'lab,hdl,"",median' in (tmp_path / "runs" / "cohort" / "table1.csv").read_text()
+    audit = (tmp_path / "runs" / "lab" / "audit.html").read_text()
+    assert "Diabetes and death after 60" in audit and "log(lab.hdl)" in audit and "registry.diabetes" not in audit
+    assert [run.summary["study"][key] for key in ("name", "jobs", "approved_by")] == [
+        "diabetes",
+        3,
+        ["lab", "registry"],
+    ]
 
 
 def test_the_credit_model(tmp_path, monkeypatch):

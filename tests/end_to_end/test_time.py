@@ -18,7 +18,7 @@ from support import QUICK, open_job
 
 PEOPLE = 300
 COLUMNS = {"level": {"of": "value"}, "tests": {"take": "count", "days": 365}}
-EXACT = {"job.model": "linear", "linear.l2": 0}
+EXACT = {"job.model": "linear", "linear.l2": 0, "linear.missing": "mean"}
 
 
 def days(random, count, first, span):

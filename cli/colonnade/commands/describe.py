@@ -12,17 +12,20 @@ from colonnade.commands.server import STOPPED
 def describe(
     file: ConfigFile,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write table1.html and table1.csv.")],
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Divide by this column of any party, such as lab.statin.")
+    ] = None,
     local: Local = False,
     assignments: Assignments = None,
     wait: Wait = 600,
     insecure: Insecure = False,
 ) -> None:
-    """Write Table 1 of the shared cohort, overall and by class. A file without addresses runs as with --local."""
+    """Write Table 1 of the shared cohort, overall and by group. A file without addresses runs as with --local."""
     from colonnade.runs import server_folder
     from colonnade_common.federation.loading import load_config, parse_assignments
     from colonnade_common.storage.folders import TABLE_ONE, TABLE_ONE_CSV
 
-    settings = parse_assignments(assignments or [])
+    settings = parse_assignments(assignments or []) | ({"job.by": by} if by else {})
     own = load_config(file, settings).server
     if local or not (own.address or own.listen):
         from colonnade.trial import Trial

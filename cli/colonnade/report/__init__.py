@@ -10,12 +10,16 @@ from colonnade_common.storage.files import write_atomically
 
 def write_report(folder: Path) -> Path:
     """Write the pages of one party's folder from its other files, and return the path of the main one."""
-    from colonnade.report import page, site, table_one
+    from colonnade.report import effects, page, site, table_one
 
     summary, pages = read_summary(folder), {}
     if "table_one" in summary:
         write_csv(table_one.as_frame(summary), folder / folders.TABLE_ONE_CSV)
         pages[folders.TABLE_ONE] = table_one.render(summary)
+    if "kaplan_meier" in summary:
+        write_csv(table_one.curves_frame(summary), folder / folders.CURVES_CSV)
+    if summary.get("model") in summary and (table := effects.as_frame(page.results_of(summary))) is not None:
+        write_csv(table, folder / folders.EFFECTS_CSV)
     if "asked" in summary:
         pages[folders.REPORT] = site.render(summary)
     elif not pages:

@@ -54,11 +54,11 @@ def line_chart(
     y = np.concatenate([values for line in lines for values in (line.y, *(line.spread or ()))])
     if diagonal:
         x = y = np.concatenate([x, y])
-    x_ticks = _ticks(x.min(), x.max(), least_step=steps)
-    return Chart(lines, Axis(x_title, x_ticks, 62, 384), Axis(y_title, _ticks(y.min(), y.max()), 236, 10), diagonal)
+    x_ticks = ticks(x.min(), x.max(), least_step=steps)
+    return Chart(lines, Axis(x_title, x_ticks, 62, 384), Axis(y_title, ticks(y.min(), y.max()), 236, 10), diagonal)
 
 
-def _ticks(low: float, high: float, *, least_step: float = 0) -> list[float]:
+def ticks(low: float, high: float, *, least_step: float = 0) -> list[float]:
     """Return about five round numbers that enclose `low` and `high`."""
     wanted = max(high - low, 1e-3 * abs(high), 1e-12) / 5
     power = 10.0 ** math.floor(math.log10(wanted))

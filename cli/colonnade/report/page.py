@@ -10,12 +10,15 @@ from colonnade.report.coverage import coverage
 from colonnade.report.disclosure import disclosures
 from colonnade.report.drivers import drivers
 from colonnade.report.judgement import Judgement, judgements
+from colonnade.report.methods import methods
 from colonnade.report.records import Predictions, Record
 from colonnade.report.rendering import fill
 from colonnade_common.config.links import SERVER
 from colonnade_common.models import SPECS
 from colonnade_common.tasks import task_named
 from colonnade_common.tasks.task import HALF
+
+_CODES = "0", "1", "false", "true", "no", "yes"
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,11 @@ def render(record: Record, predictions: Predictions) -> str:
     # A reader of the report chooses no settings, and wants the fairest figure.
     lead = next((rows for rows in judged if rows.name != "Validation"), judged[0] if judged else Judgement("", {}))
     published = summary.get("published", {})
+    label = record.config.get("server", {}).get("label", "")
+    outcome = summary.get("outcome", label if isinstance(label, str) else "")
+    # A bare 1 or yes says nothing.
+    is_coded = all(name.lower() in _CODES for name in summary["classes"]) and bool(outcome)
+    found_drivers = drivers(summary["task"], results_of(summary))
     sealed = summary.get("protection") == "sealed"
     return fill(
         "report.html",
@@ -65,8 +73,14 @@ def render(record: Record, predictions: Predictions) -> str:
         metrics=lead.main,
         all_metrics={key: name for key, name in wording.METRICS.items() if key in lead.values},
         learning=quality.learning_curve(summary["curve"], spec.step),
-        drivers=drivers(summary["task"], {SERVER: summary[spec.name], **published}),
-        unpublished=[name for name in clients if name not in published],
+        outcome=outcome,
+        class_names=[f"{outcome} = " * is_coded + name for name in summary["classes"]],
+        drivers=found_drivers,
+        fit_of_model=summary[spec.name],
+        methods=found_drivers.forest and methods(record),
+        unpublished=[
+            name for name in clients if name not in published and summary["columns"].get(name, {}).get("used", 1)
+        ],
         partners=_partners(summary, next(iter(lead.main), "")),
         flow=_flow(summary),
         coverage=coverage(summary),
@@ -76,6 +90,12 @@ def render(record: Record, predictions: Predictions) -> str:
         **quality.errors(summary),
         **_traffic(summary),
     )
+
+
+def results_of(summary: dict[str, Any]) -> dict[str, Any]:
+    """Return the model's entry for each party whose figures are in this summary."""
+    own = summary[summary["model"]]
+    return {"": own} if "asked" in summary else {SERVER: own, **summary.get("published", {})}
 
 
 def _partners(summary: dict[str, Any], headline: str) -> dict[str, Any] | None:
@@ -113,7 +133,7 @@ def _fallback_metrics(summary: dict[str, Any]) -> dict[str, str]:
 
 
 def _flow(summary: dict[str, Any]) -> list[Step]:
-    rows = summary["rows"]
+    rows, chosen = summary["rows"], summary[summary["model"]].get("rows", {})
     labelled = rows["table"] - rows["unlabelled"]
     classes = "; ".join(f"{name}: {count:,}" for name, count in list((summary.get("class_counts") or {}).items())[:6])
     held_out = {"for validation": rows["validation"], "for the test": rows["test"]}
@@ -125,6 +145,10 @@ def _flow(summary: dict[str, Any]) -> list[Step]:
         *[Step(labelled, "with a label" + timed, f"{rows['unlabelled']:,} have none.")] * bool(rows["unlabelled"]),
         Step(rows["aligned"], "in the cohort" if summary.get("optional") else "shared", (lacking + classes).strip()),
         Step(rows["train"], "for training", ", ".join(f"{n:,} {words}" for words, n in held_out.items() if n)),
+        *[Step(chosen.get("eligible", 0), "meet the condition")]
+        * (chosen.get("eligible", rows["train"]) < rows["train"]),
+        *[Step(chosen.get("fitted") or 0, "are complete")]
+        * (0 < (chosen.get("fitted") or 0) < chosen.get("eligible", 0)),
     ]
 
 
@@ -140,7 +164,7 @@ def _traffic(summary: dict[str, Any]) -> dict[str, Any]:
 def _settings(record: Record) -> dict[str, Any]:
     """Return the settings that shaped the model. The seed would let a client work out labels from the split."""
     config = record.config
-    shaping = "test_fraction", "validation_fraction", "patience", "folds", "repeats", "threshold"
+    shaping = "test_fraction", "validation_fraction", "patience", "folds", "repeats", "threshold", "where"
     job = {key: value for key, value in config.get("job", {}).items() if key in shaping}
     clients = {
         name: {key: client[key] for key in ("prepare", "encoder", "relay", "privacy") if client.get(key)}

@@ -5,8 +5,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from colonnade.report import wording
+from colonnade.report.saving import svg_file
 
-_FILTERS = "score", "figure", "edge", "p_value", "change", "tick", "size", "duration", "plural", "setting"
+_FILTERS = "score", "figure", "fixed", "edge", "p_value", "change", "tick", "size", "duration", "plural", "setting"
 
 
 def fill(template: str, **values: Any) -> str:
@@ -18,4 +19,5 @@ def fill(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update({name: getattr(wording, name) for name in _FILTERS})
+    environment.filters["svg_file"] = svg_file
     return environment.get_template(template).render(**values)

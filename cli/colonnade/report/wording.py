@@ -55,6 +55,10 @@ def figure(value: float) -> str:
     return text.replace("-", "−")
 
 
+def fixed(value: float, places: int) -> str:
+    return (f"{value:z,.{places}f}" if abs(value) < 1e9 else f"{value:.2e}").replace("-", "−")
+
+
 def edge(value: float | str | None) -> str:
     """Write the edge of a bin: a number, a date, or nothing at an open end."""
     return value or "" if value is None or isinstance(value, str) else f"{value:,.8g}".replace("-", "−")

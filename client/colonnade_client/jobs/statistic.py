@@ -8,7 +8,8 @@ import numpy as np
 from colonnade_client.attempt import Attempt
 from colonnade_client.site import policy
 from colonnade_client.stages import periods, programs
-from colonnade_client.stages.absence import ABSENT, with_absent_row
+from colonnade_client.stages.absence import ABSENT, cells_of, joined_marks, with_absent_row
+from colonnade_common.data.row_marks import marks_to_describe
 from colonnade_common.jobs.request import Request
 from colonnade_common.models.plan import MAX_OUTPUTS
 from colonnade_common.numeric.join import NOWHERE
@@ -23,7 +24,7 @@ async def compute(attempt: Attempt, request: Request) -> None:
     policy.agree_to_dates(site, request, dated=bool(attempt.study.proposal.years))
     statistic, table = STATISTICS[request.kind], await attempt.read_data()
     folders.claim(attempt.folder)
-    await attempt.accept(request)
+    await attempt.accept(request, table=table)
     people = len(table)
     table, brought = await periods.bring(attempt, request, table)
 
@@ -45,20 +46,28 @@ async def compute(attempt: Attempt, request: Request) -> None:
     elif request.optional:
         order = np.append(order.clip(NOWHERE), NOWHERE)
     method, publishes = statistic.load(), site.policy.publish
-    own = await attempt.compute(partial(method.hold, Brought(features, order, site.policy.rare_rows, absent_rows)))
-    await link.send(Width(columns=own.columns, width=own.width, key=own.key * publishes))
+    cells = cells_of(site, name, table.features, brought.rows, optional=request.optional)
+    noted, titles = await attempt.compute(partial(marks_to_describe, cells, request.asked))
+    marking = joined_marks(site, noted, (), brought.order, optional=request.optional)
+    own = await attempt.compute(partial(method.hold, Brought(features, order, marking, absent_rows)))
+    marks = marking.counts.model_dump_json()
+    await link.send(Width(columns=own.columns, width=own.width, key=own.key * publishes, marks=marks, groups=titles))
     plan = await programs.receive_plan(attempt, method.Plan, width=own.width, expected={"train": groups.rows})
-    if plan.columns[name] != own.columns or (name in plan.published and not publishes):
+    if (plan.columns[name], plan.marks[name]) != (own.columns, marking.counts) or (
+        name in plan.published and not publishes
+    ):
         raise link.violation("a plan that differs from its offer")
     if name in plan.published:
         attempt.record_published(what=[statistic.title])
     figures = await programs.run(attempt, plan, own.own)
+    # The names of another party's levels are not this site's to see.
+    titles = titles or list(groups.titles) or [f"Group {number}" for number in range(1, plan.outputs)]
 
     await attempt.enter("save")
     unshown = "This site was shown no figure, since the study does not set show_owners."
     summary = {
         "rows": {"aligned": groups.rows, "table": people},
-        **(method.present({name: own.key}, figures, groups.titles) if figures else {}),
+        **(method.present({name: own.key}, figures, titles) if figures else {}),
         "readings": table.describe_columns(),
         "notes": [*table.notes, *brought.notes, *[unshown] * (not attempt.study.show_owners), *attempt.bits.notes()],
     }

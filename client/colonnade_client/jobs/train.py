@@ -40,7 +40,7 @@ async def train(attempt: Attempt, request: Request) -> None:
         raise DataError(f"{site.data} has no column to train on, beside its ID and those left out.")
     method_for(request)
     folders.claim(attempt.folder)
-    await attempt.accept(request, store.readable())
+    await attempt.accept(request, store.readable(), table=table)
     checkpoints = Checkpoints(store, link, (await link.receive(Resume, seconds=math.inf)).checkpoints)
     people = len(table)
     table, brought = await periods.bring(attempt, request, table)

@@ -24,7 +24,7 @@ def agree_to_train(site: ClientSettings, request: Request) -> Request:
     check_use(site.policy, request)
     if request.relay is not None and request.relay != site.relay:
         raise PolicyError("refuses the job: its site has not joined that relay group. It must set the same `relay`.")
-    check_at_site(request, signals=site.signal is not None)
+    check_at_site(request, signals=site.signal is not None, publishes=site.policy.publish)
     try:
         for extra, purpose in needed_extras(request, request.spec, request.protocol, site.signal).items():
             require_extra(extra, purpose)
@@ -80,7 +80,7 @@ def agree_to_describe(site: ClientSettings, request: Request) -> None:
         site.privacy.code_epsilon,
         site.privacy.bin_epsilon,
     )
-    check_at_site(request, noise=any(noise))
+    check_at_site(request, noise=any(noise), publishes=site.policy.publish)
 
 
 def check_expiry(policy: Policy) -> None:

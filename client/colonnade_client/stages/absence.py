@@ -1,16 +1,21 @@
 """What stands for a person whom an optional client lacks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from colonnade_common.arrays import Array, Floats
+from colonnade_common.arrays import Array, Floats, Indices
+from colonnade_common.data.contrast import Contrast, RowMarks
+from colonnade_common.data.expressions import Cells
 from colonnade_common.data.features import Features
 from colonnade_common.errors import ConfigError
 from colonnade_common.federation.parties import ClientSettings
 from colonnade_common.jobs.request import Request
+from colonnade_common.models.marking import Marking
+from colonnade_common.shares.disclosure import RARE_ROWS
 
 MARK = "(absent)"
 ABSENT = -2  # in the order of a joined table: a person before their first event
@@ -50,6 +55,26 @@ def prepared_zeros(site: ClientSettings, request: Request, table: pl.DataFrame, 
     )
     zeros: Floats = np.asarray(features.coder.transform(row) if features.coder else row)[0]
     return zeros
+
+
+def cells_of(
+    site: ClientSettings, name: str, features: pl.DataFrame, rows: Indices, *, optional: bool = False
+) -> Cells:
+    """For an `optional` client, a last row stands for those whom it lacks."""
+    own = features[rows] if features.width else features
+    if optional and features.width:
+        own = with_absent_row(own) if site.absent == "zero" else pl.concat([own, own.clear(1)])
+    return Cells(own, len(rows) + optional, name, least=max(site.policy.rare_rows, RARE_ROWS))
+
+
+def joined_marks(
+    site: ClientSettings, noted: RowMarks, contrasts: Sequence[Contrast], order: Indices | None, *, optional: bool
+) -> Marking:
+    """Return the marks at each place of the joined table. They have a last row if the client is `optional`."""
+    assert order is not None
+    if optional:
+        order = np.append(np.where(order == ABSENT, noted.rows - 1, order), noted.rows - 1)
+    return Marking.of(noted, contrasts, order=order, rare_rows=site.policy.rare_rows, min_rows=site.policy.min_rows)
 
 
 def with_absent_row(features: pl.DataFrame) -> pl.DataFrame:

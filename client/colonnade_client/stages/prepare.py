@@ -1,5 +1,6 @@
 """This client fits its steps on its training rows or its joined table, and then any encoder that needs no labels."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ from colonnade_client.attempt import Attempt
 from colonnade_client.checkpoints import Checkpoints
 from colonnade_client.relay import Relay
 from colonnade_client.site import policy
-from colonnade_client.stages.absence import prepared_zeros
+from colonnade_client.stages.absence import cells_of, prepared_zeros
 from colonnade_client.stages.division import Division
 from colonnade_client.training import Training
 from colonnade_common.alignment.ids import digest
@@ -16,11 +17,15 @@ from colonnade_common.arrays import Indices
 from colonnade_common.config.encoders import DdsaeSettings
 from colonnade_common.config.links import default_certificate_name
 from colonnade_common.data.codes import Coder, coder_for
+from colonnade_common.data.design import Design
+from colonnade_common.data.expressions import Cells
 from colonnade_common.data.features import Features, cells_digest
 from colonnade_common.data.preparation import Preparation
+from colonnade_common.data.row_marks import marks_of
 from colonnade_common.data.signals import SignalProfile, Signals
 from colonnade_common.data.tables import Cleaner, Table
 from colonnade_common.data.tables.cells import quote_some
+from colonnade_common.data.tables.cleaner import kinds_of
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.jobs.request import Request
 from colonnade_common.models.plan import Forecast
@@ -55,8 +60,8 @@ async def prepare(
 
     preparation = Preparation.from_state(fitted["preparation"]) if fitted["preparation"] else None
     if preparation:
-        _check_columns(preparation.cleaner, table, division.rows.train)
-        if not preparation.names:
+        _check_columns(preparation.design.types if preparation.design else preparation.cleaner.columns, table)
+        if not (preparation.names or request.asked.is_idle):
             message = "has no column left after its `prepare` steps. Loosen them."
             raise DataError(f"this client {message}", public=message)
         raw = request.spec.raw_columns and not request.select
@@ -70,9 +75,13 @@ async def prepare(
     if not restored:
         await checkpoints.save("prepare", lambda: {"identity": identity, "seed": seed, "fitted": fitted})
     zeros = partial(prepared_zeros, site, request, table.features.clear())
-    return Training(
-        attempt, request, seed, division, features, signals.profile if signals else None, relay, checkpoints, zeros
-    )
+    marks, profile = None, signals.profile if signals else None
+    if request.marked:
+        cells = cells_of(site, attempt.site.name, table.features, division.rows.train, optional=request.optional)
+        marks = await attempt.compute(
+            partial(marks_of, cells, request.asked, preparation.design if preparation else None)
+        )
+    return Training(attempt, request, seed, division, features, profile, relay, checkpoints, zeros, marks)
 
 
 async def encode(training: Training) -> tuple[Features, dict[str, float]]:
@@ -153,18 +162,32 @@ async def _fit(
     else:
         train = shared[np.sort(division.positions.train)]
         fit = partial(Preparation.fit, table.features, train, request.prepare, seed=derive(seed, "prepare"))
+        if request.has_design:
+            fit = partial(
+                _of_terms, attempt, request, cells_of(attempt.settings, attempt.site.name, table.features, train)
+            )
         fitted["preparation"] = (await attempt.compute_once("preparation", fit)).state()
     return await relay.from_first(fitted) if relay else fitted, signals
+
+
+def _of_terms(attempt: Attempt, request: Request, cells: Cells) -> Preparation:
+    """A client of which a fit needs nothing has no column, and sits the fit out."""
+    if request.asked.is_idle:
+        return Preparation(Cleaner.fit(cells.features.select(), np.arange(0)))
+    indicators = request.model_settings.filling == "indicator"
+    return Preparation.of_terms(
+        Design.fit(request.asked, cells, attempt.settings.reference, indicators=indicators), cells
+    )
 
 
 async def _signals(attempt: Attempt, table: Table, shared: Indices, fitted: State) -> Signals:
     return await attempt.signals(table, shared, SignalProfile.from_state(fitted["signals"]))
 
 
-def _check_columns(cleaner: Cleaner, table: Table, train: Indices) -> None:
+def _check_columns(columns: Mapping[str, str], table: Table) -> None:
     """The steps may come from a checkpoint, or from another member of the relay group."""
-    present = Cleaner.fit(table.features, train[:1]).columns
-    if unlike := [name for name, kind in cleaner.columns.items() if present.get(name) != kind]:
+    present = kinds_of(table.features)
+    if unlike := [name for name, kind in columns.items() if present.get(name) != kind]:
         raise DataError(
             f"the steps were fitted on {quote_some(unlike)}, which this table lacks, excludes or types otherwise. "
             "A relay group's members, and a resumed job, need the same columns."

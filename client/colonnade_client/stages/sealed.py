@@ -10,7 +10,7 @@ from colonnade_client.attempt import Attempt
 from colonnade_client.relay import Relay
 from colonnade_client.site import policy
 from colonnade_client.stages import programs
-from colonnade_client.stages.absence import ABSENT, Absence
+from colonnade_client.stages.absence import ABSENT, Absence, joined_marks
 from colonnade_client.stages.division import Division
 from colonnade_client.training import Trained, Training
 from colonnade_common.arrays import Array
@@ -21,6 +21,7 @@ from colonnade_common.data.partition import Partition
 from colonnade_common.data.signals import Rows
 from colonnade_common.jobs.request import Request
 from colonnade_common.models.context import Holding, InputMap, Progress, Ranking, Shares
+from colonnade_common.models.marking import carrying
 from colonnade_common.models.owners import key_of
 from colonnade_common.models.plan import Forecast
 from colonnade_common.models.stored import outlines, state_of, words_of
@@ -28,6 +29,7 @@ from colonnade_common.numeric.join import NOWHERE
 from colonnade_common.programs.evaluate import Evaluate
 from colonnade_common.programs.fit import Fit
 from colonnade_common.programs.score import Score, Scored
+from colonnade_common.shares.disclosure import RARE_ROWS
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Width
 
@@ -41,7 +43,11 @@ async def train(training: Training) -> Trained:
     columns = len(own.names)
     ranked, slots = own.input_map.ranks if isinstance(own.input_map, Ranking) else (0, 0)
     key = await attempt.compute(partial(key_to_publish, training, own))
-    await attempt.link.send(Width(columns=columns, width=width, layers=layers, ranked=ranked, slots=slots, key=key))
+    counts = own.marking and own.marking.counts
+    marks = counts.model_dump_json() if counts else ""
+    await attempt.link.send(
+        Width(columns=columns, width=width, layers=layers, ranked=ranked, slots=slots, key=key, marks=marks)
+    )
 
     saved = training.checkpoints.restored("train") or {"step": 0, "outlines": {}, "words": None}
     sizes = training.division.sizes
@@ -52,6 +58,8 @@ async def train(training: Training) -> Trained:
         plan.settings | request.model_settings.public() != plan.settings
         or (plan.layers.get(name), plan.columns[name]) != (layers, columns)
         or (plan.tables[name].ranked, plan.tables[name].slots) != (ranked, slots)
+        or (plan.marks.get(name), plan.has_terms) != (counts, request.asked.terms is not None)
+        or plan.condition.count(name) != len(request.asked.clauses)
         or (training.relay.members if training.relay else [name]) not in plan.groups
     ):
         raise attempt.link.violation("a plan that differs from its offer")
@@ -85,7 +93,9 @@ def key_to_publish(training: Training, own: Holding) -> str:
     spec = training.request.spec
     if training.rehearsal or not (training.attempt.settings.policy.publish and spec.has_own_figures):
         return ""
-    return key_of(spec.load().legend(own), np.asarray(training.features.rows.train))
+    features, rules = training.features, training.attempt.settings.policy
+    rare_rows = rules.rare_rows if training.request.asked.terms else RARE_ROWS
+    return key_of(spec.load().legend(own), np.asarray(features.rows.train)[:, len(features.centres) :], rare_rows)
 
 
 async def own_holding(training: Training, relay: Relay | None = None) -> Holding:
@@ -97,7 +107,9 @@ async def own_holding(training: Training, relay: Relay | None = None) -> Holding
         applied = Partition(*[await attempt.compute(partial(_joined_table, absence, inputs, rows.train, division))] * 3)
     marks = absence.marks if absence else []
     contrasts = contrasts_of(training.features, attempt.settings.reference, marks)
-    return Holding(inputs, applied, [*training.features.names, *marks], contrasts)
+    noted, is_optional = training.marks, bool(absence)
+    marking = joined_marks(attempt.settings, noted, contrasts, division.order, optional=is_optional) if noted else None
+    return Holding(inputs, applied, [*training.features.names, *marks], contrasts, marking)
 
 
 def _joined_table(absence: Absence | None, inputs: InputMap, rows: Array, division: Division) -> Array:
@@ -121,9 +133,11 @@ async def own_inputs(training: Training, relay: Relay | None = None) -> Any:
         crowd = joined.rows / training.division.sizes.train
         if absence := training.absence:
             train = np.vstack([absence.present(train), absence.row(train).repeat(joined.absent_rows, axis=0)])
+    train = train[:, len(centres := training.features.centres) :]
     inputs = await training.attempt.compute(
         partial(model.fit_inputs, request.model_settings, train, at_server=False, privacy=request.privacy, crowd=crowd)
     )
+    inputs = carrying(inputs, centres)
     if relay:
         # Members feed the same weights, so they take the first one's map. One with noise has a key, and stays its own.
         noisy = request.privacy.code_epsilon is not None

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from colonnade_common.arrays import Indices
+from colonnade_common.arrays import Floats, Indices
 from colonnade_common.data.codes import Coder
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.preparation import Preparation
@@ -44,6 +44,11 @@ class Features:
     @property
     def width(self) -> int:
         return int(np.prod(self.rows.train.shape[1:]))
+
+    @property
+    def centres(self) -> Floats:
+        """Of the first columns, which are pieces of interactions across parties."""
+        return self.preparation.centres if self.preparation else np.empty(0)
 
     def coded(self, coder: Coder | None) -> "Features":
         return Features(self.rows.map(coder.transform), self.preparation, coder) if coder else self

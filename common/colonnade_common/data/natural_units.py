@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from colonnade_common.data.contrast import Contrast
+from colonnade_common.data.contrast import NOTHING, Contrast
 from colonnade_common.data.features import Features
 from colonnade_common.data.steps.chain import Stage
 from colonnade_common.data.steps.projections import Projection
@@ -24,11 +24,14 @@ class _Output:
 def contrasts_of(features: Features, references: Mapping[str, str], marks: Sequence[str] = ()) -> list[Contrast]:
     """`marks` are further columns of 0 and 1. After a projection or an encoder, effects are of its outputs."""
     preparation, names = features.preparation, features.names
-    found = [Contrast(name, {place: 1.0}) for place, name in enumerate([*names, *marks])]
+    found = [
+        Contrast(name, {place: 1.0}, term=name * (place >= len(names))) for place, name in enumerate([*names, *marks])
+    ]
     stages = preparation.steps.stages if preparation and preparation.steps else []
     if not preparation or features.coder or any(isinstance(stage, Projection) for stage in stages):
         return found
-    cleaner = preparation.cleaner
+    cleaner, design = preparation.cleaner, preparation.design
+    references = design.references if design else references
     for column, level in references.items():
         if level not in (levels := cleaner.categories.get(column, [])):
             has = f"has {quote_some(levels)}" if levels else "is no column of categories"
@@ -44,15 +47,17 @@ def contrasts_of(features: Features, references: Mapping[str, str], marks: Seque
     by_column: dict[_Output, dict[str, Contrast]] = {}
     for place, (name, output) in enumerate(zip(names, outputs, strict=True)):
         by_column.setdefault(replace(output, weight=0), {})[name] = Contrast(name, {place: output.weight})
-    own = []
+    own: list[Contrast] = []
     for output, plain in by_column.items():
         column, categories = output.column, cleaner.categories.get(output.column, [])
         if output.bins and not categories:
-            own += _against_reference(f"{column}#", list(output.bins), plain, None)
+            effects = _against_reference(f"{column}#", list(output.bins), plain, None)
         elif output.bins:
-            own += plain.values()
+            effects = list(plain.values())
         else:
-            own += _against_reference(f"{column}=", categories, plain, references.get(column))
+            effects = _against_reference(f"{column}=", categories, plain, references.get(column))
+        term = design.term_of[column] if design else column
+        own += [replace(effect, term=term) for effect in effects if not (design and term == NOTHING)]
     return [*own, *found[len(names) :]]
 
 

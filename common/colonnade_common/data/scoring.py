@@ -52,7 +52,7 @@ class Pipeline:
 
     def blanks(self, features: pl.DataFrame) -> dict[str, list[int]]:
         """Return, by column, the rows that the model gets as blank: they have no value, or an unknown category."""
-        found, categories = {}, self.preparation.cleaner.categories
+        found, categories = {}, {} if self.preparation.design else self.preparation.cleaner.categories
         for column in features.get_columns():
             if column.name not in self.columns:
                 continue

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from colonnade_common.config.links import SERVER
-from colonnade_common.models.spec import LOSS, SCORES, STOP
+from colonnade_common.models.spec import LOSS, QUARTILES, SCORES, STOP, SURVIVAL_CURVES
 from colonnade_common.shares.disclosure import EVERYONE
 from colonnade_common.tasks.spec import CURVES, RELIANCE
 
@@ -17,6 +17,8 @@ DECISIONS = "everyone as decisions"  # in a ledger, in place of a party. No limi
 
 # What a job leaves out before it is refused, the most useful first.
 OPTIONAL = {
+    SURVIVAL_CURVES.what: "the survival curves",
+    QUARTILES.what: "the medians and quartiles",
     LOSS.what: "the learning curve",
     CURVES.what: "the report's curves",
     RELIANCE.what: "the reliance on each client",

@@ -36,12 +36,20 @@ class Feature(Enum):
     STEPS = "prepare at that client"
     SURVIVAL = "survival"
     TIME = "`time` under [server]"
+    FOLLOW_UP = "`entry`, `strata` or `times` under [server]"
+    TERMS = 'linear.terms or missing = "indicator"'
+    CROSSING = "an interaction across parties"
+    NO_PENALTY = "l2 = 0"
+    CHOSEN = 'job.where or missing = "complete"'
+    NAMED = "a column that the server names"
+    PUBLISHING = "publish = true in that site's policy"
+    HELD_OUT = "test rows, validation rows or folds"
+    CONTRIBUTIONS = "contributions"
     EXPOSURE = "`exposure` under [server]"
     RATES = "a task of counts or costs"
     CLASSES = "classes"
     TWO_CLASSES = "two classes"
     THRESHOLD = "threshold"
-    WEIGHT = "weight"
     CLASS_WEIGHT = "class_weight"
     LABEL_NOISE = "label_epsilon"
     COLUMN_NOISE = "code_epsilon or bin_epsilon"
@@ -52,6 +60,7 @@ class Feature(Enum):
     ENCODERS = "the split network"
     RELAY_MODEL = _models("takes_relay_groups")
     SURVIVAL_MODEL = _models("takes_survival")
+    CONDITION_MODEL = "a linear model"
 
 
 # What is known of a job. Text stands for true, and names the feature more closely. No rule acts on what is unknown.
@@ -112,8 +121,18 @@ RULES = (
         F.SURVIVAL,
         "Change the job, or remove `time` under [server].",
         needs=(F.SURVIVAL_MODEL,),
-        excludes=(F.SELECT, F.WEIGHT, F.CLASS_WEIGHT, F.LABEL_NOISE),
+        excludes=(F.SELECT, F.CLASS_WEIGHT, F.LABEL_NOISE),
     ),
+    Rule(F.FOLLOW_UP, "Name the column of times in `time` there.", needs=(F.SURVIVAL,)),
+    Rule(F.TERMS, _ONE, excludes=(F.SELECT, F.STEPS, F.SIGNALS, F.CONTRIBUTIONS)),
+    Rule(F.CROSSING, "Remove `l2` under [linear].", needs=(F.NO_PENALTY,)),
+    Rule(
+        F.CHOSEN,
+        "Nobody knows the chosen rows, so none can be held out. Change the job.",
+        needs=(F.CONDITION_MODEL,),
+        excludes=(F.HELD_OUT, F.SELECT, F.LABEL_NOISE),
+    ),
+    Rule(F.NAMED, "Ask the site to set it, or name none of its columns.", needs=(F.PUBLISHING,), excludes=(F.SIGNALS,)),
     Rule(
         F.CLASS_WEIGHT,
         "It would bias the loss that label_epsilon corrects. Move the threshold on the scores instead.",

@@ -30,7 +30,6 @@ def check_training(question: Question, *, helped: bool, repeats: bool = False, l
         F.RULE: bool(job.rule),
         F.UNTESTED: not job.is_tested,
         F.SURVIVAL: bool(question.server.time),
-        F.WEIGHT: bool(job.weight),
         F.CLASS_WEIGHT: bool(settings.class_weight),
         F.LABEL_NOISE: privacy.label_epsilon,
         F.GRADIENT_NOISE: privacy.gradient_noise,
@@ -38,6 +37,17 @@ def check_training(question: Question, *, helped: bool, repeats: bool = False, l
         F.FURTHER_FITS: job.folds or job.contributions,
         F.ENCODERS: spec.uses_encoders,
         F.SURVIVAL_MODEL: spec.takes_survival,
+        F.TERMS: question.has_design,
+        F.STEPS: bool(question.server.prepare) and "prepare under [server]",
+        F.CONTRIBUTIONS: job.contributions,
+        F.CROSSING: question.analysis.crossings,
+        F.NO_PENALTY: settings.has_effects,
+        F.CHOSEN: question.chooses_rows,
+        F.CONDITION_MODEL: spec.takes_conditions,
+        F.HELD_OUT: job.test_fraction
+        or job.validation_fraction
+        or job.folds
+        or bool(job.split_column or job.test_from),
     }
     alternative = ""
     if protocol and not (helped or question.protocol or question.select):
@@ -64,6 +74,7 @@ def check_task(question: Question, task: Task | None) -> None:
     facts: Facts = {
         F.TIME: bool(question.server.time),
         F.SURVIVAL: measured == "time",
+        F.FOLLOW_UP: bool(question.server.entry or question.server.strata or question.server.times),
         F.EXPOSURE: bool(question.server.exposure),
         F.AS_OF: bool(question.server.as_of),
         F.TEST_FROM: question.job.test_from,
@@ -79,6 +90,7 @@ def check_task(question: Question, task: Task | None) -> None:
 
 def check_describing(question: Question, *, helped: bool) -> None:
     _check_roster(question)
+    question.analysis  # noqa: B018
     relay = len(question.groups()) < len(question.clients)
     _refuse({F.DESCRIBE: True, F.HELPER: helped, F.RELAY: relay, F.LABEL_NOISE: question.privacy.label_epsilon})
 
@@ -88,10 +100,13 @@ def check_scoring(request: Request, *, helped: bool, repeats: bool = False, link
     _refuse({**_of_request(request), F.SEALED: sealed, F.HELPER: helped, F.REPEATS: repeats, F.LINK: linked})
 
 
-def check_at_site(request: Request, *, signals: bool = False, noise: bool = False, periods: bool = False) -> None:
+def check_at_site(
+    request: Request, *, signals: bool = False, noise: bool = False, periods: bool = False, publishes: bool = True
+) -> None:
     """At a client, whose pins, `signals`, `noise` and `periods` the server may not know of."""
     facts = _of_request(request)
     facts = {**facts, F.SIGNALS: signals, F.PERIODS: periods, F.COLUMN_NOISE: noise or facts[F.COLUMN_NOISE]}
+    facts |= {F.NAMED: request.asked.names, F.PUBLISHING: publishes}
     if refusal := _first(refusals(facts)):
         raise PolicyError(f"refuses the job: {refusal}")
 
@@ -113,6 +128,7 @@ def _of_request(request: Request) -> Facts:
         F.OPTIONAL: request.optional,
         F.OPTIONAL_MEMBER: request.optional,
         F.STEPS: request.prepare,
+        F.TERMS: request.kind == "train" and request.has_design,
         F.COLUMN_NOISE: _first(key for key in chosen if key.endswith("epsilon")),
         F.OPEN_KEY: _first(key for key in open_keys(privacy) if key in acting),
         F.DEFENCE: _first(chosen),

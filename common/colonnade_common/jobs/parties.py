@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from colonnade_common.config.analysis import MAX_TIMES
 from colonnade_common.config.base import ColumnName
 from colonnade_common.config.encoding import Encoding
 from colonnade_common.config.owners import Owner, keys_of
@@ -21,6 +22,19 @@ class Outcome(Encoding):
     label: str | list[str] | None = Field(None, description="The label column, or a list of them for multilabel.")
     time: ColumnName | None = Field(
         None, description="For survival: the column of times, until the event that `label` marks or until censoring."
+    )
+    entry: ColumnName | None = Field(
+        None,
+        description="For survival: the column of the times after which each row is at risk, if not from the start.",
+    )
+    strata: ColumnName | None = Field(
+        None, description="For survival: a column each of whose values has its own baseline hazard."
+    )
+    times: Annotated[list[Annotated[float, Field(gt=0)]], AfterValidator(lambda times: sorted(set(times)))] = Field(
+        [],
+        max_length=MAX_TIMES,
+        description="For survival: the times at which a model gives the probability of surviving, and `describe` its "
+        "curves.",
     )
     exposure: ColumnName | None = Field(
         None,

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
+from colonnade_common.config.analysis import Analysis
 from colonnade_common.config.base import Settings
 from colonnade_common.config.links import HELPER, MAX_CLIENTS, SERVER, is_party_name
 from colonnade_common.config.owners import Owner
+from colonnade_common.errors import ConfigError
 from colonnade_common.jobs.parties import PINNABLE, Member, Outcome
 from colonnade_common.jobs.request import Request
 from colonnade_common.jobs.settings import JobSettings, Protection
@@ -47,6 +49,35 @@ class Question(Settings):
                     'starting with a letter, and neither "server" nor "helper"'
                 )
         return clients
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_cases_replace_the_test(cls, given: object) -> object:
+        if not (isinstance(given, dict) and isinstance(job := given.get("job"), dict)):
+            return given
+        own = given.get(str(job.get("model")))
+        is_complete = isinstance(own, dict) and own.get("missing") == "complete"
+        return {**given, "job": {"test_fraction": 0, **job}} if is_complete else given
+
+    @property
+    def analysis(self) -> Analysis:
+        try:
+            return Analysis.of(self.model_settings.formula, self.job.where, self.job.by, self.clients)
+        except ValueError as fault:
+            raise ConfigError(f"{fault}.") from None
+
+    @property
+    def chooses_rows(self) -> bool:
+        return bool(self.job.where) or self.model_settings.filling == "complete"
+
+    @property
+    def has_design(self) -> bool:
+        return bool(self.model_settings.formula) or self.model_settings.filling == "indicator"
+
+    @property
+    def is_marked(self) -> bool:
+        """Whether a fit takes marks on each party's rows."""
+        return bool(self.model_settings.has_effects or self.chooses_rows or self.has_design or self.server.times)
 
     @property
     def spec(self) -> Spec:
@@ -98,6 +129,8 @@ class Question(Settings):
                 "protection": self.protection,
                 "settings": self.model_settings.public(),
                 "purpose": job.purpose,
+                "asked": self.analysis.asked(name),
+                "marked": self.is_marked,
                 "select": self.select is not None,
                 "frozen": self.model_settings.is_frozen,
                 "relay": None if [name] in self.groups() else client.relay,

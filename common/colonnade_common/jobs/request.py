@@ -4,6 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from colonnade_common.config.analysis import Asked
 from colonnade_common.config.encoding import Encoding
 from colonnade_common.config.links import MAX_CLIENTS
 from colonnade_common.jobs.parties import PINNABLE
@@ -23,6 +24,8 @@ class Request(Encoding):
     protection: Protection = "sealed"
     settings: dict[str, Any] = Field({})  # the model's, in training
     purpose: str = Field("", max_length=500)
+    asked: Asked = Asked()  # of its columns
+    marked: bool = False  # the fit takes marks on its rows
     select: bool = False
     frozen: bool = False
     relay: str | None = Field(None, max_length=100)
@@ -64,6 +67,11 @@ class Request(Encoding):
     @property
     def is_statistic(self) -> bool:
         return self.kind in STATISTICS
+
+    @property
+    def has_design(self) -> bool:
+        """Whether a model gets terms that are made from the columns."""
+        return self.asked.terms is not None or self.model_settings.filling == "indicator"
 
     @property
     def holds_all_rows(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from colonnade_common.config.base import ColumnName, Settings
+from colonnade_common.config.expressions import Expression
 from colonnade_common.models import ModelName
 from colonnade_common.tasks import TaskName
 from colonnade_common.tasks.thresholds import Rule
@@ -41,7 +42,8 @@ class JobSettings(Settings):
         0.2,
         ge=0,
         lt=1,
-        description="The share of rows held out for the test, stratified. With `folds`, 0 unless it is set.",
+        description="The share of rows held out for the test, stratified. With `folds`, `where` or complete cases, "
+        "0 unless it is set.",
     )
     score_test: bool = Field(True, description="With false, the test rows are set aside unscored, as `--try` does.")
     validation_fraction: float = Field(0.0, ge=0, lt=1, description="The share of rows held out for validation.")
@@ -53,10 +55,20 @@ class JobSettings(Settings):
         None, description="Test on the rows whose `server.as_of` is this day or later, in place of `test_fraction`."
     )
     group: ColumnName | None = Field(
-        None, description="A column of the server's table. Rows with the same value stay on one side of the split."
+        None,
+        description="A column of the server's table. Rows with the same value stay on one side of the split, and "
+        "standard errors are clustered by it.",
     )
     weight: ColumnName | None = Field(
         None, description="A column of the server's table with each row's weight in the loss."
+    )
+    where: Expression | None = Field(
+        None,
+        description='A condition on any parties\' columns, such as `"age >= 50 and lab.hdl < 40"`. A linear model and '
+        "Table 1 take only the rows that meet it, and nobody learns which they are.",
+    )
+    by: Expression | None = Field(
+        None, description="The column, of any party, by which `describe` divides Table 1. By default the outcome."
     )
     patience: int | None = Field(
         None,
@@ -83,7 +95,8 @@ class JobSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _folds_replace_the_test(cls, given: object) -> object:
-        return {"test_fraction": 0, **given} if isinstance(given, dict) and given.get("folds") else given
+        is_untested = isinstance(given, dict) and (given.get("folds") or given.get("where"))
+        return {"test_fraction": 0, **given} if isinstance(given, dict) and is_untested else given
 
     @property
     def is_tested(self) -> bool:

@@ -8,8 +8,9 @@ from colonnade_common.config.base import Settings
 from colonnade_common.jobs.account import AT_CLIENT
 from colonnade_common.jobs.request import Request
 from colonnade_common.jobs.study import Proposal
-from colonnade_common.models.spec import SCORES, TABLE_ONE, UNIT
+from colonnade_common.models.spec import SCORES, UNIT
 from colonnade_common.programs.select.spec import KEPT, MOST_DECISIONS
+from colonnade_common.programs.statistics import STATISTICS
 from colonnade_common.shares.disclosure import Opening, in_words
 
 Role = Literal["server", "client", "helper"]
@@ -55,10 +56,10 @@ def showing(proposal: Proposal, request: Request, site: SiteRules) -> dict[Role,
 def most_decisions(jobs: int, training: Request | None) -> int:
     """Return the bits of all fits' decisions, up to a power of ten, so that few changes need a revision."""
     if not training:
-        return 0
+        return jobs  # whether Table 1's condition chooses enough people
     each = training.model_settings.most_decisions(patient=training.patient) + 32 * training.patient
     each = each * (not training.protocol) + MOST_DECISIONS * training.select
-    return int(10 ** len(str(jobs * (1 + training.rehearsals) * each - 1))) if each else 0
+    return int(10 ** len(str(jobs * (1 + training.rehearsals) * each - 1))) if each else jobs
 
 
 def _kinds(proposal: Proposal, request: Request, role: Role) -> Iterator[str]:
@@ -67,7 +68,9 @@ def _kinds(proposal: Proposal, request: Request, role: Role) -> Iterator[str]:
         yield from in_words((opening for opening in request.openings if opening != SCORES), role)
         return
     training = request if request.kind == "train" else proposal.training
-    for opening in dict.fromkeys([*(training.openings if training else ()), *[TABLE_ONE] * proposal.describes]):
+    for opening in dict.fromkeys(
+        [*(training.openings if training else ()), *STATISTICS["describe"].opens * proposal.describes]
+    ):
         if opening != SCORES and (role != "client" or proposal.study.show_owners or not is_own_figure(opening)):
             yield from (words + _defence(training, opening) for words in in_words([opening], role))
     if role == "client" and proposal.describes and proposal.study.show_owners:

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -93,6 +93,8 @@ class Proposal(Settings):
     # Keyed digests, which show only whether the server's table, or its split of the rows, has changed.
     table: _Text = ""
     split: _Text = ""
+    # Likewise of its condition, of the column that divides Table 1, and of how its rows are at risk, if it has those.
+    codes: dict[Literal["where", "by", "follow_up"], _Text] = Field({})
     # What the study's file asks of this client, whichever job comes first. A proposal to score has neither.
     training: Request | None = None
     describes: bool = False

@@ -12,6 +12,11 @@ from colonnade_common.jobs.study import DAYS, Proposal, today
 
 # An approval of more of these covers a job that asks for less. Any other term must be as it was approved.
 _AT_MOST = "jobs", "decisions", "until", "scores_a_day", "reasons", "show_owners", "show_cohort"
+_CODED = {
+    "where": "Jobs may take only the rows that meet a condition",
+    "by": "Table 1 and survival curves may be divided by a column",
+    "follow_up": "People may be compared only within strata, or after their entry, by a rule",
+}
 
 
 class Terms(Settings):
@@ -34,6 +39,7 @@ class Terms(Settings):
     decisions: int = 0  # their most bits, over all fits
     show_owners: bool = False
     show_cohort: bool = False
+    asks: list[str] = Field([])  # in words, what is made of the site's columns, and how rows are chosen
     site_settings: str = ""  # a digest of how the site reads its table
     # Scoring
     model_job: str = ""
@@ -72,6 +78,10 @@ class Terms(Settings):
                 **study.model_dump(include={"jobs", "show_owners"}),
                 "decisions": most_decisions(study.jobs, training),
                 "show_cohort": study.show_cohort or is_open,
+                "asks": [
+                    *request.asked.in_words(),
+                    *(f"{_CODED[key]}, which has the code {code[:8]}" for key, code in proposal.codes.items()),
+                ],
             }
         return cls.model_validate(
             {
@@ -91,6 +101,7 @@ class Terms(Settings):
             update={
                 **{key: max(getattr(self, key), getattr(asked, key)) for key in (*_AT_MOST, "is_open")},
                 "parties": list(dict.fromkeys([*self.parties, *asked.parties])),
+                "asks": list(dict.fromkeys([*self.asks, *asked.asks])),
                 "shown": {role: self.shown[role].joined(shown) for role, shown in asked.shown.items()},
             }
         )

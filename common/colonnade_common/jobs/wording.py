@@ -46,6 +46,7 @@ def _training(terms: Terms) -> Text:
             *[f"Code of its table, which changes with any cell: {terms.table[:_VERSION_DIGITS]}"] * bool(terms.table),
             *[f"Code of its split into training and test rows: {terms.split[:_VERSION_DIGITS]}"] * bool(terms.split),
         ],
+        "Analysis": terms.asks,
         "Allows": [f"{amount(terms.jobs, 'job')} until {terms.until}. Scoring needs an approval of its own."],
         "Protection": [
             "Open jobs, which send values about every row in the clear. No limit in bits holds for them."

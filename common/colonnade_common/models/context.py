@@ -7,9 +7,11 @@ from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 import numpy as np
 
 from colonnade_common.arrays import Array, Floats, Indices, Mask
+from colonnade_common.config.analysis import Analysis
 from colonnade_common.data.contrast import Contrast
 from colonnade_common.data.partition import Partition
 from colonnade_common.models.legend import Legend
+from colonnade_common.models.marking import Marking
 from colonnade_common.models.plan import FitPlan, ModelPlan, Plan
 from colonnade_common.numeric.columns import Layout
 from colonnade_common.numeric.join import JobRows
@@ -56,6 +58,7 @@ class Holding(Mapped):
     inputs: Partition[Array]
     names: Sequence[str] = ()
     contrasts: Sequence[Contrast] = ()
+    marking: Marking | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,10 @@ class Labels:
     partial: Mask | bool = False  # the test rows that an optional client lacks
     legends: Mapping[str, Legend] = field(default_factory=dict)  # of the clients that publish
     people: Indices | None = None  # of the training rows: those of one ID have one number, and follow each other
+    groups: Indices | None = None  # likewise for `job.group`, in any order
+    analysis: Analysis = field(default_factory=Analysis)
+    times: Sequence[float] = ()  # at which the baseline survival is wanted
+    strata: Sequence[str] = ()  # their names
 
     @property
     def training_weights(self) -> Floats | None:
@@ -148,3 +155,4 @@ class Fitted:
     published: dict[str, dict[str, Any]] = field(default_factory=dict)  # at the server, by client
     curve: Curve = field(default_factory=list)  # at the server
     notes: dict[str, list[str]] = field(default_factory=dict)  # for each party here
+    refusal: str = ""  # at the server: why there is no model

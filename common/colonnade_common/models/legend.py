@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from colonnade_common.arrays import Mask
 from colonnade_common.config.base import Settings
+from colonnade_common.data.contrast import Piece
 
 MAX_NAME = 1000
 UNNAMED = ""  # in place of a name that a few people's cells would give away
@@ -30,11 +31,14 @@ class Comparison(Settings):
     columns: list[int]
     size: _Size
     copied: bool  # by its owner's other columns
+    term: int = Field(0, ge=0)
 
 
 class Legend(Settings):
     columns: list[Column]
     effects: list[Comparison] = Field([])
+    terms: list[str] = Field([])
+    pieces: list[Piece] = Field([])
 
     @model_validator(mode="after")
     def _refers_to_its_columns(self) -> Self:
@@ -43,6 +47,8 @@ class Legend(Settings):
             not 0 <= at < len(self.columns) for own in places for at in own
         ):
             raise ValueError("it refers to columns that it lacks")
+        if self.terms and {effect.term for effect in self.effects} != set(range(len(self.terms))):
+            raise ValueError("its terms are not those of its effects")
         return self
 
     @classmethod
@@ -65,4 +71,6 @@ class Legend(Settings):
         return Legend(
             columns=[own.model_copy(update=named(own, [place])) for place, own in enumerate(self.columns)],
             effects=[own.model_copy(update=named(own, own.columns)) for own in self.effects],
+            terms=[name[:MAX_NAME] for name in self.terms],
+            pieces=self.pieces,
         ).model_dump_json(exclude_defaults=True)

@@ -9,10 +9,11 @@ from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Fitting
 from colonnade_common.numeric.comparisons import rounded, total
-from colonnade_common.numeric.products import Masked, masked
+from colonnade_common.numeric.products import Masked, masked, multiply
 from colonnade_common.numeric.room import product
 from colonnade_common.shares.ring import WIDE, Ring, ceil_log2
 from colonnade_common.shares.values import Shared, concatenate
+from colonnade_common.tasks.follow_up import FollowUp
 
 _QUANTITY_BITS, _RESPONSE_BITS, _WEIGHT_BITS = 22, 12, 22
 
@@ -44,10 +45,11 @@ class RowWeights:
     power: int = 0  # with that by which the coded labels divide the loss
 
     @classmethod
-    async def share(cls, context: Fitting) -> Self:
+    async def share(cls, context: Fitting, chosen: Shared | None = None) -> Self:
+        """Only the `chosen` rows have any weight."""
         plan = context.plan
         if (bound := plan.weight_bound) is None:
-            return cls(None, plan.loss_power)
+            return cls(await masked(chosen) if chosen else None, plan.loss_power)
 
         def scaled() -> Floats:
             assert context.server_labels.weights is not None
@@ -55,10 +57,9 @@ class RowWeights:
             return (np.vstack([train, validation]) / bound).clip(max=1)
 
         shape = plan.train + plan.validation, 1 if plan.task.exclusive else plan.outputs
-        return cls(
-            await masked(context.engine.input(SERVER, scaled, shape, bits=_WEIGHT_BITS, bound=1)),
-            ceil_log2(bound) + plan.loss_power,
-        )
+        weights = context.engine.input(SERVER, scaled, shape, bits=_WEIGHT_BITS, bound=1)
+        weights = await multiply(chosen, weights) if chosen else weights
+        return cls(await masked(weights), ceil_log2(bound) + plan.loss_power)
 
     async def weigh(self, values: Shared, rows: slice = slice(None)) -> Shared:
         """Multiply `values`, which are `rows` × outputs, and keep their ring."""
@@ -80,9 +81,11 @@ def prior_of(context: Fitting) -> Floats:
 
 
 def counted_rows(context: Fitting) -> Mask:
-    """At the server: mark the training rows that carry any weight."""
-    weights = context.server_labels.training_weights
-    return np.ones(context.plan.train, np.bool_) if weights is None else np.asarray(weights.any(axis=1))
+    """At the server: mark the training rows that carry any weight, and in survival share a risk set with another."""
+    labels = context.server_labels
+    counted = FollowUp.of(labels.taught.train).compared() if context.plan.staggered else True
+    weights = np.ones((context.plan.train, 1)) if labels.training_weights is None else labels.training_weights
+    return np.asarray(weights.any(axis=1) & counted)
 
 
 def counted_people(context: Fitting) -> Mask:

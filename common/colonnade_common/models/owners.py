@@ -1,10 +1,10 @@
 """Figures about a party's own columns, opened to that party alone."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache
+from functools import cache, partial
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from colonnade_common.models.legend import Legend
 from colonnade_common.models.plan import FitPlan
 from colonnade_common.models.spec import ROWS_PER_COLUMN, UNIT
 from colonnade_common.numeric.comparisons import below, negative, rounded
+from colonnade_common.numeric.functions import reciprocal
 from colonnade_common.numeric.limbed import Limbed
 from colonnade_common.numeric.products import both, dot, masked, matmul, multiply, number
 from colonnade_common.numeric.ranking import median
@@ -29,6 +30,7 @@ _BLOCK_CELLS = 1 << 18
 _MOST_LEVERAGE = 0.9
 MIXED_COLUMNS = 128  # up to here, mixes of a party's columns are tested on shares
 _BUNDLES, _FEW_BUNDLES, _BUNDLES_PER_COLUMN = 1021, 251, 16
+_SAMPLED = 19  # if under ten of so many differ from the commonest value, that is their median
 _BITS, _TURN_BITS, _RIDGE = 22, 26, 2.0**-10
 
 
@@ -118,42 +120,60 @@ class Turn:
     resolutions: Floats
 
 
-async def scarcity_on_shares(
-    inputs: Limbed, columns: int, counted: Callable[[], Mask], turn: Callable[[], Turn]
-) -> Shared:
-    """Return the `Scarcity` of each of one party's `columns`, from its `inputs` on the training rows.
+@dataclass(frozen=True)
+class Among:
+    """Rows that nobody knows, of which `rare_rows` must differ from the rest."""
 
-    Only that party calls `turn`, and only the server `counted`, which marks the rows that carry weight. The rows of a
-    long table are added up in bundles, with random signs. Two in one bundle count as one, which errs towards hiding.
+    rows: Shared  # a column
+    rare_rows: Shared
+
+
+async def scarcity_on_shares(
+    inputs: Limbed, sizes_of: Mapping[str, int], counted: Callable[[], Mask] | Among, turn: Callable[[str], Turn]
+) -> Shared:
+    """Return the `Scarcity` of some parties' columns, whose numbers `sizes_of` has, from `inputs` on the training rows.
+
+    Each party calls `turn` for itself, and only the server `counted`, which marks the rows that carry weight. A long
+    table is added up in bundles, with random signs. Two rows in one bundle count as one, which errs towards hiding.
     """
-    engine, width, [[party, *_]] = inputs.columns.engine, inputs.layout.width, inputs.layout.groups
+    engine, width, columns = inputs.columns.engine, inputs.layout.width, sum(sizes_of.values())
     count = max(_BUNDLES, _BUNDLES_PER_COLUMN * width + 1) if width <= MIXED_COLUMNS else _FEW_BUNDLES
     bundles = await _Bundles.of(inputs, min(count, len(inputs)), counted)
+    among = counted if isinstance(counted, Among) else None
 
     def sizes(matrix: Floats) -> Floats:
         return np.asarray(np.abs(matrix).sum(axis=0).clip(1e-30))
 
-    def own(values: Callable[[Turn], Floats], *shape: int, bound: float = 1) -> Shared:
-        return engine.input(party, lambda: values(turn()).clip(-bound, bound), shape, bits=_TURN_BITS, bound=bound)
+    def own(values: Callable[[Turn], Floats], *rows: int, bound: float = 1) -> Shared:
+        """Return a value for each column, or with `rows` one for each input and column."""
 
-    deviations = await bundles.deviations(own(lambda turn: turn.to_columns / sizes(turn.to_columns), width, columns))
+        def part(party: str) -> Floats:
+            found, span = values(turn(party)).clip(-bound, bound), inputs.layout.spans[party]
+            return np.pad(found, ((span.start, width - span.stop), (0, 0))) if rows else found
+
+        shares = (
+            engine.input(party, partial(part, party), (*rows, size), bits=_TURN_BITS, bound=bound)
+            for party, size in sizes_of.items()
+        )
+        return concatenate(list(shares), -1)
+
+    deviations = await bundles.deviations(own(lambda turn: turn.to_columns / sizes(turn.to_columns), width))
     rounding = 4 * math.sqrt(bundles.size) * 2.0 ** -min(inputs.bits, _BITS - 2)
-    least = own(lambda turn: np.maximum(turn.resolutions / sizes(turn.to_columns), rounding), columns, bound=2**10)
+    least = own(lambda turn: np.maximum(turn.resolutions / sizes(turn.to_columns), rounding), bound=2**10)
 
     async def differing() -> Bits:
         beyond = await negative(stack([least - deviations, deviations + least]))
-        return await below((await number(beyond[0] ^ beyond[1])).sum(0), [1, RARE_ROWS])
+        found = (await number(beyond[0] ^ beyond[1])).sum(0)
+        return await (negative(stack([found - 1, found - among.rare_rows])) if among else below(found, [1, RARE_ROWS]))
 
     async def singling() -> Bits:
-        if width > MIXED_COLUMNS or columns > len(inputs) // ROWS_PER_COLUMN:
+        if width > MIXED_COLUMNS or (columns > len(inputs) // ROWS_PER_COLUMN and not among):
             return engine.constant_bits(np.zeros(columns))
         # A row's leverage is a sum over the columns: its deviation, times how far it pulls that coefficient.
         marks, pulls = await bundles.standing_apart()
-        back = own(lambda turn: turn.to_coefficients / sizes(turn.to_coefficients), width, columns)
+        back = own(lambda turn: turn.to_coefficients / sizes(turn.to_coefficients), width)
         apart, pulls = await engine.together(matmul(marks, deviations), matrix_product(pulls, back, bits=_TURN_BITS))
-        share = own(
-            lambda turn: 0.5 / columns / sizes(turn.to_columns) / sizes(turn.to_coefficients), columns, bound=2**10
-        )
+        share = own(lambda turn: 0.5 / columns / sizes(turn.to_columns) / sizes(turn.to_coefficients), bound=2**10)
         return await negative(share - (await product(apart, pulls, bits=_TURN_BITS, clamped=True))[0])
 
     few, singles = await engine.together(differing(), singling())
@@ -174,12 +194,14 @@ class _Bundles:
         return -(-self.rows // len(self.sums))
 
     @classmethod
-    async def of(cls, inputs: Limbed, count: int, counted: Callable[[], Mask]) -> Self:
+    async def of(cls, inputs: Limbed, count: int, counted: Callable[[], Mask] | Among) -> Self:
         engine, rows, width, size = inputs.columns.engine, len(inputs), inputs.layout.width, -(-len(inputs) // count)
 
         @cache
         def signs() -> Floats:
-            return np.where(counted(), np.random.default_rng(0).choice([-1.0, 1.0], rows), 0)
+            return np.where(
+                isinstance(counted, Among) or counted(), np.random.default_rng(0).choice([-1.0, 1.0], rows), 0
+            )
 
         def counts() -> Array:
             return np.bincount(np.arange(rows) % count, signs(), count)
@@ -190,18 +212,18 @@ class _Bundles:
             return np.where(picked[:, None] == np.arange(count), 1 / counts()[picked, None], 0)
 
         factors, sums = engine.input(SERVER, signs, (rows,), bits=0, bound=1), engine.zeros((count, width))
+        factors = await multiply(factors, counted.rows[:, 0]) if isinstance(counted, Among) else factors
         for block in blocks(rows, count * max(_BLOCK_CELLS // (count * width), 1)):
             cells = await inputs[block].weighted(factors[block])
             sums += concatenate([cells, engine.zeros((-len(cells) % count, width))]).reshape(-1, count, width).sum(0)
-        return cls(
-            await rounded(
-                sums.within(inputs.length * math.sqrt(size), because="by Cauchy-Schwarz"), min(sums.bits, _BITS)
-            ),
-            engine.input(SERVER, lambda: counts()[:, None], (count, 1), bits=0, bound=size),
-            engine.input(SERVER, sample, (2 * RARE_ROWS - 1, count), bits=_TURN_BITS, bound=1),
-            rows,
-            inputs.length,
-        )
+        sums = sums.within(inputs.length * math.sqrt(size), because="by Cauchy-Schwarz")
+        if isinstance(counted, Among):
+            totals = concatenate([factors, engine.zeros((-rows % count,))]).reshape(-1, count).sum(0)[:, None]
+            means = await _sample(totals)
+        else:
+            totals = engine.input(SERVER, lambda: counts()[:, None], (count, 1), bits=0, bound=size)
+            means = engine.input(SERVER, sample, (2 * RARE_ROWS - 1, count), bits=_TURN_BITS, bound=1)
+        return cls(await rounded(sums, min(sums.bits, _BITS)), totals, means, rows, inputs.length)
 
     async def deviations(self, turn: Shared) -> Shared:
         """Sum each bundle's differences from a column's median, which in a rare column is its commonest value."""
@@ -224,13 +246,27 @@ class _Bundles:
         return marks, await matmul(marks, pulls[:, :-1])
 
 
+async def _sample(counts: Shared) -> Shared:
+    """Return what turns the sums of the first bundles that are not empty to their means."""
+    squares = await masked(await multiply(counts, counts))
+    used = await number(~await negative(squares.value - 1))
+    earlier = (await number(await below(used.cumsum(0), range(1, _SAMPLED + 2)))).reshape(_SAMPLED + 1, -1)
+    rough = await masked(await rounded(await reciprocal(squares.value, least=1, bits=22), 36))
+    # A step of Newton's method, since a rough mean of many equal cells would seem to differ from them.
+    off = (await multiply(squares, rough)).within(1.1, because="it is near 1, or else 0")
+    inverse = await product(await multiply(counts, used), await product(rough, 2 - off, bits=36), bits=_TURN_BITS)
+    picked = await multiply(earlier[1:] - earlier[:-1], inverse.T)
+    return picked.within(1.001, because="it is 1 over a count, or else 0")
+
+
 def units_shown(plan: FitPlan) -> list[Shown]:
     return [Shown(party, UNIT, plan.task.quadratic) for party in plan.shown if party != SERVER]
 
 
-def key_of(legend: Legend, table: Floats) -> str:
+def key_of(legend: Legend, table: Floats, rare_rows: int = RARE_ROWS) -> str:
     """Return what a site that publishes sends. `table` has its prepared columns."""
-    return legend.key(_marking_few(np.nan_to_num(table), np.ones(table.shape[1])))
+    cells = np.nan_to_num(table)
+    return legend.key(_marking_few(cells, np.ones(table.shape[1])) | rare_columns(cells, rare_rows))
 
 
 async def label_unit(context: Fitting, party: str) -> float:

@@ -4,6 +4,7 @@ It comes from the server, so every size has a bound, and each party checks the f
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -11,18 +12,20 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
+from colonnade_common.config.analysis import MAX_CLAUSES, MAX_FACTORS, MAX_TERMS
 from colonnade_common.config.base import Settings
 from colonnade_common.config.encoders import Layers
 from colonnade_common.config.links import MAX_CLIENTS, SERVER, is_party_name
 from colonnade_common.errors import ConfigError
 from colonnade_common.models import SPECS, ModelName
+from colonnade_common.models.marking import MarkCounts
 from colonnade_common.models.spec import Spec
 from colonnade_common.shares.disclosure import Opening
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.tasks import task_named
 from colonnade_common.tasks.task import Task
 
-MAX_WEIGHT = 256
+MAX_WEIGHT, MAX_BASELINE_POINTS = 256, 100
 # The deviations at which a network's inputs are clipped.
 INPUT_REACH, FIRST_REACH = 30, 6  # the second is that of a model which does not say
 MAX_ROWS, MAX_WIDTH, MAX_OUTPUTS = 1 << 26, 1 << 20, 1024
@@ -43,6 +46,7 @@ SomeRows = Annotated[int, Field(ge=1, le=MAX_ROWS)]
 Outputs = Annotated[int, Field(ge=1, le=MAX_OUTPUTS)]
 _Width = Annotated[int, Field(ge=0, le=MAX_WIDTH)]
 _Words = Annotated[str, Field(pattern=r"^[A-Za-z0-9_ -]{0,80}$")]
+_Points = Annotated[int, Field(ge=0, le=MAX_BASELINE_POINTS)]
 PlannedTask = Annotated[Task, PlainValidator(_read_task), PlainSerializer(Task.state)]
 
 
@@ -82,6 +86,7 @@ class Plan(Settings):
     groups: list[list[str]] = Field(min_length=1, max_length=MAX_CLIENTS + 1)
     columns: dict[str, _Width]  # after each party's own steps
     widths: dict[str, _Width]  # of the matrices that the program takes
+    marks: dict[str, MarkCounts] = Field({})  # of every party, if the program takes any
     people: Rows = 0  # in the cohort. Limits on bits are in step with them.
     # The optional figures that it does not open, each with the party whose limit has no room for it, if that is why.
     left_out: dict[_Words, _Words] = Field({}, max_length=3 * MAX_CLIENTS)
@@ -94,6 +99,7 @@ class Plan(Settings):
             and len(set(parties)) == len(parties) <= MAX_CLIENTS + 1
             and all(map(is_party_name, parties))
             and set(parties) == set(self.widths) == set(self.columns)
+            and list(self.marks) in ([], parties)
             and all(len({self.widths[party] for party in group}) == 1 for group in self.groups)
         ):
             raise ValueError("its parties do not fit together")
@@ -156,6 +162,8 @@ class LearningPlan(JoiningPlan):
     repeats: SomeRows = 1  # no more of the server's rows have one ID
     shown: list[str] = Field([])  # the parties that see their own statistics
     published: list[str] = Field([])  # the clients whose figures the server is shown
+    condition: list[_Words | Literal["&", "|"]] = Field([], max_length=2 * MAX_CLAUSES)  # as `Analysis` has it
+    staggered: bool = False  # in survival, the rows have strata or entries
     own_figures: ClassVar[str] = "figures by column"
 
     @model_validator(mode="after")
@@ -189,6 +197,8 @@ class ModelPlan(Plan):
     task: PlannedTask
     outputs: Outputs
     layers: dict[str, Layers] = Field({})  # of the encoders that learn from labels
+    # For each interaction across parties, whose pieces it multiplies.
+    crossings: list[Annotated[list[str], Field(min_length=2, max_length=MAX_FACTORS)]] = Field([], max_length=MAX_TERMS)
     input_reach: int = Field(FIRST_REACH, ge=FIRST_REACH, le=INPUT_REACH)
     train: Rows = 0
     shares: dict[str, Outline] = Field({}, max_length=2 * MAX_CLIENTS)  # the checkpoint's, or the model's
@@ -197,6 +207,9 @@ class ModelPlan(Plan):
     def _suits_its_model(self) -> Self:
         if not set(self.layers) <= set(self.parties):
             raise ValueError("it has an encoder for a party that takes no part")
+        pieces = Counter(party for parties in self.crossings for party in parties)
+        if pieces != +Counter({party: len(own.piece_columns) for party, own in self.marks.items()}):
+            raise ValueError("its interactions do not fit its parties' pieces")
         self.spec.settings.model_validate(self.settings)
         return self
 
@@ -240,10 +253,17 @@ class FitPlan(LearningPlan, ModelPlan):
     effective_rows: int | None = Field(None, ge=0)  # what the training rows are worth under `job.weight`, roughly
     seed: int = Field(0, ge=0, lt=2**63)  # it orders batches and samples columns, and does not depend on any data
     step: int = Field(0, ge=0, le=100_000)  # at which a resumed fit goes on
+    has_terms: bool = False  # the server has chosen them
+    grouped: bool = False  # the errors are clustered by `job.group`
+    baseline: tuple[_Points, _Points] = (0, 0)  # the strata and the times at which the baseline survival is opened
 
     @property
     def joined_rows(self) -> int:
         return self.train + self.validation
+
+    def mass(self, party: str) -> float:
+        """The products across parties count as the server's inputs, and no row of one is longer than 1."""
+        return math.ldexp(super().mass(party), ceil_log2(1 + len(self.crossings) * (party == SERVER)))
 
     @property
     def label_bound(self) -> float:

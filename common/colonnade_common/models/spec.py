@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
+from colonnade_common.config.analysis import Missing
 from colonnade_common.config.base import Settings
 from colonnade_common.config.links import MAX_CLIENTS
 from colonnade_common.numeric.grids import THREE_DIGITS, Digits
@@ -43,6 +44,13 @@ TABLE_ONE = Opening(
     "the counts, means and deviations of its own columns in each class, but no small cell",
     THREE_DIGITS,
 )
+QUARTILES = Opening("quartiles", "owner", "with Table 1, their rounded medians and quartiles", THREE_DIGITS)
+SURVIVAL_CURVES = Opening(
+    "survival curves",
+    "server",
+    "with Table 1 in survival, each group's curve and numbers at risk at a few times, and the log-rank test",
+    THREE_DIGITS,
+)
 
 WITHHELD = Opening("withheld figures", "owner", "why a figure about one of its columns is withheld", Whole(0, 3))
 UNIT = Opening(
@@ -65,6 +73,20 @@ class ModelSettings(Settings):
         return False
 
     @property
+    def has_effects(self) -> bool:
+        return False
+
+    @property
+    def formula(self) -> list[str] | None:
+        """The terms, if the server chooses them."""
+        return None
+
+    @property
+    def filling(self) -> Missing | None:
+        """What the job has chosen to do about missing cells."""
+        return None
+
+    @property
     def exposes_labels(self) -> bool:
         """Whether the server lifts its limit on bits."""
         return False
@@ -79,8 +101,8 @@ class ModelSettings(Settings):
         return (self.most_steps + self.most_steps.bit_length()) * patient
 
     def public(self) -> dict[str, object]:
-        """The classes' names and weights stay at the server."""
-        return self.model_dump(mode="json", exclude={"class_weight"}, exclude_none=True)
+        """The classes' names and weights stay at the server, and so do the names of columns."""
+        return self.model_dump(mode="json", exclude={"class_weight", "terms"}, exclude_none=True)
 
 
 @dataclass(frozen=True)
@@ -97,6 +119,7 @@ class Spec:
     uses_encoders: bool = False  # otherwise `encoder` acts only on signals
     takes_relay_groups: bool = False
     takes_survival: bool = False
+    takes_conditions: bool = False
     stops_early: bool = True  # under `patience`
 
     @property

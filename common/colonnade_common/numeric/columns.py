@@ -193,11 +193,13 @@ class Columns:
         """Return v's rows × columns × columns: MᵀM, with each row of M counted by its weight.
 
         The weighted columns are opened under a mask, to be multiplied again; those of the widest group that has
-        its own rows need not be. The server always has.
+        its own rows need not be.
         """
         engine, layout, form, count = self.engine, self.layout, self._form(v), len(v)
         widest = max(layout.groups, key=lambda group: -1 if group[0] in self.joined else layout.widths[group[0]])
-        rest, span = self.of([group for group in layout.groups if group != widest]), layout.spans[widest[0]]
+        widest = [] if widest[0] in self.joined else widest
+        rest = self.of([group for group in layout.groups if group != widest])
+        span = layout.spans[widest[0]] if widest else slice(0)
         operands = await _operands(engine, v.share, form)
         result = np.zeros((count, layout.width, layout.width), self.ring)
         for party in (party for party in widest if party in self.matrices):

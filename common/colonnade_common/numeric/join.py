@@ -13,6 +13,7 @@ import numpy as np
 from colonnade_common.arrays import Array, Floats, Indices, Mask
 from colonnade_common.config.links import SERVER
 from colonnade_common.numeric.comparisons import floors_of
+from colonnade_common.numeric.products import masked
 from colonnade_common.shares.engine import Engine, Form, sums, xors
 from colonnade_common.shares.matrices import Drawn, row_blocks
 from colonnade_common.shares.ring import BYTE, SPARE_BITS, WIDE, Ring, RingOverflowError, bytes_for, encode
@@ -35,6 +36,7 @@ class JobRows:
     tables: Mapping[str, int]
     places: Mapping[str, Indices]  # of all `total` rows in each table; a client has none
     _picked: dict[tuple[str, Form, int], Array] = field(default_factory=dict)
+    _picked_apart: dict[tuple[str, Form, int], Array] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -51,6 +53,10 @@ class JobRows:
 
     def __getitem__(self, rows: slice) -> Self:
         return replace(self, span=self.span[rows])
+
+    def apart(self) -> Self:
+        """Return the same rows, for other values of the same width."""
+        return replace(self, _picked=self._picked_apart)
 
     async def numbers(
         self,
@@ -76,6 +82,23 @@ class JobRows:
         is_short = self.tables[party] >= _LONG_TABLE * self.total and size < ring.itemsize
         result = replace(result, share=await self.words(party, words, width, sums(ring, size if is_short else None)))
         return (await floors_of(result, [bits], ring))[0][0] if is_short else result
+
+    async def scattered(self, party: str, values: Shared) -> Shared:
+        """Undo the join: add each row of `values` to its place in `party`'s table, which learns nothing of it."""
+        if party not in self.tables:
+            return values
+        engine, shape, x = self.engine, (self.tables[party], values.shape[1]), await masked(values)
+
+        def spread(words: Array) -> Array:
+            np.add.at(
+                table := np.zeros(shape, words.dtype), self.places[party][self.span.start : self.span.stop], words
+            )
+            return table
+
+        share = spread(x.public) if engine.holds(SERVER) else np.zeros(shape, values.ring)
+        if not engine.plain:
+            share += await engine.deal(lambda: -spread(x.mask), shape, sums(values.ring))
+        return Shared(engine, share, values.bits, values.bound * len(values))
 
     async def bits(self, party: str, values: Callable[[slice], Mask], width: int) -> Bits:
         """As `numbers`, for a party in `tables`."""

@@ -12,7 +12,9 @@ from typing import Self
 import numpy as np
 
 from colonnade_common.arrays import Floats, Indices, blocks
-from colonnade_common.numeric.columns import Columns, Layout
+from colonnade_common.config.links import SERVER
+from colonnade_common.numeric.columns import Columns, Layout, group_rows
+from colonnade_common.numeric.comparisons import rounded
 from colonnade_common.numeric.join import JobRows
 from colonnade_common.numeric.room import bits_left, joined, limbs
 from colonnade_common.shares.engine import Engine
@@ -53,8 +55,9 @@ class Limbed:
         extra_bits: int = 0,
         reach: float,
         length: float = math.inf,
+        added: Shared | None = None,
     ) -> Self:
-        """`reach` and `length` must allow for the rounding to `bits`."""
+        """`reach` and `length` must allow for the rounding to `bits`. Shares may be `added` to the server's zeros."""
 
         def both(party: str, block: slice) -> Floats:
             high = on_grid(own := values(party, block), bits)
@@ -63,7 +66,19 @@ class Limbed:
         doubled = Layout(layout.groups, {party: 2 * width for party, width in layout.widths.items()})
         shared, cells = (doubled, both) if extra_bits else (layout, values)
         bound = max(reach, 2.0 ** (extra_bits - bits))
-        columns = await Columns.share(engine, shared, cells, rows=rows, bits=bits, bound=bound)
+        job = rows if isinstance(rows, JobRows) else JobRows.of(engine, rows)
+
+        async def computed(group: Sequence[str], block: slice) -> Shared:
+            own = await group_rows(job[block], shared, group, cells, bits=bits, bound=bound)
+            if added is None or group[0] != SERVER:
+                return own
+            high, fine = await engine.each(rounded(added[block], kept) for kept in (bits, bits + extra_bits))
+            return own + (concatenate([high, (fine - high).scaled(extra_bits)], 1) if extra_bits else high)
+
+        unowned = [SERVER] * (added is not None)
+        columns = await Columns.share(
+            engine, shared, cells, rows=job, bits=bits, bound=bound, computed=computed, unowned=unowned
+        )
         return cls(columns, layout, extra_bits, reach, length)
 
     @property

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from colonnade_common.arrays import Floats, Indices
-from colonnade_common.models.spec import TABLE_ONE
+from colonnade_common.models.spec import QUARTILES, STOP, SURVIVAL_CURVES, TABLE_ONE
 from colonnade_common.shares.disclosure import Opening
 
 if TYPE_CHECKING:
+    from colonnade_common.models.marking import Marking
     from colonnade_common.programs.figures import Figures
     from colonnade_common.tasks.task import Task
 
@@ -28,7 +29,7 @@ class Brought:
 
     features: Any  # a polars frame
     order: Indices  # the row at each place, or -1 for a place that holds nobody
-    rare_rows: int
+    marking: "Marking"
     absent_rows: int = 0  # if its last row is that of everyone whom it lacks: how many it stands for
 
 
@@ -48,9 +49,14 @@ class Method(Protocol):
 
     def group(self, task: "Task", classes: Sequence[str], labels: Floats) -> Grouping: ...
 
+    def times(self, task: "Task", labels: Floats, groups: int) -> list[float]:
+        """Return the times of the survival curves, where the job chooses none."""
+
     def hold(self, table: Brought) -> Held: ...
 
-    def present(self, keys: Mapping[str, str], figures: Mapping[str, Floats], titles: Sequence[str]) -> dict[str, Any]:
+    def present(
+        self, keys: Mapping[str, str], figures: Mapping[str, Floats], titles: Sequence[str], times: Sequence[float] = ()
+    ) -> dict[str, Any]:
         """Return the entries of a summary, from each party's key and figures. Raise a ValueError if they do not fit."""
 
 
@@ -68,4 +74,6 @@ def _table_one() -> Method:
 
 
 StatisticName = Literal["describe"]
-STATISTICS: dict[str, Statistic] = {"describe": Statistic("Table 1", (TABLE_ONE,), _table_one)}
+STATISTICS: dict[str, Statistic] = {
+    "describe": Statistic("Table 1", (TABLE_ONE, QUARTILES, SURVIVAL_CURVES, STOP), _table_one)
+}

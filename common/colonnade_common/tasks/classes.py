@@ -136,8 +136,9 @@ class Binary(Classification):
 
     name = "binary"
     words = "Tells {positive} from {negative}."
+    method = "A logistic regression"
     labels_are = "two classes"
-    has_threshold = True
+    has_threshold = has_likelihood = True
 
     def count_outputs(self, classes: Sequence[str]) -> int:
         return 1

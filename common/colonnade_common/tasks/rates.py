@@ -208,14 +208,25 @@ class Rate(Task):
 class Poisson(Rate):
     name = "poisson"
     words = "Predicts a count, by a Poisson model."
+    method = "A quasi-Poisson regression"
     power = 1
     damping = 1
+    has_likelihood = True
+
+    def likelihood(self, labels: Floats, coding: Coding) -> tuple[float, Floats]:
+        """It is that of a perfect prediction, less half of the deviance."""
+        from scipy.special import gammaln, xlogy
+
+        counts = labels[:, 0]
+        perfect = xlogy(counts, counts) - counts - gammaln(counts + 1)
+        return coding.loss_unit / 2, perfect + self.least_losses(labels, coding)[:, 0] / 2
 
 
 @dataclass(frozen=True)
 class Gamma(Rate):
     name = "gamma"
     words = "Predicts a positive amount, by a gamma model."
+    method = "A gamma regression with a log link"
     power = 2
     may_separate = False
 
@@ -231,6 +242,7 @@ class Tweedie(Rate):
 
     name = "tweedie"
     words = "Predicts an amount that is often zero, by a Tweedie model."
+    method = "A Tweedie regression with a log link"
 
     def __post_init__(self) -> None:
         if not LEAST_POWER <= self.tweedie_power <= MOST_POWER:

@@ -22,8 +22,9 @@ class Regression(Task):
     name = "regression"
     words = "Predicts a number."
     effect = "Effect"
+    method = "A least-squares regression"
     labels_are = "numbers"
-    quadratic = dispersed = True
+    quadratic = dispersed = has_likelihood = True
     may_separate = False
 
     def coding(self, train: Floats, table: Floats, room: Room) -> Coding:

@@ -11,11 +11,13 @@ from colonnade_common.numeric.products import masked, where
 from colonnade_common.seeds import shuffled
 from colonnade_common.shares.values import Shared
 from colonnade_common.tasks import intervals
+from colonnade_common.tasks.follow_up import FollowUp
 from colonnade_common.tasks.tally import Figures, Findings, Tally
 from colonnade_common.tasks.task import HALF, Task
 
-# Each row meets all the others, or so many on either side of it in a random ring. That adds an error of about 0.0005.
-_NEIGHBOURS = 1024
+# Each row meets all the others, or some on either side of it in a random ring: about so many pairs in all, and at least
+# so many a side. That adds an error of about 0.001.
+_NEIGHBOURS, _ALL_PAIRS, _FEWEST = 1024, 1 << 22, 16
 _PAIRS, _PAIR_BYTES, _PERIODS = 1 << 17, 100, 6
 
 
@@ -34,7 +36,8 @@ class RiskTally(Tally[Task]):
     def _offsets(self) -> Indices:
         if self.scope.rows <= 2 * _NEIGHBOURS + 1:
             return np.arange(1, self.scope.rows)
-        return np.delete(np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1), _NEIGHBOURS)
+        side = max(_ALL_PAIRS // (2 * self.scope.rows), _FEWEST)
+        return np.delete(np.arange(-side, side + 1), side)
 
     async def _measure(self, margins: Shared) -> None:
         await self.engine.together(self._concordance(margins[:, 0]), self._survival(margins))
@@ -56,7 +59,7 @@ class RiskTally(Tally[Task]):
     @cached_property
     def _turns(self) -> Indices:
         """A censoring comes after the events of its time."""
-        events, times = self.truth.labels.T
+        events, times = self.truth.labels.T[:2]
         turns: Indices = 2 * np.unique(times, return_inverse=True)[1] + (events < HALF)
         return turns
 
@@ -64,13 +67,16 @@ class RiskTally(Tally[Task]):
         """Return 1 where the other row is known to have the event first, and −1 where this one is."""
         events, later = self.truth.labels[:, 0], np.sign(self._turns - self._turns[others])
         signs: Floats = later * np.where(later > 0, events[others], events) * self.among * self.among[others]
+        own = FollowUp.of(self.truth.labels)
+        beside = np.maximum(own.entries, own.entries[others]) < np.minimum(own.times, own.times[others])
+        signs *= beside & (own.strata == own.strata[others])
         self._comparable += np.abs(signs).sum(0)
         return signs
 
     @cached_property
     def _times(self) -> Floats:
         """The ends of periods with equally many events."""
-        events, times = self.truth.labels.T
+        events, times = self.truth.labels.T[:2]
         ends: Floats = np.quantile(
             times[events > HALF] if events.any() else times, np.arange(1, _PERIODS + 1) / _PERIODS
         )
@@ -79,12 +85,13 @@ class RiskTally(Tally[Task]):
     async def _survival(self, margins: Shared) -> None:
         def life_table() -> Floats:
             """Rows × (its event in each period, and then how much of each it is at risk)."""
-            events, times = self.truth.labels[:, :1], self.truth.labels[:, 1:]
-            starts = np.append(-1e-9, self._times[:-1])
+            events, times = self.truth.labels[:, :1], self.truth.labels[:, 1:2]
+            starts, entries = np.append(-1e-9, self._times[:-1]), FollowUp.of(self.truth.labels).entries[:, None]
             ended = events * (starts < times) * (times <= self._times)
-            return np.hstack(
-                [ended, np.maximum(ended, ((times - starts) / (self._times - starts).clip(1e-9)).clip(0, 1))]
+            until, before = (
+                ((ends - starts) / (self._times - starts).clip(1e-9)).clip(0, 1) for ends in (times, entries)
             )
+            return np.hstack([ended, np.maximum(ended, until) - before])
 
         if self.steps:
             await self.open_steps(margins, self.given(life_table, len(margins), 2 * _PERIODS, bits=8))

@@ -19,9 +19,11 @@ class Survival(Task):
     name = "survival"
     words = "Ranks people by the hazard of an event, by Cox regression. The event is {positive}."
     effect = "Hazard ratio"
+    method = "A Cox model with Efron's ties"
     labels_are = "two classes"
     measured = "time"
     by_row = False
+    has_likelihood = True
 
     def outputs(self, labels: Floats) -> Floats:
         return labels[:, :1]

@@ -1,7 +1,7 @@
 """What every task provides.
 
 Arrays have a row for each person. `labels` are as the server read them: a column for each output, and then the task's
-`measured` column. `coded` labels are those that a model learns from.
+`measured` column. In survival, those of `FollowUp` may follow. `coded` labels are those that a model learns from.
 """
 
 from abc import ABC, abstractmethod
@@ -59,6 +59,7 @@ class Task(ABC):
     name: ClassVar[TaskName]
     words: ClassVar[str]  # what a model does, for a report; `{positive}`, `{negative}` and `{classes}` are filled in
     effect: ClassVar[str]  # what a linear model's effect is called
+    method: ClassVar[str] = "A linear model"  # and the model itself
     labels_are: ClassVar[Literal["two classes", "classes", "flags", "numbers"]]
     measured: ClassVar[Literal["time", "exposure"] | None] = None  # the key of [server] that names a further column
     has_classes: ClassVar[bool] = False  # its loss is a cross-entropy, so classes can be weighed or randomised
@@ -67,6 +68,7 @@ class Task(ABC):
     quadratic: ClassVar[bool] = False  # its loss is the squared error, and its effects are in the label's unit
     by_row: ClassVar[bool] = True  # its loss is a sum over rows, so every model can learn it
     dispersed: ClassVar[bool] = False  # the labels' variance is estimated, and scales the standard errors
+    has_likelihood: ClassVar[bool] = False  # that its loss or its residuals give
     may_separate: ClassVar[bool] = True  # without a penalty, its loss may have no minimum
     boosted_curvature: ClassVar[float] = 1  # the most that `derivatives` gives
 
@@ -113,6 +115,10 @@ class Task(ABC):
     def least_losses(self, labels: Floats, coding: Coding) -> Floats:
         """Return what each row's loss leaves out for being constant: that of a perfect prediction."""
         return np.zeros((len(labels), 1))
+
+    def likelihood(self, labels: Floats, coding: Coding) -> tuple[float, Floats]:
+        """The log-likelihood is the sum of these constants, one for each row, less this factor times the loss."""
+        return 1, np.zeros(len(labels))
 
     @abstractmethod
     def prior(self, coded: Floats, weights: Floats | None = None) -> Floats:

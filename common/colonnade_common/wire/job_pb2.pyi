@@ -87,20 +87,29 @@ class Grant(_message.Message):
     def __init__(self, scores: _Optional[bool] = ..., show_owners: _Optional[bool] = ..., show_cohort: _Optional[bool] = ..., bits_approved: _Optional[float] = ..., bits_used: _Optional[float] = ..., changed: _Optional[bool] = ..., bits_per_row: _Optional[float] = ...) -> None: ...
 
 class Accept(_message.Message):
-    __slots__ = ("checkpoints", "key_answer", "explained_columns", "reasons", "grant", "every")
+    __slots__ = ("checkpoints", "key_answer", "explained_columns", "reasons", "grant", "every", "columns")
+    class ColumnsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
     KEY_ANSWER_FIELD_NUMBER: _ClassVar[int]
     EXPLAINED_COLUMNS_FIELD_NUMBER: _ClassVar[int]
     REASONS_FIELD_NUMBER: _ClassVar[int]
     GRANT_FIELD_NUMBER: _ClassVar[int]
     EVERY_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
     checkpoints: _containers.RepeatedCompositeFieldContainer[Checkpoint]
     key_answer: bytes
     explained_columns: int
     reasons: _containers.RepeatedScalarFieldContainer[str]
     grant: Grant
     every: str
-    def __init__(self, checkpoints: _Optional[_Iterable[_Union[Checkpoint, _Mapping]]] = ..., key_answer: _Optional[bytes] = ..., explained_columns: _Optional[int] = ..., reasons: _Optional[_Iterable[str]] = ..., grant: _Optional[_Union[Grant, _Mapping]] = ..., every: _Optional[str] = ...) -> None: ...
+    columns: _containers.ScalarMap[str, str]
+    def __init__(self, checkpoints: _Optional[_Iterable[_Union[Checkpoint, _Mapping]]] = ..., key_answer: _Optional[bytes] = ..., explained_columns: _Optional[int] = ..., reasons: _Optional[_Iterable[str]] = ..., grant: _Optional[_Union[Grant, _Mapping]] = ..., every: _Optional[str] = ..., columns: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Resume(_message.Message):
     __slots__ = ("checkpoints",)
@@ -150,20 +159,24 @@ class Prepared(_message.Message):
     def __init__(self, table_columns: _Optional[int] = ..., prepared_columns: _Optional[int] = ...) -> None: ...
 
 class Width(_message.Message):
-    __slots__ = ("columns", "width", "layers", "ranked", "slots", "key")
+    __slots__ = ("columns", "width", "layers", "ranked", "slots", "key", "marks", "groups")
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
     WIDTH_FIELD_NUMBER: _ClassVar[int]
     LAYERS_FIELD_NUMBER: _ClassVar[int]
     RANKED_FIELD_NUMBER: _ClassVar[int]
     SLOTS_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
+    MARKS_FIELD_NUMBER: _ClassVar[int]
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
     columns: int
     width: int
     layers: _containers.RepeatedScalarFieldContainer[int]
     ranked: int
     slots: int
     key: str
-    def __init__(self, columns: _Optional[int] = ..., width: _Optional[int] = ..., layers: _Optional[_Iterable[int]] = ..., ranked: _Optional[int] = ..., slots: _Optional[int] = ..., key: _Optional[str] = ...) -> None: ...
+    marks: str
+    groups: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, columns: _Optional[int] = ..., width: _Optional[int] = ..., layers: _Optional[_Iterable[int]] = ..., ranked: _Optional[int] = ..., slots: _Optional[int] = ..., key: _Optional[str] = ..., marks: _Optional[str] = ..., groups: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Checkpoint(_message.Message):
     __slots__ = ("stage", "serial")

@@ -1,10 +1,12 @@
 """The table of predictions that training and scoring jobs write."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+import numpy as np
 import polars as pl
 
-from colonnade_common.arrays import Array, Indices, Mask
+from colonnade_common.arrays import Array, Floats, Indices, Mask
 from colonnade_common.config.table import TableSettings
 from colonnade_common.data.tables import Table
 
@@ -34,6 +36,18 @@ def status_column(partial: Mask) -> pl.Series:
 
 def series(columns: Mapping[str, Array]) -> list[pl.Series]:
     return [pl.Series(name, values, nan_to_null=True) for name, values in columns.items()]
+
+
+def baseline_hazards(summary: Mapping[str, Any]) -> list[list[float | None]]:
+    """Return each chosen time with its cumulative hazard. A row to score does not say its stratum."""
+    points = summary.get("baseline_survival", ())
+    return [[point["time"], point["cumulative_hazard"]] for point in points if "stratum" not in point]
+
+
+def survival_columns(hazards: Sequence[Sequence[Any]], margins: Floats) -> list[pl.Series]:
+    """The column of a time that is suppressed is blank."""
+    risks = np.exp(margins[:, 0].clip(max=700))
+    return series({f"survival_{time:.10g}": np.exp(-(hazard or np.nan) * risks) for time, hazard in hazards})
 
 
 def label_columns(columns: Mapping[str, Array]) -> list[pl.Series]:

@@ -4,6 +4,8 @@ from typing import Any
 
 from colonnade_common.config.links import SERVER
 from colonnade_common.data.bin_edges import bin_edges
+from colonnade_common.federation.schema import Federation
+from colonnade_common.jobs.study import today
 from colonnade_common.storage import folders
 from colonnade_common.tasks.tally import Findings
 from colonnade_server.attempt import Tally
@@ -27,6 +29,7 @@ def summarise(
         "format": folders.SUMMARY_FORMAT,
         "job": job,
         "status": "finished",
+        **filing(config),
         "model": config.job.model,
         "protection": config.protection,
         "task": sample.task.name,
@@ -65,6 +68,11 @@ def summarise(
         "wire": tally.wire(),
         "curve": trained.curve,
     }
+
+
+def filing(config: Federation) -> dict[str, str]:
+    """Return what a report needs in order to be filed."""
+    return {"date": str(today()), "outcome": ", ".join(config.server.label_names)}
 
 
 def _uncertainty(fitted: Fitted) -> dict[str, Any]:

@@ -33,7 +33,7 @@ from colonnade_server.stages.cross_validation import cross_validate
 from colonnade_server.stages.fallback import fallback
 from colonnade_server.stages.fit import Fitter
 from colonnade_server.stages.periods import in_periods
-from colonnade_server.stages.published import hear_saved
+from colonnade_server.stages.published import hear_saved, named_columns
 from colonnade_server.stages.save import save
 from colonnade_server.studies.budget import Budget
 from colonnade_server.studies.proposing import study_seed
@@ -180,7 +180,7 @@ class _Job:
         fitter = Fitter(config, self.seed, self.folder, self.home, self.labelled, cohort, attempt.study)
 
         threshold = job.threshold if isinstance(job.threshold, float) else None
-        others: dict[str, Any] = {"coverage": covered, **cohort.linkage}
+        others: dict[str, Any] = {"coverage": covered, **cohort.linkage, **named_columns(attempt, answers)}
         if validated := job.folds and await cross_validate(fitter, attempt, sample, threshold):
             threshold, others["cross_validation"] = validated.threshold, validated.summary
             others["notes"] = validated.notes
@@ -197,7 +197,10 @@ class _Job:
 
         attempt.tally.enter("baseline")
         others["baseline"] = others["fallback"] = alone = None
-        if job.baseline or (job.contributions and len(groups) == 1):
+        # The server alone could neither make the same terms nor choose the same rows.
+        if (job.baseline and not (config.has_design or config.chooses_rows)) or (
+            job.contributions and len(groups) == 1
+        ):
             chosen = fitted.trained.evaluation.threshold
             others["baseline"], alone = await baseline(fitted.training, fitted.all_columns, chosen)
             others["fallback"], alone = await fallback(fitted.training, self.labelled, cohort, sample, alone, chosen)

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from colonnade_common.arrays import Indices, Mask
+from colonnade_common.arrays import Floats, Indices, Mask
 from colonnade_common.data.tables.cells import count, quote, quote_some, remedy
 from colonnade_common.errors import ConfigError, DataError
 from colonnade_server.labels.classes import MAX_CLASS_CODES, LabelSettings, answer, find_class
@@ -69,6 +69,27 @@ def with_times(statuses: pl.Series, event: str, times: pl.Series) -> tuple[Mask,
             )
         notes.append(f"Left out {count(int(blanks.sum()), 'row')} without a time in {quote(times.name)}: {shares}.")
     return labelled & timed, notes
+
+
+def with_strata(cells: pl.Series, labelled: Mask) -> tuple[Mask, list[str], Indices, list[str]]:
+    """Return the rows that have a stratum, the strata's names, each row's number, and notes."""
+    present = cells.is_not_null().to_numpy()
+    if not (labelled & present).any():
+        raise DataError(f"the strata column {quote(cells.name)} is blank in every labelled row. Name another column.")
+    names = cells.filter(labelled).drop_nulls().unique().sort().to_list()
+    numbers = cells.cast(pl.Enum(names), strict=False).to_physical().fill_null(0).to_numpy().astype(np.intp)
+    blanks = int((labelled & ~present).sum())
+    notes = [f"Left out {count(blanks, 'row')} without a stratum in {quote(cells.name)}."] * bool(blanks)
+    return labelled & present, names, numbers, notes
+
+
+def check_entries(cells: pl.Series, entries: Floats, times: Floats, labelled: Mask) -> None:
+    if (late := labelled & (entries >= times)).any():
+        raise DataError(
+            f"the entry column {quote(cells.name)} is not before the time in {count(int(late.sum()), 'row')}, first "
+            f"with {quote(cells[int(late.argmax())])}. Both must be on one scale, such as age. "
+            "Correct or remove those rows."
+        )
 
 
 def _is_beyond_chance(blanks: Indices, sizes: Indices) -> bool:

@@ -21,13 +21,15 @@ from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.features import check_task, named_task
 from colonnade_common.jobs.study import Years
 from colonnade_common.shares.ring import ceil_log2
+from colonnade_common.tasks.follow_up import FROM_THE_START
 from colonnade_common.tasks.task import Task
 from colonnade_server.labels.classes import LabelSettings
 from colonnade_server.labels.dates import check_test_from, with_dates_apart, within_years
-from colonnade_server.labels.events import with_times
+from colonnade_server.labels.events import check_entries, with_strata, with_times
 from colonnade_server.labels.split_seeds import ignores_labels
 from colonnade_server.labels.splits import check_split_column, fold_rows, split_rows
 from colonnade_server.labels.targets import Labels, Targets
+from colonnade_server.labels.units import units_of
 
 log = logging.getLogger(__name__)
 
@@ -69,15 +71,15 @@ class LabelledTable:
         self._config = config
         server, job = config.server, config.job
         assert server.data is not None
-        text = [name for name in (job.split_column, job.group) if name]
+        text = [name for name in dict.fromkeys((job.split_column, job.group, server.strata)) if name]
         measured = {
             key: name
-            for key, name in {"time": server.time, "exposure": server.exposure, "weight": job.weight}.items()
+            for key, name in {**server.model_dump(include={"time", "entry", "exposure"}), "weight": job.weight}.items()
             if name
         }
         labels = [*server.label_names, *measured.values()]
         if len(set(labels)) < len(labels):
-            raise ConfigError("label, time, exposure and weight each need a column of their own.")
+            raise ConfigError("label, time, entry, exposure and weight each need a column of their own.")
         dates = [server.as_of] if server.as_of else []
         table = read_table(server.data, server, section=SERVER, text=text, labels=labels, dates=dates)
         self.table: Table = with_dates_apart(table, server.as_of) if server.as_of else table
@@ -104,7 +106,13 @@ class LabelledTable:
                 self.notes += check_test_from(
                     job.test_from, self.dates.filter(labelled), self.table.ids.filter(labelled)
                 )
+        self.strata: list[str] = []
+        if server.strata:
+            labelled, self.strata, self._strata_of, notes = with_strata(self.table.text[server.strata], labelled)
+            self.notes += notes
         self._measured = {key: amounts(self.table, key, name, labelled) for key, name in measured.items()}
+        if server.entry and server.time:
+            check_entries(self.table.text[server.entry], self._measured["entry"], self._measured["time"], labelled)
         self.rows: Indices = np.flatnonzero(labelled)  # those with a label, and any time or date that the job needs
         self.unlabelled = len(self.table) - len(self.rows)
         if server.positive and not job.task and self._labels.task.labels_are in ("classes", "numbers"):
@@ -161,7 +169,20 @@ class LabelledTable:
         if not (key := found.task.measured):
             return found
         measured = self._measured[key][rows] if key in self._measured else np.ones(len(rows))
-        return replace(found, values=np.column_stack([found.values, measured]))
+        later = []
+        if self.is_staggered:
+            entries = self._measured["entry"][rows] if "entry" in self._measured else np.full(len(rows), FROM_THE_START)
+            later = [entries, self._strata_of[rows] if self.strata else np.zeros(len(rows))]
+        return replace(found, values=np.column_stack([found.values, measured, *later]))
+
+    @property
+    def is_staggered(self) -> bool:
+        return bool(self._config.server.entry or self._config.server.strata)
+
+    def groups(self, rows: Indices) -> Indices | None:
+        """Number the units of `job.group`."""
+        name = self._config.job.group
+        return units_of(self.ids.gather(rows), self.table.text[name].gather(rows))[0] if name else None
 
     def _strata(self, targets: Targets) -> Targets | None:
         return None if ignores_labels(self._config) else targets

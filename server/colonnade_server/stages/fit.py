@@ -18,7 +18,7 @@ from colonnade_server.labels.privacy import protect
 from colonnade_server.labels.table import LabelledTable, Sample
 from colonnade_server.stages.align import Cohort
 from colonnade_server.stages.division import Division
-from colonnade_server.stages.prepare import Counts, encode, prepare
+from colonnade_server.stages.prepare import Counts, encode, own_marks, prepare
 from colonnade_server.studies.study import Study
 from colonnade_server.training import Trained, Training, method_for
 
@@ -84,7 +84,7 @@ class Fitter:
             self.labelled.targets.values,
             all_columns,
             attempt,
-            {name: counts[name].prepared for name in attempt.links},
+            {name: counts[name].prepared for name in attempt.links if counts[name].prepared},
             checkpoints,
             withhold_scores=not self.study.opens_scores,
             weights=division.order.rows.map(self.labelled.weights) if config.job.weight else None,
@@ -93,6 +93,9 @@ class Fitter:
             fold=fold,
             threshold=threshold,
             rule=rule,
+            marks=await in_thread(own_marks, config, table, division.order.rows.train, preparation),
+            clusters=self.labelled.groups(division.order.rows.train),
+            strata=self.labelled.strata,
         )
         selection: dict[str, Any] = {}
         if config.select:

@@ -1,6 +1,7 @@
 """The public plans of a fit and of its evaluation, and who is shown which figures."""
 
 import logging
+import math
 from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any
@@ -8,12 +9,14 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from colonnade_common.arrays import Floats
 from colonnade_common.config.encoders import MlpSettings
 from colonnade_common.config.links import SERVER
 from colonnade_common.errors import ConfigError, PeerError
 from colonnade_common.federation.schema import Federation
 from colonnade_common.models.context import Holding, Labels
-from colonnade_common.models.plan import MAX_WEIGHT, Outline
+from colonnade_common.models.marking import MarkCounts
+from colonnade_common.models.plan import MAX_BASELINE_POINTS, MAX_WEIGHT, Outline
 from colonnade_common.models.spec import LOSS
 from colonnade_common.models.trees.spec import PARTY_GAINS
 from colonnade_common.programs.evaluate import Evaluate
@@ -21,6 +24,7 @@ from colonnade_common.programs.fit import Fit
 from colonnade_common.seeds import derive
 from colonnade_common.shares.disclosure import RARE_ROWS
 from colonnade_common.shares.ring import ceil_log2
+from colonnade_common.tasks.follow_up import FollowUp
 from colonnade_common.tasks.tally import Scope
 from colonnade_common.tasks.task import Task
 from colonnade_common.wire.job_pb2 import Width
@@ -46,7 +50,7 @@ def plan_fit(training: Training, own: Holding, clients: Mapping[str, Width], lab
         "task": division.task,
         "outputs": division.task.count_outputs(division.classes),
         "groups": [[SERVER], *training.groups],
-        "columns": {SERVER: training.features.width, **columns},
+        "columns": {SERVER: training.features.width - len(training.features.centres), **columns},
         "widths": {SERVER: own.input_map.width, **{name: width.width for name, width in clients.items()}},
         "layers": layers,
         "tables": {
@@ -66,14 +70,34 @@ def plan_fit(training: Training, own: Holding, clients: Mapping[str, Width], lab
         "left_out": dict.fromkeys([LOSS.what, PARTY_GAINS.what] * training.rehearsal, ""),
         "loss_power": labels.coding.loss_power,
         "seed": derive(training.seed, "order"),
+        "staggered": bool(config.server.entry or config.server.strata),
+        "grouped": training.clusters is not None and settings.has_effects,
     }
     try:
+        if own.marking:
+            marks = {name: MarkCounts.model_validate_json(clients[name].marks) for [name] in training.groups}
+            fields |= {"marks": {SERVER: own.marking.counts, **marks}, **_analysis(training, labels)}
         plan = Fit.model_validate(fields)
     except ValidationError as error:
         fault = error.errors()[0]
         raise PeerError(f"the parties' inputs make no job: {fault['loc']} {fault['msg']}.") from None
     plan = plan.model_copy(update={"settings": config.spec.load().complete(settings, plan).public()})
     return training.budget.afford(plan, partial(plan_evaluation, training)) if training.budget else plan, notes
+
+
+def _analysis(training: Training, labels: Labels) -> dict[str, Any]:
+    analysis, points = labels.analysis, (len(labels.strata) or 1, len(labels.times) * (not training.rehearsal))
+    if math.prod(points) > MAX_BASELINE_POINTS:
+        raise ConfigError(
+            f"the baseline survival is given at up to {MAX_BASELINE_POINTS} points, and {points[0]:,} strata at "
+            f"{points[1]} times are more. Shorten `times` under [server]."
+        )
+    return {
+        "condition": analysis.condition,
+        "crossings": [list(term.pieces) for term in analysis.crossings],
+        "has_terms": analysis.terms is not None,
+        "baseline": points if all(points) else (0, 0),
+    }
 
 
 def plan_evaluation(training: Training, fit: Fit, shares: Mapping[str, Outline] | None = None) -> Evaluate:
@@ -98,10 +122,17 @@ def required_bits(config: Federation, task: Task, *, rows: int, outputs: int) ->
 
 
 def _effective_people(training: Training) -> int | None:
-    if not training.weights and training.repeats == 1:
+    if not (training.weights or training.repeats > 1 or training.config.server.strata or training.config.server.entry):
         return None
-    weights = np.bincount(training.division.order.people.train, training.weights.train if training.weights else None)
+    weights = np.bincount(training.division.order.people.train, _row_weights(training))
     return int(float(f"{effective_rows(weights.astype(np.float64)):.2g}"))
+
+
+def _row_weights(training: Training) -> Floats:
+    """A row that is compared with no other counts for nothing."""
+    labels, server = training.taught.train, training.config.server
+    weights = training.weights.train if training.weights else np.ones(len(labels))
+    return weights * FollowUp.of(labels).compared() if server.strata or server.entry else weights
 
 
 def _weight_bound(labels: Labels) -> int | None:
@@ -136,7 +167,7 @@ def _is_about_few(training: Training, client: str) -> bool:
     """An optional client's figures are about its own rows alone."""
     task, order = training.division.task, training.division.order
     labels = task.outputs(training.taught.train)
-    weights = training.weights.train if training.weights else np.ones(len(labels))
+    weights = _row_weights(training)
     if client in training.config.optional_clients:
         weights = weights * order.supplied[client].train
     return is_dominated(labels, weights, has_classes=task.labels_are != "numbers")

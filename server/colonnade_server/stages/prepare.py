@@ -7,9 +7,15 @@ from itertools import pairwise
 
 import numpy as np
 
+from colonnade_common.arrays import Indices
+from colonnade_common.config.links import SERVER
 from colonnade_common.data.codes import Coder, coder_for
+from colonnade_common.data.contrast import RowMarks
+from colonnade_common.data.design import Design
+from colonnade_common.data.expressions import Cells
 from colonnade_common.data.features import Features, cells_digest
 from colonnade_common.data.preparation import Preparation
+from colonnade_common.data.row_marks import marks_of
 from colonnade_common.data.tables import Table
 from colonnade_common.errors import DataError
 from colonnade_common.federation.schema import Federation
@@ -60,6 +66,8 @@ async def prepare(
             await relay.hand_over(links[first], [links[name] for name in others])
     if restored:
         preparation = Preparation.from_state(restored["preparation"])
+    elif config.has_design:
+        preparation = await in_thread(_of_terms, config, cells_of(table, sample.rows.train))
     else:
         steps = config.server.prepare
         preparation = await in_thread(
@@ -68,14 +76,30 @@ async def prepare(
     counts = {}
     for name, link in links.items():
         prepared = await link.receive(Prepared)
-        if not prepared.prepared_columns:
-            raise link.violation("a count of no columns")
+        if bool(prepared.prepared_columns) == config.analysis.asked(name).is_idle:
+            raise link.violation("a count of columns that does not fit its terms")
         counts[name] = Counts(prepared.table_columns, prepared.prepared_columns)
     if not restored:
         await checkpoints.save(
             "prepare", list(links.values()), {"preparation": preparation.state(), "identity": identity}
         )
     return preparation, counts
+
+
+def cells_of(table: Table, rows: Indices) -> Cells:
+    return Cells(table.features[rows] if table.features.width else table.features, len(rows), SERVER, least=1)
+
+
+def _of_terms(config: Federation, cells: Cells) -> Preparation:
+    indicators = config.model_settings.filling == "indicator"
+    design = Design.fit(config.analysis.asked(SERVER), cells, config.server.reference, indicators=indicators)
+    return Preparation.of_terms(design, cells)
+
+
+def own_marks(config: Federation, table: Table, rows: Indices, preparation: Preparation) -> RowMarks | None:
+    return (
+        marks_of(cells_of(table, rows), config.analysis.asked(SERVER), preparation.design) if config.is_marked else None
+    )
 
 
 async def encode(training: Training) -> Features:

@@ -31,6 +31,7 @@ def save(job: str, training: Training, trained: Trained, labelled: LabelledTable
         "profile": labelled.profile().state(),
         "as_of": {"column": config.server.as_of, "years": labelled.years} if by_period else None,
         **({"linkage": linker.state} if (linker := division.order.cohort.linker) else {}),
+        **({"hazards": hazards} if (hazards := predictions.baseline_hazards(trained.summary)) else {}),
         **training.features.state(),
         **trained.state,
     }
@@ -51,6 +52,7 @@ def save(job: str, training: Training, trained: Trained, labelled: LabelledTable
         *predictions.series(
             task.score_columns(scores[by_id], division.classes, trained.evaluation.threshold, labels[:, -1])
         ),
+        *predictions.survival_columns(hazards, scores[by_id]),
     ]
     write_csv(pl.DataFrame({column.name: column for column in columns}), training.folder / folders.PREDICTIONS)
 

@@ -10,9 +10,12 @@ from colonnade_common.arrays import Floats
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.natural_units import contrasts_of
+from colonnade_common.errors import ConfigError
+from colonnade_common.federation.policy import Policy
 from colonnade_common.interruption import in_thread, on_rows
 from colonnade_common.link.link import gather
 from colonnade_common.models.context import Fitted, Holding, Labels, Progress, Shares
+from colonnade_common.models.marking import Marking, carrying
 from colonnade_common.models.plan import size_in_words
 from colonnade_common.models.stored import outlines, state_of, words_of
 from colonnade_common.programs.fit import Fit
@@ -45,13 +48,17 @@ async def own_holding(training: Training) -> Holding:
         inputs = model.load_inputs(restored)
     else:
         settings = training.config.model_settings
-        inputs = await in_thread(model.fit_inputs, settings, rows.train, at_server=True, privacy=ColumnPrivacy())
+        own = rows.train[:, len(centres := training.features.centres) :]
+        inputs = carrying(
+            await in_thread(model.fit_inputs, settings, own, at_server=True, privacy=ColumnPrivacy()), centres
+        )
         for first, *others in training.groups:
             await relay.hand_over(training.links[first], [training.links[name] for name in others])
         await training.checkpoints.save("inputs", list(training.links.values()), inputs.state())
     applied = await in_thread(rows.map, lambda part: inputs.apply(part, ()))
     contrasts = contrasts_of(training.features, training.config.server.reference)
-    return Holding(inputs, applied, training.features.names, contrasts)
+    marking = Marking.of(training.marks, contrasts, rare_rows=Policy().rare_rows) if training.marks else None
+    return Holding(inputs, applied, training.features.names, contrasts, marking)
 
 
 async def fit_and_evaluate(
@@ -75,6 +82,10 @@ async def fit_and_evaluate(
             attempt, start, own, labels, places=places, words=saved["words"], progress=steps, scratch=training.folder
         )
 
+    if fit.refusal:
+        raise ConfigError(
+            fit.refusal, public="stopped the job: its rows are too few, or it has too many missing cells."
+        )
     if attempt:
         await attempt.enter("evaluate")
     evaluation = plan_evaluation(training, plan, outlines(fit.shares))
@@ -119,7 +130,11 @@ def _labels(training: Training) -> Labels:
     weights, shift = row_weights(training), calibrating_shift(training)
     taught = training.taught.map(lambda part: task.coded(part, coding))
     threshold, people = default_threshold(training, shift), training.division.order.people.train
-    return Labels(taught, true, coding, weights, training.seed, threshold, shift, training.partial, people=people)
+    labels = Labels(taught, true, coding, weights, training.seed, threshold, shift, training.partial, people=people)
+    config = training.config
+    return replace(
+        labels, groups=training.clusters, analysis=config.analysis, times=config.server.times, strata=training.strata
+    )
 
 
 class _Steps(Progress):

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from colonnade_common.data.tables.copies import table_digest
 from colonnade_common.errors import ConfigError
@@ -52,6 +53,12 @@ def study_name(config: Federation) -> str:
 
 def to_train(config: Federation, labelled: LabelledTable, *, digests: bool = True) -> dict[str, Proposal]:
     """Return each client's. It names training and Table 1 alike, so that one approval serves both."""
+    server = config.server
+    coded: dict[Any, object] = {
+        "where": config.job.where,
+        "by": config.job.by,
+        "follow_up": [server.strata, server.entry] * bool(server.strata or server.entry),
+    }
     shared = Proposal(
         name=study_name(config),
         study=config.study,
@@ -66,6 +73,7 @@ def to_train(config: Federation, labelled: LabelledTable, *, digests: bool = Tru
         bits_per_row=config.bits_per_row,
         table=keyed(config, table_digest(labelled.table)) if digests else "",
         split=keyed(config, config.job.model_dump(mode="json", include=_DIVIDING)) if digests else "",
+        codes={key: keyed(config, value) for key, value in coded.items() if value},
         describes=_allows(check_describing, config),
     )
     trains = _allows(check_training, config)

@@ -1,7 +1,9 @@
+import base64
 import re
 import shutil
 from html.parser import HTMLParser
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from sklearn import metrics
@@ -96,7 +98,12 @@ def test_users_text_stays_text_and_the_page_loads_nothing(run):
     assert all(text in page.text for text in ["<script>alert(2)</script>", *run.summary["classes"]])
     assert page.tags.count("svg") == (4 if run.summary["task"] == "binary" else 2)
     assert not {"script", "link", "img", "iframe"} & set(page.tags)
-    assert not {"src", "href"} & page.attributes
+    # Its only links save its own drawings.
+    links = re.findall(r'href="([^"#]+)"', page.source)
+    assert "src" not in page.attributes and links
+    for prefix, drawing in (link.split(",") for link in links):
+        tags = {part.tag.partition("}")[2] for part in ElementTree.fromstring(base64.b64decode(drawing)).iter()}
+        assert prefix == "data:image/svg+xml;base64" and not tags & {"script", "a", "image", "foreignObject"}
     assert "url(" not in page.source
 
 

@@ -22,7 +22,9 @@ def deciding(cohort, others, counted=True):
         columns = await Limbed.share(
             engine, layout, lambda _, rows: inputs[rows], rows=len(inputs), bits=22, reach=reach, length=length
         )
-        return await scarcity_on_shares(columns, table.shape[1], lambda: np.full(len(inputs), counted), whitening.turn)
+        return await scarcity_on_shares(
+            columns, {"c1": table.shape[1]}, lambda: np.full(len(inputs), counted), lambda _: whitening.turn()
+        )
 
     return program
 

@@ -3,17 +3,16 @@
 import numpy as np
 import pytest
 
-from colonnade_common.numeric.columns import Columns, Layout
+from colonnade_common.numeric.columns import Layout
 from colonnade_common.numeric.comparisons import rounded
 from colonnade_common.numeric.limbed import Limbed
-from colonnade_common.numeric.products import masked, multiply, switch
+from colonnade_common.numeric.products import masked, multiply
 from colonnade_common.numeric.ranking import median
 from colonnade_common.numeric.room import joined, limbs, matrix_product, product, shortened_for, sum_in_parts
 from colonnade_common.numeric.solving import inverse
-from colonnade_common.numeric.wide import HIGHEST, LOWEST, Wide
 from colonnade_common.shares.ring import RingOverflowError, on_grid
 from colonnade_common.shares.values import concatenate, stack
-from common.shares.harness import ANYTHING, computed, plain, real, scattered, scattered_bits
+from common.shares.harness import ANYTHING, computed, plain, real, scattered
 
 
 def words(width, *shape, seed=0):
@@ -102,28 +101,6 @@ def test_a_false_claim_quotes_its_reason():
     with pytest.raises(RingOverflowError, match="it is a probability"):
         alone(lambda engine: engine.constant([2]).within(1, because="it is a probability"))
     assert alone(lambda engine: engine.constant([2]).with_bound(8, because="no batch is larger")).bound == 8
-
-
-def test_sums_of_exponentials_keep_their_digits_over_the_whole_range():
-    random = np.random.default_rng(0)
-    x, values = np.linspace(HIGHEST, LOWEST + 4, 60)[:, None], random.normal(size=(60, 2))
-    weights, counted = np.triu(np.ones((60, 60))), random.integers(2, size=(60, 1))
-
-    async def program(engine):
-        layout = Layout([["server"]], {"server": 60})
-        matrix = await Columns.share(engine, layout, lambda _, rows: weights[rows], rows=60, bits=14, bound=1)
-        sums = await (await Wide.exp(real(engine, x, 24))).summed(matrix, await switch(scattered_bits(engine, counted)))
-        means = await sums.means(await masked(real(engine, values, 20)), total=200)
-        return concatenate([sums.log_ratios, await sums.portions(), means], 1)
-
-    e = np.exp(x)
-    sums = weights @ e
-    expected = [
-        counted * np.log(sums / e),
-        e * (weights.T @ (counted / sums)),
-        counted * (weights @ (e * values)) / sums,
-    ]
-    assert computed(program, 2) / 2.0 ** plain(program).bits == pytest.approx(np.hstack(expected), abs=1e-3)
 
 
 @pytest.mark.parametrize("extra_bits", [0, 12])

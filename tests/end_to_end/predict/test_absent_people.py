@@ -30,7 +30,7 @@ def study():
 
 def test_a_linear_model_is_the_pooled_one_with_a_column_for_absence(trial, tmp_path):
     config, x, y, held = study()
-    run = trial.run(config, out=tmp_path, record=True, settings={"linear.l2": 0})
+    run = trial.run(config, out=tmp_path, record=True, settings={"linear.l2": 0, "linear.missing": "mean"})
     z = np.c_[np.where(np.isnan(x), np.nanmean(x, axis=0), x), ~held]
     pooled = LogisticRegression(C=np.inf, tol=1e-10).fit(z[:TRAIN], y[:TRAIN])
     expected, present = pooled.predict_proba(z[TRAIN:])[:, 1], held[TRAIN:]

@@ -31,7 +31,7 @@ class Cleaner:
 
     @classmethod
     def fit(cls, features: pl.DataFrame, rows: Indices) -> Self:
-        columns = {name: type_of(dtype) for name, dtype in zip(features.columns, features.dtypes, strict=True)}
+        columns = kinds_of(features)
         categories = {
             column.name: sorted(column.gather(rows).drop_nulls().unique().cast(pl.String).to_list())
             for column in features
@@ -131,6 +131,10 @@ class Cleaner:
 
 def type_of(dtype: pl.DataType) -> str:
     return "number" if dtype.is_numeric() else "date" if dtype in (pl.Date, pl.Datetime) else "category"
+
+
+def kinds_of(features: pl.DataFrame) -> dict[str, str]:
+    return {name: type_of(dtype) for name, dtype in features.schema.items()}
 
 
 def _indicated(categories: Sequence[str]) -> Sequence[str]:

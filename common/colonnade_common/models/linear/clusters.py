@@ -1,7 +1,8 @@
-"""Variances that allow for several rows of one ID: Liang and Zeger's sandwich, or for survival Lin and Wei's.
+"""Robust variances: Liang and Zeger's sandwich, or for survival Lin and Wei's.
 
-A row's *influence* along a direction c is its term of the gradient times Bc, where B is the inverse Hessian. The
-variance is the sum, over the G IDs, of the square of their rows' influences, times G / (G − 1) / N².
+A row's *influence* along a direction c is its term of the gradient times Bc, where B is the inverse Hessian. A cluster
+is a `job.group`, or else an ID. The variance is the sum, over the G clusters, of the square of their rows' influences,
+times G / (G − 1) / N².
 """
 
 import math
@@ -12,22 +13,23 @@ from typing import Self
 
 import numpy as np
 
-from colonnade_common.arrays import Mask, blocks
-from colonnade_common.config.links import SERVER
+from colonnade_common.arrays import blocks
 from colonnade_common.models.linear.cox import Cox, CoxPoint
-from colonnade_common.models.linear.limits import WEIGHT_BITS, Limits
+from colonnade_common.models.linear.limits import Limits
+from colonnade_common.models.linear.newton import Solution
 from colonnade_common.models.linear.objective import Objective
-from colonnade_common.models.losses import counted_people
-from colonnade_common.numeric.comparisons import clamp, rounded
+from colonnade_common.models.spec import STOP
+from colonnade_common.models.term_tests import LOG_BITS
+from colonnade_common.numeric.comparisons import clamp, negative
 from colonnade_common.numeric.functions import log, normalise
-from colonnade_common.numeric.products import Masked, Switch, masked, switch
+from colonnade_common.numeric.products import Masked, dot, masked, square, where
 from colonnade_common.numeric.room import dot_product, matrix_product, product
-from colonnade_common.shares.ring import ceil_log2
+from colonnade_common.numeric.shuffles import Groups
 from colonnade_common.shares.values import Shared, concatenate
 
-LOG_BITS = 16
+_FEWEST_GROUPS = 10
 _BITS, _DIRECTION_BITS, _SQUARE_BITS = 14, 24, 52
-_LEAST_SQUARE, _LEAST_VARIANCE = 2.0**-46, 2.0**-20
+_LEAST_SQUARE = 2.0**-46
 _BLOCK_CELLS = 1 << 19
 
 Influences = Callable[[Shared], Awaitable[Shared]]  # from weights × directions to rows × directions
@@ -38,48 +40,44 @@ class Clusters:
     limits: Limits
     influences: Influences
     log_factor: Shared  # of every variance
-    follows: list[Switch]  # whether a row has the ID of the one that is 1, 2, 4, ... before it
+    groups: Groups | None  # unless each row is a cluster
 
     @classmethod
-    async def of(cls, objective: Objective | Cox, estimates: Shared) -> Self:
+    async def of(cls, objective: Objective | Cox, solution: Solution, counted: Shared) -> Self | None:
+        """`counted` marks the rows that carry weight. Return None for so few groups that a variance is about them."""
         context, engine, plan = objective.context, objective.context.engine, objective.context.plan
-
-        def follow(gap: int) -> Mask:
-            people = context.server_labels.people
-            assert people is not None
-            return np.asarray(people[gap:] == people[:-gap])[:, None]
-
-        def correction() -> float:
-            return math.log1p(1 / max(int(counted_people(context).sum()) - 1, 1))
-
-        gaps = [1 << power for power in range(ceil_log2(min(plan.repeats, plan.train)))]
-        follows = await engine.each(
-            switch(engine.input_bits(SERVER, partial(follow, gap), (plan.train - gap, 1))) for gap in gaps
-        )
-        log_factor = engine.input(SERVER, correction, (1,), bits=LOG_BITS, bound=1)
+        groups, firsts = None, counted
+        if plan.grouped or plan.repeats > 1:
+            labels = partial(getattr, context, "server_labels")
+            groups = await Groups.of(
+                engine, lambda: np.asarray(labels().groups if plan.grouped else labels().people), plan.train
+            )
+            firsts = await where(await negative(await groups.earlier(counted) - 1), counted)
+        if groups and plan.grouped:
+            squares = await dot(counted, await groups.totals(counted), 0)
+            # A little under, so that so many groups of unequal sizes are enough.
+            if (
+                await engine.publish(
+                    await negative(await square(counted.sum()) - squares * (_FEWEST_GROUPS - 1)), what=STOP
+                )
+            )[0]:
+                return None
+        logs = await log(concatenate([firsts.sum(), firsts.sum() - 1]), least=1, bits=LOG_BITS)
         if isinstance(objective, Cox):
-            point = await objective.at(await rounded(estimates, WEIGHT_BITS))
-            return cls(objective.limits, partial(_of_risk_sets, objective, point), log_factor, follows)
-        errors, log_square = await _near_one(await objective.errors(estimates), objective.limits)
-        return cls(objective.limits, partial(_of_rows, objective, errors), log_factor + log_square, follows)
+            assert isinstance(solution.point, CoxPoint)
+            return cls(objective.limits, partial(_of_risk_sets, objective, solution.point), logs[0] - logs[1], groups)
+        errors, log_square = await _near_one(await objective.errors(solution.estimates), objective.limits)
+        return cls(objective.limits, partial(_of_rows, objective, errors), logs[0] - logs[1] + log_square, groups)
 
-    async def log_variances(self, turned: Shared, unclustered: Shared) -> Shared:
-        """`turned` has Bc in each row, and `unclustered` is cᵀBc. As that is, the variances are times N."""
-        limits, reach = self.limits, 2 * self.limits.weight_reach
-        sizes = await normalise(unclustered, least=0.5 / limits.steepest)
-        directions = await product(turned, sizes.power(-1)[:, None], bits=_DIRECTION_BITS, clamped=True)
-        directions = (await clamp(directions, -reach, reach)).T
-        parts = blocks(len(turned), _BLOCK_CELLS // limits.plan.train)
-        squares = concatenate([await self._squares(await self.influences(directions[:, part])) for part in parts])
-        return await log(squares, least=_LEAST_VARIANCE, bits=LOG_BITS) + sizes.log(LOG_BITS) + self.log_factor
-
-    async def _squares(self, terms: Shared) -> Shared:
-        """The square of a sum is that of each term, plus twice its product with the terms before it."""
-        running, power = terms, self.limits.rows_power
-        for follows in self.follows:
-            gap = len(terms) - follows.shape[0]
-            running = concatenate([running[:gap], running[gap:] + await follows.times(running[:-gap])])
-        return (await dot_product(terms.T, (running * 2 - terms).T, bits=28 - power, clamped=True)).scaled(-power)
+    async def covariance(self, turned: Shared) -> Shared:
+        """`turned` has Bc in each row, for directions c with cᵀBc near 1. As that is, the result is times N."""
+        reach, power = 2 * self.limits.weight_reach, self.limits.rows_power
+        directions = (await clamp(turned, -reach, reach, bits=_DIRECTION_BITS)).T
+        parts = list(blocks(len(turned), _BLOCK_CELLS // self.limits.plan.train))
+        terms = totals = concatenate([await self.influences(directions[:, part]) for part in parts], 1)
+        if self.groups:
+            totals = concatenate([await self.groups.totals(terms[:, part]) for part in parts], 1)
+        return (await matrix_product(terms.T, totals, bits=28 - power, clamped=True)).scaled(-power)
 
 
 def _reach(limits: Limits) -> float:
@@ -103,12 +101,15 @@ async def _of_rows(objective: Objective, errors: Masked, directions: Shared) -> 
 
 async def _of_risk_sets(cox: Cox, point: CoxPoint, directions: Shared) -> Shared:
     """A row has a term for its own event, and one for each event at which it is at risk."""
-    reach, bits = _reach(cox.limits), _BITS + 6
+    reach, bits, engine, at_risk = _reach(cox.limits), _BITS + 6, directions.engine, point.at_risk
     margins = await masked(
         await clamp(await matrix_product(cox.inputs, directions, bits=bits, clamped=True), -reach, reach)
     )
-    means = await point.at_risk.means(margins, total=reach * len(margins))
-    own, others = await directions.engine.together(
-        product(point.errors, margins, bits=bits), point.at_risk.portions_of(means, bits=_BITS)
+    means = await at_risk.means(margins, total=reach * len(margins), bits=bits)
+    own, seen = await engine.together(
+        product(point.errors, margins, bits=bits), product(cox.events.weights, await cox.shared_out(means), bits=bits)
     )
-    return await rounded(own + means - others, _BITS)
+    most = means.bound * len(means)
+    others = [await at_risk.portions(means[:, [at]], most=most, bits=_BITS + 2) for at in range(means.shape[1])]
+    terms = await clamp(own + seen - concatenate(others, 1), -reach * len(means), reach * len(means), bits=_BITS)
+    return await cox.sets.order.undo(terms)

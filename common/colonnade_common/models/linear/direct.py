@@ -34,13 +34,16 @@ class DirectSteps:
         self.kept: dict[str, Shared] = {} if self._limits.precise and "goals" not in shares else dict(shares)
         self._hessian = Hessian(shares["hessian"]) if "hessian" in shares else None
         self._earlier: Hessian | None = None
+        self._was_rough = False
         self._damping: list[Masked] = []  # the second power and the eighth
 
     async def step(self, point: Point) -> tuple[Shared, bool]:
         """Return the step from `point`, and whether it is the last."""
         constant = self._limits.plan.task.quadratic  # least squares has the same Hessian everywhere
         # Near an optimum the Hessian hardly changes, so the last one can tell whether to stop, and spare a new one.
-        stale = "inverse" in self.kept and (constant or not self._limits.precise)
+        # A rough one gives no variance under a penalty, so it too can serve twice.
+        spares = self._was_rough and bool(self._limits.l2) and not getattr(self._objective, "is_coarse", False)
+        stale = "inverse" in self.kept and (constant or spares or not self._limits.precise)
         if not stale:
             await self._invert(point)
         if self._limits.precise:
@@ -59,9 +62,12 @@ class DirectSteps:
         if not limits.precise:
             return step, False, None
         assert self._hessian is not None
-        covariance = self.kept["inverse"]
-        if isinstance(objective, Objective) and not task.canonical and not limits.l2:
+        covariance, is_rough = self.kept["inverse"], self._was_rough and not limits.l2
+        if is_rough and isinstance(objective, Cox):
+            is_rough = not await objective.is_near(point, self._hessian, covariance)
+        if (is_rough or not task.canonical) and not limits.l2:
             covariance = await self._inverse_of(await objective.hessian(point, expected=True))
+            self.kept["inverse"] = covariance if is_rough else self.kept["inverse"]
         inverses = self.kept["first"], self.kept["inverse"], covariance
         step, information = await step.engine.together(
             self._solved(point.gradient, _ESTIMATE_BITS),
@@ -80,6 +86,7 @@ class DirectSteps:
         return await rounded(found, min(bits, bits_left(found.bound), found.bits))
 
     async def _invert(self, point: Point) -> None:
+        self._was_rough = isinstance(self._objective, Cox) and self._objective.steps_roughly
         hessian = await self._objective.hessian(point)
         self.kept["inverse"] = await self._inverse_of(hessian)
         if self._limits.precise:

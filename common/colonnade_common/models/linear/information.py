@@ -26,8 +26,6 @@ _DOUBT_BITS, _SHARE_BITS = 34, 24
 @dataclass(frozen=True)
 class Verdicts:
     variances: Shared  # times N
-    turned: Shared  # Bc
-    observed: Shared  # cᵀBc
     doubtful: Bits
     copied: Bits  # even before any row was fitted, the ridge had a share in the variance
 
@@ -86,7 +84,7 @@ class Information:
             rounded(value, bits) for value in (variances.scaled(ceil_log2(_MOST_DOUBT)), first.scaled(_COPY_POWER))
         )
         doubtful, copied = await engine.each(map(negative, (allowed - doubts, first_allowed - first_doubts)))
-        return Verdicts(expected, rows, variances, doubtful, copied)
+        return Verdicts(expected, doubtful, copied)
 
     async def rank(self, penalties: Shared) -> Shared:
         """Return how many weights the rows determine, rather than the `penalties` that their Hessian has."""

@@ -69,6 +69,10 @@ class Limits:
         return sum(self.plan.widths.values()) * self.plan.outputs <= DENSE_UNKNOWNS
 
     @property
+    def has_effects(self) -> bool:
+        return not self.l2 and self.plan.outputs == 1 and self.dense
+
+    @property
     def precise(self) -> bool:
         """With no penalty to speak of, weights can be huge and curvatures tiny, which takes wider numbers."""
         return self.dense and (math.ldexp(self.l2, -self.plan.loss_power) < _LEAST_PENALTY or not self.plan.task.by_row)

@@ -1,6 +1,6 @@
 """Newton's method with step halving. It opens to everyone whether to stop."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,18 +16,22 @@ from colonnade_common.models.linear.objective import Objective, Point
 from colonnade_common.models.linear.settings import LinearSettings
 from colonnade_common.models.losses import prior_of
 from colonnade_common.models.spec import STOP
-from colonnade_common.numeric.comparisons import clamp, negative, rounded
+from colonnade_common.numeric.comparisons import below, clamp, negative, rounded
+from colonnade_common.numeric.products import number
+from colonnade_common.numeric.room import matrix_product
 from colonnade_common.shares.values import Shared
 
 _LEAST_TOLERANCE = 2.0**-18  # the rounding of the gradient alone gives steps nearly this long
 _SLACK = 2.0**-15  # the error of the loss
 _HALVINGS = 24
+_HEAD_STEPS, _NEAR = 5, 2.0**-10  # a decrement, after whose step a row's log hazard is right to about three digits
 
 
 @dataclass(frozen=True)
 class Solution:
     estimates: Shared  # the weights, with all the bits that the last step gave
     iterations: int
+    point: Point  # from which that step was taken
     settled: bool = False  # every weight that has an optimum is there
     separated: bool = False  # some have none
     information: Information | None = None  # of a precise fit that settled
@@ -37,7 +41,10 @@ async def solve(objective: Objective | Cox, settings: LinearSettings) -> Solutio
     context, tolerance = objective.context, max(settings.tolerance, _LEAST_TOLERANCE)
     is_wide = isinstance(objective, Objective) and not objective.limits.dense
     steps = IterativeSteps(objective, tolerance) if is_wide else DirectSteps(objective, tolerance)  # type: ignore[arg-type]
-    point = await objective.at(context.shares.get("weights") or _first_weights(objective), flat=not context.shares)
+    weights, flat = context.shares.get("weights") or _first_weights(objective), not context.shares
+    if flat and isinstance(objective, Cox) and objective.steps_roughly:
+        weights, flat = await _head_start(replace(objective, is_coarse=True), weights, tolerance), False
+    point = await objective.at(weights, flat=flat)
     for iteration in range(context.plan.step + 1, settings.max_iterations + 1):
         step, is_last = await steps.step(point)
         lower = None if is_last else await _descend(objective, point, step)
@@ -47,12 +54,32 @@ async def solve(objective: Objective | Cox, settings: LinearSettings) -> Solutio
             step, separated, information = await steps.finish(point, step)
             estimates = await _bounded(objective, point.weights - step, step.bits)
             settled = await objective.is_in_range(point)
-            return Solution(estimates, iteration, settled, separated, information if settled else None)
+            return Solution(estimates, iteration, point, settled, separated, information if settled else None)
         if lower is None:
-            return Solution(point.weights, iteration)
+            return Solution(point.weights, iteration, point)
         state = {**steps.kept, "weights": point.weights}
         await context.progress.step_done(iteration, settings.max_iterations, state.copy)
-    return Solution(point.weights, settings.max_iterations)
+    return Solution(point.weights, settings.max_iterations, point)
+
+
+async def _head_start(objective: Cox, weights: Shared, tolerance: float) -> Shared:
+    """Come near the optimum by a few steps on a cheaper loss."""
+    point: Point = await objective.at(weights, flat=True)
+    steps = DirectSteps(objective, tolerance)
+    for _ in range(_HEAD_STEPS):
+        step, _ = await steps.step(point)
+        if (await step.engine.publish(await negative(steps.kept["decrement"] - _NEAR), what=STOP))[0]:
+            # The step is taken unchecked, unless it would move some row's margin far.
+            ahead = await matrix_product(objective.inputs, step, bits=8, clamped=True)
+            under = await number(await below(ahead, [-1, 1]))
+            is_short = await negative((under[0] + (1 - under[1])).sum() - 1)
+            if (await step.engine.publish(is_short, what=STOP))[0]:
+                return await _bounded(objective, point.weights - step, WEIGHT_BITS)
+            break
+        if (lower := await _descend(objective, point, step)) is None:
+            break
+        point = lower
+    return point.weights
 
 
 async def _descend(objective: Objective | Cox, point: Point, step: Shared) -> Point | None:

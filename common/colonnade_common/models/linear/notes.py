@@ -19,6 +19,19 @@ UNPUBLISHED = (
     "them. With show_owners = true under [study], that site's own notes name them."
 )
 CLUSTERED = "Some IDs have several rows, so the standard errors are clustered by ID, and an ID's rows count as one."
+GROUPED = "The standard errors are robust, and clustered by job.group."
+ROBUST = "The standard errors are robust: they come from the sandwich, and not from the Hessian alone."
+LACKING = (
+    "a term lacks over 5% of its cells, and filling them with the mean can bias its effect and narrow its interval. "
+    '{which}Choose what to do under [linear]: missing = "complete" fits the rows that lack nothing, "indicator" marks '
+    'the missing cells by a further term, and "mean" fills them in all the same.'
+)
+TOO_FEW_CASES = (
+    "too few people remain once job.where and complete cases have chosen the rows, so a figure would be about them. "
+    f"They must be at least min_rows and twice rare_rows (by default 50), with {RARE_ROWS} in each class, and no "
+    f"{RARE_ROWS - 1} may make up nearly all of a label's variance. "
+    "Widen the condition, or leave out a term that lacks many cells."
+)
 SEPARATED = (
     "Some column predicts the outcome perfectly, in all rows or in some, so the {model} has no optimum and that "
     "column's coefficient means nothing. With effects, its owner's notes name it. Leave it out, merge its level with "
@@ -36,7 +49,10 @@ class Obstacle(Enum):
     OUTPUTS = "the task has several outputs. Fit a binary task for each"
     WIDE = f"the parties have more than {DENSE_UNKNOWNS - 1} columns in all, once prepared. Use fewer, or add [select]"
     RANDOMISED = "under label_epsilon the Hessian does not give their variances. Fit without it"
-    WEIGHTS = "under unequal weights the Hessian does not give their variances. Fit without weight and class_weight"
+    GROUPS = (
+        "job.group has fewer than 10 groups, or a few hold most rows, and errors cannot be clustered by so few. Remove "
+        "it, and use that column as a term or as strata"
+    )
     UNSETTLED = (
         "the fit stopped short of its optimum. Raise max_iterations under [linear], leave out a column that predicts "
         f"the outcome perfectly, or tame extreme values with {_QUANTILE}"
@@ -54,6 +70,14 @@ class Cause(Enum):
     RARE = (
         f"fewer than {RARE_ROWS} training rows differ from the rest in {{columns}}, and a figure would be about them",
         "Merge a rare level with another, or leave the column out.",
+    )
+    FEW = (
+        "fewer people than rare_rows differ from the rest in {columns}, and a figure would be about them",
+        "Merge a rare level with another, or leave the term out.",
+    )
+    THIN = (
+        "an interaction that has {columns} within it has a cell of fewer people than rare_rows",
+        "Merge some levels, or leave the interaction out.",
     )
     SINGLING = (
         "one training row stands apart in {columns}, alone or in a mix with other columns, and a figure would be "
@@ -87,4 +111,4 @@ class Cause(Enum):
         return f"There is {', and '.join(missing)}: {cause.format(columns=quote_some(columns, _MOST_NAMES))}. {remedy}"
 
 
-_OF_A_COLUMN = Cause.CONSTANT, Cause.RARE, Cause.SINGLING
+_OF_A_COLUMN = Cause.CONSTANT, Cause.RARE, Cause.FEW, Cause.SINGLING

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from colonnade_common.arrays import Floats, Indices, blocks
+from colonnade_common.arrays import Indices, blocks
 from colonnade_common.models.context import Fitting
-from colonnade_common.models.linear.inputs import pulled_in
+from colonnade_common.models.linear.crossing import Inputs
 from colonnade_common.models.linear.limits import BLOCK_CELLS, ROW_ROOM, Limits
 from colonnade_common.models.linear.penalty import VALUE_BITS, Penalty
 from colonnade_common.models.losses import RowWeights, label_bits, summed, taught_labels
@@ -44,6 +44,7 @@ class Point:
 class Hessian:
     matrix: Shared  # over the flattened weights
     excess: Shared | None = None  # about what has been added to it, beyond the ridge
+    first: Shared | None = None  # of its terms, if it is a difference
 
 
 @dataclass(frozen=True)
@@ -57,18 +58,8 @@ class Objective:
     row_weights: RowWeights
 
     @classmethod
-    async def share(cls, context: Fitting, limits: Limits) -> Self:
-        engine, plan, reaches = context.engine, context.plan, limits.reaches
-
-        async def share(rows: int, bits: int, extra_bits: int = 0) -> Limbed:
-            def values(party: str, block: slice) -> Floats:
-                return pulled_in(context.fitted_rows(party, block), reaches[party])
-
-            sizes = {"reach": limits.reach, "length": limits.length}
-            return await Limbed.share(
-                engine, context.layout, values, rows=context.rows(rows), bits=bits, extra_bits=extra_bits, **sizes
-            )
-
+    async def share(cls, source: Inputs, limits: Limits, chosen: Shared | None) -> Self:
+        context, plan, share = source.context, source.context.plan, source.columns
         if limits.precise:
             columns = await share(plan.train + plan.validation, *limits.limb_bits)
             squarable: Limbed | None = columns[: plan.train]
@@ -76,7 +67,8 @@ class Objective:
             columns = await share(plan.train + plan.validation, limits.column_bits)
             squarable = await share(plan.train, limits.limb_bits[0]) if limits.dense else None
         bits = _PRECISE_LABEL_BITS if limits.precise and not plan.task.has_classes else label_bits(context)
-        labels, weights = taught_labels(context, bound=plan.label_bound, bits=bits), await RowWeights.share(context)
+        labels = taught_labels(context, bound=plan.label_bound, bits=bits)
+        weights = await RowWeights.share(context, chosen)
         penalty = await Penalty.share(context, limits, power=weights.power)
         return cls(context, limits, columns, squarable, labels, penalty, weights)
 

@@ -22,6 +22,18 @@ ERRORS = Opening(
 EFFECTS = Opening("effects", "owner", "with l2 = 0, their effects", Digits(most=2.0**27, octaves=15, significant=20))
 # Least squares can fit so closely that an effect is millions of them.
 EXACT_EFFECTS = EFFECTS.on(Digits(most=2.0**34, octaves=15, significant=27))
+TERMS = Opening(
+    "term tests",
+    "owner",
+    "with l2 = 0, the tests of its own terms, and how many cells each lacks unless few do",
+    Steps(-31, 32, per_unit=512),  # of a statistic's logarithm
+)
+FIT = Opening(
+    "model fit",
+    "server",
+    "the log-likelihood, how many rows a condition or complete cases leave, and any baseline survival",
+    Digits(most=2.0**30, octaves=24, significant=21),
+)
 
 
 def _load() -> "Model":
@@ -38,7 +50,8 @@ LINEAR = Spec(
     plural="Linear models",
     step="Iteration",
     settings=LinearSettings,
-    opens=(*ALWAYS, COEFFICIENTS, ERRORS, EFFECTS, WITHHELD, UNIT),
+    opens=(*ALWAYS, COEFFICIENTS, ERRORS, EFFECTS, TERMS, FIT, WITHHELD, UNIT),
     takes_survival=True,
+    takes_conditions=True,
     stops_early=False,
 )

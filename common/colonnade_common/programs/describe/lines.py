@@ -10,7 +10,7 @@ from colonnade_common.models.legend import MAX_NAME
 _Text = Annotated[str, Field(max_length=MAX_NAME)]
 _Figure = Annotated[float, Field(allow_inf_nan=False)]
 
-Statistic = Literal["count", "missing", "mean", "deviation"]
+Statistic = Literal["count", "missing", "mean", "deviation", "lower_quartile", "median", "upper_quartile"]
 
 
 class Line(Settings):
@@ -20,3 +20,4 @@ class Line(Settings):
     level: _Text = ""
     statistic: Statistic
     values: list[_Figure | None]
+    difference: _Figure | None = None  # of a mean or a count: the largest between two groups, standardised

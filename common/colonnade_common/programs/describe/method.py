@@ -9,15 +9,20 @@ import polars as pl
 from pydantic import Field
 
 from colonnade_common.arrays import Floats, Mask
+from colonnade_common.config.analysis import MAX_TIMES
 from colonnade_common.config.base import Settings
+from colonnade_common.data.row_marks import OTHER
 from colonnade_common.data.tables.cleaner import type_of
-from colonnade_common.errors import DataError
+from colonnade_common.errors import ConfigError, DataError
 from colonnade_common.models.legend import MAX_NAME
 from colonnade_common.models.owners import revealing_columns
+from colonnade_common.models.subset import TOO_FEW
+from colonnade_common.programs.describe.curves import presented
 from colonnade_common.programs.describe.lines import Line, Statistic
-from colonnade_common.programs.describe.program import MAX_LEVELS, MAX_NUMBERS, REMEDY, Describe, Terms
+from colonnade_common.programs.describe.program import CURVES, MAX_LEVELS, MAX_NUMBERS, REFUSED, REMEDY, Describe, Terms
 from colonnade_common.programs.statistics import Brought, Grouping, Held
 from colonnade_common.shares.disclosure import RARE_ROWS
+from colonnade_common.tasks.follow_up import FollowUp
 from colonnade_common.tasks.task import Task
 
 Plan = Describe
@@ -25,6 +30,8 @@ Plan = Describe
 ABSENT = "(absent)"
 _OTHER_LEVELS = "(suppressed)"
 _FEWEST_IN_A_CLASS = 10
+_PEOPLE_A_POINT, _MOST_POINTS = 15, 12
+_QUARTILES: tuple[Statistic, ...] = "lower_quartile", "median", "upper_quartile"
 _PLACES = 5  # below the first digit of a deviation
 
 _Name = Annotated[str, Field(max_length=MAX_NAME)]
@@ -36,6 +43,7 @@ class _Column(Settings):
     name: _Name
     centre: float = 0
     scale: float = Field(1, gt=0)
+    step: float = Field(1, gt=0)  # to which its quartiles are rounded
     levels: list[_Name | None] | None = None  # none stands for the missing cells
 
 
@@ -54,12 +62,27 @@ def group(task: Task, classes: Sequence[str], labels: Floats) -> Grouping:
     return Grouping(np.hstack([everyone, members]), list(classes))
 
 
+def times(task: Task, labels: Floats, groups: int) -> list[float]:
+    """Return round times, as many as the events allow, up to that at which the groups are likely to get small."""
+    if task.by_row:
+        return []
+    own, each = FollowUp.of(labels), _PEOPLE_A_POINT * max(groups, 1)
+    last = float(np.sort(own.times)[-min(each, len(labels))])
+    first = max(float(own.entries.min()), 0)
+    if last <= first or own.events.sum() < _PEOPLE_A_POINT:
+        return []
+    count = min(max(int(own.events.sum()) // each, 3), _MOST_POINTS)
+    place = _first_place(wanted := max(last - first, last / 1000) / count)
+    step = place * next(factor for factor in (1, 2, 2.5, 5, 10) if place * factor >= 0.75 * wanted)
+    return [float(f"{step * at:.12g}") for at in range(int(first / step) + 1, int(last / step) + 1)][:MAX_TIMES]
+
+
 def hold(table: Brought) -> Held:
     """Dates are left out."""
     cells = [column for column in table.features if type_of(column.dtype) != "date"]
     weights = np.ones(table.features.height or int(table.order.max(initial=0)) + 1)
     weights[-1] = table.absent_rows or 1
-    rare_rows, columns, numbers, kinds, levels = max(table.rare_rows, RARE_ROWS), [], [], [], list[list[Mask]]()
+    rare_rows, columns, numbers, kinds, levels = max(table.marking.rare_rows, RARE_ROWS), [], [], [], list[list[Mask]]()
     for column in cells:
         if type_of(column.dtype) == "number" and column.drop_nulls().n_unique() > 2:
             described, standard, marks = _numbers(column, weights)
@@ -83,12 +106,15 @@ def hold(table: Brought) -> Held:
     shown = matrix([*numbers, *(marks * (weights @ marks >= rare_rows) for marks in counted)], np.float64)
     marks = matrix([weights > 0, *present, *varied[0], *varied[1], *by_level], np.bool_)
     somebody = (table.order >= 0)[:, None]
+    standard = matrix(numbers, np.float64)[table.order] * somebody
+    steps = standard * [own.scale / own.step for own in columns if own.levels is None]
     terms = Terms(
-        matrix(numbers, np.float64)[table.order] * somebody,
+        standard,
         marks[table.order] & somebody,
         np.repeat(np.arange(len(levels)), [len(own) for own in levels]),
         _revealing(shown.repeat(weights.clip(max=rare_rows).astype(int), axis=0)),
-        rare_rows,
+        np.where(matrix(present, np.bool_)[table.order] & somebody, steps, np.nan),
+        table.marking,
     )
     return Held(terms, len(numbers), len(by_level), _Key(columns=columns).model_dump_json())
 
@@ -104,7 +130,11 @@ def _numbers(column: pl.Series, weights: Floats) -> tuple[_Column, Floats, list[
     spread = largest * math.sqrt(weights @ (shifted / largest) ** 2 / weights.sum())
     scale = math.ceil(spread / _first_place(spread)) * _first_place(spread)
     varied = [present & ~np.isin(values, commonest[:count]) for count in (1, 2)]
-    return _Column(name=column.name[:MAX_NAME], centre=centre, scale=scale), shifted / scale, [present, *varied]
+    return (
+        _Column(name=column.name[:MAX_NAME], centre=centre, scale=scale, step=step / 10),
+        shifted / scale,
+        [present, *varied],
+    )
 
 
 def _first_place(value: float) -> float:
@@ -132,40 +162,82 @@ def _revealing(terms: Floats) -> Mask:
     return revealing_columns(terms + math.pi, terms.mean(axis=0) + math.pi, factor) if terms.size else factor > 0
 
 
-def present(keys: Mapping[str, str], figures: Mapping[str, Floats], titles: Sequence[str]) -> dict[str, Any]:
-    tables, sizes = {}, list[float | None]()
-    for party, own in figures.items():
-        # Where a class is too small, there are only the overall figures.
-        own = np.pad(own, ((0, 0), (0, 1 + len(titles) - own.shape[1])), constant_values=np.nan)
-        tables[party] = [line.model_dump() for line in _lines(_Key.model_validate_json(keys[party]), own)]
-        sizes = _cells(own[0, 1:])
-    return {"classes": list(titles), "class_sizes": [size and int(size) for size in sizes], "table_one": tables}
+def present(
+    keys: Mapping[str, str], figures: Mapping[str, Floats], titles: Sequence[str], times: Sequence[float] = ()
+) -> dict[str, Any]:
+    """An empty group is left out. So is that of the rows without a level, unless it has a size."""
+    if REFUSED in figures:
+        raise ConfigError(TOO_FEW, public="stopped the job, since its condition chooses too few people or too many.")
+    # Where a class is too small, there are only the overall figures.
+    tables = {
+        party: np.pad(own, ((0, 0), (0, 1 + len(titles) - own.shape[1])), constant_values=np.nan)
+        for party, own in figures.items()
+        if party != CURVES
+    }
+    sizes = np.fmax.reduce([np.full(1 + len(titles), np.nan), *(own[0] for own in tables.values())])
+    kept = [0, *(at for at, title in enumerate(titles, 1) if sizes[at] > 0 or (sizes[at] and title != OTHER))]
+    lines = {party: _lines(_Key.model_validate_json(keys[party]), own[:, kept]) for party, own in tables.items()}
+    counts = [None if size is None else int(size) for size in _cells(sizes)]
+    found: dict[str, Any] = {
+        "described": counts[0],
+        "classes": [titles[at - 1] for at in kept[1:]],
+        "class_sizes": [counts[at] for at in kept[1:]],
+        "table_one": {party: [line.model_dump() for line in own] for party, own in lines.items()},
+    }
+    if CURVES in figures:
+        found["kaplan_meier"] = presented(
+            figures[CURVES], times, ["Overall", *titles], counts[: figures[CURVES].shape[1] // 3]
+        )
+    return found
 
 
 def _lines(key: _Key, figures: Floats) -> Iterator[Line]:
     count = sum(column.levels is None for column in key.columns)
-    if len(figures) != 2 + 3 * count + sum(len(column.levels or ()) for column in key.columns):
+    if len(figures) != 2 + 6 * count + sum(len(column.levels or ()) for column in key.columns):
         raise ValueError("The key does not fit the figures.")
-    (_, absent), means, variances, missing, levels = np.split(figures, 2 + count * np.arange(4))
-    numbers, counts = zip(means, variances, missing, strict=True), iter(levels)
+    figures, middles = np.split(figures, [len(figures) - 3 * count])
+    (sizes, absent), means, variances, missing, levels = np.split(figures, 2 + count * np.arange(4))
+    numbers = zip(means, variances, missing, middles.reshape(count, 3, len(sizes)), strict=True)
+    counts = iter(levels)
 
-    def line(column: str, statistic: Statistic, values: Floats, level: str = "") -> Line:
-        return Line(column=column, level=level, statistic=statistic, values=_cells(values))
+    def line(
+        column: str, statistic: Statistic, values: Floats, level: str = "", difference: float | None = None
+    ) -> Line:
+        return Line(column=column, level=level, statistic=statistic, values=_cells(values), difference=difference)
 
-    if absent[0]:
+    if absent[0] > 0:
         yield line(ABSENT, "count", absent, "no record at this party")
     for column in key.columns:
         if column.levels is None:
-            mean, variance, lacking = next(numbers)
+            mean, variance, lacking, middle = next(numbers)
             deviation = column.scale * np.sqrt(variance)
             places = _PLACES - math.floor(math.log10(np.nanmin([*deviation, column.scale])))
-            yield line(column.name, "mean", (column.centre + column.scale * mean).round(places))
+            yield line(
+                column.name,
+                "mean",
+                (column.centre + column.scale * mean).round(places),
+                "",
+                _difference(mean, variance),
+            )
             yield line(column.name, "deviation", deviation.round(places))
+            for statistic, steps in zip(_QUARTILES, middle, strict=True):
+                yield line(
+                    column.name, statistic, (column.centre + column.step * steps).round(-round(math.log10(column.step)))
+                )
             yield from [line(column.name, "missing", lacking)] * bool(lacking[0] != 0)
             continue
         found = list(zip(column.levels, counts, strict=False))
         for level, values in sorted(found, key=lambda entry: (entry[0] in (None, _OTHER_LEVELS), entry[0] or "")):
-            yield line(column.name, "missing", values) if level is None else line(column.name, "count", values, level)
+            shares = values / (sizes - absent).clip(1)
+            difference = _difference(shares, shares * (1 - shares))
+            yield line(column.name, "missing" if level is None else "count", values, level or "", difference)
+
+
+def _difference(means: Floats, variances: Floats) -> float | None:
+    """Return the largest standardised difference between two groups: over the root of their mean variance."""
+    with np.errstate(all="ignore"):
+        pairs = np.abs(means[1:, None] - means[1:]) / np.sqrt((variances[1:, None] + variances[1:]) / 2)
+    return round(float(pairs.max()), 4) if len(pairs) > 1 and np.isfinite(pairs).all() else None
 
 
 def _cells(values: Floats) -> list[float | None]:

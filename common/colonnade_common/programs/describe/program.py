@@ -10,12 +10,15 @@ from dataclasses import dataclass
 from typing import Literal, Self, cast
 
 import numpy as np
+from pydantic import model_validator
 
 from colonnade_common.arrays import Floats, Indices, Mask, blocks
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Context
+from colonnade_common.models.marking import Marking
 from colonnade_common.models.plan import MAX_ROWS, Forecast
-from colonnade_common.models.spec import TABLE_ONE
+from colonnade_common.models.spec import QUARTILES, STOP, SURVIVAL_CURVES, TABLE_ONE
+from colonnade_common.models.subset import Subset
 from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.columns import Columns, Layout
 from colonnade_common.numeric.comparisons import negative
@@ -23,11 +26,15 @@ from colonnade_common.numeric.functions import reciprocal
 from colonnade_common.numeric.grids import Digits
 from colonnade_common.numeric.products import masked, matmul, number, where
 from colonnade_common.numeric.room import product
+from colonnade_common.programs.describe.curves import curves_shown, open_curves
+from colonnade_common.programs.describe.groups import Members
+from colonnade_common.programs.describe.quartiles import GRID, REACH, quartiles
 from colonnade_common.programs.figures import Figures, Marks
-from colonnade_common.shares.disclosure import RARE_ROWS, Opening, Shown
+from colonnade_common.shares.disclosure import EVERYONE, RARE_ROWS, Opening, Shown
 from colonnade_common.shares.grid import BIT, Grid, Whole
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 
+CURVES, REFUSED = "(curves)", "(refused)"  # among the figures, in place of a party
 REMEDY = "Leave some columns out with `exclude`."
 MAX_NUMBERS, MAX_LEVELS = 1024, 2048  # at one party
 _POWER_BITS = {1: 32, 2: 48, 4: 55}
@@ -48,14 +55,15 @@ class Terms:
     marks: Mask
     level_columns: Indices  # within a column, the levels stand from the table's rarest up
     barred: Mask  # the means, the counts of missing cells and the levels that single out a row of the table
-    rare_rows: int
+    steps: Floats  # the numbers again, in the steps to which quartiles are rounded, and NaN where a cell is missing
+    marking: Marking
 
 
 class Describe(Figures[Terms]):
     """`columns` counts each party's columns of numbers, and `widths` the levels of its other columns.
 
     A party's figures are: the rows; those that it lacks; the means; the variances; the missing cells; the levels'
-    counts. One that is suppressed is NaN.
+    counts; the quartiles. One that is suppressed is NaN. The server's `CURVES` are as `open_curves` gives them.
     """
 
     program: Literal["describe"] = "describe"
@@ -63,19 +71,46 @@ class Describe(Figures[Terms]):
 
     @property
     def openings(self) -> tuple[Opening, ...]:
-        return (TABLE_ONE,)
+        return TABLE_ONE, QUARTILES, SURVIVAL_CURVES, STOP
+
+    @model_validator(mode="after")
+    def _has_its_groups(self) -> Self:
+        levels = [size for own in self.marks.values() for size in own.cells]
+        if not self.marks or levels not in ([], [self.outputs - 1]) or levels == [1]:
+            raise ValueError("its groups do not fit its marks")
+        return self
+
+    @property
+    def is_shaped(self) -> bool:
+        """Whether a condition or a column decides who is in a group."""
+        return bool(self.condition) or self.is_divided
+
+    @property
+    def is_divided(self) -> bool:
+        """Whether some party's column gives the groups."""
+        return any(own.cells for own in self.marks.values())
+
+    @property
+    def curve_times(self) -> int:
+        return self.times * self.keeps(SURVIVAL_CURVES) * (SERVER in self.shown)
 
     def _shows(self) -> list[Shown]:
-        return [
-            shown
-            for party in self.parties
-            for reader in self.readers(party)
-            for grid, count in self.grids(party)
-            for shown in (
-                Shown(reader, TABLE_ONE.on(grid), self.outputs * count),
-                Shown(reader, TABLE_ONE.on(BIT), 2 * count),
-            )
+        shown = [
+            Shown(EVERYONE, STOP, bool(self.condition)),
+            *curves_shown(self, self.curve_times, self.outputs if self.is_divided else 1),
         ]
+        for party, reader in ((own, reader) for own in self.parties for reader in self.readers(own)):
+            for grid, count in self.grids(party):
+                shown += [
+                    Shown(reader, TABLE_ONE.on(grid), self.outputs * count),
+                    Shown(reader, TABLE_ONE.on(BIT), 2 * count),
+                ]
+            count = self.columns[party] * self.keeps(QUARTILES)
+            shown += [
+                Shown(reader, QUARTILES.on(GRID), 3 * self.outputs * count),
+                Shown(reader, QUARTILES.on(BIT), 2 * count),
+            ]
+        return shown
 
     @property
     def _remedy(self) -> str:
@@ -94,16 +129,54 @@ class Describe(Figures[Terms]):
         whole = max((8 * table.rows * terms[party] for party, table in self.tables.items()), default=0)
         picked = 8 * self.train * max(terms.values())
         memory = 1e8 + picked + 80 * levels * levels + 3e3 * max(terms.values()) * self.outputs
-        return Forecast(memory, whole + len(self.parties) * (4 * picked + 24 * levels * levels))
+        longest = {party: self.tables[party].rows if party in self.tables else self.train for party in self.parties}
+        ranked = (
+            self.outputs * self.keeps(QUARTILES) * sum(longest[party] * self.columns[party] for party in self.parties)
+        )
+        curves = self.train * (self.outputs + self.times / 20) * bool(self.times)
+        memory += 60 * self.outputs * max(longest.values()) * bool(ranked) + 1e3 * curves
+        return Forecast(
+            memory, whole + len(self.parties) * (4 * picked + 24 * levels * levels) + 16 * ranked + 2e3 * curves
+        )
 
     async def _run(self, context: Context[Self, Terms, Marks]) -> dict[str, Floats]:
-        found = {}
-        for party in (party for party in self.parties if self.readers(party)):
-            values, shown = await _Party(context, party).figures()
+        def marking(party: str) -> Marking:
+            return context.own[party].marking
+
+        subset = await Subset.of(context, marking, lambda: context.server_labels.people)
+        if not await subset.is_sound():
+            return {REFUSED: np.empty(0)}
+        found, read = {}, [party for party in self.parties if self.readers(party)]
+        if not read:
+            return {}
+        members = await Members.of(context, subset, marking)
+        for party in read:
+            values, shown, middles = await _Party(context, party, members).figures()
             for reader in self.readers(party):
-                if (figures := await self._opened(party, values, shown, reader)) is not None:
-                    found[party] = figures
+                figures = await self._opened(party, values, shown, reader)
+                middle = await self._opened_quartiles(*middles, reader) if middles else None
+                if figures is not None:
+                    none = np.full((3 * self.columns[party], self.outputs), np.nan)
+                    found[party] = np.vstack([figures, none if middle is None else middle])
+        # The classes of survival are its outcomes, and a curve for each would mean nothing.
+        curved = members if self.is_divided else members.overall()
+        if self.curve_times and (curves := await open_curves(context, curved, self.times)) is not None:
+            found[CURVES] = curves
         return found
+
+    async def _opened_quartiles(self, values: Shared, shown: Bits, reader: str) -> Floats | None:
+        engine, scopes = shown.engine, _scope_of(self.outputs)
+        kept = await where(shown[scopes][..., None], values)
+        marks, steps = await engine.together(
+            engine.open(shown, to=reader, what=QUARTILES), engine.open(kept, to=reader, what=QUARTILES.on(GRID))
+        )
+        if marks is None or steps is None:
+            return None
+        return (
+            np.where((marks[scopes] > 0)[..., None] & (np.abs(steps) < REACH), steps, np.nan)
+            .reshape(self.outputs, -1)
+            .T
+        )
 
     async def _opened(self, party: str, values: list[Shared], shown: Bits, reader: str) -> Floats | None:
         engine, grids = shown.engine, self.grids(party)
@@ -136,49 +209,70 @@ async def _either(first: Bits, second: Bits) -> Bits:
 
 
 class _Party:
-    def __init__(self, context: Context[Describe, Terms, Marks], party: str) -> None:
+    def __init__(self, context: Context[Describe, Terms, Marks], party: str, members: Members) -> None:
         self._context, self._engine, self._plan, self._party = context, context.engine, context.plan, party
-        self._own = cast(Terms, context.own.get(party))  # only its owner reads it
+        self._own, self._members = cast(Terms, context.own.get(party)), members  # only its owner reads the first
         # A site may ask for larger cells than the labels need, but not for smaller.
-        self._rare_rows = self._engine.input(
-            party, lambda: np.clip(self._own.rare_rows, RARE_ROWS, MAX_ROWS), (1,), bits=0, bound=MAX_ROWS
+        own = self._engine.input(
+            party, lambda: np.clip(self._own.marking.rare_rows, RARE_ROWS, MAX_ROWS), (1,), bits=0, bound=MAX_ROWS
         )
+        self._rare_rows = members.subset.rare_rows if self._plan.is_shaped else own
 
-    async def figures(self) -> tuple[list[Shared], Bits]:
-        """Return the figures of each kind in `Describe.grids`, with 0 for those suppressed; and which are shown."""
+    async def figures(self) -> tuple[list[Shared], Bits, tuple[Shared, Bits] | None]:
+        """Return the figures of each kind in `Describe.grids`, with 0 for those suppressed; and which are shown.
+
+        Also return the quartiles, and which of those are to be shown.
+        """
         engine, plan, width = self._engine, self._plan, self._plan.columns[self._party]
         barred = engine.input_bits(self._party, lambda: self._own.barred, (2 * width + plan.widths[self._party],))
-        allowed = stack([engine.constant_bits(np.ones(barred.shape)), ~barred])
+        # The rows that a condition chooses are a class too.
+        allowed = stack([~barred if plan.condition else engine.constant_bits(np.ones(barred.shape)), ~barred])
         rows, people = await self._counts()
-        sizes = engine.input(
-            SERVER, lambda: self._context.server_labels.groups.sum(0), (plan.outputs,), bits=0, bound=plan.train
-        )
+        sizes, middles = self._members.rows.value.sum(0), None
         held, present, levels = rows[:, :1], rows[:, 1 : 1 + width], rows[:, 1 + 3 * width :]
         values = [concatenate([sizes[:, None], sizes[:, None] - held], 1), *[engine.zeros((plan.outputs, 0))] * 2]
-        shown = [engine.constant_bits(np.ones((2, 2)))]
+        sized, whole = await self._shown_of_sizes(people[:, 0])
+        shown = [concatenate([sized, whole], 1)]
         if width:
             values[1], values[2], dominated = await self._moments(present)
-            shown += await self._shown_of_numbers(people[:, : 1 + 3 * width], dominated, allowed[:, : 2 * width])
+            *numbers, varied = await self._shown_of_numbers(
+                people[:, : 1 + 3 * width], dominated, allowed[:, : 2 * width]
+            )
+            shown += numbers
+            if plan.keeps(QUARTILES):
+                job, groups = self._context.rows(plan.train), self._members.rows.value
+                middles = (
+                    await quartiles(job, self._party, lambda: self._own.steps, groups, present),
+                    await _all(varied, whole),
+                )
         if levels.shape[1]:
             shown.append(await self._shown_of_levels(people[:, 1 + 3 * width :], allowed[:, 2 * width :]))
         values.append(concatenate([held - present, levels], 1))
         marks, edges = concatenate(shown, 1), np.cumsum([0, *(value.shape[1] for value in values)])
+        marks = concatenate([marks[:, :2], await _all(marks[:, 2:], whole)], 1)
         by_group = marks[_scope_of(plan.outputs)]
         kept = (
             where(by_group[:, edge : edge + value.shape[1]], value) for value, edge in zip(values, edges, strict=False)
         )
-        return await engine.each(kept), marks
+        return await engine.each(kept), marks, middles
+
+    async def _shown_of_sizes(self, held: Shared) -> tuple[Bits, Bits]:
+        """Return scopes × 1: whether the groups' sizes are shown, and whether anything else of this party can be.
+
+        The server knows the sizes of its classes, and whom a client lacks in each. Of other groups it does not.
+        """
+        members, ones = self._members, self._engine.constant_bits(np.ones((2, 1)))
+        if not self._plan.is_shaped:
+            return ones, ones
+        people = members.firsts.value.sum(0)
+        sized, few = await self._engine.together(self._are_many(people[:, None]), members.subset.is_few(people - held))
+        return sized, await _all(sized, await members.by_scope(~few[:, None]))
 
     async def _sums(self, terms: Shared, *, of_people: bool = False) -> Shared:
         """Add up in each group. With `of_people`, the sums over each person's first row follow."""
-        plan, labels = self._plan, self._context.labels
-
-        def weights() -> Floats:
-            assert labels is not None
-            return np.hstack([labels.groups, *[labels.firsts] * of_people]).T
-
-        groups = self._engine.input(SERVER, weights, (plan.outputs * (1 + of_people), plan.train), bits=0, bound=1)
-        parts = blocks(plan.train, _BLOCK_CELLS // (terms.shape[1] + len(groups)))
+        members = self._members
+        groups = (members.rows.joined(members.firsts, 1) if of_people else members.rows).T
+        parts = blocks(self._plan.train, _BLOCK_CELLS // (terms.shape[1] + len(groups)))
         return stack([await matmul(groups[:, rows], terms[rows]) for rows in parts]).sum(0)
 
     async def _counts(self) -> tuple[Shared, Shared]:
@@ -220,9 +314,7 @@ class _Party:
 
     async def _are_many(self, people: Shared) -> Bits:
         """Return scopes × counts."""
-        large = ~await negative(people - self._rare_rows)
-        by_class = await all_of(large[1:].T) if len(large) > 1 else self._engine.constant_bits(np.zeros(large.shape[1]))
-        return stack([large[0], by_class])
+        return await self._members.by_scope(~await negative(people - self._rare_rows))
 
     async def _shown_of_numbers(self, people: Shared, dominated: Bits, allowed: Bits) -> list[Bits]:
         width = len(dominated)
@@ -235,9 +327,10 @@ class _Party:
         # The overall mean is that of the classes, weighted by their present cells. So it would give the missing ones.
         overall = self._engine.constant_bits(np.ones(width))
         # If nearly all of a class had one value, its mean would be about the few others.
-        means = await _all(present, varied, ~dominated, allowed[:, :width], stack([overall, counted[1]]))
+        middles = await _all(present, varied, allowed[:, :width], stack([overall, counted[1]]))
+        means = await _all(middles, ~dominated)
         # And its deviation would count them, if nearly all had one of two.
-        return [means, await _all(means, varied_more), counted]
+        return [means, await _all(means, varied_more), counted, middles]
 
     async def _shown_of_levels(self, people: Shared, allowed: Bits) -> Bits:
         """A small level goes. If those that go are few together, so does the level that is next rarest in the table."""

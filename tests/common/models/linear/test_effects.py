@@ -11,7 +11,7 @@ from public_tables import assert_opens_only, dealt, opened
 
 pytestmark = pytest.mark.slow
 
-ALL_ROWS = {"job": {"test_fraction": 0}, "linear": {"l2": 0}}
+ALL_ROWS = {"job": {"test_fraction": 0}, "linear": {"l2": 0, "missing": "mean"}}
 
 
 def effects_of(run):
@@ -54,6 +54,8 @@ def test_effects_across_three_parties_equal_statsmodels(trial, tmp_path, name):
         "standard errors",
         "withheld figures",
         "effects",
+        "term tests",
+        "model fit",
     }
 
 

@@ -132,13 +132,6 @@ def test_rows_without_weight_do_not_count(task):
     assert_right(table, null=[1, 4] if task == "binary" else [1])
 
 
-def test_unequal_weights_say_why_there_are_no_effects():
-    fit = replace(ordinary("binary"), weights=np.arange(500) % 3).fit()
-    assert all(
-        own["effects"] is None and "unequal weights" in fit.notes[party][-1] for party, own in fit.summaries.items()
-    )
-
-
 def test_a_rare_level_leaves_the_effects_of_the_others_unless_it_is_their_reference():
     table = ordinary("binary")
     table.x[:, 2:5] = np.eye(3)[np.where(np.arange(500) < 3, 2, np.arange(500) % 2)]

@@ -6,7 +6,7 @@ import pytest
 
 import public_tables as tables
 from colonnade import PolicyError
-from colonnade_common.models.spec import TABLE_ONE
+from colonnade_common.programs.statistics import STATISTICS
 from public_tables import assert_opens_only, dealt
 from support import COLONNADE, federation, synthetic_tables
 
@@ -17,15 +17,20 @@ def publishing(config, *names, **policy):
     return config
 
 
+QUARTILES = {"lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75}
+
+
 def cells(folder):
     table = pd.read_csv(folder / "table1.csv", dtype={"level": str}).fillna({"level": ""})
-    return table[1:].set_index(["column", "level", "statistic"]).drop(columns="party").sort_index()
+    return table[1:].set_index(["column", "level", "statistic"]).drop(columns=["party", "difference"]).sort_index()
 
 
 def by_pandas(table, column, level, statistic):
     def figure(rows):
         if statistic == "count":
             return (rows[column].astype(str).str.removesuffix(".0") == level).sum()
+        if statistic in QUARTILES:
+            return rows[column].quantile(QUARTILES[statistic])
         return {"mean": rows[column].mean, "deviation": rows[column].std, "missing": rows[column].isna().sum}[
             statistic
         ]()
@@ -42,10 +47,11 @@ def test_table_one_equals_pandas_on_the_pooled_table(trial, tmp_path, name):
     assert found.notna().to_numpy().mean() > 0.5
     for key, values in found.iterrows():
         shown, expected = values.notna().to_numpy(), np.array(by_pandas(table, *key))
-        error = 5e-4 * table[key[0]].std() if key[2] in ("mean", "deviation") else 0
+        share = {"mean": 5e-4, "deviation": 5e-4, **dict.fromkeys(QUARTILES, 0.02)}.get(key[2])
+        error = share * table[key[0]].std() if share else 0
         assert values.to_numpy()[shown] == pytest.approx(expected[shown], abs=error), key
-        assert key[2] in ("mean", "deviation") or (expected[shown] >= 10).all()
-    assert_opens_only(run.summary, [TABLE_ONE])
+        assert share or (expected[shown] >= 10).all()
+    assert_opens_only(run.summary, STATISTICS["describe"].opens)
 
 
 def wards():
@@ -132,7 +138,8 @@ def test_figures_that_four_incomes_dominate_are_suppressed(trial, tmp_path):
     table.loc[:3, "x1"] = 1000, 1100, 1200, 1300
     trial.describe(dealt(table), out=tmp_path)
     found = cells(tmp_path / "a")
-    assert found.loc["x1"].isna().all(axis=None) and found.loc["x4"].notna().all(axis=None)
+    assert found.loc["x1", "", ["mean", "deviation"]].isna().all(axis=None)
+    assert found.loc["x1", "", "median"].notna().all() and found.loc["x4"].notna().all(axis=None)
 
 
 @pytest.mark.parametrize("absent", ["missing", "zero"])

@@ -1,0 +1,44 @@
+"""Noting which of a party's rows meet the condition, which lack a cell, and in which groups they lie."""
+
+import ast
+from dataclasses import replace
+
+import numpy as np
+
+from colonnade_common.config.analysis import MAX_GROUPS, Asked
+from colonnade_common.config.expressions import parse
+from colonnade_common.data.contrast import RowMarks
+from colonnade_common.data.design import Design
+from colonnade_common.data.expressions import Cells, as_text
+
+OTHER = "(other)"
+
+
+def marks_of(cells: Cells, asked: Asked, design: Design | None = None) -> RowMarks:
+    clauses = [cells.meeting(clause) for clause in asked.clauses]
+    if design is None:
+        blanks = {column.name: column.is_null().to_numpy() for column in cells.features if column.has_nulls()}
+        return RowMarks(cells.rows, clauses, blanks)
+    return RowMarks(cells.rows, clauses, *design.blanks(cells), *design.cells(cells), design.keys(cells))
+
+
+def marks_to_describe(cells: Cells, asked: Asked) -> tuple[RowMarks, list[str]]:
+    """If the party's column gives the groups, those are its one set of cells. Also return their names.
+
+    The last group has the rows without a value, and those of the levels that few have, which are named nowhere.
+    """
+    marks = RowMarks(cells.rows, [cells.meeting(clause) for clause in asked.clauses])
+    if not asked.by:
+        return marks, []
+    words = as_text(value := cells.value(node := parse(asked.by)))
+    sizes = words.drop_nulls().alias("level").value_counts()
+    names = sorted((name for name, size in sizes.rows() if size >= cells.least), key=None if words is value else float)
+    if not names or (len(names) if words is value else len(sizes)) > MAX_GROUPS:
+        cells.refuse(
+            f"{asked.by} has no common value, or more than {MAX_GROUPS} values. Divide by a category, or by a "
+            f'comparison such as "{asked.by} > 50".'
+        )
+    levels = np.column_stack([words.eq_missing(name).to_numpy() for name in names])
+    if isinstance(node, ast.Compare | ast.BoolOp):
+        names = [{"0": "no", "1": "yes"}[name] for name in names]
+    return replace(marks, cells=[np.column_stack([levels, ~levels.any(axis=1)])]), [*names, OTHER]
