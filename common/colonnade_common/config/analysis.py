@@ -4,7 +4,7 @@ import ast
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field
 
@@ -24,7 +24,7 @@ from colonnade_common.config.expressions import (
 from colonnade_common.config.links import SERVER
 
 MAX_TERMS, MAX_FACTORS, MAX_CLAUSES, MAX_GROUPS, MAX_TIMES = 127, 3, 32, 20, 20
-_MOST_CROSSED = 6  # with * and ^, each doubles the terms that the parser lists
+_MOST_LISTED = 2000  # terms, by the parser, before it drops repeats
 ALL, ANY = "&", "|"
 
 Missing = Literal["complete", "indicator", "mean"]
@@ -87,21 +87,28 @@ Formula = Annotated[
 ]
 
 
+def _listed(node: Any) -> int:
+    """Return the most terms that patsy would list for its tree, or any number over the limit."""
+    sizes = [min(_listed(part), _MOST_LISTED + 1) for part in node.args]
+    if node.type in ("*", ":"):
+        return (sizes[0] + 1) * (sizes[1] + 1) - 1
+    if node.type == "**":
+        power = node.args[1].token.extra if node.args[1].type == "NUMBER" else ""
+        return int((sizes[0] + 1) ** min(int(power) if power.isdecimal() else sizes[0], sizes[0])) + sizes[1]
+    return sum(sizes) or 1
+
+
 @lru_cache(8)
 def _expanded(terms: tuple[str, ...]) -> list[list[Factor]]:
     """Multiply out `a*b`, and code each category as R does."""
     from patsy import ModelDesc, PatsyError  # it takes half a second to import
     from patsy.parse_formula import parse_formula
 
-    def crossings(node: object) -> int:
-        operator, parts = getattr(node, "type", ""), getattr(node, "args", ())
-        return (operator in ("*", "/", ":")) + _MOST_CROSSED * (operator == "**") + sum(map(crossings, parts))
-
     found: dict[frozenset[str], list[str]] = {}
     for text in terms:
         try:
             tree = parse_formula(with_calls(text))
-            if crossings(tree) > _MOST_CROSSED:
+            if _listed(tree) > _MOST_LISTED:
                 raise ValueError(f"{text} crosses too many factors; write its terms one by one")
             model = ModelDesc.from_formula(tree)
         except (PatsyError, RecursionError) as error:
@@ -112,11 +119,14 @@ def _expanded(terms: tuple[str, ...]) -> list[list[Factor]]:
         for codes in filter(None, own):
             if len(codes) > MAX_FACTORS:
                 raise ValueError(f"{':'.join(codes)} has more than {MAX_FACTORS} factors")
+            # A site cuts a longer name short, and the rule for small cells finds a term by its name.
+            if len(":".join(codes)) > MAX_CHARACTERS:
+                raise ValueError(f"a term has more than {MAX_CHARACTERS:,} characters, once it is spaced out")
             for code in codes:
                 Form.of(code)
             found.setdefault(frozenset(codes), codes)
-    if len(found) > MAX_TERMS:
-        raise ValueError(f"there are more than {MAX_TERMS} terms")
+        if len(found) > MAX_TERMS:
+            raise ValueError(f"there are more than {MAX_TERMS} terms")
     return [
         [Factor(code=code, every_level=len(term) > 1 and term - {code} not in found) for code in codes]
         for term, codes in found.items()

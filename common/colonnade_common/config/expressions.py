@@ -29,11 +29,16 @@ def with_backticks(code: str) -> str:
 
 def parse(code: str) -> ast.expr:
     try:
-        return ast.parse(with_calls(code).strip(), mode="eval").body
+        node = ast.parse(with_calls(code).strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise ValueError(
             f"{code} cannot be read. Compare with ==, put text in quotes, and a name with spaces in `backticks`"
         ) from None
+    parts: list[ast.AST] = [node]
+    for _ in range(_MAX_DEPTH + 2):  # a name has a node below it
+        if not (parts := [child for part in parts for child in ast.iter_child_nodes(part)]):
+            return node
+    raise ValueError(f"an expression is nested more than {_MAX_DEPTH} deep")
 
 
 def written(node: ast.expr) -> str:
@@ -63,15 +68,13 @@ def constant_of(node: ast.expr) -> float | str | None:
     return None
 
 
-def columns_in(node: ast.expr, depth: int = 0) -> Iterator[str]:
+def columns_in(node: ast.expr) -> Iterator[str]:
     """Yield the names in an expression, and refuse any form that is not allowed."""
-    if depth > _MAX_DEPTH:
-        raise ValueError(f"an expression is nested more than {_MAX_DEPTH} deep")
     if name := name_of(node):
         yield name
     elif constant_of(node) is None:
         for part in _parts(node):
-            yield from columns_in(part, depth + 1)
+            yield from columns_in(part)
 
 
 def _parts(node: ast.expr) -> list[ast.expr]:

@@ -35,6 +35,7 @@ class _Basis:
     width: int = 1
     common: Sequence[float] = ()  # of a number: its two values, or else its commonest
     means: Sequence[float] = ()  # of its columns
+    rare: Sequence[str] = ()  # the levels that few have, which no interaction names, since it may be published
 
     @classmethod
     def fit(cls, factor: Factor, cells: Cells, references: Mapping[str, str], *, beside_line: bool) -> Self:
@@ -62,7 +63,8 @@ class _Basis:
             first = levels[0] if chosen is None else cells.level(words, chosen, form.inner)
             ordered = [first, *(level for level in levels if level != first)]
             every = factor.every_level or len(levels) == 1
-            basis = replace(basis, levels=ordered, every_level=every, width=len(levels) - (not every))
+            rare = sorted(level for level, size in cells.sizes(words) if size < cells.least)
+            basis = replace(basis, levels=ordered, every_level=every, width=len(levels) - (not every), rare=rare)
         return basis._with_moments(cells)
 
     def _with_moments(self, cells: Cells) -> Self:
@@ -78,7 +80,8 @@ class _Basis:
     @property
     def names(self) -> list[str]:
         if self.levels:
-            return [f"{self.label}={level}" for level in self.levels[-self.width :]]
+            shown = [f"(rare {at})" if level in self.rare else level for at, level in enumerate(self.levels, 1)]
+            return [f"{self.label}={level}" for level in shown[-self.width :]]
         return [f"{self.label}[{part + 1}]" for part in range(self.width)] if self.knots else [self.label]
 
     def sources(self, party: str) -> list[str]:
@@ -224,18 +227,8 @@ class Design:
         means = ([np.array([basis.means]) for basis in piece] for piece in self.pieces)
         return np.concatenate([[], *(_crossed(own)[0] / scale for own, scale in zip(means, self.scales, strict=True))])
 
-    def keys(self, cells: Cells) -> list[Piece]:
-        """A level that few rows have goes unnamed."""
-
-        def named(basis: _Basis) -> list[str]:
-            rare = basis.cells(basis.value(cells)).sum(axis=0)[-basis.width :] < cells.least
-            return [f"{basis.label}=?" if few else name for name, few in zip(basis.names, rare, strict=True)]
-
-        names = ([named(basis) if basis.levels else basis.names for basis in piece] for piece in self.pieces)
-        return [
-            Piece(names=list(map(":".join, product(*own))), scale=scale)
-            for own, scale in zip(names, self.scales, strict=True)
-        ]
+    def keys(self) -> list[Piece]:
+        return [Piece(names=_names(piece), scale=scale) for piece, scale in zip(self.pieces, self.scales, strict=True)]
 
     def blanks(self, cells: Cells) -> tuple[dict[str, Mask], list[Mask]]:
         """Return the rows that each term lacks, and each piece."""

@@ -5,6 +5,7 @@ import datetime
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -75,6 +76,7 @@ class Cells:
     rows: int
     party: str
     least: int = 0  # a level that is named must have so many rows, or naming it would test for one person's cell
+    ids: pl.Series | None = None  # with these, so many people
 
     def refuse(self, message: str) -> NoReturn:
         """The server passes a client's reason on to the other clients, so that names no column."""
@@ -114,19 +116,27 @@ class Cells:
             )
         return value
 
+    def sizes(self, words: pl.Series) -> list[tuple[str, int]]:
+        """Return each level, and how many have it."""
+        cells = pl.DataFrame({"level": words, "id": np.arange(len(words)) if self.ids is None else self.ids})
+        return cells.drop_nulls("level").group_by("level").agg(pl.col("id").n_unique()).rows()
+
     def level(self, words: pl.Series, constant: float | str, node: ast.expr) -> str:
         """Return the level that `constant` names, whatever its case."""
-        counts, wanted = words.drop_nulls().alias("level").value_counts(), level_named(constant)
-        common = sorted(level for level, count in counts.rows() if count >= self.least)
-        if wanted in common or not self.least:
+        wanted = level_named(constant)
+        if not self.least:
             return wanted
-        if len(alike := [level for level in common if level.casefold() == wanted.casefold()]) == 1:
+        if wanted in (common := sorted(level for level, count in self.sizes(words) if count >= self.least)):
+            return wanted
+        if len(alike := [level for level in common if level.lower() == wanted.lower()]) == 1:
             return str(alike[0])
         self.refuse(
             f"{written(node)} has no common level {quote(wanted)}. It has {quote_some(common, _LISTED) or 'none'}."
         )
 
     def _computed(self, node: ast.expr) -> Floats:
+        # An operand may be in several comparisons. Working it out for each would take exponential time.
+        compared = partial(self._compared, cache(self.numbers))
         match node:
             case _ if (constant := constant_of(node)) is not None:
                 return np.full(self.rows, self._number(constant))
@@ -141,11 +151,11 @@ class Cells:
             case ast.Compare(
                 ops=[ast.In() | ast.NotIn() as op], comparators=[ast.List(elts=items) | ast.Tuple(elts=items)]
             ):
-                found = _joined([self._compared(node.left, ast.Eq(), item) for item in items], every=False)
+                found = _joined([compared(node.left, ast.Eq(), item) for item in items], every=False)
                 return found if isinstance(op, ast.In) else 1 - found
             case ast.Compare():
                 return _joined(
-                    list(map(self._compared, [node.left, *node.comparators], node.ops, node.comparators)), every=True
+                    list(map(compared, [node.left, *node.comparators], node.ops, node.comparators)), every=True
                 )
             case ast.Call(func=ast.Name(id="missing"), args=[argument]):
                 return is_blank(self.value(argument)).astype(np.float64)
@@ -153,7 +163,9 @@ class Cells:
                 return _FUNCTIONS[name](self.numbers(argument))
         raise ValueError("This form has not been checked.")
 
-    def _compared(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Floats:
+    def _compared(
+        self, numbers: Callable[[ast.expr], Floats], left: ast.expr, op: ast.cmpop, right: ast.expr
+    ) -> Floats:
         for side, other in (left, right), (right, left):
             constant = constant_of(other)
             if constant is None or not name_of(side) or not isinstance(op, ast.Eq | ast.NotEq):
@@ -163,7 +175,7 @@ class Cells:
                 return (same if isinstance(op, ast.Eq) else ~same).cast(pl.Float64).to_numpy()
             if not self.least and np.isnan(words).all():
                 return words
-        first, second = self.numbers(left), self.numbers(right)
+        first, second = numbers(left), numbers(right)
         # A file of 32-bit numbers has 0.1 only nearly.
         if pl.Float32 in self.features.dtypes:
             first, second = (side.astype(np.float32).astype(np.float64) for side in (first, second))

@@ -1,6 +1,7 @@
 """Noting which of a party's rows meet the condition, which lack a cell, and in which groups they lie."""
 
 import ast
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +20,15 @@ def marks_of(cells: Cells, asked: Asked, design: Design | None = None) -> RowMar
     if design is None:
         blanks = {column.name: column.is_null().to_numpy() for column in cells.features if column.has_nulls()}
         return RowMarks(cells.rows, clauses, blanks)
-    return RowMarks(cells.rows, clauses, *design.blanks(cells), *design.cells(cells), design.keys(cells))
+    return RowMarks(cells.rows, clauses, *design.blanks(cells), *design.cells(cells), design.keys())
+
+
+def try_out(cells: Cells, asked: Asked, references: Mapping[str, str], *, rare_rows: int) -> None:
+    """Refuse, ahead of a job, what cannot be made of these columns."""
+    Design.fit(asked.model_copy(update={"terms": asked.terms or []}), cells, references, indicators=False)
+    for clause in asked.clauses:
+        cells.meeting(clause)
+    marks_to_describe(replace(cells, least=rare_rows), Asked(by=asked.by))
 
 
 def marks_to_describe(cells: Cells, asked: Asked) -> tuple[RowMarks, list[str]]:
@@ -31,8 +40,8 @@ def marks_to_describe(cells: Cells, asked: Asked) -> tuple[RowMarks, list[str]]:
     if not asked.by:
         return marks, []
     words = as_text(value := cells.value(node := parse(asked.by)))
-    sizes = words.drop_nulls().alias("level").value_counts()
-    names = sorted((name for name, size in sizes.rows() if size >= cells.least), key=None if words is value else float)
+    sizes = cells.sizes(words)
+    names = sorted((name for name, size in sizes if size >= cells.least), key=None if words is value else float)
     if not names or (len(names) if words is value else len(sizes)) > MAX_GROUPS:
         cells.refuse(
             f"{asked.by} has no common value, or more than {MAX_GROUPS} values. Divide by a category, or by a "

@@ -1,6 +1,6 @@
 """How to read the figures about one party's columns. A site that publishes sends this to the server."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -60,13 +60,16 @@ class Legend(Settings):
         return [column.name for column in self.columns]
 
     def key(self, rare: Mask) -> str:
-        """Return it as text, without naming the `rare` columns, such as a category that one person has."""
+        """Return it as text, without naming the `rare` columns, such as a category that one person has.
+
+        Nor does it give the units of their effects, which follow from those few cells.
+        """
         hidden = set(rare.nonzero()[0].tolist())
 
-        def named(own: Column | Comparison, columns: Sequence[int]) -> dict[str, str | None]:
+        def named(own: Column | Comparison, columns: Sequence[int]) -> Mapping[str, object]:
             reference = {"reference": own.reference[:MAX_NAME]} if isinstance(own, Comparison) and own.reference else {}
             texts = {"name": own.name[:MAX_NAME], **reference}
-            return dict.fromkeys(texts, UNNAMED) if hidden.intersection(columns) else {**texts}
+            return {**dict.fromkeys(texts, UNNAMED), "size": 1} if hidden.intersection(columns) else texts
 
         return Legend(
             columns=[own.model_copy(update=named(own, [place])) for place, own in enumerate(self.columns)],

@@ -87,7 +87,8 @@ async def prepare(
 
 
 def cells_of(table: Table, rows: Indices) -> Cells:
-    return Cells(table.features[rows] if table.features.width else table.features, len(rows), SERVER, least=1)
+    features = table.features[rows] if table.features.width else table.features
+    return Cells(features, len(rows), SERVER, least=1, ids=table.ids.gather(rows))
 
 
 def _of_terms(config: Federation, cells: Cells) -> Preparation:

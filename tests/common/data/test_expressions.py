@@ -7,7 +7,9 @@ import pytest
 from pydantic import ValidationError
 
 from colonnade_common.config.analysis import Analysis, Asked
+from colonnade_common.data.design import Design
 from colonnade_common.data.expressions import Cells
+from colonnade_common.data.row_marks import marks_to_describe
 from colonnade_common.errors import ConfigError
 from colonnade_common.models.linear.settings import LinearSettings
 
@@ -65,6 +67,10 @@ def test_the_servers_columns_are_in_no_error_for_its_peers():
         "bs(a, df=900)",
         "I(2)",
         "(a",
+        pytest.param("I(a + " + "-" * 980 + "1)", id="signs"),
+        pytest.param("a" + ".b" * 490, id="dots"),
+        pytest.param(":".join("(" + "+".join(f"{g}{n}" for n in range(30)) + ")" for g in "abcdefg"), id="product"),
+        pytest.param("(" + "+".join(f"a{n}" for n in range(100)) + ")**99", id="power"),
     ],
 )
 def test_anything_but_a_term_is_refused(term):
@@ -83,3 +89,38 @@ def test_each_party_is_told_only_of_its_own_columns():
     assert "terms" not in LinearSettings(terms=terms).public()
     with pytest.raises(ValueError, match="columns of one party"):
         Analysis.of(["I(age / lab.hdl)"], None, None, ["lab"])
+
+
+def test_sums_and_powers_of_terms_are_multiplied_out():
+    terms = Analysis.of(["(a + b + c + d)**2", "e * f * g + h / i"], None, None, []).terms
+    assert len(terms) == 4 + 6 + 7 + 2
+
+
+def test_a_term_is_no_longer_than_the_name_that_a_site_publishes():
+    with pytest.raises(ValidationError, match="more than 1,000 characters"):
+        LinearSettings(terms=[":".join(f"I(lab.{name} in [{'1,' * 200}])" for name in "ab")])
+
+
+@pytest.mark.parametrize("form", ["({}) in [1, 2, 3]", "0 < ({}) < 2"])
+def test_nested_comparisons_read_a_column_no_more_often_than_one_does(form, monkeypatch):
+    clause, reads, column = "lab.a == 1", [], Cells.column
+    for _ in range(8):
+        clause = form.format(clause)
+    monkeypatch.setattr(Cells, "column", lambda cells, name: reads.append(name) or column(cells, name))
+    assert Cells(TABLE, 4, "lab", least=1).meeting(clause).tolist() == [True, False, False, False]
+    assert len(reads) <= 2
+
+
+def test_an_interaction_names_no_level_that_few_have():
+    table = pl.DataFrame({"grade": ["SECRET", *["a", "b", None] * 13], "z": range(40)})
+    terms = ["lab.grade:lab.z", "lab.grade:age"]
+    cells = Cells(table, 40, "lab", least=10)
+    design = Design.fit(Analysis.of(terms, None, None, ["lab"]).asked("lab"), cells, {}, indicators=False)
+    levels = ["lab.grade=(rare 1)", "lab.grade=a", "lab.grade=b"]
+    assert design.frame(cells).columns == [f"{level}:lab.z" for level in levels] and design.keys()[0].names == levels
+
+
+def test_one_person_with_many_rows_names_no_group():
+    table = pl.DataFrame({"ward": ["SECRET"] * 10 + ["a"] * 10})
+    cells = Cells(table, 20, "server", least=10, ids=pl.Series(["one"] * 10 + list("abcdefghij")))
+    assert marks_to_describe(cells, Asked(by="ward"))[1] == ["a", "(other)"]

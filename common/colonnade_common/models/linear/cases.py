@@ -164,9 +164,10 @@ class Cases:
         engine, plan = self.context.engine, self.context.plan
         if not plan.readers(party):
             return {}
-        counts = await self._suppressed(
-            blanks.sum(0), await self.subset.is_few((await self.subset.firsts(blanks)).sum(0))
-        )
+        # The rows that have the cell would follow by subtraction.
+        present = ((self.subset.rows or 1) - blanks).within(1, because="a row that is counted meets the condition")
+        few = await self.subset.is_few((await self.subset.firsts(concatenate([blanks, present], 1))).sum(0))
+        counts = await self._suppressed(blanks.sum(0), ~await all_of(~few.reshape(2, -1).T))
         return {(party, to): await engine.open(counts, to=to, what=_counts(plan, TERMS)) for to in plan.readers(party)}
 
     def _lacking(self) -> str:

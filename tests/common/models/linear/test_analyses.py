@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 
+from colonnade_common.models.legend import Legend
+from colonnade_common.models.linear.model import legend
+from colonnade_common.models.owners import key_of
 from common.models.linear.analyses import analysis, fitted
 from pooled_analysis import Cox, assert_equals, assert_statistic, design
 
@@ -120,3 +123,20 @@ def test_shares_give_what_the_plain_program_does():
     problem = analysis(table, terms, where="ward.v > -1 or s > 1", missing="complete", times=[10], **DEALT)
     expected = problem.plain()[0].summaries["server"]
     assert problem.run().results["server"][0].summaries["server"] == expected and all(expected["effects"].values())
+
+
+@pytest.mark.parametrize(("present", "missing"), [(9, None), (10, 290)])
+def test_a_count_of_missing_cells_does_not_give_a_few_that_are_present(present, missing):
+    table = people()
+    table.loc[present:, "u"] = np.nan
+    assert fitted(table, ["s", "lab.u"], task="binary", missing="mean", **DEALT)["terms"]["lab.u"]["missing"] == missing
+
+
+def test_the_key_to_a_term_about_one_person_does_not_follow_their_cell():
+    def key(cell):
+        table = people()
+        table.loc[7, "u"] = cell
+        own = analysis(table, ["s", "I(lab.u * (lab.u > 50))"], task="binary", **DEALT).own["lab"]
+        return Legend.model_validate_json(key_of(legend(own), own.inputs.train))
+
+    assert key(60) == key(90)
