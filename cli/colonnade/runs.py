@@ -64,11 +64,12 @@ class Run:
     @cached_property
     def effects(self) -> pl.DataFrame:
         """A linear model's effects: those of the server's columns, and of each site that publishes."""
+        from colonnade.report.effects import gathered
+
         parties = {SERVER: self.summary.get(self.summary.get("model", ""), {}), **self.summary.get("published", {})}
         rows = [
-            {"party": party, "column": column, **(effect or {})}
-            for party, own in parties.items()
-            for column, effect in (own.get("effects") or {}).items()
+            {"party": party or SERVER, "column": column, **(effect or {})}
+            for (column, party), effect in gathered(parties, "effects").items()
         ]
         if not rows:
             raise DataError("this run has no effects. A linear model without a penalty gives them: set linear.l2 = 0.")

@@ -50,6 +50,26 @@ def test_a_label_with_an_empty_name_is_looked_for_as_in_a_job(tmp_path, command)
     assert status == 2 and any('server.csv has no column ""' in line for line in lines(said, "fault")), said
 
 
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ('linear.terms = ["log(agee)", "lab.hdl"]', '"agee" is not among the columns that server brings'),
+        ('linear.terms = ["id:lab.hdl"]', '"id" is not among'),
+        ("job.where = \"sex == 'x' or lab.hdl > 1\"", 'sex has no common level "x"'),
+        ('job.by = "age"', "more than 20 values"),
+        ('linear.terms = ["log(age) * sex", "sex:lab.hdl"]', None),
+    ],
+)
+def test_the_servers_own_names_in_terms_and_conditions_are_checked(tmp_path, command, setting, words):
+    rows = (f"P{row},{row % 2},{20 + row / 2},{'fm'[row % 3 == 0]}" for row in range(90))
+    (tmp_path / "server.csv").write_text("\n".join(["id,ill,age,sex", *rows]))
+    server = '[server]\ndata = "server.csv"\nid = "id"\nlabel = "ill"\n'
+    lab = '[clients.lab]\ndata = "server.csv"\nid = "id"\n'
+    (tmp_path / "job.toml").write_text(f'job.model = "linear"\n{setting}\n{server}{lab}')
+    faults = lines(command("check", tmp_path / "job.toml")[1], "fault")
+    assert len(faults) == bool(words) and all(words in line for line in faults), faults
+
+
 def test_the_servers_plan_and_labels_are_checked(sites, command):
     sites.provision({"job.model": "trees", "helper.enabled": False, "server.label": "il"})
     status, said = command("check", sites.file("server"))

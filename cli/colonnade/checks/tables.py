@@ -14,6 +14,7 @@ from colonnade_common.config.table import Location, TableSettings
 from colonnade_common.data.event_reading import every_row, read_events, wanted_cells
 from colonnade_common.data.events import Events, describe_rows, filters_of, narrowed
 from colonnade_common.data.periods import MAX_PERIOD_ROWS, Periods
+from colonnade_common.data.row_marks import try_out
 from colonnade_common.data.signals import SignalProfile, read_signals
 from colonnade_common.data.tables import Profile, Table, check_drift, describe_ids, read_table
 from colonnade_common.data.tables.cells import count, quote, quote_some
@@ -21,10 +22,12 @@ from colonnade_common.data.tables.formats import source_at
 from colonnade_common.data.tables.header import Header
 from colonnade_common.errors import ColonnadeError
 from colonnade_common.federation.parties import ClientSettings
+from colonnade_common.federation.policy import Policy
 from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.study import today
 from colonnade_server.labels.dates import check_dated
 from colonnade_server.labels.table import LabelledTable
+from colonnade_server.stages.prepare import cells_of
 
 _MOST_NAMES = 200
 
@@ -61,6 +64,8 @@ class _TableCheck:
                 self._profile = labelled.profile()
                 yield from _describe(name, labelled.table, labelled.notes)
                 yield Finding("ok", labelled.targets.describe(), proposed(self._config, labelled))
+                cells, asked = cells_of(labelled.table, labelled.rows), self._config.analysis.asked(SERVER)
+                try_out(cells, asked, self.settings.reference, rare_rows=Policy().rare_rows)
             return
         if site.when:
             table = yield from self._events(location, site)

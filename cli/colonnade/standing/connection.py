@@ -107,9 +107,12 @@ class Connection:
         _refuse_taken(out)
         return self.result(self.submit("train", settings), out=out, progress=progress)
 
-    def describe(self, settings: _Settings = None, *, out: _PathLike | None = None, progress: bool = True) -> Run:
-        """Make Table 1 of the cohort, and wait for it."""
+    def describe(
+        self, settings: _Settings = None, *, by: str | None = None, out: _PathLike | None = None, progress: bool = True
+    ) -> Run:
+        """Make Table 1 of the cohort, and wait for it. `by` divides it by any party's column, such as "lab.statin"."""
         _refuse_taken(out)
+        settings = {**(settings or {}), **({"job.by": by} if by else {})}
         return self.result(self.submit("describe", settings), out=out, progress=progress)
 
     def submit(self, kind: str = "train", settings: _Settings = None) -> str:

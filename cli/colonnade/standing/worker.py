@@ -22,10 +22,11 @@ from colonnade_common.interruption import in_thread
 from colonnade_common.storage import folders
 from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.storage.files import FILE_MODE, write_atomically, write_json
+from colonnade_server.errors import ToldError
 from colonnade_server.jobs import statistic, train
 from colonnade_server.service import start_service
 from colonnade_server.standing.asking import configured
-from colonnade_server.standing.discretion import Discretion, ToldError, cause_for_analysts
+from colonnade_server.standing.discretion import Discretion, cause_for_analysts
 from colonnade_server.standing.store import SHARED, Ending
 from colonnade_server.standing.visit import Visit
 

@@ -7,12 +7,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from colonnade_common.data.expressions import column_of
-from colonnade_common.errors import ConfigError, quote, quote_some
+from colonnade_common.errors import quote, quote_some
 from colonnade_common.jobs.wording import printable
 from colonnade_common.link.link import Link, gather
 from colonnade_common.models.legend import MAX_NAME, UNNAMED, Legend
 from colonnade_common.wire.job_pb2 import Accept, Saved, Width
 from colonnade_server.attempt import Attempt
+from colonnade_server.errors import ToldError
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ def named_columns(attempt: Attempt, answers: Sequence[Accept]) -> dict[str, Any]
         for name in attempt.config.analysis.asked(client).names:
             if column_of(name, client) not in answer.columns:
                 has = quote_some(sorted(answer.columns), _LOGGED)
-                raise ConfigError(f"{quote(name)} is not among the columns that {client} brings, which are {has}.")
+                raise ToldError(f"{quote(name)} is not among the columns that {client} brings, which are {has}.")
     found = {
         printable(f"{client}.{name}")[:MAX_NAME]: printable(kind)[:MAX_NAME]
         for client, answer in zip(attempt.links, answers, strict=True)

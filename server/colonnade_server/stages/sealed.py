@@ -10,7 +10,6 @@ from colonnade_common.arrays import Floats
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.natural_units import contrasts_of
-from colonnade_common.errors import ConfigError
 from colonnade_common.federation.policy import Policy
 from colonnade_common.interruption import in_thread, on_rows
 from colonnade_common.link.link import gather
@@ -24,6 +23,7 @@ from colonnade_common.progress import Report, progress
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Checkpoint, Width
 from colonnade_server import relay
+from colonnade_server.errors import ToldError
 from colonnade_server.labels.weights import calibrating_shift, row_weights
 from colonnade_server.pace import Pace
 from colonnade_server.stages import programs
@@ -83,9 +83,7 @@ async def fit_and_evaluate(
         )
 
     if fit.refusal:
-        raise ConfigError(
-            fit.refusal, public="stopped the job: its rows are too few, or it has too many missing cells."
-        )
+        raise ToldError(fit.refusal, public="stopped the job: its rows are too few, or it has too many missing cells.")
     if attempt:
         await attempt.enter("evaluate")
     evaluation = plan_evaluation(training, plan, outlines(fit.shares))

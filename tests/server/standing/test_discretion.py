@@ -7,7 +7,8 @@ import pytest
 
 from colonnade_common.errors import ConfigError, DataError, PolicyError
 from colonnade_common.federation.loading import override, validate
-from colonnade_server.standing.discretion import Discretion, ToldError, cause_for_analysts
+from colonnade_server.errors import ToldError
+from colonnade_server.standing.discretion import Discretion, cause_for_analysts
 
 ROWS = 120
 
@@ -21,6 +22,7 @@ def discretion(tmp_path):
         "x": [row * 37 % 101 + 0.5 for row in rows],
         "smoker": ["never" if row % 3 else "daily" for row in rows],
         "ward": ["SECRET" if row < 4 else "ab"[row % 2] for row in rows],
+        "days": [row % 17 + 1 for row in rows],
         "hiv": [row % 3 == 0 for row in rows],
         "home": [f"SECRET-{row // 10}" for row in rows],
         "letter": [f"Dear SECRET {row}" for row in rows],
@@ -49,6 +51,9 @@ def discretion(tmp_path):
         {"job.weight": "id"},
         {"server.time": "letter"},
         {"server.as_of": "letter"},
+        *({"server.time": "days", "server.strata": name} for name in ("id", "hiv", "home", "letter")),
+        *({key: f"{name} == 1"} for key in ("job.where", "job.by") for name in ("id", "hiv", "home", "letter", "y")),
+        *({"job.model": "linear", "linear.terms": [term]} for term in ("C(id)", "hiv", "home:lab.a", "x:letter")),
     ],
     ids=str,
 )
@@ -108,3 +113,40 @@ def test_a_summary_loses_its_rare_categories_and_the_notes_that_quote_cells(disc
 )
 def test_a_cause_is_given_only_if_it_quotes_nothing(error, words):
     assert words in cause_for_analysts(error) and "SECRET" not in cause_for_analysts(error)
+
+
+@pytest.mark.parametrize(
+    ("key", "form"),
+    [("job.where", "ward != '{}'"), ("job.by", "ward == '{}'"), ("linear.terms", "C(ward, reference='{}')")],
+)
+def test_an_expression_cannot_test_for_a_rare_level(discretion, key, form):
+    def under(level):
+        text = form.format(level)
+        return discretion({"job.model": "linear", key: [text] if key == "linear.terms" else text})
+
+    for level in "SECRET", "absent":
+        with pytest.raises(ToldError) as refusal:
+            under(level)
+        assert str(refusal.value) == f'ward has no common level "{level}". It has "a", "b".'
+    assert under("a").table.targets.classes == ["0", "1"]
+
+
+def test_terms_and_strata_name_no_rare_level_and_keep_their_notes(discretion):
+    cell, terms = "C(I(x * (x > 100)))", ["C(ward)", "ward:x", "lab.a:ward", "log(x)"]
+    common = ["C(ward)=a", "ward=b:x", "lab.a:ward=a", f"{cell}=0", "log(x)"]
+    rare = ["C(ward)=SECRET", "ward=SECRET:x", "lab.a:ward=SECRET", f"{cell}=100.5"]
+    summary = {
+        "rows": {},
+        "classes": ["0", "1"],
+        "linear": {"effects": dict.fromkeys([*common, *rare])},
+        "notes": [f'There is no effect for "{name}".' for name in (*common, *rare)],
+    }
+    shared = discretion({"job.model": "linear", "linear.terms": [*terms, cell]}).shared(summary)
+    assert list(shared["linear"]["effects"]) == common and shared["notes"][:-2] == summary["notes"][:5]
+
+    points = [{"stratum": name, "time": 3, "survival": None} for name in ("SECRET", "a")]
+    for settings, operators in ({"server.strata": "ward"}, {}), ({}, {"server.strata": "ward"}):
+        own = discretion(settings, {"job.model": "linear", "server.time": "days", **operators})
+        assert (
+            own.shared(summary | {"linear": {"baseline_survival": points}})["linear"]["baseline_survival"] == points[1:]
+        )
