@@ -16,14 +16,14 @@ from colonnade_common.arrays import Indices, Mask
 from colonnade_common.config.links import SERVER
 from colonnade_common.numeric.comparisons import rounded
 from colonnade_common.numeric.functions import reciprocal
-from colonnade_common.numeric.products import Masked, Switch, dot, masked, value_of
+from colonnade_common.numeric.products import Masked, Switch, dot, masked, multiply, value_of
 from colonnade_common.numeric.room import bits_left, joined, limbs, product
 from colonnade_common.numeric.shuffles import Runs, Shuffle
 from colonnade_common.shares.engine import Engine
 from colonnade_common.shares.values import Bits, Shared, concatenate
 from colonnade_common.tasks.follow_up import FollowUp
 
-_DISCOUNT_BITS = 20
+_DISCOUNT_BITS, _PEOPLE_BITS = 20, 16
 _ONCE = "no row counts more than once"
 
 
@@ -73,6 +73,13 @@ class RiskSets:
     async def members(self, values: Shared) -> Shared:
         """Return the sums without any discount."""
         return await replace(self, discounts=None).times(values)
+
+    async def crowds(self, marks: Shared, people: Callable[[], Indices]) -> Shared:
+        """Count, in each set, the people among the marked rows. The server numbers each sorted row's person."""
+        weights = marks.engine.input(
+            SERVER, lambda: self.follow_up().as_people(people())[:, None], (len(marks), 1), bits=_PEOPLE_BITS, bound=1
+        )
+        return await self.members(await multiply(weights, marks))
 
     async def times(self, values: Shared, *, total: float | None = None) -> Shared:
         """Return Av. No column's absolute values add up to more than `total`."""

@@ -1,6 +1,6 @@
 """When each row of a survival task is at risk. Only the server knows this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -45,6 +45,12 @@ class FollowUp:
         distinct, places = np.unique(np.append(self.entries, self.times), return_inverse=True)
         starts, ends = places.reshape(2, -1) + self.strata.astype(np.intp) * len(distinct)
         return starts, ends
+
+    def as_people(self, people: Indices) -> Floats:
+        """Return weights under which one person's rows add up to at most 1 in any risk set."""
+        starts, ends = replace(self, strata=people.astype(np.float64))._spans
+        overlaps = np.searchsorted(np.sort(starts), ends) - np.searchsorted(np.sort(ends), starts, "right")
+        return np.asarray(1 / overlaps)
 
     def compared(self) -> Mask:
         """Mark the rows that share a risk set with another. The rest say nothing of any hazard."""

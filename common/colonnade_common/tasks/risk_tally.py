@@ -8,7 +8,9 @@ from colonnade_common.arrays import Floats, Indices, blocks
 from colonnade_common.numeric.comparisons import negative
 from colonnade_common.numeric.grids import Steps
 from colonnade_common.numeric.products import masked, where
+from colonnade_common.numeric.shuffles import Shuffle
 from colonnade_common.seeds import shuffled
+from colonnade_common.shares.ring import on_grid
 from colonnade_common.shares.values import Shared
 from colonnade_common.tasks import intervals
 from colonnade_common.tasks.follow_up import FollowUp
@@ -16,9 +18,9 @@ from colonnade_common.tasks.tally import Figures, Findings, Tally
 from colonnade_common.tasks.task import HALF, Task
 
 # Each row meets all the others, or some on either side of it in a random ring: about so many pairs in all, and at least
-# so many a side. That adds an error of about 0.001.
+# so many a side. That adds an error of about 0.001. A stratum's rows stand together there, or few would ever meet.
 _NEIGHBOURS, _ALL_PAIRS, _FEWEST = 1024, 1 << 22, 16
-_PAIRS, _PAIR_BYTES, _PERIODS = 1 << 17, 100, 6
+_PAIRS, _PAIR_BYTES, _PERIODS, _BITS = 1 << 17, 100, 6, 16
 
 
 class RiskTally(Tally[Task]):
@@ -44,17 +46,32 @@ class RiskTally(Tally[Task]):
 
     async def _concordance(self, risks: Shared) -> None:
         """Count each row's comparable pairs in which the earlier event has the higher risk, with ties as a half."""
-        rows, values = len(risks), await masked(risks)
-        ring, balance = shuffled(rows, 0, "pairs"), self.engine.zeros((rows,))
-        places, self._comparable = np.argsort(ring), np.zeros(rows)
+        rows, ring = len(risks), await Shuffle.of(self.engine, lambda: self._ring, len(risks))
+        values, balance = await masked(await ring(risks)), self.engine.zeros((rows,), _BITS)
+        places, self._comparable = np.arange(rows), np.zeros(rows)
         for part in blocks(len(self._offsets), _PAIRS // rows):
             offsets = self._offsets[part, None]
-            others, back = ring[(places + offsets) % rows], ring[(places - offsets) % rows]
+            others, back = (places + offsets) % rows, (places - offsets) % rows
             lower = await negative(values[None] - values[others])
-            signed = await where(lower, self.given(partial(self._signs, others), *others.shape))
+            signed = await where(lower, self.given(partial(self._signs, others), *others.shape, bits=_BITS))
             balance += (signed + signed[np.arange(len(back))[:, None], back]).sum(0)
-        concordant = (balance + self.given(lambda: self._comparable, rows, bound=2 * _NEIGHBOURS)).scaled(-1)
+        comparable = self.given(lambda: self._comparable, rows, bits=_BITS, bound=2 * _NEIGHBOURS)
+        concordant = (await ring.undo(balance) + comparable).scaled(-1)
         await self.open_sum("concordant", concordant, lambda: self._comparable)
+
+    @cached_property
+    def _ring(self) -> Indices:
+        rows = shuffled(self.scope.rows, 0, "pairs")
+        return rows[np.argsort(FollowUp.of(self.truth.labels).strata[rows], kind="stable")]
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """For how many of its stratum's pairs each row's pairs stand, relative to the most."""
+        strata = FollowUp.of(self.truth.labels).strata.astype(np.intp)
+        sizes = np.bincount(strata)[strata].clip(2)
+        side = np.minimum(self._offsets.max(initial=1), sizes - 1)
+        weights = sizes * (sizes - 1) / (side * (2 * sizes - side - 1))
+        return on_grid(weights / weights.max(), _BITS)
 
     @cached_property
     def _turns(self) -> Indices:
@@ -63,15 +80,16 @@ class RiskTally(Tally[Task]):
         turns: Indices = 2 * np.unique(times, return_inverse=True)[1] + (events < HALF)
         return turns
 
-    def _signs(self, others: Indices) -> Floats:
-        """Return 1 where the other row is known to have the event first, and −1 where this one is."""
+    def _signs(self, places: Indices) -> Floats:
+        """Return, along the ring, a pair's weight if the other row is known to have the event first, or minus that."""
+        others = self._ring[places][:, np.argsort(self._ring)]
         events, later = self.truth.labels[:, 0], np.sign(self._turns - self._turns[others])
         signs: Floats = later * np.where(later > 0, events[others], events) * self.among * self.among[others]
         own = FollowUp.of(self.truth.labels)
         beside = np.maximum(own.entries, own.entries[others]) < np.minimum(own.times, own.times[others])
-        signs *= beside & (own.strata == own.strata[others])
+        signs *= (beside & (own.strata == own.strata[others])) * self._weights
         self._comparable += np.abs(signs).sum(0)
-        return signs
+        return signs[:, self._ring]
 
     @cached_property
     def _times(self) -> Floats:

@@ -111,5 +111,6 @@ async def _of_risk_sets(cox: Cox, point: CoxPoint, directions: Shared) -> Shared
     )
     most = means.bound * len(means)
     others = [await at_risk.portions(means[:, [at]], most=most, bits=_BITS + 2) for at in range(means.shape[1])]
-    terms = await clamp(own + seen - concatenate(others, 1), -reach * len(means), reach * len(means), bits=_BITS)
+    # These squares add up to about N too. A wider bound would leave no room for the sums of long tables' clusters.
+    terms = await clamp(own + seen - concatenate(others, 1), -reach, reach, bits=_BITS)
     return await cox.sets.order.undo(terms)
