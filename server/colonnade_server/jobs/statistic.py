@@ -134,7 +134,7 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
             train=rows,
             repeats=labelled.repeats,
             staggered=bool(config.server.entry),
-            times=len(times),
+            times=len(times) * needs_clients,  # by default their number says something of the events
             shown=[SERVER] * needs_clients + owners,
             published=list(keys)[1:],
         )
@@ -147,7 +147,7 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
     if not needs_clients:
         alone = {key: {SERVER: getattr(plan, key)[SERVER]} for key in ("columns", "widths", "marks")}
         changes = {"groups": [[SERVER]], "tables": {}, "shown": [SERVER], "published": [], "left_out": {}}
-        own_plan = plan.model_copy(update=alone | changes)
+        own_plan = plan.model_copy(update=alone | changes | {"times": len(times)})
         figures = await programs.run(None, own_plan, {SERVER: own.own}, marks, scratch=folder) | figures
     budget.note(plan.left_out)
     try:
@@ -165,7 +165,8 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
         )
     if plan.outputs > 1 and results["class_sizes"] and not any(results["class_sizes"]):
         notes.append(
-            "A group has fewer people than rare_rows, so there are no figures by group. Merge it with another."
+            "A group has fewer people than rare_rows, or job.where leaves out so few of one, so there are no figures "
+            "by group. Merge it with another, or change the condition."
         )
     if kept := [name for name in attempt.links if name not in keys]:
         notes.append(f"The rows of {', '.join(kept)} stay there. A site publishes its own with policy.publish = true.")

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from colonnade_common.arrays import Floats, Mask
+from colonnade_common.arrays import Floats, Indices, Mask
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Context
 from colonnade_common.models.risk_sets import RiskSets
@@ -78,8 +78,11 @@ async def open_curves(context: Context[Figures[Any], Any, Marks], members: Membe
     def still() -> Mask:
         return sets.follow_up().at_risk(np.array(context.server_labels.times))
 
+    def persons() -> Indices:
+        return context.server_labels.people[follow_up().order()]
+
     def people(marks: Mask) -> Floats:
-        return as_people(marks, context.server_labels.people[follow_up().order()])
+        return as_people(marks, persons())
 
     def given(values: Any, bits: int = 0, lines: int = count) -> Shared:
         return engine.input(SERVER, values, (lines, rows), bits=bits, bound=1)
@@ -87,13 +90,20 @@ async def open_curves(context: Context[Figures[Any], Any, Marks], members: Membe
     def event_people() -> Floats:
         return np.asarray(np.vstack([until(), np.ones(rows)]) * people(sets.follow_up().events[None]))
 
+    counted, steady = groups, engine.constant_bits(np.ones((count, outputs)))
+    if plan.staggered:
+        # An event at which few have entered would make up most of a curve's fall, and so give their group.
+        thin = await where(~await _are_many(members, await sets.crowds(groups, persons)), events)
+        counted = (groups - thin).within(1, because="an event is in its group")
+        steady = await negative(await matmul(given(until), thin) - 1)
     happened, present, sums, remaining = await engine.together(
-        matmul(given(event_people, _PEOPLE_BITS, count + 1), groups),
+        matmul(given(event_people, _PEOPLE_BITS, count + 1), counted),
         matmul(given(lambda: people(still()), _PEOPLE_BITS), groups),
         matmul(given(until), await _terms(at_risk - earlier, events)),
         matmul(given(still), groups),
     )
-    shown = await _shown(members, happened[:-1], present)
+    sound = (await members.are_sound(members.subset.rare_rows))[:, 0]
+    shown = await _shown(members, happened[:-1], await both(await _are_many(members, present), steady), sound)
     by_group = shown[:, np.arange(outputs).clip(max=1)]
     figures = sums[:, :outputs], sums[:, outputs:], remaining
     kept = await engine.each(where(by_group, own) for own in figures)
@@ -102,7 +112,7 @@ async def open_curves(context: Context[Figures[Any], Any, Marks], members: Membe
     )
     marks, test = await engine.open(shown, to=SERVER, what=SURVIVAL_CURVES), np.nan
     if outputs > 1:
-        enough = (await members.by_scope(await _are_many(members, happened[-1][:, None])))[1]
+        enough = await both((await members.by_scope(await _are_many(members, happened[-1][:, None])))[1], sound[1:])
         statistic = await where(enough, await _log_rank(members, at_risk, events, tied[:, :1]))
         given_test, found = await engine.together(
             engine.open(enough, to=SERVER, what=SURVIVAL_CURVES), engine.open(statistic, to=SERVER, what=_LOG_RANK)
@@ -137,15 +147,16 @@ async def _are_many(members: Members, people: Shared) -> Bits:
     return ~await negative(people - members.subset.rare_rows + 0.01)
 
 
-async def _shown(members: Members, events: Shared, at_risk: Shared) -> Bits:
-    """Return times × scopes. A time needs many at risk, and many events since the last one that is shown."""
+async def _shown(members: Members, events: Shared, crowded: Bits, sound: Bits) -> Bits:
+    """Return times × scopes. A time must be `crowded`, and have many events since the last one that is shown."""
     engine, scopes = events.engine, np.arange(events.shape[1]).clip(max=1)
-    crowded, last, shown = await _are_many(members, at_risk), engine.zeros(events.shape[1:]), []
+    last, shown = engine.zeros(events.shape[1:]), []
     for time in range(len(events)):
         fresh = (events[time] - last).within(events.bound, because="it counts some of the events")
-        shown.append(
-            (await members.by_scope((await both(await _are_many(members, fresh), crowded[time]))[:, None]))[:, 0]
-        )
+        enough = await members.by_scope((await both(await _are_many(members, fresh), crowded[time]))[:, None])
+        own = await both(enough[:, 0], sound)
+        # The groups add up to an overall point, which under a condition the server does not have.
+        shown.append(await both(own, own[:1]) if members.subset.rows else own)
         last += await where(shown[-1][scopes], fresh)
     return stack(shown)
 

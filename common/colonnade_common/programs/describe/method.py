@@ -9,7 +9,7 @@ import polars as pl
 from pydantic import Field
 
 from colonnade_common.arrays import Floats, Mask
-from colonnade_common.config.analysis import MAX_TIMES
+from colonnade_common.config.analysis import MAX_GROUPS, MAX_TIMES
 from colonnade_common.config.base import Settings
 from colonnade_common.data.row_marks import OTHER
 from colonnade_common.data.tables.cleaner import type_of
@@ -83,14 +83,17 @@ def hold(table: Brought) -> Held:
     weights = np.ones(table.features.height or int(table.order.max(initial=0)) + 1)
     weights[-1] = table.absent_rows or 1
     rare_rows, columns, numbers, kinds, levels = max(table.marking.rare_rows, RARE_ROWS), [], [], [], list[list[Mask]]()
+    of_numbers, of_levels = list[bool](), list[bool]()
     for column in cells:
         if type_of(column.dtype) == "number" and column.drop_nulls().n_unique() > 2:
             described, standard, marks = _numbers(column, weights)
             numbers.append(standard)
             kinds.append(marks)
+            of_numbers.append(column.drop_nulls().n_unique() <= MAX_GROUPS and _divides(column, table))
         else:
             described, marks = _levels(column, weights, rare_rows)
             levels.append(marks)
+            of_levels += [_divides(column, table)] * len(marks)
         columns.append(described)
     by_level = [marks for own in levels for marks in own]
     if len(numbers) > MAX_NUMBERS or len(by_level) > MAX_LEVELS:
@@ -113,10 +116,21 @@ def hold(table: Brought) -> Held:
         marks[table.order] & somebody,
         np.repeat(np.arange(len(levels)), [len(own) for own in levels]),
         _revealing(shown.repeat(weights.clip(max=rare_rows).astype(int), axis=0)),
+        np.array(2 * of_numbers + of_levels, np.bool_),
         np.where(matrix(present, np.bool_)[table.order] & somebody, steps, np.nan),
         table.marking,
     )
     return Held(terms, len(numbers), len(by_level), _Key(columns=columns).model_dump_json())
+
+
+def _divides(column: pl.Series, table: Brought) -> bool:
+    """Whether the groups are this party's, and each value of the column lies in only one."""
+    if not (sizes := table.marking.counts.cells):
+        return False
+    held = table.order >= 0
+    groups = table.marking.marks[held, -sizes[0] :].argmax(axis=1)
+    pairs = pl.DataFrame({"value": column.gather(table.order[held]), "group": groups})
+    return pairs.n_unique() == pairs["value"].n_unique()
 
 
 def _numbers(column: pl.Series, weights: Floats) -> tuple[_Column, Floats, list[Mask]]:

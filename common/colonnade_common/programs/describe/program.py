@@ -55,6 +55,7 @@ class Terms:
     marks: Mask
     level_columns: Indices  # within a column, the levels stand from the table's rarest up
     barred: Mask  # the means, the counts of missing cells and the levels that single out a row of the table
+    dividing: Mask  # likewise: those of the columns of few values that decide a row's group
     steps: Floats  # the numbers again, in the steps to which quartiles are rounded, and NaN where a cell is missing
     marking: Marking
 
@@ -225,6 +226,7 @@ class _Party:
         """
         engine, plan, width = self._engine, self._plan, self._plan.columns[self._party]
         barred = engine.input_bits(self._party, lambda: self._own.barred, (2 * width + plan.widths[self._party],))
+        dividing = engine.input_bits(self._party, lambda: self._own.dividing, barred.shape)
         # The rows that a condition chooses are a class too.
         allowed = stack([~barred if plan.condition else engine.constant_bits(np.ones(barred.shape)), ~barred])
         rows, people = await self._counts()
@@ -236,7 +238,7 @@ class _Party:
         if width:
             values[1], values[2], dominated = await self._moments(present)
             *numbers, varied = await self._shown_of_numbers(
-                people[:, : 1 + 3 * width], dominated, allowed[:, : 2 * width]
+                people[:, : 1 + 3 * width], dominated, await _all(allowed[:, : 2 * width], ~dividing[: 2 * width])
             )
             shown += numbers
             if plan.keeps(QUARTILES):
@@ -246,7 +248,8 @@ class _Party:
                     await _all(varied, whole),
                 )
         if levels.shape[1]:
-            shown.append(await self._shown_of_levels(people[:, 1 + 3 * width :], allowed[:, 2 * width :]))
+            rest = slice(2 * width, None)
+            shown.append(await self._shown_of_levels(people[:, 1 + 3 * width :], allowed[:, rest], dividing[rest]))
         values.append(concatenate([held - present, levels], 1))
         marks, edges = concatenate(shown, 1), np.cumsum([0, *(value.shape[1] for value in values)])
         marks = concatenate([marks[:, :2], await _all(marks[:, 2:], whole)], 1)
@@ -261,11 +264,12 @@ class _Party:
 
         The server knows the sizes of its classes, and whom a client lacks in each. Of other groups it does not.
         """
-        members, ones = self._members, self._engine.constant_bits(np.ones((2, 1)))
+        members, sound = self._members, await self._members.are_sound(self._rare_rows)
         if not self._plan.is_shaped:
-            return ones, ones
+            return self._engine.constant_bits(np.ones((2, 1))), sound
         people = members.firsts.value.sum(0)
         sized, few = await self._engine.together(self._are_many(people[:, None]), members.subset.is_few(people - held))
+        sized = await _all(sized, sound)
         return sized, await _all(sized, await members.by_scope(~few[:, None]))
 
     async def _sums(self, terms: Shared, *, of_people: bool = False) -> Shared:
@@ -332,8 +336,11 @@ class _Party:
         # And its deviation would count them, if nearly all had one of two.
         return [means, await _all(means, varied_more), counted, middles]
 
-    async def _shown_of_levels(self, people: Shared, allowed: Bits) -> Bits:
-        """A small level goes. If those that go are few together, so does the level that is next rarest in the table."""
+    async def _shown_of_levels(self, people: Shared, allowed: Bits, dividing: Bits) -> Bits:
+        """A small level goes. If those that go are few together, so does the level that is next rarest in the table.
+
+        In a `dividing` column all go with it, since the groups' sizes are sums of its levels.
+        """
         party, count = self._party, people.shape[1]
 
         def comes_earlier(_: str, rows: slice) -> Mask:
@@ -352,6 +359,7 @@ class _Party:
                 earlier.times(concatenate([small, marks[None]]).T), earlier.premultiplied(small)
             )
             rest = (before[:, :-1].T + small + after).within(self._plan.train, because="it counts people")
-            is_hidden = await _either((await self._are_many(rest))[scope], await negative(rest[0] - 1))
-            shown.append(await _all(large, await _either(is_hidden, ~await negative(before[:, -1] - 1))))
+            is_whole = await negative(rest[0] - 1)
+            is_hidden = await _either((await self._are_many(rest))[scope], ~await negative(before[:, -1] - 1))
+            shown.append(await _all(large, await _either(is_whole, await _all(is_hidden, ~dividing))))
         return stack(shown)

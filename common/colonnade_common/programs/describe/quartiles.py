@@ -23,6 +23,8 @@ from colonnade_common.shares.values import Shared, concatenate, stack
 REACH = 8191  # in steps from a column's centre. A quartile that far out is not given.
 GRID = Steps(-REACH, REACH, per_unit=1)
 _BITS, _BLOCK_CELLS = 4, 1 << 20
+# What stands for a cell beyond the reach: so far out that any quartile with a part of it is, even between these two.
+_BELOW, _ABOVE = -8 * REACH, 12 * REACH
 
 
 async def quartiles(rows: JobRows, party: str, values: Callable[[], Floats], groups: Shared, present: Shared) -> Shared:
@@ -58,10 +60,11 @@ async def _order_statistics(
     marks = concatenate([await order(members), engine.zeros((padding, groups), ring=NARROW)])
 
     def ranked() -> Floats:
-        return np.pad(np.nan_to_num(np.sort(values())).clip(-REACH, REACH), (0, padding)).reshape(-1, size)
+        own = np.nan_to_num(np.sort(values()))
+        return np.pad(np.select([own < -REACH, own > REACH], [_BELOW, _ABOVE], own), (0, padding)).reshape(-1, size)
 
     running = marks.cumsum(0).within(most, because="it counts the job's rows").reshape(-1, size, groups)
-    cells = engine.input(party, ranked, running.shape[:2], bits=_BITS, bound=REACH, ring=NARROW)
+    cells = engine.input(party, ranked, running.shape[:2], bits=_BITS, bound=_ABOVE, ring=NARROW)
     counts, table = await engine.together(masked(running), masked(cells))
 
     async def first_above(counts: Shared, ranks: Shared) -> Masked:
@@ -72,6 +75,6 @@ async def _order_statistics(
         block = await first_above(running[None, :, -1, group], ranks[group])
         within, own = await engine.together(matmul(block, counts[:, :, group]), matmul(block, table))
         place = await first_above(within.within(most, because="one block is picked"), ranks[group])
-        return (await dot(place, own, 1)).within(REACH, because="one row is picked")
+        return (await dot(place, own, 1)).within(_ABOVE, because="one row is picked")
 
     return stack(await engine.each(map(of, range(groups))))
