@@ -146,7 +146,9 @@ class Columns:
 
         for first, group in joined.items():
             shares, shape = partial(computed or picked, group), (rows, layout.widths[first])
-            matrices[first], part = await _masked_matrix(engine, group, shares, shape, ring, is_large=is_large)
+            # Every party has a part in the mask of cells that come from several.
+            holders = engine.parties[1:] if first in unowned else group
+            matrices[first], part = await _masked_matrix(engine, holders, shares, shape, ring, is_large=is_large)
             masks |= {first: part} if part else {}
         return cls(engine, layout, matrices, range(rows), bits, rounded_bound(bound, bits), ring, masks, set(joined))
 

@@ -9,6 +9,8 @@ from colonnade_common.numeric.columns import Columns, Layout
 from colonnade_common.numeric.join import NOWHERE, JobRows
 from colonnade_common.programs.select.inputs import CandidateColumns, Targets, orthonormal_targets
 from colonnade_common.programs.select.program import Select
+from colonnade_common.shares.matrices import Product, add_times
+from colonnade_common.shares.ring import WIDE
 from common.programs.problems import problem
 from common.shares.harness import ANYTHING, names, plain, run
 
@@ -141,3 +143,24 @@ def test_a_network_clamps_a_cell_in_scoring_as_it_did_in_training():
     posed = problem("splitnn", "binary", x, y, (2, 3, 2), train=200, settings={"epochs": 2}, others=others)
     usual, far, further = posed.plain()[2][-3:, 0]
     assert usual != far == further
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_no_party_but_all_together_can_unmask_columns_that_nobody_owns(count):
+    """Products across parties stand among the server's columns, and their cells would give a client's away."""
+    parties, cells = names(count), np.arange(12).reshape(6, 2)
+
+    async def program(engine):
+        async def computed(group, block):
+            return engine.input(parties[1], lambda: cells[block], (6, 2), bits=0, bound=12)
+
+        layout = Layout([["server"]], {"server": 2})
+        own = await Columns.share(engine, layout, None, rows=6, bits=0, bound=12, computed=computed, unowned=["server"])
+        if not engine.deals:
+            identity = Product(add_times, np.eye(2, dtype=WIDE), (6, 2))
+            return [await kept["server"].compute(identity, range(6)) for kept in (own.matrices, own.masks)]
+
+    found = run(program, parties).results
+    unmasked = found["server"][0] - sum(found[party][1] for party in parties)
+    assert (unmasked == cells).all()
+    assert all((unmasked + found[party][1] != cells).all() for party in parties)
