@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
+from statsmodels.duration.hazard_regression import PHReg
 
 from colonnade_common.data.contrast import Contrast
 from colonnade_common.models.context import Progress
@@ -94,7 +95,13 @@ def test_a_level_with_one_outcome_is_named_and_costs_only_its_own_effect(task, o
 def test_a_level_whose_events_all_come_first_costs_only_its_own_effect():
     table = ordinary("survival", x4=level(12))
     table.y[table.x[:, 4] == 1] = np.c_[np.ones(12), table.y[:, 1].min() * np.arange(12) / 12]
-    assert assert_right(table, null=[4]).summaries["server"]["separated"]
+    fit = table.fit()
+    assert nulls(fit) == [4] and fit.summaries["server"]["separated"]
+    # As its effect grows without end, the level becomes a stratum. A pooled fit on the way there loses its digits.
+    limit = PHReg(table.y[:, 1], np.delete(table.x, 4, 1), table.y[:, 0], strata=table.x[:, 4], ties="efron").fit()
+    effects = [effect for own in fit.summaries.values() for effect in own["effects"].values() if effect]
+    assert (np.abs([effect["estimate"] for effect in effects] - limit.params) < 0.02 * limit.bse).all()
+    assert [effect["std_error"] for effect in effects] == pytest.approx(limit.bse, rel=0.02)
 
 
 def test_a_step_that_throws_a_rare_level_far_past_its_optimum_is_taken_back():
