@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from colonnade.api import predict, run
+    from colonnade.api import evaluate, predict, run
     from colonnade.runs import Run, load_run
     from colonnade.sites import Server
     from colonnade.standing.connection import Connection, connect
@@ -28,13 +28,14 @@ __all__ = [
     "Server",
     "Trial",
     "connect",
+    "evaluate",
     "load_run",
     "predict",
     "run",
 ]
 
 _HOMES = {
-    "colonnade.api": ("predict", "run"),
+    "colonnade.api": ("evaluate", "predict", "run"),
     "colonnade.runs": ("Run", "load_run"),
     "colonnade.sites": ("Server",),
     "colonnade.standing.connection": ("Connection", "connect"),

@@ -34,7 +34,23 @@ def predict(
     settings: Mapping[str, object] | None = None,
     fallback: bool = False,
     reasons: int = 0,
+    adverse: bool = False,
 ) -> pl.DataFrame:
     """Score each party's `predict_data` as `colonnade predict --local` does, and return the server's rows in order."""
     with Trial() as trial:
-        return trial.predict(config, model=model, out=out, settings=settings, fallback=fallback, reasons=reasons)
+        return trial.predict(
+            config, model=model, out=out, settings=settings, fallback=fallback, reasons=reasons, adverse=adverse
+        )
+
+
+def evaluate(
+    config: Config,
+    *,
+    model: str | os.PathLike[str] | Run,
+    out: str | os.PathLike[str],
+    by: str | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> Run:
+    """Judge a model on each party's `predict_data` as `colonnade evaluate --local` does. Read the run's `summary`."""
+    with Trial() as trial:
+        return trial.evaluate(config, model=model, out=out, by=by, settings=settings)

@@ -12,7 +12,18 @@ from colonnade_common.errors import ColonnadeError, explained
 
 _COMMANDS = {
     "Trials on one machine": ("demo", "split", "run", "compare", "leakage", "provision"),
-    "Real sites": ("server", "client", "helper", "describe", "predict", "serve", "models", "report", "check"),
+    "Real sites": (
+        "server",
+        "client",
+        "helper",
+        "describe",
+        "predict",
+        "evaluate",
+        "serve",
+        "models",
+        "report",
+        "check",
+    ),
     "Studies": ("studies", "approve", "audit", "forget"),
     "A standing federation": ("users", "submit", "jobs"),
 }

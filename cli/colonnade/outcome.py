@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from colonnade.report import wording
+from colonnade.report import evaluation, wording
 from colonnade.report.judgement import judgements
 from colonnade.runs import Run
 
@@ -25,6 +25,17 @@ def print_outcome(run: Run, *, report: str | None = None) -> None:
     rest = "Everything else stayed in secret shares." if summary["protection"] == "sealed" else "This job was open."
     console.print(f"{rest} It took {summary['wire']['rounds']:,} rounds.")
     console.print(f"Report: {report or run.report}", soft_wrap=True)
+
+
+def print_evaluation(run: Run) -> None:
+    console, summary = Console(markup=False, highlight=False), run.summary
+    names, groups = evaluation.columns(summary), evaluation.groups(summary)
+    table = _table(wording.printable(summary["by"] or ""), "Rows", *names.values())
+    for own in groups:
+        figures = (wording.score(own["metrics"].get(key)) for key in names)
+        table.add_row(wording.printable(own["group"]), f"{own['rows']:,}", *figures)
+    console.print(table)
+    console.print(f"No score was opened. Report: {run.report}", soft_wrap=True)
 
 
 def _metrics(summary: dict[str, Any]) -> Table:

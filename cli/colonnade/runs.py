@@ -117,7 +117,8 @@ def read_predictions(path: Path) -> pl.DataFrame:
     scores = [name for name in text.columns if name.split("_")[0] == "score"]
     chances = [name for name in text.columns if re.fullmatch(r"survival_[\d.e+-]+", name)]
     # Regression and survival have no scores.
-    types = {"table_row": pl.Int64, **dict.fromkeys(scores or ["prediction", "label_time", *chances], pl.Float64)}
+    numbers = scores or ["prediction", "label_time", *chances]
+    types = {"table_row": pl.Int64, "points": pl.Int64, **dict.fromkeys(numbers, pl.Float64)}
     columns = [column.cast(types[column.name]) if column.name in types else trim(column) for column in text]
     return pl.DataFrame(dict(zip(trim(pl.Series(text.columns)), columns, strict=True)))
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from google.protobuf.message import Message
@@ -13,22 +14,23 @@ from colonnade_client.site.bits import BitLimit
 from colonnade_client.site.entry import JobEntry
 from colonnade_client.site.site import Site
 from colonnade_client.site.study import Study
+from colonnade_client.site.tables import needed_columns, read_for
 from colonnade_client.site.watch import TrafficLimit
 from colonnade_client.stages.align import Brought, align, send_tags
-from colonnade_client.stages.events import read_events_to_score
+from colonnade_client.stages.events import events_to_score
 from colonnade_client.stages.linking import Linker
 from colonnade_common.alignment.ids import nothing_shared, report_shared
 from colonnade_common.alignment.key_check import answer_key_check
-from colonnade_common.alignment.linkage.scheme import check_roles
 from colonnade_common.arrays import Indices
 from colonnade_common.config.links import HELPER
+from colonnade_common.data.custom import encoded
 from colonnade_common.data.events import Events
-from colonnade_common.data.scoring import read_to_score
+from colonnade_common.data.scoring import compare_with_training
 from colonnade_common.data.signals import SignalProfile, Signals, read_signals
 from colonnade_common.data.tables import Table
 from colonnade_common.data.tables.cells import count
 from colonnade_common.data.tables.cleaner import kinds_of
-from colonnade_common.errors import ConfigError, DataError, LinkLostError, PeerError
+from colonnade_common.errors import DataError, LinkLostError, PeerError
 from colonnade_common.federation.peers import dialler
 from colonnade_common.federation.schema import Federation, require
 from colonnade_common.interruption import FEW_ROWS, in_thread
@@ -69,7 +71,7 @@ class Attempt:
         self.events: Events | None = None
         self.by_period = False  # it brings a row for each person and period
         self.seed = next(seed for seed in (self.settings.seed, study.seed, fresh_seed()) if seed is not None)
-        self._published, self._computed = False, dict[object, object]()
+        self._published, self._shifted, self._computed = False, False, dict[object, object]()
         self._section = f"clients.{site.name}"
         self.limit_traffic()
 
@@ -92,20 +94,20 @@ class Attempt:
         self.linker = Linker(table, None) if self.settings.link else None
         return table
 
-    async def read_to_score(self, part: State, columns: Mapping[str, str]) -> tuple[Table, dict[str, Any]]:
-        require(self.config, f"{self._section}.predict_data", f"{self._section}.id")
-        if bool(part.get("events")) != bool(self.settings.when):
-            kind = "one row for each ID" if self.settings.when else "events"
-            raise ConfigError(f"the model was trained on {kind}. Set `when` as it was then.")
-        check_roles(self.settings.link, part.get("linkage"), section=self._section)
-        if self.settings.when:
-            events, read = await in_thread(read_events_to_score, self.settings, part, columns, section=self._section)
+    async def read_to_score(self, part: State, *, is_study: bool) -> tuple[Table, dict[str, Any]]:
+        """Return the table for a saved model, and its entries in the summary. A study has locked it."""
+        site, section = self.settings, self._section
+        require(self.config, f"{section}.predict_data", f"{section}.id")
+        table = await (self.study.read_table() if is_study else in_thread(read_for, site, self.site.name, part))
+        if site.custom_encoder:
+            table, _ = await self.compute(partial(encoded, table, site.custom_encoder, part["custom_encoder"]))
+        if site.when:
+            events, read = await in_thread(events_to_score, table, site, part, needed_columns(part), section=section)
             self.events, self.by_period = events, part["events"]["by_period"]
             table = await in_thread(events.on, today(), everyone=self.by_period)
         else:
-            text = [self.settings.signal.column] if self.settings.signal else []
-            table, read = await in_thread(read_to_score, self.settings, part, columns, section=self._section, text=text)
-        self.linker = Linker(table, part["linkage"]) if self.settings.link else None
+            read = await in_thread(compare_with_training, table, part, section=section, accept=site.accept_drift)
+        self.linker, self._shifted = Linker(table, part["linkage"]) if site.link else None, read["shifted"]
         return table, read
 
     async def signals(self, table: Table, rows: Indices, known: SignalProfile | None) -> Signals:
@@ -141,6 +143,7 @@ class Attempt:
             self._helper.on_message = self.link.on_message
             self.entry.links.append(self._helper)
         grant = self.study.admit()
+        grant.shifted = self._shifted
         self.entry.decide("accepted", request)
         self.entry.disclosures = Disclosures(request.openings, witness(self.config.network.transcripts, self.site.name))
         log.info("Accepted job %s: %s, %s.", self.offer.job, request.kind, request.model)
@@ -157,11 +160,13 @@ class Attempt:
             )
         )
 
-    async def enter(self, phase: str) -> None:
+    async def enter(self, *due: str) -> str:
+        """Return which of the phases that may be `due` the server begins."""
         # Other parties may take any time over the phase before. A dead link still shows, through its pings.
-        if (await self.link.receive(Phase, seconds=math.inf)).name != phase:
-            raise self.link.violation(f"another phase where {phase} was due")
+        if (phase := (await self.link.receive(Phase, seconds=math.inf)).name) not in due:
+            raise self.link.violation(f"another phase where {due[0]} was due")
         self.link.meter.enter(phase)
+        return phase
 
     async def bring(self, table: Table, request: Request) -> Brought:
         """Align. A sealed job on the cohort joins this client's table unseen."""

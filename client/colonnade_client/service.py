@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from colonnade_client import metrics
 from colonnade_client.attempt import Attempt
 from colonnade_client.jobs import serve as online
+from colonnade_client.jobs.evaluate import evaluate
 from colonnade_client.jobs.score import predict
 from colonnade_client.jobs.statistic import compute
 from colonnade_client.jobs.train import train
@@ -193,7 +194,9 @@ async def serve_offer(site: Site, asked_by: str, link: Link, offer: Offer, verdi
         if verdict.inputs not in ("", study.inputs):  # the server would count this job as a repeat of another
             raise PolicyError("refuses the job, since its settings changed as that began. Run the job again.")
         attempt = Attempt(site, config, link, offer, entry, study)
-        job = {"train": train, "predict": predict, "serve": online.serve}.get(request.kind, compute)
+        job = {"train": train, "predict": predict, "serve": online.serve, "evaluate": evaluate}.get(
+            request.kind, compute
+        )
         with metrics.RUNNING.track_inprogress():
             await while_allowed(job(attempt, request), site, attempt.settings.policy, study)
     except BaseException as error:

@@ -46,7 +46,7 @@ class Training:
 class Trained:
     state: State  # the keys "inputs" and "model" of this client's part
     summary: dict[str, Any] = field(default_factory=dict)  # further entries of its summary.json
-    held_out: Array | None = None  # in a fold: its shares of the test rows' margins
+    held_out: Array | None = None  # its shares of the test rows' margins
 
 
 class Method(Protocol):

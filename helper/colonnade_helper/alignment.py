@@ -13,7 +13,7 @@ from colonnade_common.alignment.notes import MAX_BATCH_ROWS, Notes
 from colonnade_common.arrays import Array, Indices, Mask
 from colonnade_common.link.link import Link, gather
 from colonnade_common.link.tensors import pack
-from colonnade_common.models.plan import LearningPlan, Plan, ScoringPlan
+from colonnade_common.models.plan import JoiningPlan, Plan, ScoringPlan
 from colonnade_common.numeric.join import NOWHERE
 from colonnade_common.shares.masks import Masks
 from colonnade_common.wire.alignment_pb2 import Matches, Places, Tags
@@ -57,8 +57,8 @@ class Matched:
                 raise server.violation("places outside a client's table")
             if not allowed[people[places != NOWHERE]].all():
                 raise server.violation("places of rows that are not matched")
-            if isinstance(plan, LearningPlan):
-                train = people[: plan.train]
+            if isinstance(plan, JoiningPlan) and plan.counted_rows:
+                train = people[: plan.counted_rows]
                 uses = np.bincount(train[(train != NOWHERE) & (train < len(matched))])
                 if uses.max(initial=0) > plan.repeats:
                     raise server.violation("places that take a row more often than its plan says")

@@ -29,6 +29,7 @@ from colonnade_common.wire.job_pb2 import Offer
 from colonnade_server.attempt import Attempt
 from colonnade_server.jobs import predictions
 from colonnade_server.labels.dates import dates_to_score
+from colonnade_server.stability import Stability
 from colonnade_server.stages.periods import announce_days
 from colonnade_server.stages.reasons import Published, explain, reason_names
 from colonnade_server.studies.proposing import to_score
@@ -48,9 +49,10 @@ class Scorer:
         folder: Path,
         *,
         scratch: Path,
-        kind: Literal["predict", "serve"] = "predict",
+        kind: Literal["predict", "serve", "evaluate"] = "predict",
         fallback: bool = False,
         reasons: int = 0,
+        adverse: bool = False,
     ) -> None:
         state = part.state
         self.part, self.groups, self.optional = part, state["groups"], state.get("optional", [])
@@ -68,6 +70,9 @@ class Scorer:
         protection: Protection = state["protection"] or ("sealed" if helped else "open")
         if not 0 <= reasons <= MAX_REASONS:
             raise ConfigError(f"a score has from 0 to {MAX_REASONS} reasons, not {reasons}.")
+        if adverse and not reasons:
+            raise ConfigError("--adverse limits the reasons. Ask for some, as with --reasons 4.")
+        self._adverse, self.stability = adverse, Stability(state.get("deciles"))
         if fallback and not state.get("fallback"):
             raise ConfigError(
                 "--fallback needs the server's own model, and this one has none. Train again with job.baseline = true."
@@ -79,6 +84,7 @@ class Scorer:
             frozen=state.get("frozen", False),
             purpose=config.job.purpose,
             reasons=reasons,
+            judged=part.job * (kind == "evaluate"),
         )
         check_scoring(
             self.request, helped=helped, repeats=config.server.duplicates == "keep", linked=bool(config.server.link)
@@ -86,7 +92,7 @@ class Scorer:
         self.linkage: State | None = state.get("linkage")
         if self.groups:
             check_roles(config.server.link, self.linkage, section=SERVER)
-        self._method, self._pipeline = method_for(self.request), self._load_pipeline(state)
+        self._method, self.pipeline = method_for(self.request), self._load_pipeline(state)
         self._fallback: State | None = state["fallback"] if fallback else None
         self._fallback_pipeline = (
             self._load_pipeline(self._fallback) if self._fallback and "model" in self._fallback else None
@@ -103,7 +109,7 @@ class Scorer:
     @cached_property
     def columns(self) -> dict[str, str]:
         """The table's columns that scoring reads, and their types."""
-        own = self._pipeline.columns | (self._fallback_pipeline.columns if self._fallback_pipeline else {})
+        own = self.pipeline.columns | (self._fallback_pipeline.columns if self._fallback_pipeline else {})
         return own | ({self._exposure: "number"} if self._exposure else {})
 
     def dates(self, table: Table) -> pl.Series | None:
@@ -111,7 +117,7 @@ class Scorer:
         return dates_to_score(table, self._as_of["column"], self._as_of["years"]) if self._as_of else None
 
     def pipeline_behind(self, status: str) -> Pipeline | None:
-        return {"ok": self._pipeline, "partial": self._pipeline, "fallback": self._fallback_pipeline}.get(status)
+        return {"ok": self.pipeline, "partial": self.pipeline, "fallback": self._fallback_pipeline}.get(status)
 
     def study(self, config: Federation, job: str, *, listed: int = 0) -> Study:
         """Return the proposal to score with this model: a batch of `listed` IDs, or online."""
@@ -137,7 +143,7 @@ class Scorer:
         """Score `rows`, which the clients expect in this order."""
         scoring = Scoring(
             self._config,
-            await on_rows(len(rows), self._pipeline.transform, table.features, rows),
+            await on_rows(len(rows), self.pipeline.transform, table.features, rows),
             attempt,
             supplied,
             self._scratch,
@@ -146,7 +152,7 @@ class Scorer:
             periods, places = await announce_days(attempt, dates.gather(rows), self._as_of["years"])
             scoring = replace(scoring, periods=periods, places=places)
         status = predictions.status_column(lacking([supplied[name] for name in self.optional], len(rows)))
-        return await self._scored(self.part.state, self._pipeline, scoring, table, rows, status, clients)
+        return await self._scored(self.part.state, self.pipeline, scoring, table, rows, status, clients)
 
     async def results(
         self, table: Table, scored: Sequence[pl.DataFrame], *, limited: Indices | None = None, away: bool = False
@@ -198,7 +204,15 @@ class Scorer:
         reasons = []
         if count := self.request.reasons:
             reasons = await explain(
-                state, scoring, pipeline, table.features, rows, scores=scores, clients=clients, count=count
+                state,
+                scoring,
+                pipeline,
+                table.features,
+                rows,
+                scores=scores,
+                clients=clients,
+                count=count,
+                adverse=self._adverse,
             )
         return self._frame(table, rows, status, scores, reasons)
 
@@ -220,6 +234,7 @@ class Scorer:
             *predictions.series(
                 self._task.score_columns(scores, state["classes"], state.get("threshold", HALF), exposures)
             ),
+            *predictions.points_columns(state.get("points"), self._task, scores),
             # The fallback has no baseline hazard of its own.
             *predictions.survival_columns(
                 state.get("hazards", ()), np.where((status == "fallback").to_numpy()[:, None], np.nan, scores)

@@ -92,7 +92,11 @@ class Evaluation:
     findings: Mapping[str, Findings]  # "test" and "validation"; with optional clients, the test's "ok" and "partial"
     without: Mapping[str, Findings]
     threshold: Threshold
-    held_out: tuple[Array, Truth] | None = None  # in a fold: the server's shares of its margins, to be judged later
+    held_out: tuple[Array, Truth] | None = None  # the server's shares of the test margins, to be judged again
+
+    @property
+    def kept(self) -> Array | None:
+        return self.held_out[0] if self.held_out else None
 
     def metrics(self, part: str) -> Metrics | None:
         return self.findings[part].metrics if part in self.findings else None

@@ -7,7 +7,8 @@ import pytest
 from colonnade_client.site.allowance import Allowance
 from colonnade_client.site.approval import approve_pending, withdraw
 from colonnade_client.site.forgetting import forget
-from colonnade_client.site.lock import Lock, delete_ended, read_own
+from colonnade_client.site.lock import Lock, delete_ended
+from colonnade_client.site.tables import read_own
 from colonnade_common.data.tables import write_csv
 from colonnade_common.data.tables.writer import read_written
 from colonnade_common.errors import ConfigError

@@ -8,7 +8,8 @@ import pytest
 import wfdb
 
 from colonnade_client.site.approval import approve_pending
-from colonnade_client.site.lock import Lock, delete_ended, read_own
+from colonnade_client.site.lock import Lock, delete_ended
+from colonnade_client.site.tables import read_own
 from colonnade_common.data.tables.copies import table_digest
 from colonnade_common.errors import DataError
 from colonnade_common.federation.parties import ClientSettings

@@ -41,6 +41,7 @@ Fallback = Annotated[
 Reasons = Annotated[
     int, typer.Option(min=0, max=10, metavar="N", help="Name the N columns that raised or lowered each score most.")
 ]
+Adverse = Annotated[bool, typer.Option("--adverse", help="Give only the reasons that raised the score.")]
 Model = Annotated[Path, typer.Option(metavar="DIR", help="The --out folder of the training job.")]
 PartyFolder = Annotated[
     Path, typer.Argument(metavar="DIR", help="A client's --out folder, or the folder of the server's file.")

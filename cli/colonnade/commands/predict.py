@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from colonnade.commands.options import Assignments, ConfigFile, Fallback, Insecure, Local, Model, Reasons
+from colonnade.commands.options import Adverse, Assignments, ConfigFile, Fallback, Insecure, Local, Model, Reasons
 from colonnade.commands.server import STOPPED
 
 
@@ -17,6 +17,7 @@ def predict(
     assignments: Assignments = None,
     fallback: Fallback = False,
     reasons: Reasons = 0,
+    adverse: Adverse = False,
     wait: Annotated[
         float | None,
         typer.Option(
@@ -33,7 +34,9 @@ def predict(
         from colonnade.trial import Trial
 
         with Trial(verbose=True) as trial:
-            trial.predict(file, model=model, out=out, settings=settings, fallback=fallback, reasons=reasons)
+            trial.predict(
+                file, model=model, out=out, settings=settings, fallback=fallback, reasons=reasons, adverse=adverse
+            )
     else:
         from colonnade.parties import credentials_of, load_server_config, play, prepare_process
 
@@ -46,7 +49,9 @@ def predict(
         async def role() -> None:
             config = load_server_config(file, settings, scoring=True)
             async with start_service(config, credentials_of(config, insecure=insecure)) as service:
-                await score.predict(service, server_folder(model), out, wait=wait, fallback=fallback, reasons=reasons)
+                await score.predict(
+                    service, server_folder(model), out, wait=wait, fallback=fallback, reasons=reasons, adverse=adverse
+                )
 
         play("server", role(), when_stopped=STOPPED)
     print(f"Wrote {out}.")

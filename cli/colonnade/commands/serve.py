@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from colonnade.commands.options import Assignments, ConfigFile, Fallback, Reasons, TlsCertificate, TlsKey
+from colonnade.commands.options import Adverse, Assignments, ConfigFile, Fallback, Reasons, TlsCertificate, TlsKey
 from colonnade_common.errors import ConfigError
 
 
@@ -29,6 +29,7 @@ def serve(
     ] = None,
     fallback: Fallback = False,
     reasons: Reasons = 0,
+    adverse: Adverse = False,
     deadline: Annotated[
         float, typer.Option(min=0.01, metavar="SECONDS", help="A partner that is silent this long counts as away.")
     ] = 2,
@@ -67,7 +68,7 @@ def serve(
         config = load_server_config(file, settings, scoring=not runs)
         scoring, tokens = None, token_file or file.with_name("serve.token")
         if model:
-            scoring = job.Scoring(lambda: server_folder(model.resolve()), tokens, deadline, fallback, reasons)
+            scoring = job.Scoring(lambda: server_folder(model.resolve()), tokens, deadline, fallback, reasons, adverse)
         async with start_service(config, credentials_of(config, insecure=keyless), lasting=True) as service:
             await job.serve(
                 service,

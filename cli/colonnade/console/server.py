@@ -1,6 +1,7 @@
 """The console at the server: its sites, jobs, reports and models."""
 
 import logging
+import math
 
 from fastapi import APIRouter, Request, Response
 
@@ -42,7 +43,12 @@ def console(standing: Standing, people: People, partners: Partners | None) -> AP
             ended=ended[:most],
             hidden=len(ended) - len(ended[:most]),
             models=[(job, state_of(job)) for job in models[:most]],
-            scoring=partners and {"job": partners.scorer.part.job, "present": partners.present},
+            scoring=partners
+            and {
+                "job": partners.scorer.part.job,
+                "present": partners.present,
+                "stability": _known(partners.scorer.stability.recent),
+            },
             title_of=_title,
         )
 
@@ -74,3 +80,7 @@ def _title(job: Job) -> str:
 def _only_logged(error: ColonnadeError) -> str:
     log.warning("%s", error)
     return "The server has a fault in its own files. Its operator's log has it."
+
+
+def _known(index: float) -> str:
+    return "" if math.isnan(index) else f"{index:.2f}"

@@ -10,7 +10,7 @@ from colonnade_common.storage.files import write_atomically
 
 def write_report(folder: Path) -> Path:
     """Write the pages of one party's folder from its other files, and return the path of the main one."""
-    from colonnade.report import effects, page, site, table_one
+    from colonnade.report import effects, evaluation, page, scorecard, site, table_one
 
     summary, pages = read_summary(folder), {}
     if "table_one" in summary:
@@ -20,6 +20,11 @@ def write_report(folder: Path) -> Path:
         write_csv(table_one.curves_frame(summary), folder / folders.CURVES_CSV)
     if summary.get("model") in summary and (table := effects.as_frame(page.results_of(summary))) is not None:
         write_csv(table, folder / folders.EFFECTS_CSV)
+    if summary.get("model") in summary and (table := scorecard.as_frame(page.results_of(summary))) is not None:
+        write_csv(table, folder / folders.SCORECARD_CSV)
+    if "groups" in summary:
+        write_csv(evaluation.as_frame(summary), folder / folders.GROUPS_CSV)
+        pages[folders.REPORT] = evaluation.render(summary)
     if "asked" in summary:
         pages[folders.REPORT] = site.render(summary)
     elif not pages:

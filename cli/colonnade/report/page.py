@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from colonnade.report import quality, wording
+from colonnade.report import quality, scorecard, wording
 from colonnade.report.coverage import coverage
 from colonnade.report.disclosure import disclosures
 from colonnade.report.drivers import drivers
@@ -30,6 +30,7 @@ class Variant:
     metrics: dict[str, float]
     change: float  # in the headline metric, against the federation
     bar: float  # from 0 at chance to 1 at a perfect score
+    interval: tuple[float, float] | None = None  # of the change
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ def render(record: Record, predictions: Predictions) -> str:
         outcome=outcome,
         class_names=[f"{outcome} = " * is_coded + name for name in summary["classes"]],
         drivers=found_drivers,
+        card=scorecard.lines(results_of(summary)),
+        scale=record.config.get(spec.name, {}),
         fit_of_model=summary[spec.name],
         methods=found_drivers.forest and methods(record),
         unpublished=[
@@ -103,26 +106,34 @@ def _partners(summary: dict[str, Any], headline: str) -> dict[str, Any] | None:
         return None
     chance = 0.5 if headline in ("auc", "c_index") else 0.0
 
-    def variant(name: str, metrics: dict[str, float], party: str = "") -> Variant:
+    added = summary.get("added", {})
+
+    def variant(name: str, metrics: dict[str, float], party: str = "", gain: dict[str, Any] | None = None) -> Variant:
         value = metrics[headline]
         bar = 0 if headline in wording.LOSSES else max(0, (value - chance) / (1 - chance))
+        if gain:
+            return Variant(name, party, metrics, -gain["auc"], bar, (-gain["interval"][1], -gain["interval"][0]))
         return Variant(name, party, metrics, value - summary["test"][headline], bar)
 
     def has_headline(metrics: dict[str, float | None] | None) -> bool:
         return (metrics or {}).get(headline) is not None
 
-    def ranked(words: str, by_party: dict[str, Any]) -> list[Variant]:
+    def ranked(words: str, by_party: dict[str, Any], gains: dict[str, Any]) -> list[Variant]:
         rows = [
-            variant(words.format(party), metrics, party) for party, metrics in by_party.items() if has_headline(metrics)
+            variant(words.format(party), metrics, party, gains.get(party))
+            for party, metrics in by_party.items()
+            if has_headline(metrics)
         ]
         return sorted(rows, key=lambda row: row.change, reverse=headline in wording.LOSSES)
 
     return {
         "chance": chance,
         "federation": variant("Federation", summary["test"]),
-        "retrained": ranked("Trained without {}", summary.get("contributions", {})),
-        "blanked": ranked("With {} blank", summary["without"]),
-        "alone": variant("Server alone", summary["baseline"]) if has_headline(summary["baseline"]) else None,
+        "retrained": ranked("Trained without {}", summary.get("contributions", {}), added.get("by_client", {})),
+        "blanked": ranked("With {} blank", summary["without"], {}),
+        "alone": variant("Server alone", summary["baseline"], "", added.get("together"))
+        if has_headline(summary["baseline"])
+        else None,
     }
 
 

@@ -14,6 +14,7 @@ _RISKS = "Lowest third of risk", "Middle third", "Highest third"
 def errors(summary: dict[str, Any]) -> dict[str, Any]:
     task = task_named(summary["task"])
     parts: dict[str, Any] = {"charts": {}, "fit": None, "matrix": summary.get("confusion"), "by_class": None}
+    parts["deciles"] = (summary if summary["test"] else summary.get("cross_validation", {})).get("deciles")
     if task.has_threshold:
         parts["charts"] = _binary_charts(summary)
     elif thirds := summary.get("by_risk"):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from colonnade.report import table_one, wording
+from colonnade.report import scorecard, table_one, wording
 from colonnade.report.drivers import drivers
 from colonnade.report.rendering import fill
 from colonnade_common.models import SPECS
@@ -13,6 +13,7 @@ KINDS = {
     "train": "training",
     "predict": "scoring",
     "serve": "online scoring",
+    "evaluate": "evaluation",
     **{kind: statistic.title for kind, statistic in STATISTICS.items()},
 }
 
@@ -41,5 +42,6 @@ def render(summary: dict[str, Any]) -> str:
         is_told=summary.get("rows_are_known", True),
         asked={key: value for key, value in entries.items() if value},
         table=table_one.table(summary) if "table_one" in summary else None,
+        card=scorecard.lines({"": summary.get(spec.name, {})}),
         drivers=drivers(summary.get("task", ""), {"": summary.get(spec.name, {})}),
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -23,6 +23,7 @@ class Row:
     cells: list[str]
     nested: bool = False
     difference: str = ""
+    information: str = ""
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class Table:
     @property
     def compares(self) -> bool:
         return any(row.difference for rows in self.rows.values() for row in rows)
+
+    @property
+    def informs(self) -> bool:
+        return any(row.information for rows in self.rows.values() for row in rows)
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,12 @@ def table(summary: dict[str, Any]) -> Table:
     sizes = _sizes(summary)
     headings = [(name, _count(size)) for name, size in zip(["Overall", *summary["classes"]], sizes, strict=True)]
     parties = {party: [Line(**line) for line in lines] for party, lines in summary["table_one"].items()}
-    return Table(headings, {party: list(_rows(lines, sizes)) for party, lines in parties.items()})
+
+    def informed(row: Row, party: str) -> Row:
+        own = None if row.nested else summary.get("information_value", {}).get(party, {}).get(row.title)
+        return replace(row, information=wording.score(own["value"])) if own else row
+
+    return Table(headings, {name: [informed(row, name) for row in _rows(own, sizes)] for name, own in parties.items()})
 
 
 def as_frame(summary: dict[str, Any]) -> pl.DataFrame:
@@ -95,6 +105,11 @@ def as_frame(summary: dict[str, Any]) -> pl.DataFrame:
         [party, line["column"], line["level"], line["statistic"], *line["values"], line.get("difference")]
         for party, lines in summary["table_one"].items()
         for line in lines
+    ]
+    rows += [
+        [party, column, "", "information_value", own["value"], *[None] * len(_sizes(summary))]
+        for party, columns in summary.get("information_value", {}).items()
+        for column, own in columns.items()
     ]
     figures = ["overall", *(f"class_{name}" for name in summary["classes"]), "difference"]
     schema = dict.fromkeys(["party", "column", "level", "statistic"], pl.String) | dict.fromkeys(figures, pl.Float64)

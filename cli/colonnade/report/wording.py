@@ -9,6 +9,7 @@ from colonnade_common.jobs.wording import printable as printable
 
 METRICS = {
     "auc": "AUC",
+    "gini": "Gini",
     "pr_auc": "PR-AUC",
     "accuracy": "Accuracy",
     "f1": "F1",

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
 
@@ -26,6 +26,9 @@ from colonnade_common.progress import NOTICE
 from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_atomically
 from colonnade_common.storage.locks import locked_folder
+
+if TYPE_CHECKING:
+    from colonnade_common.models.parts import ModelPart
 
 log = logging.getLogger(__name__)
 
@@ -132,15 +135,10 @@ class Trial:
         settings: Mapping[str, object] | None = None,
         fallback: bool = False,
         reasons: int = 0,
+        adverse: bool = False,
     ) -> pl.DataFrame:
         """Score, as `colonnade.predict` does. Nothing is written to the model's folder."""
-        from colonnade_common.models.parts import load_part
-
-        folder = (model.folder if isinstance(model, Run) else Path(model)).absolute()
-        folder = folder.parent if folder.name == SERVER and not (folder / SERVER).exists() else folder
-        if not (folder / SERVER).is_dir():
-            raise ConfigError(f"{folder} holds no model of a local run. Name the --out folder of `colonnade run`.")
-        part = load_part(folder / SERVER, party=SERVER)
+        folder, part = _saved(model)
         with tempfile.TemporaryDirectory() as name:
             scratch = Path(name)
             federation = resolve(config, {**(settings or {}), "job.model": part.model}, scratch)
@@ -161,13 +159,40 @@ class Trial:
                 "model": folder / SERVER,
                 "out": table,
                 "home": scratch / SERVER,
-                "options": {"fallback": fallback, "reasons": reasons},
+                "options": {"fallback": fallback, "reasons": reasons, "adverse": adverse},
             }
             self._launch(federation, {SERVER: server, **places}, 0, None)
             for client in needed:
                 summary = (scratch / client / folders.SUMMARY).read_bytes()
                 write_atomically(folders.scoring_summary(table, client), summary)
             return read_predictions(table)
+
+    def evaluate(
+        self,
+        config: Config,
+        *,
+        model: _PathLike | Run,
+        out: _PathLike,
+        by: str | None = None,
+        settings: Mapping[str, object] | None = None,
+    ) -> Run:
+        """Judge a saved model, as `colonnade.evaluate` does."""
+        from colonnade.report import write_report
+
+        (saved, part), folder = _saved(model), Path(out).absolute()
+        with tempfile.TemporaryDirectory() as scratch, locked_folder(folder):
+            federation = resolve(config, {**(settings or {}), "job.model": part.model}, Path(scratch))
+            clients = [name for group in part.state["groups"] for name in group if name in federation.clients]
+            places = {
+                party: {"model": saved / party, "model_job": part.job, "out": folder / party, "home": folder / party}
+                for party in (SERVER, *clients)
+            }
+            for party in places:
+                folders.claim(folder / party)
+            self._launch(federation, {**places, SERVER: {**places[SERVER], "kind": "evaluate", "by": by}}, 0, None)
+        for party in places:
+            write_report(folder / party)
+        return Run(Path(out))
 
     def _launch(
         self, config: Federation, places: Mapping[str, Mapping[str, object]], latency: float, bandwidth: float | None
@@ -205,6 +230,17 @@ class Trial:
                     **{key: str(at) if isinstance(at, Path) else at for key, at in places.get(party, {}).items()},
                 }
             self._pool.carry_out(orders, threads=max(1, _cores() // len(places)))
+
+
+def _saved(model: _PathLike | Run) -> tuple[Path, "ModelPart"]:
+    """Return the folder of a local run, and the server's part."""
+    from colonnade_common.models.parts import load_part
+
+    folder = (model.folder if isinstance(model, Run) else Path(model)).absolute()
+    folder = folder.parent if folder.name == SERVER and not (folder / SERVER).exists() else folder
+    if not (folder / SERVER).is_dir():
+        raise ConfigError(f"{folder} holds no model of a local run. Name the --out folder of `colonnade run`.")
+    return folder, load_part(folder / SERVER, party=SERVER)
 
 
 def _reserve_port(stack: ExitStack) -> str:

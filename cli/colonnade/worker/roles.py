@@ -21,7 +21,11 @@ async def server(order: Order, dismissed: asyncio.Event) -> None:
     from colonnade_server.service import start_service
 
     async with start_service(config, credentials) as service:
-        if "model" in order:
+        if order.get("kind") == "evaluate":
+            from colonnade_server.jobs.evaluate import evaluate
+
+            await evaluate(service, Path(order["model"]), Path(order["out"]), by=order["by"])
+        elif "model" in order:
             await predict(service, Path(order["model"]), Path(order["out"]), **order["options"])
         elif order["kind"] in STATISTICS:
             from colonnade_server.jobs.statistic import compute

@@ -9,7 +9,9 @@ from colonnade_client.attempt import Attempt
 from colonnade_client.site import policy
 from colonnade_client.stages import periods, programs
 from colonnade_client.stages.absence import ABSENT, cells_of, joined_marks, with_absent_row
+from colonnade_common.data.description import check_constrained
 from colonnade_common.data.row_marks import marks_to_describe
+from colonnade_common.data.tables.cleaner import kinds_of
 from colonnade_common.jobs.request import Request
 from colonnade_common.models.plan import MAX_OUTPUTS
 from colonnade_common.numeric.join import NOWHERE
@@ -23,6 +25,7 @@ async def compute(attempt: Attempt, request: Request) -> None:
     policy.agree_to_describe(site, request)
     policy.agree_to_dates(site, request, dated=bool(attempt.study.proposal.years))
     statistic, table = STATISTICS[request.kind], await attempt.read_data()
+    check_constrained(site, kinds_of(table.features) | dict.fromkeys(site.columns, "number"))
     folders.claim(attempt.folder)
     await attempt.accept(request, table=table)
     people = len(table)
@@ -46,16 +49,19 @@ async def compute(attempt: Attempt, request: Request) -> None:
     elif request.optional:
         order = np.append(order.clip(NOWHERE), NOWHERE)
     method, publishes = statistic.load(), site.policy.publish
-    cells = cells_of(site, name, table.features, brought.rows, optional=request.optional)
+    cells = cells_of(site, name, table, brought.rows, optional=request.optional)
     noted, titles = await attempt.compute(partial(marks_to_describe, cells, request.asked))
     marking = joined_marks(site, noted, (), brought.order, optional=request.optional)
-    own = await attempt.compute(partial(method.hold, Brought(features, order, marking, absent_rows)))
-    marks = marking.counts.model_dump_json()
-    await link.send(Width(columns=own.columns, width=own.width, key=own.key * publishes, marks=marks, groups=titles))
+    edges = site.edges if groups.binned else None
+    own = await attempt.compute(partial(method.hold, Brought(features, order, marking, absent_rows, edges)))
+    marks, key = marking.counts.model_dump_json(), own.key * publishes
+    await link.send(Width(columns=own.columns, width=own.width, key=key, marks=marks, groups=titles, binned=own.binned))
     plan = await programs.receive_plan(attempt, method.Plan, width=own.width, expected={"train": groups.rows})
-    if (plan.columns[name], plan.marks[name]) != (own.columns, marking.counts) or (
-        name in plan.published and not publishes
-    ):
+    if (plan.columns[name], plan.marks[name], plan.binned.get(name, 0)) != (
+        own.columns,
+        marking.counts,
+        own.binned,
+    ) or (name in plan.published and not publishes):
         raise link.violation("a plan that differs from its offer")
     if name in plan.published:
         attempt.record_published(what=[statistic.title])

@@ -13,10 +13,11 @@ from colonnade_client.stages import periods
 from colonnade_client.stages.align import Brought
 from colonnade_client.stages.division import Division
 from colonnade_client.stages.events import events_state
-from colonnade_client.stages.folds import judge_folds
+from colonnade_client.stages.folds import compare, judge_folds
 from colonnade_client.stages.prepare import encode, prepare
 from colonnade_client.training import Trained, Training, method_for
 from colonnade_common.data.bin_edges import bin_edges
+from colonnade_common.data.custom import encoded
 from colonnade_common.data.features import Features
 from colonnade_common.data.tables import Profile, Table
 from colonnade_common.errors import DataError
@@ -26,6 +27,7 @@ from colonnade_common.jobs.request import Request
 from colonnade_common.models.parts import ModelPart, save_part
 from colonnade_common.storage import folders
 from colonnade_common.storage.checkpoints import CheckpointStore
+from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Resume, Saved
 
 log = logging.getLogger(__name__)
@@ -35,7 +37,9 @@ async def train(attempt: Attempt, request: Request) -> None:
     request = policy.agree_to_train(attempt.settings, request)
     policy.agree_to_dates(attempt.settings, request, dated=bool(attempt.study.proposal.years))
     site, link, store = attempt.settings, attempt.link, CheckpointStore(attempt.folder)
-    table = await attempt.read_data()
+    table, fingerprint = await attempt.read_data(), None
+    if site.custom_encoder:
+        table, fingerprint = await attempt.compute(partial(encoded, table, site.custom_encoder))
     if not site.signal and not table.features.width:
         raise DataError(f"{site.data} has no column to train on, beside its ID and those left out.")
     method_for(request)
@@ -57,7 +61,7 @@ async def train(attempt: Attempt, request: Request) -> None:
         "rows": {"aligned": sum(rows), **vars(rows), "table": people},
         "columns": {"table": table.features.width, "prepared": training.features.width},
         "readings": table.describe_columns(),
-        "notes": [*table.notes, *brought.notes],
+        "notes": [*table.notes, *brought.notes, *request.spec.unheeded(site)],
     }
     profile = await attempt.compute(attempt.events.profile if attempt.events else partial(Profile.fit, table))
     fitting = _fit(training, table)
@@ -66,8 +70,10 @@ async def train(attempt: Attempt, request: Request) -> None:
     summary["columns"]["used"] = results.pop("used")
     summary["notes"] += results.pop("notes", [])
 
-    await attempt.enter("save")
-    _save(training, trained, profile)
+    if await attempt.enter("save", "baseline") == "baseline":
+        await compare(attempt, trained.held_out if trained else None, held_out[request.folds :])
+        await attempt.enter("save")
+    _save(training, trained, profile, fingerprint)
     summary["notes"] += attempt.bits.notes()
     await attempt.finish(request, summary | results, last_word=Saved())
     store.clear()
@@ -116,7 +122,7 @@ async def _narrowed(training: Training, table: Table) -> tuple[Training, dict[st
     return replace(training, features=features), {"kept": features.names, "f_statistics": statistics}
 
 
-def _save(training: Training, trained: Trained | None, profile: Profile) -> None:
+def _save(training: Training, trained: Trained | None, profile: Profile, fingerprint: State | None) -> None:
     attempt, request, name = training.attempt, training.request, training.attempt.site.name
     if trained:
         state = {
@@ -124,6 +130,7 @@ def _save(training: Training, trained: Trained | None, profile: Profile) -> None
             "protection": request.protection,
             "profile": profile.state(),
             "events": attempt.events and events_state(attempt.events, by_period=attempt.by_period),
+            "custom_encoder": fingerprint,
             "signal_profile": training.signal_profile and training.signal_profile.state(),
             **({"linkage": attempt.linker.state} if attempt.linker else {}),
             **training.features.state(),

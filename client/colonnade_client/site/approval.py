@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from colonnade_client.site.lock import Lock, delete_ended, read_own, reading_digest, stamp_of
+from colonnade_client.site.lock import Lock, delete_ended, reading_digest, stamp_of
+from colonnade_client.site.tables import read_own
 from colonnade_common.data.events import describe, describe_rows
 from colonnade_common.data.tables import Table
 from colonnade_common.errors import ConfigError
@@ -56,12 +57,13 @@ class Review:
             details = {"answers": filed.digest, "outputs": outputs, "columns": columns}
             return cls(record.name, terms, text, before, details, needs_force=total > 1 and 2 * total >= columns)
         party, site = filed.entry["party"], site or _settings(filed)
-        terms, table = terms.model_copy(update={"site_settings": reading_digest(site)}), None
+        terms, table = terms.model_copy(update={"site_settings": reading_digest(site, terms.judged)}), None
         if approved and approved.terms.site_settings == terms.site_settings:
             lock = Lock(**approved.entry["lock"])
         else:
             locks = [Lock(**earlier.entry["lock"]) for earlier in record.approvals if "lock" in earlier.entry]
-            file, read = stamp_of(site), read_own(site, party)
+            judged = Path(filed.entry["model_folder"]) if terms.judged else None
+            file, read = stamp_of(site, judged), read_own(site, party, judged)
             table = (lock := Lock.of(read, site, file, locks[-1] if locks else None)), read
         text = origin | in_words(terms) | {"This site brings": _brought(lock, site, terms)}
         return cls(
@@ -105,7 +107,7 @@ def _settings(filed: Filed) -> ClientSettings:
     party, file = filed.entry["party"], filed.entry["file"]
     if not file or party not in (config := load_config(Path(file))).clients:
         raise ConfigError(f"there is no [clients.{party}] in {file or 'any file'}, so there is no table to lock.")
-    require(config, f"clients.{party}.data", f"clients.{party}.id")
+    require(config, f"clients.{party}.{'predict_' * bool(filed.terms.judged)}data", f"clients.{party}.id")
     return config.clients[party]
 
 
@@ -118,6 +120,8 @@ def _brought(lock: Lock, site: ClientSettings, terms: Terms) -> list[str]:
         *(printable(f"{name} is the {describe(summary, site)}") for name, summary in site.columns.items()),
         *[f"Columns to link by: {printable(', '.join(site.link.values()))}"] * bool(site.link),
         *[f"Left out: {printable(', '.join(site.exclude))}"] * bool(site.exclude),
+        *[f"Never features, but `evaluate` may divide by: {printable(', '.join(site.audit_only))}"]
+        * bool(site.audit_only),
         "Its policy publishes the names and figures of its columns to the server"
         if site.policy.publish
         else "The names and figures of its columns are not published",

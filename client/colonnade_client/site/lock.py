@@ -12,12 +12,12 @@ from typing import Self
 
 import polars as pl
 
+from colonnade_client.site.tables import read_own
 from colonnade_common.config.base import Settings
 from colonnade_common.config.events import EventSettings
 from colonnade_common.config.table import TableSettings
-from colonnade_common.data.event_reading import read_events
 from colonnade_common.data.events import Events
-from colonnade_common.data.tables import Table, read_table
+from colonnade_common.data.tables import Table
 from colonnade_common.data.tables.copies import load_table, save_table, table_digest
 from colonnade_common.errors import ColonnadeError, DataError
 from colonnade_common.federation.parties import ClientSettings
@@ -29,18 +29,10 @@ _ANY_NAME, _HOUR = "[0-9a-f]" * 32, 3600
 _NOT_THE_READING = {"data", "predict_data", "accept_drift"}
 
 
-def read_own(site: ClientSettings, name: str) -> Table:
-    assert site.data is not None
-    if site.when:
-        return read_events(site.data, site, site, section=f"clients.{name}")
-    text, columns = ([site.signal.column], dict[str, str]()) if site.signal else ([], None)
-    return read_table(site.data, site, section=f"clients.{name}", text=text, columns=columns)
-
-
-def reading_digest(site: ClientSettings) -> str:
-    """It changes with the settings that decide what is read from the table, such as `exclude`."""
-    keys = {*TableSettings.model_fields, *EventSettings.model_fields, "signal"} - _NOT_THE_READING
-    return hashlib.sha256(site.model_dump_json(include=keys, exclude_defaults=True).encode()).hexdigest()
+def reading_digest(site: ClientSettings, judged: str = "") -> str:
+    """It changes with the settings that decide what is read from the table, such as `exclude` or a `judged` model."""
+    keys = {*TableSettings.model_fields, *EventSettings.model_fields, "signal", "custom_encoder"} - _NOT_THE_READING
+    return hashlib.sha256((site.model_dump_json(include=keys, exclude_defaults=True) + judged).encode()).hexdigest()
 
 
 class Lock(Settings):
@@ -62,6 +54,12 @@ class Lock(Settings):
         same = earlier if earlier and (earlier.cells, earlier.signals) == (cells, signals) else None
         events = Events(table, site) if site.when else None
         columns = events.summaries if events else table.features.columns
+        if site.custom_encoder:
+            columns += [
+                f"{name} (by {site.custom_encoder.call})"
+                for name, read in table.readings.items()
+                if read.type == "text"
+            ]
         return cls(
             name=same.name if same else secrets.token_hex(16),
             secret=same.secret if same else secrets.token_hex(16),
@@ -83,7 +81,9 @@ class Lock(Settings):
     def keep(self, table: Table, register: Register) -> None:
         save_table(table, self.folder(register))
 
-    def read(self, register: Register, site: ClientSettings, name: str) -> tuple[Table, bool]:
+    def read(
+        self, register: Register, site: ClientSettings, name: str, judged: Path | None = None
+    ) -> tuple[Table, bool]:
         """Return the copy, and whether the site's own table has changed since."""
         folder, table = self.folder(register), None
         with suppress(OSError, ValueError, KeyError, pl.exceptions.PolarsError):
@@ -99,21 +99,23 @@ class Lock(Settings):
                 "signal files have changed since it approved this study. Restore them, or choose another study.name."
             )
             raise DataError(f"this site's {message}", public=f"found that its {message}")
-        if not self._has_changed(site, name):
+        if not self._has_changed(site, name, judged):
             return table, False
-        note = f"{site.data} has changed since this study was approved. The job used the copy that was locked then."
+        data = site.predict_data if judged else site.data
+        note = f"{data} has changed since this study was approved. The job used the copy that was locked then."
         return replace(table, notes=[*table.notes, note]), True
 
-    def _has_changed(self, site: ClientSettings, name: str) -> bool:
-        if self.file and self.file == stamp_of(site):
+    def _has_changed(self, site: ClientSettings, name: str, judged: Path | None) -> bool:
+        if self.file and self.file == stamp_of(site, judged):
             return False
         with suppress(ColonnadeError, OSError):
-            return table_digest(read_own(site, name)) != self.cells
+            return table_digest(read_own(site, name, judged)) != self.cells
         return True
 
 
-def stamp_of(site: ClientSettings) -> tuple[int, ...] | None:
-    return stamp(site.data) if isinstance(site.data, Path) else None
+def stamp_of(site: ClientSettings, judged: Path | None) -> tuple[int, ...] | None:
+    data = site.predict_data if judged else site.data
+    return stamp(data) if isinstance(data, Path) else None
 
 
 def delete_ended(register: Register) -> None:

@@ -1,5 +1,6 @@
 """The site's rules, applied to what the server asks."""
 
+from colonnade_common.data.expressions import column_of
 from colonnade_common.errors import ConfigError, PeerError, PolicyError
 from colonnade_common.extras import require_extra
 from colonnade_common.federation.parties import ClientSettings
@@ -24,7 +25,9 @@ def agree_to_train(site: ClientSettings, request: Request) -> Request:
     check_use(site.policy, request)
     if request.relay is not None and request.relay != site.relay:
         raise PolicyError("refuses the job: its site has not joined that relay group. It must set the same `relay`.")
-    check_at_site(request, signals=site.signal is not None, publishes=site.policy.publish)
+    check_at_site(
+        request, signals=site.signal is not None, publishes=site.policy.publish, monotone=any(site.monotone.values())
+    )
     try:
         for extra, purpose in needed_extras(request, request.spec, request.protocol, site.signal).items():
             require_extra(extra, purpose)
@@ -57,7 +60,13 @@ def agree_to_score(site: ClientSettings, request: Request, part: ModelPart) -> R
             f"refuses to give {request.reasons} reasons: its policy's max_reasons is {site.policy.max_reasons}."
         )
     request = request.model_copy(update={key: getattr(training, key) for key in ("frozen", "optional", "relay")})
-    check_at_site(request, noise=bool(training.privacy.bin_epsilon or training.privacy.code_epsilon))
+    # Marking a column audit_only is the site's consent to such groups.
+    is_named = site.policy.publish or {column_of(name, part.party) for name in request.asked.names} <= {
+        *site.audit_only
+    }
+    check_at_site(
+        request, noise=bool(training.privacy.bin_epsilon or training.privacy.code_epsilon), publishes=is_named
+    )
     return request
 
 

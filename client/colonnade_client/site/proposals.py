@@ -33,12 +33,19 @@ async def answer(site: Site, settings: ClientSettings, study: Study, offer: Offe
     return study.verdict()
 
 
-def _agree(site: Site, settings: ClientSettings, study: Study, offer: Offer, request: Request) -> dict[str, int]:
+def _agree(site: Site, settings: ClientSettings, study: Study, offer: Offer, request: Request) -> dict[str, object]:
     """In scoring, return the equations that the model gives in a person's row, and the columns that it reads."""
     if request.kind == "train":
         request = policy.agree_to_train(settings, request)
     elif request.is_statistic:
         policy.agree_to_describe(settings, request)
+    elif request.judged:
+        folder = site.job_folder(request.judged)
+        policy.agree_to_score(
+            settings, request, load_part(folder, party=site.name, job=request.judged, site_key=site.key)
+        )
+        policy.agree_to_dates(settings, request, dated=bool(study.proposal.years))
+        return {"model_folder": str(folder.absolute())}
     if not request.scores:
         policy.agree_to_dates(settings, request, dated=bool(study.proposal.years))
         return {}

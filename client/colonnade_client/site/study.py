@@ -8,8 +8,9 @@ from contextlib import closing
 from pydantic import ValidationError
 
 from colonnade_client.site.allowance import Allowance
-from colonnade_client.site.lock import Lock, read_own, reading_digest
+from colonnade_client.site.lock import Lock, reading_digest
 from colonnade_client.site.site import Site
+from colonnade_client.site.tables import read_own
 from colonnade_common.alignment.linkage.scheme import matched_by
 from colonnade_common.data.tables import Table
 from colonnade_common.errors import PolicyError
@@ -54,7 +55,11 @@ class Study:
         standing = self.record.standing(offer.model_job)
         rules = SiteRules(settings.policy.max_bits_per_row, settings.policy.publish)
         asked = Terms.of(proposal, request, asked_by=asked_by, model_job=offer.model_job, standing=standing, site=rules)
-        self.asked = asked if request.scores else asked.model_copy(update={"site_settings": reading_digest(settings)})
+        self.asked = (
+            asked
+            if request.scores
+            else asked.model_copy(update={"site_settings": reading_digest(settings, request.judged)})
+        )
         self.show_owners, self.show_cohort = asked.show_owners, asked.show_cohort
         self._changed = False
 
@@ -135,6 +140,9 @@ class Study:
         """Refuse a job that is not approved, or no longer. This holds for as long as it runs."""
         if self.record.withdrawn:
             raise PolicyError(f'has withdrawn from the study "{self.name}".')
+        judged = self._request.judged
+        for record in (own for own in self._site.register.studies().values() if judged in own.jobs and own.withdrawn):
+            raise PolicyError(f'has withdrawn from the study "{record.name}", which trained this model.')
         self.check_dates()
         if self.due:
             raise PolicyError(f'has not approved this job of the study "{self.name}". Run it again to propose it.')
@@ -188,11 +196,12 @@ class Study:
         return Limits(most_ids=self.asked.rows, min_rows=policy.min_rows, min_match=policy.min_match)
 
     async def read_table(self) -> Table:
+        site, judged = self._site, self._site.job_folder(self._request.judged) if self._request.judged else None
         if self.automatic:
-            return await in_thread(read_own, self._settings, self._site.name)
+            return await in_thread(read_own, self._settings, site.name, judged)
         self.check()
         assert self._lock is not None
-        table, self._changed = await in_thread(self._lock.read, self._site.register, self._settings, self._site.name)
+        table, self._changed = await in_thread(self._lock.read, site.register, self._settings, site.name, judged)
         return table
 
     @property

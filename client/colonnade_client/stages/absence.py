@@ -11,6 +11,7 @@ from colonnade_common.arrays import Array, Floats, Indices
 from colonnade_common.data.contrast import Contrast, RowMarks
 from colonnade_common.data.expressions import Cells
 from colonnade_common.data.features import Features
+from colonnade_common.data.tables import Table
 from colonnade_common.errors import ConfigError
 from colonnade_common.federation.parties import ClientSettings
 from colonnade_common.jobs.request import Request
@@ -57,14 +58,13 @@ def prepared_zeros(site: ClientSettings, request: Request, table: pl.DataFrame, 
     return zeros
 
 
-def cells_of(
-    site: ClientSettings, name: str, features: pl.DataFrame, rows: Indices, *, optional: bool = False
-) -> Cells:
+def cells_of(site: ClientSettings, name: str, table: Table, rows: Indices, *, optional: bool = False) -> Cells:
     """For an `optional` client, a last row stands for those whom it lacks."""
+    features, ids = table.features, table.ids.gather(rows).extend_constant(None, int(optional))
     own = features[rows] if features.width else features
     if optional and features.width:
         own = with_absent_row(own) if site.absent == "zero" else pl.concat([own, own.clear(1)])
-    return Cells(own, len(rows) + optional, name, least=max(site.policy.rare_rows, RARE_ROWS))
+    return Cells(own, len(rows) + optional, name, least=max(site.policy.rare_rows, RARE_ROWS), ids=ids)
 
 
 def joined_marks(

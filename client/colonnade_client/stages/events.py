@@ -8,8 +8,8 @@ from typing import Any
 from colonnade_common.config.events import EventSettings
 from colonnade_common.data.event_reading import every_row, wanted_cells
 from colonnade_common.data.events import Events, filters_of, narrowed
-from colonnade_common.data.scoring import log_drift, read_to_score
-from colonnade_common.data.tables import Profile
+from colonnade_common.data.scoring import compare_with_training, log_drift, read_to_score
+from colonnade_common.data.tables import Profile, Table
 from colonnade_common.data.tables.cells import quote_some
 from colonnade_common.errors import DataError
 from colonnade_common.federation.parties import ClientSettings
@@ -26,17 +26,27 @@ def events_state(events: Events, *, by_period: bool) -> State:
     return {"recipe": recipe, "by_period": by_period, "shares": list(events.shares().items()), "profiles": profiles}
 
 
-def read_events_to_score(
-    site: ClientSettings, part: State, needed: Mapping[str, str], *, section: str
-) -> tuple[Events, dict[str, Any]]:
+def _recipe(site: ClientSettings, part: State, needed: Mapping[str, str]) -> EventSettings:
     """`needed` are the model's columns. Of the site's present settings for events, only `before` acts."""
     recipe = narrowed(EventSettings.model_validate_json(part["events"]["recipe"]), needed)
-    recipe, readings = recipe.model_copy(update={"before": site.before}), Profile.from_state(part["profile"]).readings
+    return recipe.model_copy(update={"before": site.before})
+
+
+def read_events_to_score(site: ClientSettings, part: State, needed: Mapping[str, str], *, section: str) -> Table:
+    recipe, readings = _recipe(site, part, needed), Profile.from_state(part["profile"]).readings
     names = [recipe.when, *([summary.of for summary in recipe.columns.values()] or needed)]
     columns = {name: readings[name].type for name in names if name}
-    table, summary = read_to_score(
+    return read_to_score(
         every_row(site), part, columns, section=section, text=filters_of(recipe), wanted=partial(wanted_cells, recipe)
     )
+
+
+def events_to_score(
+    table: Table, site: ClientSettings, part: State, needed: Mapping[str, str], *, section: str
+) -> tuple[Events, dict[str, Any]]:
+    """Also return their entries in the summary, or refuse events that have plainly changed."""
+    recipe = _recipe(site, part, needed)
+    summary = compare_with_training(table, part, section=section, accept=site.accept_drift)
     events, usual, notes = Events(table, recipe), dict(part["events"]["shares"]), []
     if gone := [name for name, share in events.shares().items() if not share and usual[name] * len(table) >= _EXPECTED]:
         change = f"no event goes into {quote_some(gone)} any more, as if what `where` asks for had been renamed."
@@ -54,4 +64,5 @@ def read_events_to_score(
     profiles = {name: Profile.from_state(own) for name, own in part["events"].get("profiles", [])}
     log_drift(drift := events.drift(profiles, section=section, accept=site.accept_drift))
     stability, notes = summary["stability"] | drift.stability, [*summary["notes"], *notes, *drift.notes]
-    return events, {**summary, "stability": stability, "notes": notes}
+    shifted = summary["shifted"] or drift.shifted or bool(gone)
+    return events, {**summary, "stability": stability, "shifted": shifted, "notes": notes}

@@ -56,7 +56,9 @@ def _by_period(
         raise DataError(f"this client {message}", public=message)
     table, kept = _rows(events, brought.rows, periods, request)
     owners = np.flatnonzero(kept) // len(periods)
-    features, notes = _of_enough_people(table.features, owners, least, "(suppressed)" if request.is_statistic else None)
+    features, notes = table.features, list[str]()
+    if not request.judged:  # a saved model takes the columns as it would in scoring
+        features, notes = _of_enough_people(features, owners, least, "(suppressed)" if request.is_statistic else None)
     for note in notes:
         log.warning("%s", note)
     order = np.where(kept, kept.cumsum() - 1, ABSENT).reshape(-1, len(periods))[brought.order]

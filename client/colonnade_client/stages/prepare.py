@@ -77,7 +77,7 @@ async def prepare(
     zeros = partial(prepared_zeros, site, request, table.features.clear())
     marks, profile = None, signals.profile if signals else None
     if request.marked:
-        cells = cells_of(site, attempt.site.name, table.features, division.rows.train, optional=request.optional)
+        cells = cells_of(site, attempt.site.name, table, division.rows.train, optional=request.optional)
         marks = await attempt.compute(
             partial(marks_of, cells, request.asked, preparation.design if preparation else None)
         )
@@ -163,9 +163,7 @@ async def _fit(
         train = shared[np.sort(division.positions.train)]
         fit = partial(Preparation.fit, table.features, train, request.prepare, seed=derive(seed, "prepare"))
         if request.has_design:
-            fit = partial(
-                _of_terms, attempt, request, cells_of(attempt.settings, attempt.site.name, table.features, train)
-            )
+            fit = partial(_of_terms, attempt, request, cells_of(attempt.settings, attempt.site.name, table, train))
         fitted["preparation"] = (await attempt.compute_once("preparation", fit)).state()
     return await relay.from_first(fitted) if relay else fitted, signals
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from colonnade_client.attempt import Attempt
 from colonnade_client.relay import Relay
@@ -13,14 +14,15 @@ from colonnade_client.stages import programs
 from colonnade_client.stages.absence import ABSENT, Absence, joined_marks
 from colonnade_client.stages.division import Division
 from colonnade_client.training import Trained, Training
-from colonnade_common.arrays import Array
+from colonnade_common.arrays import Array, Indices
 from colonnade_common.config.encoders import MlpSettings
 from colonnade_common.config.links import SERVER
+from colonnade_common.data.description import Description
 from colonnade_common.data.natural_units import contrasts_of
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.signals import Rows
 from colonnade_common.jobs.request import Request
-from colonnade_common.models.context import Holding, InputMap, Progress, Ranking, Shares
+from colonnade_common.models.context import Holding, InputMap, Progress, Ranking, Shares, is_constrained
 from colonnade_common.models.marking import carrying
 from colonnade_common.models.owners import key_of
 from colonnade_common.models.plan import Forecast
@@ -45,9 +47,9 @@ async def train(training: Training) -> Trained:
     key = await attempt.compute(partial(key_to_publish, training, own))
     counts = own.marking and own.marking.counts
     marks = counts.model_dump_json() if counts else ""
-    await attempt.link.send(
-        Width(columns=columns, width=width, layers=layers, ranked=ranked, slots=slots, key=key, marks=marks)
-    )
+    own_width = Width(columns=columns, width=width, layers=layers, ranked=ranked, slots=slots, key=key, marks=marks)
+    own_width.constrained = is_constrained(own.input_map)
+    await attempt.link.send(own_width)
 
     saved = training.checkpoints.restored("train") or {"step": 0, "outlines": {}, "words": None}
     sizes = training.division.sizes
@@ -59,6 +61,7 @@ async def train(training: Training) -> Trained:
         or (plan.layers.get(name), plan.columns[name]) != (layers, columns)
         or (plan.tables[name].ranked, plan.tables[name].slots) != (ranked, slots)
         or (plan.marks.get(name), plan.has_terms) != (counts, request.asked.terms is not None)
+        or (own_width.constrained and not plan.constrained)
         or plan.condition.count(name) != len(request.asked.clauses)
         or (training.relay.members if training.relay else [name]) not in plan.groups
     ):
@@ -104,7 +107,14 @@ async def own_holding(training: Training, relay: Relay | None = None) -> Holding
     if division.order is None:
         applied = await _applied(attempt, absence, inputs, rows, division)
     else:
-        applied = Partition(*[await attempt.compute(partial(_joined_table, absence, inputs, rows.train, division))] * 3)
+        applied = Partition(
+            *[
+                await attempt.compute(
+                    partial(joined_table, absence, inputs, rows.train, division.order, division.ids.train)
+                )
+            ]
+            * 3
+        )
     marks = absence.marks if absence else []
     contrasts = contrasts_of(training.features, attempt.settings.reference, marks)
     noted, is_optional = training.marks, bool(absence)
@@ -112,14 +122,13 @@ async def own_holding(training: Training, relay: Relay | None = None) -> Holding
     return Holding(inputs, applied, [*training.features.names, *marks], contrasts, marking)
 
 
-def _joined_table(absence: Absence | None, inputs: InputMap, rows: Array, division: Division) -> Array:
+def joined_table(absence: Absence | None, inputs: InputMap, rows: Array, order: Indices, ids: pl.Series) -> Array:
     """Return the inputs at each place of the table, with zeros in its padding."""
-    assert division.order is not None
-    table: Array = inputs.apply(absence.present(rows) if absence else rows, division.ids.train)[division.order.clip(0)]
-    table[division.order == NOWHERE] = 0
+    table: Array = inputs.apply(absence.present(rows) if absence else rows, ids)[order.clip(0)]
+    table[order == NOWHERE] = 0
     if not absence:
         return table
-    table[division.order == ABSENT] = (lacking := inputs.apply(absence.row(rows), [""]))
+    table[order == ABSENT] = (lacking := inputs.apply(absence.row(rows), [""]))
     return np.vstack([table, lacking])
 
 
@@ -134,10 +143,12 @@ async def own_inputs(training: Training, relay: Relay | None = None) -> Any:
         if absence := training.absence:
             train = np.vstack([absence.present(train), absence.row(train).repeat(joined.absent_rows, axis=0)])
     train = train[:, len(centres := training.features.centres) :]
-    inputs = await training.attempt.compute(
-        partial(model.fit_inputs, request.model_settings, train, at_server=False, privacy=request.privacy, crowd=crowd)
-    )
-    inputs = carrying(inputs, centres)
+    site, about = training.attempt.settings, None
+    if request.spec.takes_constraints:
+        marks = training.absence.marks if training.absence else []
+        about = Description.of(training.features, site, marks=marks, rare_rows=site.policy.rare_rows)
+    fit = partial(model.fit_inputs, request.model_settings, train, at_server=False, privacy=request.privacy)
+    inputs = carrying(await training.attempt.compute(partial(fit, crowd=crowd, about=about)), centres)
     if relay:
         # Members feed the same weights, so they take the first one's map. One with noise has a key, and stays its own.
         noisy = request.privacy.code_epsilon is not None

@@ -68,7 +68,7 @@ class Asked(Settings):
         for clause in self.clauses:
             yield f"Rows may be chosen by {clause}. No other party learns who meets that"
         if self.by:
-            yield f"Table 1 and survival curves may be divided by {self.by}. No other party learns who is in a group"
+            yield f"Figures may be divided by {self.by}. No other party learns who is in a group"
 
 
 def label_of(term: Sequence[Factor]) -> str:

@@ -2,11 +2,12 @@
 
 import math
 from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from colonnade_common.config.base import Settings
+from colonnade_common.config.base import ColumnName, FilePath, Settings
 
 MAX_WIDTH = 2048
 MAX_LAYERS = 8
@@ -113,9 +114,27 @@ class KernelsSettings(Settings):
 
 
 def _mlp_unless_named(value: object) -> object:
+    if isinstance(value, dict) and value.get("kind") == "custom":
+        raise ValueError("a custom encoder runs a site's own code, so only a client's own file can name it")
     return {"kind": "mlp", **value} if isinstance(value, dict) else value
 
 
 Encoder = Annotated[
     MlpSettings | DdsaeSettings | KernelsSettings, Field(discriminator="kind"), BeforeValidator(_mlp_unless_named)
 ]
+
+
+class CustomSettings(Settings):
+    """A function of the site's own, which turns cells such as text into vectors. It is never in a request."""
+
+    kind: Literal["custom"] = Field(default="custom", description="The kind of encoder.")
+    call: str = Field(
+        pattern=r"^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*:[A-Za-z_]\w*$",
+        description='As "package.module:function". It gets a Polars frame of text, and returns a vector for each row.',
+    )
+    columns: list[ColumnName] = Field(
+        default=[], description="Those that it gets, and replaces. By default all that the site brings."
+    )
+    folder: FilePath = Field(
+        default=Path(), description="Where else the module may be. By default beside the site's file."
+    )

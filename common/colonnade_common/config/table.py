@@ -116,6 +116,9 @@ class TableSettings(Settings):
         [], description="The roles of `link` that are features too: `birth_date`, for age, and `sex`."
     )
     exclude: list[str] = Field([], description="Columns that stay out of every job, such as quasi-identifiers.")
+    audit_only: list[str] = Field(
+        [], description="Columns that are never features, and that `evaluate --by` may divide by, such as sex."
+    )
     duplicates: Literal["error", "first", "last", "aggregate", "keep"] = Field(
         "error",
         description="When an ID repeats: refuse the table, keep its first or last row, or combine its rows. The server "

@@ -110,6 +110,7 @@ class Events:
         return Drift(
             {name: index for own in found for name, index in own.stability.items()},
             [note for own in found for note in own.notes],
+            any(own.shifted for own in found),
         )
 
     def _taken(self) -> Iterator[tuple[str, Table]]:

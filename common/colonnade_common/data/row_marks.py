@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from colonnade_common.config.analysis import MAX_GROUPS, Asked
-from colonnade_common.config.expressions import parse
+from colonnade_common.config.expressions import name_of, parse
 from colonnade_common.data.contrast import RowMarks
 from colonnade_common.data.design import Design
-from colonnade_common.data.expressions import Cells, as_text
+from colonnade_common.data.expressions import Cells, as_text, column_of
 
 OTHER = "(other)"
 
@@ -31,20 +31,24 @@ def try_out(cells: Cells, asked: Asked, references: Mapping[str, str], *, rare_r
     marks_to_describe(replace(cells, least=rare_rows), Asked(by=asked.by))
 
 
-def marks_to_describe(cells: Cells, asked: Asked) -> tuple[RowMarks, list[str]]:
+def marks_to_describe(cells: Cells, asked: Asked, most: int = MAX_GROUPS) -> tuple[RowMarks, list[str]]:
     """If the party's column gives the groups, those are its one set of cells. Also return their names.
 
+    A date gives its month.
     The last group has the rows without a value, and those of the levels that few have, which are named nowhere.
     """
     marks = RowMarks(cells.rows, [cells.meeting(clause) for clause in asked.clauses])
     if not asked.by:
         return marks, []
-    words = as_text(value := cells.value(node := parse(asked.by)))
+    value, name = cells.value(node := parse(asked.by)), column_of(name_of(node) or "", cells.party)
+    if name in cells.features.columns and cells.features[name].dtype.is_temporal():
+        value = cells.features[name].dt.strftime("%Y-%m")
+    words = as_text(value)
     sizes = cells.sizes(words)
     names = sorted((name for name, size in sizes if size >= cells.least), key=None if words is value else float)
-    if not names or (len(names) if words is value else len(sizes)) > MAX_GROUPS:
+    if not names or (len(names) if words is value else len(sizes)) > most:
         cells.refuse(
-            f"{asked.by} has no common value, or more than {MAX_GROUPS} values. Divide by a category, or by a "
+            f"{asked.by} has no common value, or more than {most} values. Divide by a category, or by a "
             f'comparison such as "{asked.by} > 50".'
         )
     levels = np.column_stack([words.eq_missing(name).to_numpy() for name in names])

@@ -1,7 +1,7 @@
 """Reading a table to score, as its party's part of the model knows it."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -64,12 +64,12 @@ class Pipeline:
                 found[column.name] = column.is_null().arg_true().to_list()
         return found
 
-    def variants(self, features: pl.DataFrame, rows: Indices) -> list[Floats]:
-        """Return `rows` as they are, and then with each of the model's columns blank in turn."""
+    def variants(self, features: pl.DataFrame, rows: Indices, columns: Sequence[Collection[str]]) -> list[Floats]:
+        """Return `rows` as they are, and then with each set of `columns` blank in turn."""
         cells, places = {column.name: column.gather(rows) for column in features}, np.arange(len(rows))
         return [
-            self.transform(pl.DataFrame({name: column for name, column in cells.items() if name != blank}), places)
-            for blank in (None, *self.columns)
+            self.transform(pl.DataFrame({name: column for name, column in cells.items() if name not in blank}), places)
+            for blank in ((), *columns)
         ]
 
 
@@ -81,26 +81,31 @@ def read_to_score(
     section: str,
     text: Sequence[str] = (),
     dates: Sequence[str] = (),
+    also: Sequence[str] = (),
     wanted: Wanted | None = None,
-) -> tuple[Table, dict[str, Any]]:
-    """Return `predict_data` and its entries in the owner's summary, or refuse one that has plainly changed."""
+) -> Table:
+    """Read `predict_data` as the table for training was read."""
     assert settings.predict_data is not None
-    profile = Profile.from_state(part.get("profile"))
-    table = read_table(
+    return read_table(
         settings.predict_data,
         settings,
         section=section,
         text=text,
         columns=columns,
-        readings=profile.readings,
+        readings=Profile.from_state(part.get("profile")).readings,
         dates=dates,
+        also=also,
         wanted=wanted,
     )
+
+
+def compare_with_training(table: Table, part: State, *, section: str, accept: bool) -> dict[str, Any]:
+    """Return the table's entries in its owner's summary, or refuse one that has plainly changed."""
     for note in table.notes:
         log.warning("%s", note)
-    log_drift(drift := check_drift(table, profile, section=section, accept=settings.accept_drift))
-    notes = [*table.notes, *drift.notes]
-    return table, {"readings": table.describe_columns(), "stability": drift.stability, "notes": notes}
+    log_drift(drift := check_drift(table, Profile.from_state(part.get("profile")), section=section, accept=accept))
+    entries = {"readings": table.describe_columns(), "stability": drift.stability, "shifted": drift.shifted}
+    return {**entries, "notes": [*table.notes, *drift.notes]}
 
 
 def log_drift(drift: Drift) -> None:

@@ -80,6 +80,7 @@ def _why_idle_at(party: str, document: Document, name: str, has_columns: bool) -
             "task" in job and task_named(job["task"]).labels_are in ("classes", "numbers"),
             f"the task is {job.get('task')}",
         ),
+        (["monotone"], not spec.takes_constraints, f"{spec.plural.lower()} take no constraints"),
         (["relay"], alone, "no other client is in that group"),
         (["encoder"], unused, f"{spec.plural.lower()} take columns as they are"),
         (["encoder.layers"], no_layers, "no layer at this party learns from the labels"),

@@ -6,6 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from colonnade_common.config.base import FilePath, Settings
+from colonnade_common.config.constraints import Constraints
+from colonnade_common.config.encoders import CustomSettings
 from colonnade_common.config.encoding import Encoding
 from colonnade_common.config.events import EventSettings
 from colonnade_common.config.links import Address, ClusterAddress, Fingerprint
@@ -61,7 +63,7 @@ class HelperSettings(Computing, Listening, Named):
     )
 
 
-class ClientSettings(EventSettings, Member, DataParty):
+class ClientSettings(Constraints, EventSettings, Member, DataParty):
     seed: int | None = Field(
         None, ge=0, lt=2**63, description="Makes this site's part repeatable. Random by default. Keep it secret."
     )
@@ -71,7 +73,21 @@ class ClientSettings(EventSettings, Member, DataParty):
         "is 0 for them, as for counts of prescriptions.",
     )
     signal: SignalSettings | None = Field(None, description="Signals as input, in place of the table's columns.")
+    custom_encoder: CustomSettings | None = Field(
+        None, description='The site\'s own encoder. `encoder = { kind = "custom", … }` sets this too.'
+    )
     policy: Policy = Field(Policy(), description="The site's own rules.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _custom_encoder_stays_at_the_site(cls, given: object) -> object:
+        """`encoder` travels in requests, so a name of code must never be kept there."""
+        if not isinstance(given, dict):
+            return given
+        if isinstance(encoder := given.get("encoder"), dict) and encoder.get("kind") == "custom":
+            given = {key: value for key, value in given.items() if key != "encoder"} | {"custom_encoder": encoder}
+        own = given.get("custom_encoder")
+        return {**given, "custom_encoder": {"folder": ".", **own}} if isinstance(own, dict) else given
 
     @field_validator("duplicates")
     @classmethod
@@ -86,6 +102,8 @@ class ClientSettings(EventSettings, Member, DataParty):
     def _events_are_columns(self) -> Self:
         if self.when and self.signal:
             raise ValueError("`when` makes columns of events, and cannot be used with `signal`; remove one of them")
+        if self.custom_encoder and (self.when or self.signal):
+            raise ValueError("a custom encoder cannot be used with `when` or `signal`; remove one of them")
         if self.columns and self.link_features:
             raise ValueError(
                 'with `columns`, only those are features; in place of link_features, add such as sex = { of = "sex" }'

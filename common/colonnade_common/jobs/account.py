@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from colonnade_common.config.links import SERVER
-from colonnade_common.models.spec import LOSS, QUARTILES, SCORES, STOP, SURVIVAL_CURVES
+from colonnade_common.models.spec import INFORMATION, LOSS, QUARTILES, SCORES, STOP, SURVIVAL_CURVES
 from colonnade_common.shares.disclosure import EVERYONE
-from colonnade_common.tasks.spec import CURVES, RELIANCE
+from colonnade_common.tasks.spec import ADDED, CURVES, RELIANCE
 
 if TYPE_CHECKING:
     from colonnade_common.programs.program import Program
@@ -19,9 +19,11 @@ DECISIONS = "everyone as decisions"  # in a ledger, in place of a party. No limi
 OPTIONAL = {
     SURVIVAL_CURVES.what: "the survival curves",
     QUARTILES.what: "the medians and quartiles",
+    INFORMATION.what: "the information values",
     LOSS.what: "the learning curve",
     CURVES.what: "the report's curves",
     RELIANCE.what: "the reliance on each client",
+    ADDED.what: "the intervals of what the clients add",
 }
 
 

@@ -17,6 +17,11 @@ class Feature(Enum):
     OPEN = "an open job"
     HELPER = "a helper"
     DESCRIBE = "Table 1"
+    EVALUATE = "evaluate"
+    PARTNER_GROUPS = "--by a client's column"
+    POINTS = "a scorecard"
+    MONOTONE = "monotone"
+    SOFTMAX = "a multiclass task"
     SERVE = "scoring online"
     REASONS = "--reasons"
     SELECT = "[select]"
@@ -99,6 +104,20 @@ RULES = (
     Rule(F.LINK, "Train the model sealed, or match by `id`.", needs=(F.SEALED,)),
     Rule(F.SERVE, "Train the model again, sealed.", needs=(F.SEALED,)),
     Rule(F.REASONS, "Train the model again, sealed.", needs=(F.SEALED,)),
+    Rule(F.EVALUATE, "Train the model again, sealed.", needs=(F.SEALED,)),
+    Rule(F.PARTNER_GROUPS, "Divide by a column of the server's.", needs=(F.TWO_CLASSES,), excludes=(F.RELAY,)),
+    Rule(
+        F.POINTS,
+        "It cuts its own bins, and counts the true classes in them. Change the job, or choose another model.",
+        needs=(F.TWO_CLASSES,),
+        excludes=(F.STEPS, F.CLASS_WEIGHT, F.LABEL_NOISE),
+    ),
+    Rule(
+        F.MONOTONE,
+        "No constraint could hold there. Change the job, or remove `monotone`.",
+        needs=(F.SEALED,),
+        excludes=(F.COLUMN_NOISE, F.SOFTMAX),
+    ),
     Rule(F.RELAY, "Change the job, or give its members one table.", needs=(F.RELAY_MODEL,), excludes=(F.SELECT,)),
     Rule(F.RELAY, "Remove `optional` from that client.", excludes=(F.OPTIONAL_MEMBER,)),
     Rule(F.OPTIONAL, "Change the job, or remove `optional`.", needs=(F.SEALED,), excludes=(F.SELECT,)),

@@ -37,6 +37,8 @@ def check_training(question: Question, *, helped: bool, repeats: bool = False, l
         F.FURTHER_FITS: job.folds or job.contributions,
         F.ENCODERS: spec.uses_encoders,
         F.SURVIVAL_MODEL: spec.takes_survival,
+        F.POINTS: spec.gives_points,
+        F.MONOTONE: spec.takes_constraints and any(question.server.monotone.values()),
         F.TERMS: question.has_design,
         F.STEPS: bool(question.server.prepare) and "prepare under [server]",
         F.CONTRIBUTIONS: job.contributions,
@@ -68,7 +70,7 @@ def named_task(question: Question) -> Task | None:
     return task_named(name, question.job) if name else None
 
 
-def check_task(question: Question, task: Task | None) -> None:
+def check_task(question: Question, task: Task | None, *, constrained: bool = False) -> None:
     """`task` is None until the labels have shown it. They never show one with a further column."""
     measured = task and task.measured
     facts: Facts = {
@@ -81,6 +83,9 @@ def check_task(question: Question, task: Task | None) -> None:
         F.YEARS: question.study.years,
         F.RATES: measured == "exposure",
         F.THRESHOLD: bool(question.job.threshold),
+        F.POINTS: question.spec.gives_points,
+        F.MONOTONE: constrained,
+        F.SOFTMAX: task and task.exclusive,
         F.LABEL_NOISE: question.privacy.label_epsilon,
         F.CLASS_WEIGHT: bool(question.model_settings.class_weight),
         **({F.CLASSES: task.has_classes, F.TWO_CLASSES: task.has_threshold} if task else {}),
@@ -100,13 +105,27 @@ def check_scoring(request: Request, *, helped: bool, repeats: bool = False, link
     _refuse({**_of_request(request), F.SEALED: sealed, F.HELPER: helped, F.REPEATS: repeats, F.LINK: linked})
 
 
+def check_grouping(task: Task, *, by_client: bool, in_relay: bool) -> None:
+    _refuse({F.PARTNER_GROUPS: by_client, F.TWO_CLASSES: task.has_threshold, F.RELAY: in_relay, F.RELAY_MODEL: True})
+
+
 def check_at_site(
-    request: Request, *, signals: bool = False, noise: bool = False, periods: bool = False, publishes: bool = True
+    request: Request,
+    *,
+    signals: bool = False,
+    noise: bool = False,
+    periods: bool = False,
+    publishes: bool = True,
+    monotone: bool = False,
 ) -> None:
     """At a client, whose pins, `signals`, `noise` and `periods` the server may not know of."""
     facts = _of_request(request)
     facts = {**facts, F.SIGNALS: signals, F.PERIODS: periods, F.COLUMN_NOISE: noise or facts[F.COLUMN_NOISE]}
-    facts |= {F.NAMED: request.asked.names, F.PUBLISHING: publishes}
+    facts |= {
+        F.NAMED: request.asked.names,
+        F.PUBLISHING: publishes,
+        F.MONOTONE: monotone and request.spec.takes_constraints,
+    }
     if refusal := _first(refusals(facts)):
         raise PolicyError(f"refuses the job: {refusal}")
 
@@ -120,6 +139,8 @@ def _of_request(request: Request) -> Facts:
         F.OPEN: request.protocol,
         F.DESCRIBE: request.is_statistic,
         F.SERVE: request.kind == "serve",
+        F.EVALUATE: request.judged,
+        F.POINTS: request.kind == "train" and request.spec.gives_points,
         F.REASONS: request.reasons,
         F.SELECT: request.select,
         F.FURTHER_FITS: request.rehearsals,

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from colonnade_common.config.analysis import MAX_TIMES
 from colonnade_common.config.base import ColumnName
+from colonnade_common.config.constraints import Constraints
 from colonnade_common.config.encoding import Encoding
 from colonnade_common.config.owners import Owner, keys_of
 from colonnade_common.open.registry import ColumnDefences
@@ -16,7 +17,7 @@ _LabelText = Annotated[
 ]
 
 
-class Outcome(Encoding):
+class Outcome(Constraints, Encoding):
     """The server's part: what is to be predicted."""
 
     label: str | list[str] | None = Field(None, description="The label column, or a list of them for multilabel.")

@@ -16,6 +16,7 @@ from colonnade_common.jobs.settings import JobSettings, Protection
 from colonnade_common.jobs.study import StudySettings
 from colonnade_common.models import SPECS
 from colonnade_common.models.linear.settings import LinearSettings
+from colonnade_common.models.scorecard.settings import ScorecardSettings
 from colonnade_common.models.spec import ModelSettings, Spec
 from colonnade_common.models.trees.settings import TreesSettings
 from colonnade_common.open.registry import LabelDefences, NetworkSettings, OpenProtocol, protocol_for
@@ -30,6 +31,7 @@ class Question(Settings):
     splitnn: Annotated[NetworkSettings, Owner.SERVER] = Field(NetworkSettings(), description="The split network.")
     linear: Annotated[LinearSettings, Owner.SERVER] = Field(LinearSettings(), description="Linear models.")
     trees: Annotated[TreesSettings, Owner.SERVER] = Field(TreesSettings(), description="Boosted trees.")
+    scorecard: Annotated[ScorecardSettings, Owner.SERVER] = Field(ScorecardSettings(), description="Scorecards.")
     privacy: Annotated[LabelDefences, Owner.SERVER] = Field(
         LabelDefences(), description="Defences for the server's labels."
     )

@@ -39,6 +39,7 @@ class StudyRecord:
     jobs: dict[str, str] = field(default_factory=dict)  # the series of each that trained or described
     spent: dict[str, Mapping[str, float]] = field(default_factory=dict)  # by digest, the bits shown to each party
     locks: dict[str, str] = field(default_factory=dict)  # at the server: each client's, once a job has had a cohort
+    shifted: dict[str, str] = field(default_factory=dict)  # and since when each has flagged its columns
 
     @property
     def state(self) -> Literal["pending", "declined", "approved", "ended", "not run"]:
@@ -113,6 +114,9 @@ class StudyRecord:
                     self.jobs.setdefault(entry["job"], entry["series"])
             case "spent":
                 self.spent.setdefault(entry["digest"], entry["bits"])
+            case "shifted":
+                flags = {**dict.fromkeys(self.shifted, True), **entry["flags"]}
+                self.shifted = {name: self.shifted.get(name) or entry["time"] for name, flag in flags.items() if flag}
             case "fixed":
                 self.locks |= entry["locks"]
 

@@ -16,14 +16,16 @@ from colonnade_common.open.registry import ColumnDefences, OpenProtocol
 from colonnade_common.programs.select import spec as selection
 from colonnade_common.programs.statistics import STATISTICS, StatisticName
 from colonnade_common.shares.disclosure import Opening
+from colonnade_common.tasks.spec import EVALUATING
 
 
 class Request(Encoding):
-    kind: Literal["train", "predict", "serve"] | StatisticName
+    kind: Literal["train", "predict", "serve", "evaluate"] | StatisticName
     model: ModelName
     protection: Protection = "sealed"
     settings: dict[str, Any] = Field({})  # the model's, in training
     purpose: str = Field("", max_length=500)
+    judged: str = Field("", pattern=r"^([0-9a-f]{32})?$")  # the job that trained the model to evaluate
     asked: Asked = Asked()  # of its columns
     marked: bool = False  # the fit takes marks on its rows
     select: bool = False
@@ -43,6 +45,8 @@ class Request(Encoding):
     @model_validator(mode="after")
     def _suits_its_model(self) -> Self:
         registry.table_of(self.model).model_validate(self.settings)
+        if bool(self.judged) != (self.kind == "evaluate"):
+            raise ValueError("only an evaluation names a model to judge")
         if self.protection == "open" and not self.protocol:
             raise ValueError("this model has no such open protocol")
         return self
@@ -87,6 +91,8 @@ class Request(Encoding):
         own = (self.protocol or self.spec).opens
         if statistic := STATISTICS.get(self.kind):
             return statistic.opens
+        if self.judged:
+            return EVALUATING
         if self.kind != "train":
             own = (*(opening for opening in own if opening.in_scoring), *[REASONS] * bool(self.reasons))
         return tuple(dict.fromkeys((*own, *(selection.OPENS if self.select else ()))))

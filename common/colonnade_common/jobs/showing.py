@@ -41,7 +41,7 @@ def showing(proposal: Proposal, request: Request, site: SiteRules) -> dict[Role,
     """`request` is the job at hand. The result covers it, and every other job that the proposal names."""
     kinds = {role: list(dict.fromkeys(_kinds(proposal, request, role))) for role in get_args(Role)}
     training = request if request.kind == "train" else proposal.training
-    if site.publishes and not request.scores:
+    if site.publishes and not (request.scores or request.judged):
         kinds["server"].append("those same figures of this site's columns, by name, since this site publishes them")
     bits: dict[Role, float | None] = dict.fromkeys(kinds)
     if not (request.scores or (training and training.protocol)):
@@ -63,6 +63,11 @@ def most_decisions(jobs: int, training: Request | None) -> int:
 
 
 def _kinds(proposal: Proposal, request: Request, role: Role) -> Iterator[str]:
+    if role == "server" and (request.scores or request.judged):
+        yield "one flag from each client: whether its columns have shifted since training"
+    if request.judged:
+        yield from in_words(request.openings, role)
+        return
     if request.scores:
         yield from ["the score of each person whom it names"] * (role == "server")
         yield from in_words((opening for opening in request.openings if opening != SCORES), role)

@@ -12,9 +12,10 @@ from colonnade_common.jobs.study import DAYS, Proposal, today
 
 # An approval of more of these covers a job that asks for less. Any other term must be as it was approved.
 _AT_MOST = "jobs", "decisions", "until", "scores_a_day", "reasons", "show_owners", "show_cohort"
+_JUDGING = "Jobs may judge the {} of job {} on the site's table to score. They open no score"
 _CODED = {
     "where": "Jobs may take only the rows that meet a condition",
-    "by": "Table 1 and survival curves may be divided by a column",
+    "by": "Figures may be divided by a column",
     "follow_up": "People may be compared only within strata, or after their entry, by a rule",
 }
 
@@ -40,6 +41,7 @@ class Terms(Settings):
     show_owners: bool = False
     show_cohort: bool = False
     asks: list[str] = Field([])  # in words, what is made of the site's columns, and how rows are chosen
+    judged: str = ""  # the job that trained the model which the study evaluates, if it does
     site_settings: str = ""  # a digest of how the site reads its table
     # Scoring
     model_job: str = ""
@@ -78,7 +80,9 @@ class Terms(Settings):
                 **study.model_dump(include={"jobs", "show_owners"}),
                 "decisions": most_decisions(study.jobs, training),
                 "show_cohort": study.show_cohort or is_open,
+                "judged": request.judged,
                 "asks": [
+                    *[_JUDGING.format(request.spec.title.lower(), request.judged[:8])] * bool(request.judged),
                     *request.asked.in_words(),
                     *(f"{_CODED[key]}, which has the code {code[:8]}" for key, code in proposal.codes.items()),
                 ],

@@ -1,6 +1,6 @@
 """What a program on shares is given."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
@@ -44,6 +44,32 @@ class Ranking(Protocol):
     @property
     def ranks(self) -> tuple[int, int]:
         """As `JoinedTable.ranked` and `slots`."""
+
+
+@runtime_checkable
+class Constrained(Protocol):
+    """A map of inputs whose owner may have set `monotone`, at a cost to every party."""
+
+    @property
+    def is_constrained(self) -> bool: ...
+
+
+def is_constrained(inputs: object) -> bool:
+    return isinstance(inputs, Constrained) and inputs.is_constrained
+
+
+@runtime_checkable
+class Typical(Protocol):
+    """A map of inputs for which a blank row is no average one."""
+
+    def typical(self) -> Array: ...
+
+
+@runtime_checkable
+class Separable(Protocol):
+    """A map of inputs that can leave some of the table's columns out, which is not the same as blanking them."""
+
+    def without(self, inputs: Array, columns: Collection[str]) -> Array: ...
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from colonnade_common.arrays import Mask
 from colonnade_common.config.base import Settings
 from colonnade_common.data.contrast import Piece
+from colonnade_common.data.fine_bins import Cutting
 
 MAX_NAME = 1000
 UNNAMED = ""  # in place of a name that a few people's cells would give away
@@ -39,6 +40,7 @@ class Legend(Settings):
     effects: list[Comparison] = Field([])
     terms: list[str] = Field([])
     pieces: list[Piece] = Field([])
+    cuttings: list[Cutting] = Field([])
 
     @model_validator(mode="after")
     def _refers_to_its_columns(self) -> Self:
@@ -76,4 +78,5 @@ class Legend(Settings):
             effects=[own.model_copy(update=named(own, own.columns)) for own in self.effects],
             terms=[name[:MAX_NAME] for name in self.terms],
             pieces=self.pieces,
+            cuttings=self.cuttings,
         ).model_dump_json(exclude_defaults=True)

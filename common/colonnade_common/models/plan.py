@@ -141,6 +141,7 @@ class JoiningPlan(Plan):
     """Of a program on the cohort."""
 
     tables: dict[str, JoinedTable] = Field({})  # of the clients; none if each has just the job's rows, in order
+    repeats: SomeRows = 1  # no more of the server's rows have one ID
 
     @model_validator(mode="after")
     def _joins_all_clients_or_none(self) -> Self:
@@ -154,12 +155,16 @@ class JoiningPlan(Plan):
     def joined(self) -> Mapping[str, JoinedTable]:
         return self.tables
 
+    @property
+    def counted_rows(self) -> int:
+        """So many of the first rows must be of enough people for each client's `min_rows`."""
+        return 0
+
 
 class LearningPlan(JoiningPlan):
     """Of a program that learns from the labels."""
 
     train: SomeRows
-    repeats: SomeRows = 1  # no more of the server's rows have one ID
     shown: list[str] = Field([])  # the parties that see their own statistics
     published: list[str] = Field([])  # the clients whose figures the server is shown
     condition: list[_Words | Literal["&", "|"]] = Field([], max_length=2 * MAX_CLAUSES)  # as `Analysis` has it
@@ -186,6 +191,10 @@ class LearningPlan(JoiningPlan):
 
     @property
     def joined_rows(self) -> int:
+        return self.train
+
+    @property
+    def counted_rows(self) -> int:
         return self.train
 
 
@@ -253,6 +262,7 @@ class FitPlan(LearningPlan, ModelPlan):
     effective_rows: int | None = Field(None, ge=0)  # what the training rows are worth under `job.weight`, roughly
     seed: int = Field(0, ge=0, lt=2**63)  # it orders batches and samples columns, and does not depend on any data
     step: int = Field(0, ge=0, le=100_000)  # at which a resumed fit goes on
+    constrained: bool = False  # some party has set `monotone`; which, and for what, stays its own
     has_terms: bool = False  # the server has chosen them
     grouped: bool = False  # the errors are clustered by `job.group`
     baseline: tuple[_Points, _Points] = (0, 0)  # the strata and the times at which the baseline survival is opened

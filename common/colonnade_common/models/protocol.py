@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from colonnade_common.arrays import Array, Floats
 from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.data.description import Description
 from colonnade_common.models.context import Fitted, Fitting, Holding, InputMap, Scoring
 from colonnade_common.models.legend import Legend
 from colonnade_common.models.plan import FitPlan, Forecast, ModelPlan
@@ -25,7 +26,14 @@ class Model(Protocol):
         """At the server: return `settings` with the defaults that depend on the table's shape."""
 
     def fit_inputs(
-        self, settings: Any, train: Floats, *, at_server: bool, privacy: ColumnPrivacy, crowd: float = 1
+        self,
+        settings: Any,
+        train: Floats,
+        *,
+        at_server: bool,
+        privacy: ColumnPrivacy,
+        crowd: float = 1,
+        about: Description | None = None,
     ) -> InputMap:
         """A client that is joined unseen gives its whole table, which is `crowd` times as long as the training rows."""
 

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from colonnade_common.config.analysis import Missing
 from colonnade_common.config.base import Settings
+from colonnade_common.config.constraints import Constraints
 from colonnade_common.config.links import MAX_CLIENTS
 from colonnade_common.numeric.grids import THREE_DIGITS, Digits
 from colonnade_common.shares.disclosure import Opening
@@ -45,6 +46,12 @@ TABLE_ONE = Opening(
     THREE_DIGITS,
 )
 QUARTILES = Opening("quartiles", "owner", "with Table 1, their rounded medians and quartiles", THREE_DIGITS)
+INFORMATION = Opening(
+    "information values",
+    "owner",
+    "with Table 1 of two classes, their information values",
+    Digits(most=32, octaves=15, signed=False),
+)
 SURVIVAL_CURVES = Opening(
     "survival curves",
     "server",
@@ -92,6 +99,11 @@ class ModelSettings(Settings):
         return False
 
     @property
+    def points_scale(self) -> tuple[float, float] | None:
+        """If the model gives points: those at even odds, and how many a margin of 1 takes off."""
+        return None
+
+    @property
     def most_steps(self) -> int:
         """Epochs, iterations or rounds."""
         raise NotImplementedError
@@ -120,7 +132,14 @@ class Spec:
     takes_relay_groups: bool = False
     takes_survival: bool = False
     takes_conditions: bool = False
+    takes_constraints: bool = False  # `monotone`
+    gives_points: bool = False  # for two classes, from the columns as they were read
     stops_early: bool = True  # under `patience`
+
+    def unheeded(self, constraints: Constraints) -> list[str]:
+        """Return a note for an owner whose constraints this model cannot keep."""
+        is_unheeded = any(constraints.monotone.values()) and not self.takes_constraints
+        return [f"monotone has no effect, since {self.plural.lower()} take no constraints."] * is_unheeded
 
     @property
     def has_own_figures(self) -> bool:

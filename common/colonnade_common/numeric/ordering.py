@@ -1,7 +1,7 @@
 """Putting shared values in order, by counting them in bins. Bin 0 holds the highest, and a bin's rows count as tied."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -53,16 +53,28 @@ class Order(ABC):
 
     async def histogram(self, kinds: Shared, count: int) -> Shared:
         """Return outputs × `count` × bins. A bin's number has two halves, whose one-hot rows multiply to its own."""
-        engine, (rows, outputs), fine = kinds.engine, self.bins.shape, self.size // _COARSE
-        counts = engine.zeros((outputs, count * _COARSE, fine), ring=NARROW)
+        engine, (rows, outputs) = kinds.engine, self.bins.shape
+        counts = engine.zeros((outputs, count * _COARSE, self.size // _COARSE), ring=NARROW)
         for part in row_blocks(self.bins):
-            upper = await truncate(self.bins[part].scaled(-ceil_log2(fine)), 0) + kinds[part] * _COARSE
-            halves = await engine.together(
-                one_hot(upper, count * _COARSE, NARROW), one_hot(self.bins[part], fine, NARROW)
-            )
-            first, second = await engine.each(map(masked, halves))
+            first, second = await self._halves(part, kinds, count)
             counts += stack(await engine.each(matmul(first[:, k].T, second[:, k]) for k in range(outputs)))
         return await truncate(counts.within(rows, because=_ALL_ROWS).reshape(outputs, count, self.size), 0, WIDE)
+
+    async def looked_up(self, kinds: Shared, table: Shared) -> Shared:
+        """Return each row's entry in a `table` that is shaped as a histogram."""
+        engine, (outputs, count, _), found = kinds.engine, table.shape, []
+        entries = await masked(table.narrowed().reshape(outputs, count * _COARSE, -1))
+        for part in row_blocks(self.bins):
+            first, second = await self._halves(part, kinds, count)
+            picked = stack(await engine.each(matmul(first[:, k], entries[k]) for k in range(outputs)), 1)
+            found.append(await dot(picked, second, 2))
+        return await truncate(concatenate(found).within(table.bound, because="one is picked"), table.bits, WIDE)
+
+    async def _halves(self, rows: slice, kinds: Shared, count: int) -> list[Masked]:
+        engine, fine = kinds.engine, self.size // _COARSE
+        upper = await truncate(self.bins[rows].scaled(-ceil_log2(fine)), 0) + kinds[rows] * _COARSE
+        halves = await engine.together(one_hot(upper, count * _COARSE, NARROW), one_hot(self.bins[rows], fine, NARROW))
+        return await engine.each(map(masked, halves))
 
 
 def running(counts: Shared) -> Shared:
@@ -123,9 +135,9 @@ class StepEnds:
     rows: Shared  # above each end
 
     @classmethod
-    async def of(cls, shares: Shared, counts: Shared, *, steps: int, rows: int, least: int) -> Self:
-        """`shares` says how much of the whole, from 0 to 1, lies above each bin. The steps have equal parts of it."""
-        edges = [step / steps - 2.0**-18 for step in range(1, steps)]
+    async def of(cls, shares: Shared, counts: Shared, *, ends: Sequence[float], rows: int, least: int) -> Self:
+        """`shares` says how much of the whole, from 0 to 1, lies above each bin, and `ends` where the steps end."""
+        edges = [end - 2.0**-18 for end in ends]
         above = await masked(await number(await below(shares, edges)))
         reached = (await dot(above, counts[None], 1)).within(rows, because=_ALL_ROWS)
         sizes = stack([reached - concatenate([counts.engine.zeros((1,)), reached[:-1]]), rows - reached])

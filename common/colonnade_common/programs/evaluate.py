@@ -33,7 +33,7 @@ class Evaluation:
     findings: dict[str, Findings]  # by the names of `Evaluate.tallies`
     threshold: Threshold | None
     margins: Floats | None  # of the test rows, unless they are withheld
-    kept: Array | None  # in a fold: this party's shares of the test rows' margins
+    kept: Array | None  # this party's shares of the test rows' margins
 
 
 class Evaluate(JoiningPlan, ModelPlan, Program[Holding, Labels, Evaluation]):
@@ -95,9 +95,10 @@ class Evaluate(JoiningPlan, ModelPlan, Program[Holding, Labels, Evaluation]):
     async def _run(self, context: Context[Self, Holding, Labels]) -> Evaluation:
         rows, labels = context.rows(self.validation + self.test, start=self.train), context.labels
         margins, threshold, scores = dict[str, Shared](), labels.threshold if labels else None, None
+        shift = labels.shift if labels else 0
         if self.validation and (self.rule or not self.rehearsal):
             [raw] = await _margins(context, "validation", rows[: self.validation], ())
-            margins["validation"] = await _predicted(context, raw)
+            margins["validation"] = await predicted(raw, shift)
         if self.rule:
             truth = truth_of(self.task, labels, "validation") if labels else None
             tally = BinaryTally(self.task, Scope(self.validation, 1))
@@ -106,7 +107,7 @@ class Evaluate(JoiningPlan, ModelPlan, Program[Holding, Labels, Evaluation]):
             tested = await _margins(context, "test", rows[self.validation :], self.blanked)
             scores = None if self.withhold_scores else await open_scores(context, tested[0])
             names = ["test", *(f"without {group[0]}" for group in self.blanked)]
-            margins |= zip(names, await context.engine.each(_predicted(context, raw) for raw in tested), strict=True)
+            margins |= zip(names, await context.engine.each(predicted(raw, shift) for raw in tested), strict=True)
             margins |= dict.fromkeys(PRESENCE, margins["test"])
 
         def truth_for(name: str) -> Truth | None:
@@ -117,7 +118,7 @@ class Evaluate(JoiningPlan, ModelPlan, Program[Holding, Labels, Evaluation]):
 
         tallies = self.tallies()
         found = await judge_all([(tally, margins[name], truth_for(name)) for name, tally in tallies.items()])
-        kept = margins["test"].share if self.fold and self.test else None
+        kept = margins["test"].share if self.test else None
         return Evaluation(dict(zip(tallies, found, strict=False)), threshold, scores, kept)
 
 
@@ -139,11 +140,8 @@ async def _margins(
     return [concatenate(blocks) for blocks in zip(*found, strict=True)]
 
 
-async def _predicted(context: Context[Evaluate, Holding, Labels], margins: Shared) -> Shared:
-    """Take back what class weights have added."""
-
-    def shift() -> Floats:
-        return np.clip(context.server_labels.shift, -SHIFT_REACH, SHIFT_REACH)
-
-    added = context.engine.input(SERVER, shift, margins.shape[1:], bits=MARGIN_BITS, bound=SHIFT_REACH)
+async def predicted(margins: Shared, shift: Floats | float) -> Shared:
+    """Take back what class weights have added. Only the server's `shift` counts."""
+    own = np.clip(shift, -SHIFT_REACH, SHIFT_REACH)
+    added = margins.engine.input(SERVER, lambda: own, margins.shape[1:], bits=MARGIN_BITS, bound=SHIFT_REACH)
     return await held(margins) + added

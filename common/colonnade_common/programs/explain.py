@@ -4,7 +4,7 @@ A column's move is the row's margin, less its margin with that one cell blank. M
 winner only a code is opened: its party, the number that this party gave it, and its sign.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Annotated, Literal, Self
@@ -14,7 +14,7 @@ from pydantic import Field, model_validator
 
 from colonnade_common.arrays import Array, Floats, Indices, Mask, blocks
 from colonnade_common.config.links import SERVER
-from colonnade_common.models.context import Context, Mapped
+from colonnade_common.models.context import Context, InputMap, Mapped, Separable
 from colonnade_common.models.plan import Forecast, ScoringPlan
 from colonnade_common.models.spec import MAX_REASON_TEXTS, MAX_REASONS, REASONS
 from colonnade_common.numeric.columns import Layout
@@ -50,11 +50,19 @@ class Variants(Mapped):
     held: Mask  # the scored rows that this party supplies
 
 
+def left_out(inputs: InputMap, blanked: list[Array], columns: Sequence[Collection[str]]) -> list[Array]:
+    """Return `Variants.inputs`, from those of some rows as they are and then with each of the `columns` blank."""
+    if not isinstance(inputs, Separable):
+        return blanked
+    return [blanked[0], *(inputs.without(blanked[0], names) for names in columns)]
+
+
 class Explain(ScoringPlan, Program[Variants, Floats, Reasons | None]):
     """With several outputs, the server puts in weights of their margins. It gets the reasons."""
 
     program: Literal["explain"] = "explain"
     reasons: int = Field(ge=1, le=MAX_REASONS)  # for each row
+    adverse: bool = False  # only moves that raised the score count
     explained: dict[str, Annotated[int, Field(ge=0, le=MAX_EXPLAINED)]]  # each party's columns, as read
 
     @model_validator(mode="after")
@@ -91,7 +99,7 @@ class Explain(ScoringPlan, Program[Variants, Floats, Reasons | None]):
         opened = []
         copies = (1 + self.layout.width) * max(self.periods.values(), default=1)
         for rows in blocks(self.test, max(self.spec.load().scoring_rows(self) // copies, 1)):
-            winners = await _winners(await _moves(context, rows), _codes(context, rows), self.reasons)
+            winners = await _winners(await _moves(context, rows), _codes(context, rows), self)
             opened.append(await context.engine.open(winners, to=SERVER, what=REASONS))
         if not context.engine.holds(SERVER):
             return None
@@ -145,16 +153,16 @@ def _codes(context: _Context, rows: slice) -> Shared:
     return concatenate([sum(map(shared, others), shared(first)) for first, *others in plan.groups], 1)
 
 
-async def _winners(moves: Shared, codes: Shared, count: int) -> Shared:
-    """Return the signed codes of the `count` largest moves in each row, and 0 in place of a move of 0."""
+async def _winners(moves: Shared, codes: Shared, plan: Explain) -> Shared:
+    """Return the signed codes of the largest moves in each row, and 0 in place of a move of 0."""
     engine = moves.engine
     factor = await masked(moves)
     lowering = await switch(await negative(factor))
     below, flipped = await engine.together(lowering.times(factor), lowering.times(codes))
-    sizes = (moves - below * 2).within(moves.bound, because="only signs change")
+    sizes = (moves - below * (2 - plan.adverse)).within(moves.bound, because="a move only loses its sign, or goes")
     signed = await masked((codes - flipped * 2).within(codes.bound, because="only signs change"))
     found, largest = [], []
-    for _ in range(count):
+    for _ in range(plan.reasons):
         hot, best = await arg_max(sizes)
         chosen, remaining = await engine.together(switch(hot), masked(sizes))
         found.append((await chosen.times(signed)).sum(1).within(codes.bound, because="one is chosen"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic
+from typing import Annotated, Generic
 
 from pydantic import Field
 
@@ -30,3 +30,4 @@ class Figures(LearningPlan, Program[Own, Marks, dict[str, Floats]], Generic[Own]
 
     outputs: Outputs  # the groups
     times: int = Field(0, ge=0, le=MAX_TIMES)  # of the survival curves
+    binned: dict[str, Annotated[int, Field(ge=0, le=4096)]] = Field({})  # each party's columns that are in bins

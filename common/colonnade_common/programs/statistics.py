@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from colonnade_common.arrays import Floats, Indices
-from colonnade_common.models.spec import QUARTILES, STOP, SURVIVAL_CURVES, TABLE_ONE
+from colonnade_common.models.spec import INFORMATION, QUARTILES, STOP, SURVIVAL_CURVES, TABLE_ONE
 from colonnade_common.shares.disclosure import Opening
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ class Brought:
     order: Indices  # the row at each place, or -1 for a place that holds nobody
     marking: "Marking"
     absent_rows: int = 0  # if its last row is that of everyone whom it lacks: how many it stands for
+    edges: Mapping[str, Sequence[float]] | None = None  # its own, if the job wants its columns in bins
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Held:
     columns: int
     width: int
     key: str  # how to read its figures. A site that publishes sends this to the server.
+    binned: int = 0
 
 
 class Method(Protocol):
@@ -75,5 +77,5 @@ def _table_one() -> Method:
 
 StatisticName = Literal["describe"]
 STATISTICS: dict[str, Statistic] = {
-    "describe": Statistic("Table 1", (TABLE_ONE, QUARTILES, SURVIVAL_CURVES, STOP), _table_one)
+    "describe": Statistic("Table 1", (TABLE_ONE, QUARTILES, INFORMATION, SURVIVAL_CURVES, STOP), _table_one)
 }

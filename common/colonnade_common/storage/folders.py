@@ -10,6 +10,7 @@ from colonnade_common.storage.files import make_folder
 SUMMARY, CONFIG, PREDICTIONS, REPORT = "summary.json", "config.toml", "predictions.csv", "report.html"
 FOLDS, TABLE_ONE, TABLE_ONE_CSV = "folds.csv", "table1.html", "table1.csv"
 EFFECTS_CSV, CURVES_CSV = "effects.csv", "curves.csv"
+SCORECARD_CSV, GROUPS_CSV = "scorecard.csv", "groups.csv"
 SCORED = "scored.csv"  # at a client: the IDs that a batch scored
 AUDIT_SCORED = "audit-scored.csv"  # beside its ledger: those of all jobs
 SUMMARY_FORMAT = 1

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from colonnade_common.arrays import Floats
+from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.links import SERVER
 from colonnade_common.numeric.comparisons import absolute, below, clamp, negative, rounded
 from colonnade_common.numeric.functions import reciprocal, sigmoid_and_softplus
@@ -20,19 +20,33 @@ from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Shared, concatenate
 from colonnade_common.tasks import intervals
 from colonnade_common.tasks.class_tally import A_SHARE, ClassTally, Ranked
-from colonnade_common.tasks.spec import CURVES, MOST_STEPS, THRESHOLD
-from colonnade_common.tasks.tally import SUMMED_BITS, Figures, Findings, Truth
-from colonnade_common.tasks.task import Metrics
+from colonnade_common.tasks.spec import CURVES, LEAST_STEP_ROWS, MOST_STEPS, THRESHOLD
+from colonnade_common.tasks.tally import SUMMED_BITS, Figures, Findings, Scope, Truth
+from colonnade_common.tasks.task import Metrics, Task
 from colonnade_common.tasks.thresholds import Rule, Sensitivity
 
 # The logits of 0.1 to 0.9.
 _TENTHS = (-2.197225, -1.386294, -0.847298, -0.405465, 0, 0.405465, 0.847298, 1.386294, 2.197225)
 _SATURATED = 16
+_DECILES = [tenth / 10 for tenth in range(1, 10)]
+# Further ends of steps, as far as the rows allow. A rare class needs its detail among the highest scores.
+_FINER = 0.05, 0.15, 0.025, 0.25, 0.0125, 0.075, 0.35, 0.005, 0.45, 0.002, 0.55, 0.65, 0.75, 0.85, 0.95
+_THRESHOLDS = Steps(-15, 15, per_unit=64)
+
+MEAN_SCORE = Digits(most=2, octaves=15, signed=False)
 
 
 class BinaryTally(ClassTally):
     most_steps = MOST_STEPS
     fine = True  # PR-AUC turns on the order of the few highest scores
+
+    def __init__(self, task: Task, scope: Scope) -> None:
+        super().__init__(task, scope)
+        if self.steps > len(_DECILES):
+            ends, roomy = [0, *_DECILES, 1], 1.2 * LEAST_STEP_ROWS * scope.repeats / scope.rows
+            for end in _FINER:
+                ends += [end] * (len(ends) <= self.steps and min(abs(end - other) for other in ends) >= roomy)
+            self.ends, self.steps = sorted(ends)[1:-1], len(ends) - 1
 
     def figures(self) -> Figures:
         scores = Digits(2.0 ** ceil_log2(self.scope.rows), octaves=15, significant=7, signed=False)
@@ -41,7 +55,8 @@ class BinaryTally(ClassTally):
             | dict.fromkeys(("pr_auc", "ks", "calibration_error"), (self.main, 1))
             | self.sum_figures("brier", 1)
             | self.step_figures(scores, 1)
-            | {"thresholds": (CURVES.on(Steps(-15, 15, per_unit=64)), max(self.steps - 1, 0))}
+            | {"thresholds": (CURVES.on(_THRESHOLDS), len(self.ends))}
+            | {"predicted": (self.main.on(MEAN_SCORE), self.scope.rates)}
         )
 
     async def _measure(self, margins: Shared) -> None:
@@ -51,7 +66,7 @@ class BinaryTally(ClassTally):
         squares, under = [], self.engine.zeros((len(_TENTHS) + 1,))
         for rows in row_blocks(margins):
             near = await clamp(margins[rows], -_SATURATED, _SATURATED, bits=12)
-            scores, tenths = await self.engine.together(_scores(near, SUMMED_BITS // 2), below(near[:, 0], _TENTHS))
+            scores, tenths = await self.engine.together(scores_of(near, SUMMED_BITS // 2), below(near[:, 0], _TENTHS))
             labels = self.given(lambda rows=rows: self.present[rows], *near.shape)  # type: ignore[misc]
             gaps, on = await self.engine.together(
                 masked((await self.only(scores, rows) - labels)[:, 0]), switch(tenths)
@@ -64,6 +79,10 @@ class BinaryTally(ClassTally):
             mean = await multiply(sizes.sum(), self.given(lambda: 1 / self.rows, 1, bits=36))
             await self.open("calibration_error", mean.within(1.01, because="no gap is over 1"))
 
+        if self.scope.rates:
+            whole = under[-1] + self.given(lambda: self.sizes[0, 0], 1, bound=len(margins))
+            mean = await multiply(whole, self.given(lambda: 1 / self.rows, 1, bits=36))
+            await self.open("predicted", mean.within(1.01, because="no score is over 1"))
         await self.engine.together(error(), self.open_sum("brier", concatenate(squares), lambda: np.ones(len(margins))))
 
     async def _further(self, ranked: Ranked) -> None:
@@ -83,14 +102,16 @@ class BinaryTally(ClassTally):
 
         async def by_bin() -> tuple[Shared, Shared]:
             values, floors = await ranked.order.levels()
-            return await multiply(await _scores(values, 20), counts.sum(0)), floors
+            return await multiply(await scores_of(values, 20), counts.sum(0)), floors
 
-        ends, (scores, floors) = await self.engine.together(self.ends_of(counts, 0), by_bin())
+        sizes = counts.sum(0).within(self.scope.rows, because="it counts rows")
+        shares = (running(sizes) - sizes).times(1 / self.scope.rows, 32)
+        ends, (scores, floors) = await self.engine.together(self.step_ends(shares, sizes), by_bin())
         positives, sums, edges = await self.engine.together(ends.sums(counts[0]), ends.sums(scores), ends.last(floors))
         sums = concatenate([sums, scores.sum()]).within(self.scope.rows, because="no score is over 1")
         await self.engine.together(
             self.open("positives", positives),
-            self.open("thresholds", edges),
+            self.open("thresholds", edges - 0.5 / _THRESHOLDS.per_unit),  # rounded down, to stay under tied rows
             self.open_differences(ends, sums[:, None]),
         )
 
@@ -123,7 +144,14 @@ class BinaryTally(ClassTally):
             "brier": min(self.value("brier") / self.rows, 1),
             "calibration_error": self.value("calibration_error"),
         }
-        return replace(found, metrics=found.metrics | further, intervals=found.intervals | self._intervals(further))
+        metrics, spans = found.metrics | further, found.intervals | self._intervals(further)
+        metrics["gini"] = None if (auc := metrics["auc"]) is None else round(2 * auc - 1, 3)
+        if "auc" in spans:
+            spans["gini"] = 2 * spans["auc"][0] - 1, 2 * spans["auc"][1] - 1
+        if self.scope.rates:
+            metrics |= {"flagged": float(given / self.rows), "observed": float(positives / self.rows)}
+            metrics["predicted"] = self.value("predicted")
+        return replace(found, metrics=metrics, intervals=spans)
 
     def _intervals(self, metrics: Metrics) -> dict[str, intervals.Interval]:
         if not self.scope.errors:
@@ -155,6 +183,7 @@ class BinaryTally(ClassTally):
             "confusion": matrix.astype(int).tolist(),
             "calibration": None,
             "operating_points": None,
+            "deciles": None,
         }
         if not self.steps:
             return curves
@@ -164,14 +193,30 @@ class BinaryTally(ClassTally):
             {"rows": size, "predicted": min(float(sums[0]) / size, 1), "observed": float(own) / size}
             for (size, sums), own in zip(self.found_steps(), observed, strict=True)
         ]
+        thresholds = [*self.task.predict(self.found["thresholds"][rows > 0]).tolist(), 0]
+        if set(_DECILES) <= set(self.ends):
+            curves["deciles"] = self._deciles(curves["calibration"][::-1], thresholds, rows > 0)
         if self.has_both[0]:
-            thresholds = [*self.task.predict(self.found["thresholds"][rows > 0]).tolist(), 0]
             points = zip(thresholds, self.points(rows, found, 0), strict=True)
             curves["operating_points"] = [{"threshold": threshold, **point} for threshold, point in points]
         return curves
 
+    def _deciles(self, steps: list[dict[str, float]], thresholds: list[float], kept: Mask) -> list[dict[str, float]]:
+        """Join the steps within each tenth, from the highest scores down. Tied rows stay together."""
+        tenths = np.searchsorted(_DECILES, [*np.array(self.ends)[kept], 1])
+        rows, scores, positives = np.array([[own[key] for own in steps] for key in ("rows", "predicted", "observed")])
+        return [
+            {
+                "above": thresholds[np.flatnonzero(own)[-1]],
+                "rows": int(rows[own].sum()),
+                "positives": round(rows[own] @ positives[own]),
+                "predicted": float(rows[own] @ scores[own] / rows[own].sum()),
+            }
+            for own in (tenths == tenth for tenth in np.unique(tenths))
+        ]
 
-async def _scores(margins: Shared, bits: int) -> Shared:
+
+async def scores_of(margins: Shared, bits: int) -> Shared:
     return (await sigmoid_and_softplus(margins, bits, COARSE))[0]
 
 

@@ -41,6 +41,11 @@ class Ranked:
     def reached(self) -> Shared:
         return self.shares.value.cumsum(2).within(1.01, because=A_SHARE)
 
+    async def losses(self) -> Shared:
+        """DeLong's method: a row's loss is the share of the other side that stands on the wrong side of it."""
+        middles = self.reached - self.shares.value.scaled(-1)
+        return await rounded(stack([middles[:, 1], 1 - middles[:, 0]], 1).within(1.01, because=A_SHARE), 14)
+
 
 class ClassTally(Tally[Task]):
     """Each output is judged by itself, and the metrics are their means."""
@@ -132,10 +137,7 @@ class ClassTally(Tally[Task]):
         pass
 
     async def _auc(self, ranked: Ranked) -> None:
-        """DeLong's method: a row's loss is the share of the other side that stands on the wrong side of it."""
-        middles = ranked.reached - ranked.shares.value.scaled(-1)
-        lost = stack([middles[:, 1], 1 - middles[:, 0]], 1).within(1.01, because=A_SHARE)
-        losses, outputs = await masked(await rounded(lost, 14)), len(lost)
+        losses, outputs = await masked(await ranked.losses()), self.scope.outputs
         means = await masked(await rounded((await dot(ranked.shares, losses, 2)).within(1.03, because=A_SHARE), 28))
 
         async def area() -> None:

@@ -15,4 +15,11 @@ CURVES = Opening(
 )
 RELIANCE = Opening("reliance", "server", "the metrics with each client's inputs blank", SHARE)
 
-JUDGING = (METRICS, THRESHOLD, CURVES, RELIANCE)
+ADDED = Opening(
+    "added AUC", "server", "the AUC that the clients add, and its standard error", Steps(-1, 1, per_unit=4000)
+)
+JUDGING = (METRICS, THRESHOLD, CURVES, RELIANCE, ADDED)
+GROUPS = Opening(
+    "groups", "server", "for each group of a client's column, its size, errors and mean score, but no small cell", SHARE
+)
+EVALUATING = (METRICS, CURVES, GROUPS)

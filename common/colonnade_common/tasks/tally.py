@@ -42,6 +42,7 @@ class Scope:
     blanked: bool = False  # a client's inputs are, so the metrics tell the reliance on it
     errors: bool = False
     curves: bool = False
+    rates: bool = False  # also the shares that are predicted and observed to be positive
     subset: bool = False  # only the server knows which of the rows count
     repeats: int = 1  # how often each person is among them
 
@@ -79,6 +80,7 @@ class Tally(ABC, Generic[Kind]):
         self.counts = Whole(0, scope.rows)
         steps = min(scope.rows // (LEAST_STEP_ROWS * scope.repeats), self.most_steps)
         self.steps = steps if scope.curves and steps > 1 else 0
+        self.ends = [step / self.steps for step in range(1, self.steps)]
         self.found: dict[str, Floats] = {}
 
     @abstractmethod
@@ -179,7 +181,7 @@ class Tally(ABC, Generic[Kind]):
 
     async def step_ends(self, shares: Shared, counts: Shared) -> StepEnds:
         least = LEAST_STEP_ROWS * self.scope.repeats
-        return await StepEnds.of(shares, counts, steps=self.steps, rows=self.scope.rows, least=least)
+        return await StepEnds.of(shares, counts, ends=self.ends, rows=self.scope.rows, least=least)
 
     async def open_steps(self, margins: Shared, columns: Shared) -> None:
         """Put the rows in steps by their margins, and open each step's sums of `columns`."""

@@ -69,7 +69,7 @@ class Verdict(_message.Message):
     def __init__(self, state: _Optional[_Union[Verdict.State, str]] = ..., name: _Optional[str] = ..., until: _Optional[str] = ..., approval: _Optional[str] = ..., lock: _Optional[str] = ..., inputs: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
 
 class Grant(_message.Message):
-    __slots__ = ("scores", "show_owners", "show_cohort", "bits_approved", "bits_used", "changed", "bits_per_row")
+    __slots__ = ("scores", "show_owners", "show_cohort", "bits_approved", "bits_used", "changed", "bits_per_row", "shifted")
     SCORES_FIELD_NUMBER: _ClassVar[int]
     SHOW_OWNERS_FIELD_NUMBER: _ClassVar[int]
     SHOW_COHORT_FIELD_NUMBER: _ClassVar[int]
@@ -77,6 +77,7 @@ class Grant(_message.Message):
     BITS_USED_FIELD_NUMBER: _ClassVar[int]
     CHANGED_FIELD_NUMBER: _ClassVar[int]
     BITS_PER_ROW_FIELD_NUMBER: _ClassVar[int]
+    SHIFTED_FIELD_NUMBER: _ClassVar[int]
     scores: bool
     show_owners: bool
     show_cohort: bool
@@ -84,7 +85,8 @@ class Grant(_message.Message):
     bits_used: float
     changed: bool
     bits_per_row: float
-    def __init__(self, scores: _Optional[bool] = ..., show_owners: _Optional[bool] = ..., show_cohort: _Optional[bool] = ..., bits_approved: _Optional[float] = ..., bits_used: _Optional[float] = ..., changed: _Optional[bool] = ..., bits_per_row: _Optional[float] = ...) -> None: ...
+    shifted: bool
+    def __init__(self, scores: _Optional[bool] = ..., show_owners: _Optional[bool] = ..., show_cohort: _Optional[bool] = ..., bits_approved: _Optional[float] = ..., bits_used: _Optional[float] = ..., changed: _Optional[bool] = ..., bits_per_row: _Optional[float] = ..., shifted: _Optional[bool] = ...) -> None: ...
 
 class Accept(_message.Message):
     __slots__ = ("checkpoints", "key_answer", "explained_columns", "reasons", "grant", "every", "columns")
@@ -159,7 +161,7 @@ class Prepared(_message.Message):
     def __init__(self, table_columns: _Optional[int] = ..., prepared_columns: _Optional[int] = ...) -> None: ...
 
 class Width(_message.Message):
-    __slots__ = ("columns", "width", "layers", "ranked", "slots", "key", "marks", "groups")
+    __slots__ = ("columns", "width", "layers", "ranked", "slots", "key", "marks", "groups", "constrained", "binned")
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
     WIDTH_FIELD_NUMBER: _ClassVar[int]
     LAYERS_FIELD_NUMBER: _ClassVar[int]
@@ -168,6 +170,8 @@ class Width(_message.Message):
     KEY_FIELD_NUMBER: _ClassVar[int]
     MARKS_FIELD_NUMBER: _ClassVar[int]
     GROUPS_FIELD_NUMBER: _ClassVar[int]
+    CONSTRAINED_FIELD_NUMBER: _ClassVar[int]
+    BINNED_FIELD_NUMBER: _ClassVar[int]
     columns: int
     width: int
     layers: _containers.RepeatedScalarFieldContainer[int]
@@ -176,7 +180,9 @@ class Width(_message.Message):
     key: str
     marks: str
     groups: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, columns: _Optional[int] = ..., width: _Optional[int] = ..., layers: _Optional[_Iterable[int]] = ..., ranked: _Optional[int] = ..., slots: _Optional[int] = ..., key: _Optional[str] = ..., marks: _Optional[str] = ..., groups: _Optional[_Iterable[str]] = ...) -> None: ...
+    constrained: bool
+    binned: int
+    def __init__(self, columns: _Optional[int] = ..., width: _Optional[int] = ..., layers: _Optional[_Iterable[int]] = ..., ranked: _Optional[int] = ..., slots: _Optional[int] = ..., key: _Optional[str] = ..., marks: _Optional[str] = ..., groups: _Optional[_Iterable[str]] = ..., constrained: _Optional[bool] = ..., binned: _Optional[int] = ...) -> None: ...
 
 class Checkpoint(_message.Message):
     __slots__ = ("stage", "serial")
@@ -195,12 +201,14 @@ class Saved(_message.Message):
     def __init__(self) -> None: ...
 
 class Groups(_message.Message):
-    __slots__ = ("rows", "titles")
+    __slots__ = ("rows", "titles", "binned")
     ROWS_FIELD_NUMBER: _ClassVar[int]
     TITLES_FIELD_NUMBER: _ClassVar[int]
+    BINNED_FIELD_NUMBER: _ClassVar[int]
     rows: int
     titles: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, rows: _Optional[int] = ..., titles: _Optional[_Iterable[str]] = ...) -> None: ...
+    binned: bool
+    def __init__(self, rows: _Optional[int] = ..., titles: _Optional[_Iterable[str]] = ..., binned: _Optional[bool] = ...) -> None: ...
 
 class Done(_message.Message):
     __slots__ = ()

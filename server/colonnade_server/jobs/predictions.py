@@ -9,8 +9,9 @@ import polars as pl
 from colonnade_common.arrays import Array, Floats, Indices, Mask
 from colonnade_common.config.table import TableSettings
 from colonnade_common.data.tables import Table
+from colonnade_common.tasks.task import Task
 
-_OUTPUTS = ("label", "status", "prediction", "score")
+_OUTPUTS = ("label", "status", "prediction", "score", "points")
 _PLACE = "table_row"
 
 
@@ -48,6 +49,13 @@ def survival_columns(hazards: Sequence[Sequence[Any]], margins: Floats) -> list[
     """The column of a time that is suppressed is blank."""
     risks = np.exp(margins[:, 0].clip(max=700))
     return series({f"survival_{time:.10g}": np.exp(-(hazard or np.nan) * risks) for time, hazard in hazards})
+
+
+def points_columns(scale: Sequence[float] | None, task: Task, scores: Floats) -> list[pl.Series]:
+    """`scale` is as `ModelSettings.points_scale`."""
+    if not scale:
+        return []
+    return [pl.Series("points", np.rint(scale[0] - scale[1] * task.margins(scores[:, 0])), pl.Int64)]
 
 
 def label_columns(columns: Mapping[str, Array]) -> list[pl.Series]:

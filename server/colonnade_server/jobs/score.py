@@ -10,7 +10,7 @@ import polars as pl
 from colonnade_common.alignment.ids import nothing_shared
 from colonnade_common.config.links import SERVER
 from colonnade_common.data.partition import Partition
-from colonnade_common.data.scoring import read_to_score
+from colonnade_common.data.scoring import compare_with_training, read_to_score
 from colonnade_common.data.tables import Table, write_csv
 from colonnade_common.errors import AbsentError, ConfigError
 from colonnade_common.federation.schema import require
@@ -41,6 +41,7 @@ async def predict(
     wait: float | None = None,
     fallback: bool = False,
     reasons: int = 0,
+    adverse: bool = False,
 ) -> None:
     """Score the rows of `predict_data`. Write every one of them to `out`, in order, and a summary beside it."""
     require(service.config, "server.predict_data", "server.id")
@@ -48,16 +49,18 @@ async def predict(
         if out.exists():
             raise ConfigError(f"{out} exists, and is never overwritten. Choose another --out.")
         part = load_part(model_folder, party=SERVER)
-        scorer = Scorer(service.config, part, model_folder, scratch=out.parent, fallback=fallback, reasons=reasons)
+        scorer = Scorer(
+            service.config, part, model_folder, scratch=out.parent, fallback=fallback, reasons=reasons, adverse=adverse
+        )
         usual = _WAIT_TO_FALL_BACK if fallback else WAIT_SECONDS
         await _predict(service, scorer, out, usual if wait is None else wait)
 
 
 async def _predict(service: Service, scorer: Scorer, out: Path, wait: float) -> None:
     config, job, request = service.config, secrets.token_hex(16), scorer.request
-    table, read = await in_thread(
-        read_to_score, config.server, scorer.part.state, scorer.columns, section=SERVER, dates=scorer.date_columns
-    )
+    own, state = config.server, scorer.part.state
+    table = await in_thread(read_to_score, own, state, scorer.columns, section=SERVER, dates=scorer.date_columns)
+    read = await in_thread(compare_with_training, table, state, section=SERVER, accept=own.accept_drift)
     for name in scorer.date_columns:
         read["notes"] += check_dated(table, name)
         scorer.dates(table)
@@ -66,7 +69,7 @@ async def _predict(service: Service, scorer: Scorer, out: Path, wait: float) -> 
     async def run(attempt: Attempt) -> _Scored:
         return await _with_clients(attempt, scorer, table)
 
-    notes, linkage, away = list[str](), dict[str, object](), False
+    notes, entries, away = list[str](), dict[str, object](), False
     if not scorer.groups:  # selection kept only the server's columns
         scored = [await scorer.score(None, table, np.arange(len(table)), {}, {})]
     else:
@@ -74,7 +77,7 @@ async def _predict(service: Service, scorer: Scorer, out: Path, wait: float) -> 
             log.warning("%s", request.warning)
         study = scorer.study(config, job, listed=table.ids.count())
         try:
-            scored, notes, linkage = await retry(
+            scored, notes, entries = await retry(
                 run,
                 service=service,
                 groups=scorer.groups,
@@ -90,6 +93,9 @@ async def _predict(service: Service, scorer: Scorer, out: Path, wait: float) -> 
             log.warning("%s", notes[0])
     results, aligned = await scorer.results(table, scored, away=away), sum(map(len, scored))
     statuses = dict(results["status"].value_counts(sort=True).rows())
+    stability, moved = scorer.stability.of_batch(results)
+    for note in moved if stability else ():
+        log.warning("%s", note)
     summary = {
         "format": folders.SUMMARY_FORMAT,
         "job": job,
@@ -99,9 +105,11 @@ async def _predict(service: Service, scorer: Scorer, out: Path, wait: float) -> 
         "model_job": scorer.part.job,
         "rows": {"aligned": aligned, "table": len(table)},
         "statuses": statuses,
-        **linkage,
+        "score_stability": stability,
+        "shifted_clients": [],
+        **entries,
         **read,
-        "notes": [*read["notes"], *notes],
+        "notes": [*read["notes"], *notes, *moved],
         "opened": tally.disclosures.summary(),
         "wire": tally.wire(),
     }
@@ -120,7 +128,7 @@ async def _with_clients(attempt: Attempt, scorer: Scorer, table: Table) -> _Scor
         await attempt.dismiss_helper()
     await attempt.enter("evaluate")
     await order.announce(attempt.links)
-    scored, notes = [], [*cohort.notes]
+    scored, notes = [], [*cohort.notes, *attempt.study.notes]
     if len(cohort.rows):
         supplied = {name: rows.test for name, rows in order.supplied.items()}
         scored.append(await scorer.score(attempt, table, order.rows.test, supplied, clients))
@@ -128,4 +136,4 @@ async def _with_clients(attempt: Attempt, scorer: Scorer, table: Table) -> _Scor
         notes.append(f"No row was scored with the clients: {nothing_shared(table.ids, linked=bool(cohort.linker))}")
         log.warning("%s", notes[-1])
     await attempt.dismiss_helper()
-    return scored, notes, cohort.linkage
+    return scored, notes, {**cohort.linkage, "shifted_clients": attempt.study.shifted}

@@ -40,6 +40,7 @@ class Scoring:
     deadline: float
     fallback: bool
     reasons: int
+    adverse: bool = False
 
 
 async def serve(
@@ -101,6 +102,7 @@ def _partners(service: Service, scoring: Scoring) -> Partners:
             kind="serve",
             fallback=scoring.fallback,
             reasons=scoring.reasons,
+            adverse=scoring.adverse,
         )
 
     return Partners(service, locate=scoring.locate_model, load=load, deadline=scoring.deadline)

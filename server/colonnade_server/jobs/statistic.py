@@ -11,7 +11,9 @@ from pydantic import ValidationError
 
 from colonnade_common.alignment.ids import nothing_shared
 from colonnade_common.config.links import SERVER
+from colonnade_common.data.description import check_constrained
 from colonnade_common.data.row_marks import marks_to_describe
+from colonnade_common.data.tables.cleaner import kinds_of
 from colonnade_common.errors import PeerError
 from colonnade_common.federation.policy import Policy
 from colonnade_common.federation.schema import require
@@ -65,6 +67,7 @@ async def compute(
     with locked_folder(folder):
         folders.claim(folder)
         labelled = table or await in_thread(LabelledTable, config)
+        check_constrained(config.server, kinds_of(labelled.table.features))
         requests = {
             name: request.model_copy(update={"optional": own.optional, "asked": config.analysis.asked(name)})
             for name, own in config.clients.items()
@@ -107,13 +110,17 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
     grouping = Grouping(grouping.marks[:, :1], []) if analysis.by else grouping
     owners = [name for name in attempt.links if attempt.study.grants[name].show_owners]
     await attempt.enter("evaluate")
+    binned = targets.task.has_threshold and grouping.marks.shape[1] > 1
     await gather(
-        link.send(Groups(rows=rows, titles=grouping.titles * (name in owners))) for name, link in attempt.links.items()
+        link.send(Groups(rows=rows, titles=grouping.titles * (name in owners), binned=binned))
+        for name, link in attempt.links.items()
     )
     cells = replace(cells_of(labelled.table, cohort.rows), least=_RARE_ROWS)
     noted, titles = await in_thread(marks_to_describe, cells, analysis.asked(SERVER))
     marking = Marking.of(noted, rare_rows=_RARE_ROWS)
-    own = await in_thread(method.hold, Brought(cells.features, np.arange(rows), marking))
+    own = await in_thread(
+        method.hold, Brought(cells.features, np.arange(rows), marking, edges=config.server.edges if binned else None)
+    )
     widths = await programs.widths_of(attempt.links)
     keys = {SERVER: own.key, **{name: width.key for name, width in widths.items() if width.key}}
     if analysis.by and not titles:
@@ -129,6 +136,7 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
             columns={SERVER: own.columns, **{name: width.columns for name, width in widths.items()}},
             widths={SERVER: own.width, **{name: width.width for name, width in widths.items()}},
             marks={SERVER: marking.counts, **{n: MarkCounts.model_validate_json(w.marks) for n, w in widths.items()}},
+            binned={SERVER: own.binned, **{name: width.binned for name, width in widths.items()}},
             condition=analysis.condition,
             tables=dict(cohort.tables),
             train=rows,
@@ -145,7 +153,7 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
     figures = await programs.run(attempt, plan, {SERVER: own.own}, marks, places=cohort.places, scratch=folder)
     await attempt.dismiss_helper()
     if not needs_clients:
-        alone = {key: {SERVER: getattr(plan, key)[SERVER]} for key in ("columns", "widths", "marks")}
+        alone = {key: {SERVER: getattr(plan, key)[SERVER]} for key in ("columns", "widths", "marks", "binned")}
         changes = {"groups": [[SERVER]], "tables": {}, "shown": [SERVER], "published": [], "left_out": {}}
         own_plan = plan.model_copy(update=alone | changes | {"times": len(times)})
         figures = await programs.run(None, own_plan, {SERVER: own.own}, marks, scratch=folder) | figures

@@ -57,6 +57,7 @@ def summarise(
         "attempts": len(tally.attempts),
         "notes": [
             *labelled.notes,
+            *config.spec.unheeded(config.server),
             *fitter.cohort.notes,
             *fitter.study.notes,
             *others.get("notes", ()),
@@ -82,4 +83,4 @@ def _uncertainty(fitted: Fitted) -> dict[str, Any]:
     entries: dict[str, Any] = {"intervals": test.intervals}
     if task.has_threshold or isinstance(found.threshold, list):
         entries["threshold"] = found.threshold
-    return entries | dict.fromkeys(["calibration", "operating_points"] * task.has_threshold) | test.curves
+    return entries | dict.fromkeys(["calibration", "operating_points", "deciles"] * task.has_threshold) | test.curves

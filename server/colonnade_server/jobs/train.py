@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from colonnade_common.alignment.ids import nothing_shared
+from colonnade_common.arrays import Array
 from colonnade_common.data.tables import write_csv
 from colonnade_common.errors import ConfigError
 from colonnade_common.federation.schema import Federation
@@ -27,6 +28,7 @@ from colonnade_server.labels.privacy import noise_key
 from colonnade_server.labels.split_seeds import split_seed
 from colonnade_server.labels.table import LabelledTable
 from colonnade_server.service import Service
+from colonnade_server.stages.added import Clients, added, is_comparable
 from colonnade_server.stages.align import align
 from colonnade_server.stages.baseline import baseline
 from colonnade_server.stages.cross_validation import cross_validate
@@ -186,33 +188,42 @@ class _Job:
             others["notes"] = validated.notes
         sample = sample if job.score_test else sample.without_test()
         rule, groups = None if job.folds else job.rule, config.groups()
-        if job.contributions:
-            others["contributions"] = {}
-            for group in groups if len(groups) > 1 else ():
-                log.info("Training without %s.", name := config.group_name(group))
-                fitted = await fitter.fit(attempt.without(group), sample, threshold=threshold, rule=rule)
-                others["contributions"][name] = fitted.trained.evaluation.metrics("test")
+        contributions, without = {}, dict[Clients, Array | None]()
+        for group in groups if job.contributions and len(groups) > 1 else ():
+            log.info("Training without %s.", name := config.group_name(group))
+            tested = (
+                await fitter.fit(attempt.without(group), sample, threshold=threshold, rule=rule)
+            ).trained.evaluation
+            contributions[name], without[tuple(group)] = tested.metrics("test"), tested.kept
         fitted = await fitter.fit(attempt, sample, threshold=threshold, rule=rule, checkpoints=checkpoints)
-        await attempt.dismiss_helper()
-
+        if not is_comparable(fitted):
+            await attempt.dismiss_helper()
         attempt.tally.enter("baseline")
         others["baseline"] = others["fallback"] = alone = None
+        everyone, chosen = tuple(name for group in groups for name in group), fitted.trained.evaluation.threshold
         # The server alone could neither make the same terms nor choose the same rows.
         if (job.baseline and not (config.has_design or config.chooses_rows)) or (
             job.contributions and len(groups) == 1
         ):
-            chosen = fitted.trained.evaluation.threshold
-            others["baseline"], alone = await baseline(fitted.training, fitted.all_columns, chosen)
+            own = await baseline(fitted.training, fitted.all_columns, chosen)
+            others["baseline"], alone, without[everyone] = own.metrics, own.state, own.kept
+        if without and is_comparable(fitted):
+            gains = await added(attempt, fitted, without)
+            by_client = {config.group_name(group): gains[tuple(group)] for group in groups if tuple(group) in gains}
+            others["added"] = {"together": gains.get(everyone), "by_client": by_client}
+        await attempt.dismiss_helper()
+        if alone:
             others["fallback"], alone = await fallback(fitted.training, self.labelled, cohort, sample, alone, chosen)
-        if job.contributions and len(groups) == 1:
-            others["contributions"] = {config.group_name(groups[0]): others["baseline"]}
-
+        if job.contributions:
+            others["contributions"] = contributions or {config.group_name(groups[0]): others["baseline"]}
         others["study"] = attempt.study.summary() | attempt.budget.summary()
         others["notes"] = [*others.get("notes", ()), *attempt.budget.notes]
         await attempt.enter("save")
         await hear_saved(attempt.links)
         others["published"] = fitted.trained.published
-        save(self.id, fitted.training, fitted.trained, self.labelled, alone)
+        judged = fitted.trained.evaluation.findings.get("test")
+        deciles = (judged.curves if judged else others.get("cross_validation", {})).get("deciles")
+        save(self.id, fitted.training, fitted.trained, self.labelled, alone, deciles)
         if validated:
             write_csv(validated.folds, self.folder / folders.FOLDS)
         write_json(self.folder / folders.SUMMARY, summarise(self.id, fitter, sample, fitted, attempt.tally, others))

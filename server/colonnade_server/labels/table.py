@@ -2,9 +2,9 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -67,10 +67,10 @@ class Sample:
 class LabelledTable:
     """Reads the table and finds every fault in its labels, before any client is troubled."""
 
-    def __init__(self, config: Federation) -> None:
+    def __init__(self, config: Federation, read: Callable[..., Table] | None = None) -> None:
+        """`read` takes the keywords of `read_table`. By default it reads `data`."""
         self._config = config
         server, job = config.server, config.job
-        assert server.data is not None
         text = [name for name in dict.fromkeys((job.split_column, job.group, server.strata)) if name]
         measured = {
             key: name
@@ -81,7 +81,10 @@ class LabelledTable:
         if len(set(labels)) < len(labels):
             raise ConfigError("label, time, entry, exposure and weight each need a column of their own.")
         dates = [server.as_of] if server.as_of else []
-        table = read_table(server.data, server, section=SERVER, text=text, labels=labels, dates=dates)
+        assert server.data is not None
+        table = (read or partial(read_table, server.data, server))(
+            section=SERVER, text=text, labels=labels, dates=dates
+        )
         self.table: Table = with_dates_apart(table, server.as_of) if server.as_of else table
         self.dates = self.table.text[server.as_of] if server.as_of else None
         numbers = self.table.label_numbers

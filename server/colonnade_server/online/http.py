@@ -191,4 +191,10 @@ class _Metrics:
             Gauge("rounds", "Exchanges with partners that batches waited for.", **own).set_function(
                 lambda: partners.rounds
             )
+            Gauge("partners_shifted", "Clients whose columns have shifted since training.", **own).set_function(
+                lambda: len(partners.shifted)
+            )
+            Gauge("score_stability", "The stability index of the last scores against training.", **own).set_function(
+                lambda: partners.scorer.stability.recent
+            )
         ProcessCollector(registry=self.registry)

@@ -99,6 +99,10 @@ class Partners:
         return not self._answering.retired and (self._session is not None or not self.scorer.groups)
 
     @property
+    def shifted(self) -> list[str]:
+        return self._session.shifted if self._session else []
+
+    @property
     def can_score(self) -> bool:
         return self.present or (self.scorer.falls_back and not self._answering.retired)
 
@@ -114,6 +118,7 @@ class Partners:
                     raise
             else:
                 self.rounds += session.rounds - before
+                scorer.stability.record(results)
                 return results
         if not self.can_score:
             upcoming = f" The next model, {self._next.name}: {self._next.trouble}" if self._next else ""

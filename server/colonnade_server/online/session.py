@@ -79,6 +79,10 @@ class Session:
         return [*self._attempt.links.values(), self._helper]
 
     @property
+    def shifted(self) -> list[str]:
+        return self._attempt.study.shifted
+
+    @property
     def rounds(self) -> int:
         """The waits so far that could not overlap: those for the clients, and each lookup."""
         return max(link.meter.rounds for link in self._attempt.links.values()) + self._lookups

@@ -76,7 +76,7 @@ async def cross_validate(fitter: Fitter, attempt: Attempt, whole: Sample, thresh
         "folds": [{"rows": size, **own} for size, own in zip(plan.sizes, metrics, strict=True)],
         "mean": _over_folds(metrics, np.mean),
         "deviation": _over_folds(metrics, lambda values: np.std(values, ddof=1)),
-        **{key: judged.curves[key] for key in ("calibration", "operating_points") if key in judged.curves},
+        **{key: judged.curves[key] for key in ("calibration", "operating_points", "deciles") if key in judged.curves},
     }
     notes = [f"Fold {number}: {note}" for number, found in enumerate(judged.folds, 1) for note in found.notes]
     return CrossValidation(summary, judged.threshold or threshold, pl.concat(held_out), notes)

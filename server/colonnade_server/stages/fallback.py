@@ -99,7 +99,7 @@ async def _fit(
     )
     features = await in_thread(Features.of, preparation, table, division.order.rows, raw=config.spec.raw_columns)
     weights = division.order.rows.map(labelled.weights) if config.job.weight else None
-    return (await baseline(replace(training, division=division, weights=weights), features, threshold))[1]
+    return (await baseline(replace(training, division=division, weights=weights), features, threshold)).state
 
 
 async def _margins(training: Training, labelled: LabelledTable, state: State, rows: Indices) -> Floats:

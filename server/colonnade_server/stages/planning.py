@@ -14,7 +14,8 @@ from colonnade_common.config.encoders import MlpSettings
 from colonnade_common.config.links import SERVER
 from colonnade_common.errors import ConfigError, PeerError
 from colonnade_common.federation.schema import Federation
-from colonnade_common.models.context import Holding, Labels
+from colonnade_common.jobs.features import check_task
+from colonnade_common.models.context import Holding, Labels, is_constrained
 from colonnade_common.models.marking import MarkCounts
 from colonnade_common.models.plan import MAX_BASELINE_POINTS, MAX_WEIGHT, Outline
 from colonnade_common.models.spec import LOSS
@@ -44,6 +45,8 @@ def plan_fit(training: Training, own: Holding, clients: Mapping[str, Width], lab
     if config.spec.uses_encoders and isinstance(encoder, MlpSettings) and encoder.layers and own.input_map.width:
         layers[SERVER] = encoder.layers
     train, validation, _ = map(len, division.labels)
+    constrained = is_constrained(own.input_map) or any(width.constrained for width in clients.values())
+    check_task(config, division.task, constrained=constrained)
     fields: dict[str, Any] = {
         "model": config.job.model,
         "settings": settings.public(),
@@ -70,6 +73,7 @@ def plan_fit(training: Training, own: Holding, clients: Mapping[str, Width], lab
         "left_out": dict.fromkeys([LOSS.what, PARTY_GAINS.what] * training.rehearsal, ""),
         "loss_power": labels.coding.loss_power,
         "seed": derive(training.seed, "order"),
+        "constrained": constrained,
         "staggered": bool(config.server.entry or config.server.strata),
         "grouped": training.clusters is not None and settings.has_effects,
     }

@@ -14,7 +14,7 @@ from colonnade_common.errors import ConfigError, PeerError
 from colonnade_common.link.link import Link
 from colonnade_common.models.spec import MAX_REASON_CHARACTERS, MAX_REASON_TEXTS
 from colonnade_common.numeric.columns import Layout
-from colonnade_common.programs.explain import MAX_EXPLAINED, Explain, Variants
+from colonnade_common.programs.explain import MAX_EXPLAINED, Explain, Variants, left_out
 from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Accept
 from colonnade_server.stages import programs
@@ -51,6 +51,7 @@ async def explain(
     scores: Floats,
     clients: Mapping[str, Published],
     count: int,
+    adverse: bool,
 ) -> list[pl.Series]:
     """Return the columns of the first `count` reasons for the `scores` of `rows`, as far as the model has columns."""
     published = {SERVER: Published(len(pipeline.columns), list(pipeline.columns)), **clients}
@@ -62,12 +63,13 @@ async def explain(
             "Train one with [select], or leave out --reasons."
         )
     plan = Explain.following(
-        saved, test=len(rows), explained=explained, reasons=min(count, width), periods=scoring.periods
+        saved, test=len(rows), explained=explained, reasons=min(count, width), adverse=adverse, periods=scoring.periods
     )
     inputs = plan.spec.load().load_inputs(state["inputs"])
 
     def variants(block: slice) -> list[Array]:
-        return [inputs.apply(each, ()) for each in pipeline.variants(features, rows[block])]
+        sets = [[name] for name in pipeline.columns]
+        return left_out(inputs, [inputs.apply(own, ()) for own in pipeline.variants(features, rows[block], sets)], sets)
 
     own = {SERVER: Variants(inputs, variants, range(1, 1 + len(pipeline.columns)), np.ones(len(rows), np.bool_))}
     weights, shares = plan.task.explained(scores), state["model"]["shares"]

@@ -1,5 +1,7 @@
 """Writing the server's part of the model, the test rows' predictions, and the settings that applied."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import polars as pl
 
@@ -14,8 +16,17 @@ from colonnade_server.jobs import predictions
 from colonnade_server.labels.table import LabelledTable
 from colonnade_server.training import Trained, Training
 
+Deciles = Sequence[Mapping[str, float]]
 
-def save(job: str, training: Training, trained: Trained, labelled: LabelledTable, fallback: State | None) -> None:
+
+def save(
+    job: str,
+    training: Training,
+    trained: Trained,
+    labelled: LabelledTable,
+    fallback: State | None,
+    deciles: Deciles | None,
+) -> None:
     config, division = training.config, training.division
     by_period = training.attempt and any(name in training.attempt.every for group in training.groups for name in group)
     state = {
@@ -26,6 +37,8 @@ def save(job: str, training: Training, trained: Trained, labelled: LabelledTable
         "threshold": trained.evaluation.threshold,
         "optional": config.optional_clients,
         "fallback": fallback,
+        "points": config.model_settings.points_scale,
+        "deciles": [[step["above"], step["rows"]] for step in deciles or ()],
         "protection": config.protection,
         "frozen": config.model_settings.is_frozen,
         "profile": labelled.profile().state(),
@@ -52,6 +65,7 @@ def save(job: str, training: Training, trained: Trained, labelled: LabelledTable
         *predictions.series(
             task.score_columns(scores[by_id], division.classes, trained.evaluation.threshold, labels[:, -1])
         ),
+        *predictions.points_columns(config.model_settings.points_scale, task, scores[by_id]),
         *predictions.survival_columns(hazards, scores[by_id]),
     ]
     write_csv(pl.DataFrame({column.name: column for column in columns}), training.folder / folders.PREDICTIONS)

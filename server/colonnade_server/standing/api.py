@@ -2,6 +2,7 @@
 
 import datetime
 import logging
+from functools import cached_property
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response, Security
@@ -11,6 +12,7 @@ from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 
 from colonnade_common.errors import ColonnadeError, PolicyError, quote
+from colonnade_common.jobs.register import Register
 from colonnade_common.storage import folders
 from colonnade_common.web.bodies import TOO_LARGE, short_body
 from colonnade_common.web.people import Person
@@ -19,6 +21,7 @@ from colonnade_server.service import Service
 from colonnade_server.standing.asking import Load, Submission, new_job
 from colonnade_server.standing.queue import Queue
 from colonnade_server.standing.store import SHARED, Job, Status
+from colonnade_server.studies.study import register_of
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +38,7 @@ class Site(BaseModel):
     last_seen: datetime.datetime | None = Field(description="None, if not since the server started.")
     key: str | None = Field(description="The fingerprint of the key that it last came with.")
     to_approve: list[str] = Field(description="The studies in which jobs wait for it.")
+    shifted: list[str] = Field([], description="The studies whose models it has flagged: its columns have shifted.")
 
 
 class Standing:
@@ -87,8 +91,13 @@ class Standing:
     def report(self, job: Job) -> HTMLResponse:
         return HTMLResponse(self.result(job, folders.REPORT), headers={"Content-Security-Policy": PAGE_POLICY})
 
+    @cached_property
+    def _register(self) -> Register:
+        return register_of(self._service.config)
+
     def sites(self) -> list[Site]:
         service, waiting = self._service, [job for job in self.store.all() if job.status == "waiting"]
+        studies = self._register.studies().values()
         return [
             Site(
                 name=name,
@@ -96,6 +105,7 @@ class Standing:
                 last_seen=service.last_seen.get(name),
                 key=service.keys.get(name),
                 to_approve=sorted({job.study for job in waiting if name in job.waiting_for}),
+                shifted=[record.name for record in studies if name in record.shifted],
             )
             for name in service.config.clients
         ]

@@ -67,6 +67,9 @@ class Study:
     ) -> Self:
         """`seeds` are all that decides the job's results, beside the server's file and table."""
         proposals, kind = proposing.to_train(config, labelled), next(iter(requests.values())).kind
+        if kind == "evaluate":
+            alone = {"training": None, "describes": False}
+            proposals = {name: own.model_copy(update=alone) for name, own in proposals.items()}
         asked = config.question().model_dump(mode="json", exclude={"job": {"purpose"}, "study": {"jobs", "until"}})
         first = next(iter(proposals.values()))
         digest = proposing.keyed(config, kind, asked, first.parties, first.table, seeds, config.server.reference)
@@ -87,6 +90,11 @@ class Study:
     @property
     def opens_scores(self) -> bool:
         return all(grant.scores for grant in self.grants.values())
+
+    @property
+    def shifted(self) -> list[str]:
+        """The clients whose columns are no longer what the model was trained on."""
+        return [name for name, grant in self.grants.items() if grant.shifted]
 
     @property
     def joins_unseen(self) -> bool:
@@ -187,6 +195,14 @@ class Study:
             for name, grant in grants.items()
             if grant.changed
         ]
+        self.notes += [
+            f"The columns of {name} have shifted since training. Its own summary says which." for name in self.shifted
+        ]
+        if (self._request.scores or self._request.judged) and self.shifted != [
+            n for n in grants if n in self.record.shifted
+        ]:
+            flags = {name: grant.shifted for name, grant in grants.items()}
+            self.register.ledger.append("shifted", study=self.name, job=self._offer.job, flags=flags)
         for note in self.notes:
             log.warning("%s", note)
         self._file_offer("accepted")

@@ -5,8 +5,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from colonnade_common.config.constraints import Constraints
 from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.contrast import Contrast
+from colonnade_common.data.description import Description
 from colonnade_common.data.partition import Partition
 from colonnade_common.models import SPECS
 from colonnade_common.models.context import Fitting, Holding, Labels, Progress
@@ -68,7 +70,9 @@ class Problem:
         return run(self.program, self.plan.parties, declared=self.plan.openings, **options)
 
 
-def problem(model, task, x, y, widths, *, train, validation=0, settings=None, job=None, others=None, **public):
+def problem(
+    model, task, x, y, widths, *, train, validation=0, settings=None, job=None, others=None, monotone=None, **public
+):
     """Deal `widths` columns to the server and each client. The first rows train, and the last are test rows.
 
     With `others`, the clients are joined unseen, and their tables have those rows too.
@@ -86,7 +90,11 @@ def problem(model, task, x, y, widths, *, train, validation=0, settings=None, jo
     for party, columns in zip(parties, np.split(everyone, np.cumsum(widths)[:-1], axis=1), strict=True):
         is_joined = others is not None and party != "server"
         fitted, crowd = (columns, len(columns) / train) if is_joined else (columns[:train], 1)
-        inputs = module.fit_inputs(settings, fitted, at_server=party == "server", privacy=ColumnPrivacy(), crowd=crowd)
+        titles = [f"x{j}" for j in range(columns.shape[1])]
+        about = Description(titles, constraints=Constraints(monotone=(monotone or {}).get(party, {})), rare_rows=10)
+        inputs = module.fit_inputs(
+            settings, fitted, at_server=party == "server", privacy=ColumnPrivacy(), crowd=crowd, about=about
+        )
         applied = parts(inputs.apply(columns[: len(x)], []))
         if is_joined:
             order = np.random.default_rng(len(own)).permutation(len(columns))
@@ -94,7 +102,6 @@ def problem(model, task, x, y, widths, *, train, validation=0, settings=None, jo
             tables[party] = dict(
                 zip(("rows", "ranked", "slots"), (len(order), *getattr(inputs, "ranks", (0, 0))), strict=True)
             )
-        titles = [f"x{j}" for j in range(columns.shape[1])]
         contrasts = [Contrast(title, {j: 1.0}) for j, title in enumerate(titles)]
         own[party] = Holding(inputs, applied, titles, contrasts)
     plan = Fit(
@@ -109,6 +116,7 @@ def problem(model, task, x, y, widths, *, train, validation=0, settings=None, jo
         validation=validation,
         shown=parties,
         tables=tables,
+        constrained=bool(monotone),
         loss_power=coding.loss_power,
         **public,
     )

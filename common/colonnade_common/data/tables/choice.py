@@ -37,13 +37,19 @@ def choose_columns(
     *,
     dates: Sequence[str] = (),
     only: Sequence[str] | None = None,
+    also: Sequence[str] = (),
 ) -> Choice:
-    """In scoring, `columns` has the model's features and their types. Settings may then name absent columns."""
+    """In scoring, `columns` has the model's features and their types. Settings may then name absent columns.
+
+    Those of `also` that the table has, and does not exclude, are then read too, as in training.
+    """
     header, where = Header(source), f" under [{source.section}]" if source.section else ""
     keys, texts = header.find(settings.id_names, " to take IDs from"), header.find(text, "")
     linking = header.find(list(settings.link.values()), f" to link by{where}")
     link = {role: linking[name] for role, name in settings.link.items()}
     excluded = {position for name in settings.exclude for position in header.matches(name)}
+    wanted = {position for name in also for position in header.matches(name)} - excluded
+    excluded |= {position for name in settings.audit_only for position in header.matches(name)}
     across = {position for name in settings.duplicates_across for position in header.matches(name)}
     missing = {
         position: [word.strip() for word in words]
@@ -57,14 +63,18 @@ def choose_columns(
         features = header.find(list(columns), ", which the model was trained on")
         if barred := [name for name, position in features.items() if position in excluded]:
             raise ConfigError(
-                f"The model was trained on {quote_some(barred)}, which exclude{where} now keeps out. "
-                "Train a new model, or change exclude."
+                f"The model was trained on {quote_some(barred)}, which exclude or audit_only{where} now keeps out. "
+                "Train a new model, or change that."
             )
         known = {at: trained[name] for name, at in keys.items() if name in trained} | known
         known |= {at: replace(trained.get(name, Reading("")), type=columns[name]) for name, at in features.items()}
+        wanted -= {*features.values(), *keys.values(), *texts.values()}
+        features |= {source.names[at]: at for at in sorted(wanted)}
+        known |= {at: Reading(declared[at]) for at in wanted if at in declared}
         return Choice(True, keys, texts, features, [], [], known, missing, across, link, trained)
 
     header.require(settings.exclude, f" to leave out (exclude{where})" if where else " to leave out", ConfigError)
+    header.require(settings.audit_only, f" for audit_only{where}", ConfigError)
     header.require(list(settings.types), f" to give a type{where}", ConfigError)
     header.require(list(settings.format.missing_in), f" to give a missing value{where}", ConfigError)
     header.require(settings.duplicates_across, f" for duplicates_across{where}", ConfigError)

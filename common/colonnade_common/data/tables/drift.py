@@ -5,7 +5,7 @@ Chance is the beta-binomial tail, which allows for the training table being a sa
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,10 +35,11 @@ _FAR_YEARS = 30
 
 @dataclass(frozen=True)
 class Drift:
-    """For the owner alone."""
+    """For the owner alone, but for the one flag."""
 
     stability: dict[str, float]  # the population stability index of each column
     notes: list[str]
+    shifted: bool = False  # some column has drifted, or plainly changed
 
     def describe(self, most: int) -> str:
         """List the `most` columns that have moved furthest."""
@@ -48,10 +49,22 @@ class Drift:
         return f"The stability index against the training table, where 0 is alike: {indexes}{more}."
 
 
+def stability_index(old: Sequence[int], new: Sequence[int]) -> tuple[float, bool]:
+    """Return the index of two counts by bin, and whether it is large and more than such tables have by chance."""
+    counts = np.array([old, new])
+    # Half a row a bin, spread as in both tables together, keeps an empty bin finite and equal tables at 0.
+    counts = counts[:, counts.any(axis=0)]
+    totals = counts.sum(axis=1, keepdims=True)
+    before, after = (counts + counts.sum(axis=0) / totals.sum() / 2 * counts.shape[1]) / (totals + counts.shape[1] / 2)
+    index = float(((after - before) * np.log(after / before)).sum())
+    by_chance = (counts.shape[1] + 6 * counts.shape[1] ** 0.5) * (1 / np.maximum(totals, 1)).sum()
+    return index, bool(index > max(_NOTABLE_INDEX, by_chance))
+
+
 def check_drift(table: Table, profile: Profile, *, section: str, accept: bool) -> Drift:
     """Compare a table that was read for scoring with `profile`. Unless `accept`, a plain change is a DataError."""
     columns = [column for column in identified(table) if column.name in profile.columns and len(column)]
-    stability, changes, notes = {}, [], []
+    stability, changes, notes, shifted = {}, [], [], False
     for column in columns:
         name = column.name
         batch = _Batch(column, profile.columns[name], profile.rows, _FALSE_ALARMS / len(columns))
@@ -60,6 +73,7 @@ def check_drift(table: Table, profile: Profile, *, section: str, accept: bool) -
             changes.append(f"The column {quote(name)} {change}.")
             continue
         if notable:
+            shifted = True
             notes.append(
                 f"The column {quote(name)} has drifted since training: its stability index is {stability[name]:.2f}."
             )
@@ -75,7 +89,8 @@ def check_drift(table: Table, profile: Profile, *, section: str, accept: bool) -
             f"table or train again. To score it as it is, set accept_drift = true under [{section}].",
             public="found that its table is no longer what the model was trained on; its own log has the cause.",
         )
-    return Drift(stability, [*(f"{change} Scoring goes on, as accept_drift is set." for change in changes), *notes])
+    accepted = [f"{change} Scoring goes on, as accept_drift is set." for change in changes]
+    return Drift(stability, [*accepted, *notes], shifted or bool(changes))
 
 
 class _Batch:
@@ -99,23 +114,13 @@ class _Batch:
         self._unknown = [word for word, _ in self._counts.most_common() if word not in trained.counts]
 
     def stability(self) -> tuple[float, bool]:
-        """Return the index, and whether it is large and more than a batch of this size has by chance."""
         trained, unknown = self._trained, sum(self._counts[word] for word in self._unknown)
         if trained.counts:
             old, new = [*trained.counts.values(), 0], [*(self._counts[word] for word in trained.counts), unknown]
         else:
             old = [*trained.bins, trained.zeros]
             new = [*count_bins(self._values, trained.quantiles), self._present - len(self._values)]
-        counts = np.array([[*old, trained.missing], [*new, self._rows - self._present]])
-        # Half a row a bin, spread as in both tables together, keeps an empty bin finite and equal tables at 0.
-        counts = counts[:, counts.any(axis=0)]
-        totals = counts.sum(axis=1, keepdims=True)
-        before, after = (counts + counts.sum(axis=0) / totals.sum() / 2 * counts.shape[1]) / (
-            totals + counts.shape[1] / 2
-        )
-        index = float(((after - before) * np.log(after / before)).sum())
-        by_chance = (counts.shape[1] + 6 * counts.shape[1] ** 0.5) * (1 / np.maximum(totals, 1)).sum()
-        return index, index > max(_NOTABLE_INDEX, by_chance)
+        return stability_index([*old, trained.missing], [*new, self._rows - self._present])
 
     def novelty(self, trained: Reading) -> str | None:
         """Say what training never had. In a row or two, that is all that a change can show."""

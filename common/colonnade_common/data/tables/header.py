@@ -20,6 +20,8 @@ class Header:
         for position, name in enumerate(source.names):
             self._exact[name].append(position)
             self._caseless[name.casefold()].append(position)
+        for name, positions in source.vectors.items():
+            self._exact[name] += positions
 
     def matches(self, name: str) -> list[int]:
         if name not in self._exact:

@@ -67,6 +67,7 @@ def read_table(
     readings: Mapping[str, Reading] | None = None,
     dates: Sequence[str] = (),
     only: Sequence[str] | None = None,
+    also: Sequence[str] = (),
     wanted: Wanted | None = None,
 ) -> Table:
     """Read a party's table. `section` is where its settings stand in the config file, such as "clients.lab".
@@ -74,13 +75,16 @@ def read_table(
     The columns in `text` and `labels` come back as written and are no features. For scoring, `columns` gives the
     features and their types, `readings` says how training read them, and every row is returned.
     `dates` are read as such, in scoring if the table has them. With `only`, no other column is a feature.
+    In scoring, those of `also` that the table has are features too.
     A cell that is not `wanted` is taken for a blank, whatever it holds.
     """
     if not settings.id_names:
         raise ConfigError(f'[{section}] names no ID column. Set id = "COLUMN" there.')
     try:
         source = source_at(location, settings.format, section)
-        choice = choose_columns(source, settings, [*labels, *text], columns, readings or {}, dates=dates, only=only)
+        choice = choose_columns(
+            source, settings, [*labels, *text], columns, readings or {}, dates=dates, only=only, also=also
+        )
         return _read(source, settings, choice, labels, whole=False, wanted=wanted)
     except MemoryError:
         raise DataError(f"{location.name} is too large for the memory here. Remove some rows or columns.") from None

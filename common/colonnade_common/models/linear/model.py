@@ -10,6 +10,7 @@ import numpy as np
 from colonnade_common.arrays import Array, Floats
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.data.description import Description
 from colonnade_common.models.context import Fitted, Fitting, InputMap, Scoring
 from colonnade_common.models.linear import cox, newton
 from colonnade_common.models.linear.cases import Cases, is_chosen
@@ -60,7 +61,13 @@ def complete(settings: LinearSettings, plan: FitPlan) -> LinearSettings:
 
 
 def fit_inputs(
-    settings: LinearSettings, train: Floats, *, at_server: bool, privacy: ColumnPrivacy, crowd: float = 1
+    settings: LinearSettings,
+    train: Floats,
+    *,
+    at_server: bool,
+    privacy: ColumnPrivacy,
+    crowd: float = 1,
+    about: Description | None = None,
 ) -> Whitening:
     return Whitening.fit(train, l2=settings.l2, at_server=at_server)
 

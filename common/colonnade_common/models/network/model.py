@@ -7,6 +7,7 @@ from typing import Any
 from colonnade_common.arrays import Array, Floats
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.data.description import Description
 from colonnade_common.models.context import Fitted, Fitting, Holding, Scoring
 from colonnade_common.models.curve import best_step
 from colonnade_common.models.legend import Legend
@@ -41,7 +42,13 @@ def complete(settings: SplitnnSettings, plan: FitPlan) -> SplitnnSettings:
 
 
 def fit_inputs(
-    settings: SplitnnSettings, train: Floats, *, at_server: bool, privacy: ColumnPrivacy, crowd: float = 1
+    settings: SplitnnSettings,
+    train: Floats,
+    *,
+    at_server: bool,
+    privacy: ColumnPrivacy,
+    crowd: float = 1,
+    about: Description | None = None,
 ) -> Clipping:
     return Clipping.fit(train, privacy if settings.frozen else None)
 

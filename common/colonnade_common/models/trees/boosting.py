@@ -139,6 +139,15 @@ async def _share_blocks(shortlist: Shortlist) -> list[Block]:
     ]
 
 
+def _orders(context: Fitting) -> Bits:
+    def own(party: str) -> Mask:
+        orders: Mask = context.own[party].input_map.orders()
+        return orders
+
+    plan = context.plan
+    return concatenate([context.engine.input_bits(p, partial(own, p), (2, plan.widths[p])) for p in plan.parties], 1)
+
+
 class _Booster:
     def __init__(
         self,
@@ -166,6 +175,7 @@ class _Booster:
             plan.train * self._steepest,
             plan.train * plan.task.boosted_curvature,
             min(leaf_bits, margin_bits),
+            _orders(context) if plan.constrained else None,
         )
 
     async def assess(self, margins: Shared) -> tuple[list[Shared], tuple[Shared, Shared | None]]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from colonnade_common.arrays import blocks
+from colonnade_common.models.trees.monotone import ordered_leaves
 from colonnade_common.models.trees.settings import TreesSettings
 from colonnade_common.numeric.binary import binary, xor_of_marked
 from colonnade_common.numeric.borrows import all_of
@@ -57,6 +58,7 @@ class Grower:
     gradient_sum: float  # no node's gradients add up to more, in absolute value
     hessian_sum: float
     leaf_bits: int
+    orders: Bits | None = None  # (rising, falling) × candidates, if any party has set `monotone`
 
     @property
     def _least_weight(self) -> float:
@@ -97,8 +99,9 @@ class Grower:
             totals.append(coarse[..., 0])
         last = (await where(hot[:, :, None], coarse)).sum(3).within(coarse.bound, because="one candidate is chosen")
         totals.append(_siblings(last, totals[-1] - last).within(coarse.bound, because=_SOME_ROWS))
-        leaves, gains = await self._leaves_and_gains(concatenate(totals, 1))
-        return Trees(concatenate(choices, 1), leaves, gains), [concatenate(left, 1) for left in lefts]
+        chosen = concatenate(choices, 1)
+        leaves, gains = await self._leaves_and_gains(concatenate(totals, 1), chosen)
+        return Trees(chosen, leaves, gains), [concatenate(left, 1) for left in lefts]
 
     async def _histograms(self, derivatives: Sequence[Masked], members: Sequence[Bits] | None) -> Shared:
         parts = []
@@ -142,8 +145,8 @@ class Grower:
         bound = 1.02 * self.gradient_sum * math.sqrt(heaviest / least)
 
         async def usable() -> Bits:
-            heavy = ~(await below(weights, [least]))[0]
-            found = await all_of(stack([heavy[0], heavy[1], *([allowed] if allowed else [])], -1))
+            light, in_order = await engine.together(below(weights, [least]), self._in_order(difference))
+            found = await all_of(stack([~light[0, 0], ~light[0, 1], *in_order, *([allowed] if allowed else [])], -1))
             no_split = np.broadcast_to(np.arange(found.shape[1]) == 0, found.shape)
             return (found & ~no_split) ^ engine.constant_bits(no_split)
 
@@ -158,7 +161,14 @@ class Grower:
         ranks = (await multiply(sizes, roots)).within(bound, because="|D| ≤ G max(A, B), and neither is below `least`")
         return await place_of_largest(ranks)
 
-    async def _leaves_and_gains(self, totals: Shared) -> tuple[Bits, Shared]:
+    async def _in_order(self, difference: Shared) -> list[Bits]:
+        """D is negative just where the left child would score higher than the right."""
+        if self.orders is None:
+            return []
+        rising, falling = self.orders[0][None], self.orders[1][None]
+        return [~(falling ^ await both(await negative(difference), rising ^ falling))]
+
+    async def _leaves_and_gains(self, totals: Shared, choices: Bits) -> tuple[Bits, Shared]:
         engine, settings, inner = totals.engine, self.settings, (1 << self.settings.depth) - 1
         gradient, hessian = self._apart(totals)
         weight = self._least_weight
@@ -169,9 +179,13 @@ class Grower:
         standard = await shortened(await multiply(kept, root), 30)  # G / √(H + l2)
 
         async def leaves() -> Bits:
-            steps = await shortened(await multiply(standard[:, inner:], root[:, inner:]), 40)
+            nodes = slice(inner if self.orders is None else 0, None)
+            steps = await shortened(await multiply(standard[:, nodes], root[:, nodes]), 40)
             steps = steps.times(-settings.learning_rate, 19 - ceil_log2(settings.learning_rate))
             steps = await clamp(steps, -LEAF_REACH, _HIGHEST_LEAF, bits=self.leaf_bits)
+            if self.orders is not None:
+                orders = (await both(choices[None], self.orders[:, None, None])).parity(3)
+                steps = await ordered_leaves(steps, orders, -LEAF_REACH, _HIGHEST_LEAF)
             return await binary(steps + LEAF_REACH, WHOLE_DIGITS + self.leaf_bits)
 
         async def gains() -> Shared:

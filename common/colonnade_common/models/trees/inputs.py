@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Self
@@ -29,6 +29,7 @@ class Candidates:
     epsilon: float | None = None
     key: str = ""  # of the randomised response
     ranks: tuple[int, int] = 0, 0  # the last splits are this many runs, each of this many rising cuts of one column
+    directions: Sequence[int] = ()  # of each column, as its owner's `monotone` has them
 
     @classmethod
     def fit(cls, train: Floats, *, most: int, epsilon: float | None, at_server: bool, crowd: float = 1) -> Self:
@@ -56,6 +57,19 @@ class Candidates:
     @property
     def width(self) -> int:
         return len(self.splits)
+
+    @property
+    def is_constrained(self) -> bool:
+        return any(self.directions)
+
+    def orders(self) -> Mask:
+        """Return (rising, falling) × candidates: whether the right side must score no lower, or no higher."""
+        if not self.is_constrained:
+            return np.zeros((2, self.width), np.bool_)
+        (columns, firsts, _), layout = self.splits.T, self.bins.layout
+        # A split between the missing cells and all others orders no two values.
+        parts_values = (columns != NO_SPLIT) & ~(layout.missing[columns] & (firsts == layout.counts[columns] - 1))
+        return np.asarray((np.array(self.directions)[columns] == np.array([[1], [-1]])) & parts_values)
 
     def apply(self, features: Floats, ids: Iterable[str]) -> Binned:
         binned, names = self.bins.assign(features), iter(ids)
@@ -92,6 +106,7 @@ class Candidates:
             "epsilon": self.epsilon,
             "key": self.key,
             "ranks": list(self.ranks),
+            "directions": list(self.directions),
         }
 
     @classmethod
@@ -102,6 +117,7 @@ class Candidates:
             state["epsilon"],
             state["key"],
             tuple(state.get("ranks", (0, 0))),
+            state.get("directions", ()),
         )
 
 

@@ -1,6 +1,7 @@
 """Gradient-boosted trees on shares. Nobody learns a split, not even the owner of its column."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from colonnade_common.arrays import Array, Floats, Mask, blocks
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
+from colonnade_common.data.description import Description
 from colonnade_common.models.context import Fitted, Fitting, Holding, Scoring
 from colonnade_common.models.legend import Legend
 from colonnade_common.models.owners import label_unit as open_label_unit
@@ -41,9 +43,16 @@ def complete(settings: TreesSettings, plan: FitPlan) -> TreesSettings:
 
 
 def fit_inputs(
-    settings: TreesSettings, train: Floats, *, at_server: bool, privacy: ColumnPrivacy, crowd: float = 1
+    settings: TreesSettings,
+    train: Floats,
+    *,
+    at_server: bool,
+    privacy: ColumnPrivacy,
+    crowd: float = 1,
+    about: Description | None = None,
 ) -> Candidates:
-    return Candidates.fit(train, most=settings.bins, epsilon=privacy.bin_epsilon, at_server=at_server, crowd=crowd)
+    found = Candidates.fit(train, most=settings.bins, epsilon=privacy.bin_epsilon, at_server=at_server, crowd=crowd)
+    return replace(found, directions=[about.constraints.monotone.get(name, 0) for name in about.names] if about else [])
 
 
 def load_inputs(state: State) -> Candidates:

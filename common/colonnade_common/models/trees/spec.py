@@ -30,4 +30,5 @@ TREES = Spec(
     settings=TreesSettings,
     opens=(*ALWAYS, PARTY_GAINS, COLUMN_GAINS, UNIT),
     raw_columns=True,
+    takes_constraints=True,
 )

@@ -11,6 +11,7 @@ from pydantic import Field
 from colonnade_common.arrays import Floats, Mask
 from colonnade_common.config.analysis import MAX_GROUPS, MAX_TIMES
 from colonnade_common.config.base import Settings
+from colonnade_common.data.fine_bins import MISSING, Cutting, Slots, round_edges, slots_of
 from colonnade_common.data.row_marks import OTHER
 from colonnade_common.data.tables.cleaner import type_of
 from colonnade_common.errors import ConfigError, DataError
@@ -19,7 +20,16 @@ from colonnade_common.models.owners import revealing_columns
 from colonnade_common.models.subset import TOO_FEW
 from colonnade_common.programs.describe.curves import presented
 from colonnade_common.programs.describe.lines import Line, Statistic
-from colonnade_common.programs.describe.program import CURVES, MAX_LEVELS, MAX_NUMBERS, REFUSED, REMEDY, Describe, Terms
+from colonnade_common.programs.describe.program import (
+    CURVES,
+    INFORMING,
+    MAX_LEVELS,
+    MAX_NUMBERS,
+    REFUSED,
+    REMEDY,
+    Describe,
+    Terms,
+)
 from colonnade_common.programs.statistics import Brought, Grouping, Held
 from colonnade_common.shares.disclosure import RARE_ROWS
 from colonnade_common.tasks.follow_up import FollowUp
@@ -32,6 +42,7 @@ _OTHER_LEVELS = "(suppressed)"
 _FEWEST_IN_A_CLASS = 10
 _PEOPLE_A_POINT, _MOST_POINTS = 15, 12
 _QUARTILES: tuple[Statistic, ...] = "lower_quartile", "median", "upper_quartile"
+_DECILES = 10
 _PLACES = 5  # below the first digit of a deviation
 
 _Name = Annotated[str, Field(max_length=MAX_NAME)]
@@ -49,6 +60,7 @@ class _Column(Settings):
 
 class _Key(Settings):
     columns: list[_Column]
+    cuttings: list[Cutting] = Field([])
 
 
 def group(task: Task, classes: Sequence[str], labels: Floats) -> Grouping:
@@ -111,6 +123,7 @@ def hold(table: Brought) -> Held:
     somebody = (table.order >= 0)[:, None]
     standard = matrix(numbers, np.float64)[table.order] * somebody
     steps = standard * [own.scale / own.step for own in columns if own.levels is None]
+    binned = [_in_bins(column, table.edges, rare_rows) for column in cells] if table.edges is not None else []
     terms = Terms(
         standard,
         marks[table.order] & somebody,
@@ -119,8 +132,23 @@ def hold(table: Brought) -> Held:
         np.array(2 * of_numbers + of_levels, np.bool_),
         np.where(matrix(present, np.bool_)[table.order] & somebody, steps, np.nan),
         table.marking,
+        np.where(somebody, matrix([slots for _, slots in binned], np.uint8)[table.order], MISSING).astype(np.uint8),
     )
-    return Held(terms, len(numbers), len(by_level), _Key(columns=columns).model_dump_json())
+    key = _Key(columns=columns, cuttings=[cutting for cutting, _ in binned])
+    return Held(terms, len(numbers), len(by_level), key.model_dump_json(), len(binned))
+
+
+def _in_bins(column: pl.Series, edges: Mapping[str, Sequence[float]], rare_rows: int) -> tuple[Cutting, Slots]:
+    name = column.name[:MAX_NAME]
+    if type_of(column.dtype) == "number":
+        values = column.cast(pl.Float64).to_numpy()
+        own = [*edges.get(column.name, ())] or round_edges(values, _DECILES, least=rare_rows)
+        return Cutting(name=name, edges=own), slots_of(values, own)
+    words = column.cast(pl.String).alias("level")
+    sizes = words.drop_nulls().value_counts().sort("count", "level", descending=True)
+    levels = sizes["level"].head(MISSING - 1)
+    slots = words.replace_strict(levels, np.arange(len(levels)), default=len(levels), return_dtype=pl.Int64)
+    return Cutting(name=name, kind="category"), np.where(words.is_null(), MISSING, slots.to_numpy()).astype(np.uint8)
 
 
 def _divides(column: pl.Series, table: Brought) -> bool:
@@ -186,7 +214,7 @@ def present(
     tables = {
         party: np.pad(own, ((0, 0), (0, 1 + len(titles) - own.shape[1])), constant_values=np.nan)
         for party, own in figures.items()
-        if party != CURVES
+        if party != CURVES and not party.startswith(INFORMING)
     }
     sizes = np.fmax.reduce([np.full(1 + len(titles), np.nan), *(own[0] for own in tables.values())])
     kept = [0, *(at for at, title in enumerate(titles, 1) if sizes[at] > 0 or (sizes[at] and title != OTHER))]
@@ -198,6 +226,16 @@ def present(
         "class_sizes": [counts[at] for at in kept[1:]],
         "table_one": {party: [line.model_dump() for line in own] for party, own in lines.items()},
     }
+    if informing := [party for party in tables if INFORMING + party in figures]:
+        found["information_value"] = {
+            party: {
+                cutting.name: {"value": value, **({"edges": cutting.edges} if cutting.kind == "number" else {})}
+                for cutting, value in zip(
+                    _Key.model_validate_json(keys[party]).cuttings, _cells(figures[INFORMING + party]), strict=True
+                )
+            }
+            for party in informing
+        }
     if CURVES in figures:
         found["kaplan_meier"] = presented(
             figures[CURVES], times, ["Overall", *titles], counts[: figures[CURVES].shape[1] // 3]

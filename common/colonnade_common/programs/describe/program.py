@@ -14,10 +14,11 @@ from pydantic import model_validator
 
 from colonnade_common.arrays import Floats, Indices, Mask, blocks
 from colonnade_common.config.links import SERVER
+from colonnade_common.data.fine_bins import Slots
 from colonnade_common.models.context import Context
 from colonnade_common.models.marking import Marking
 from colonnade_common.models.plan import MAX_ROWS, Forecast
-from colonnade_common.models.spec import QUARTILES, STOP, SURVIVAL_CURVES, TABLE_ONE
+from colonnade_common.models.spec import INFORMATION, QUARTILES, STOP, SURVIVAL_CURVES, TABLE_ONE
 from colonnade_common.models.subset import Subset
 from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.columns import Columns, Layout
@@ -28,6 +29,7 @@ from colonnade_common.numeric.products import masked, matmul, number, where
 from colonnade_common.numeric.room import product
 from colonnade_common.programs.describe.curves import curves_shown, open_curves
 from colonnade_common.programs.describe.groups import Members
+from colonnade_common.programs.describe.information import information_values
 from colonnade_common.programs.describe.quartiles import GRID, REACH, quartiles
 from colonnade_common.programs.figures import Figures, Marks
 from colonnade_common.shares.disclosure import EVERYONE, RARE_ROWS, Opening, Shown
@@ -35,6 +37,7 @@ from colonnade_common.shares.grid import BIT, Grid, Whole
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 
 CURVES, REFUSED = "(curves)", "(refused)"  # among the figures, in place of a party
+INFORMING = "(information) "  # and in front of a party
 REMEDY = "Leave some columns out with `exclude`."
 MAX_NUMBERS, MAX_LEVELS = 1024, 2048  # at one party
 _POWER_BITS = {1: 32, 2: 48, 4: 55}
@@ -58,6 +61,7 @@ class Terms:
     dividing: Mask  # likewise: those of the columns of few values that decide a row's group
     steps: Floats  # the numbers again, in the steps to which quartiles are rounded, and NaN where a cell is missing
     marking: Marking
+    slots: Slots  # rows × columns in bins, if the job wants those
 
 
 class Describe(Figures[Terms]):
@@ -72,13 +76,15 @@ class Describe(Figures[Terms]):
 
     @property
     def openings(self) -> tuple[Opening, ...]:
-        return TABLE_ONE, QUARTILES, SURVIVAL_CURVES, STOP
+        return TABLE_ONE, QUARTILES, INFORMATION, SURVIVAL_CURVES, STOP
 
     @model_validator(mode="after")
     def _has_its_groups(self) -> Self:
         levels = [size for own in self.marks.values() for size in own.cells]
         if not self.marks or levels not in ([], [self.outputs - 1]) or levels == [1]:
             raise ValueError("its groups do not fit its marks")
+        if any(self.binned.values()) and (levels or self.outputs != 3):
+            raise ValueError("it has bins, but not two classes")
         return self
 
     @property
@@ -110,8 +116,13 @@ class Describe(Figures[Terms]):
             shown += [
                 Shown(reader, QUARTILES.on(GRID), 3 * self.outputs * count),
                 Shown(reader, QUARTILES.on(BIT), 2 * count),
+                Shown(reader, INFORMATION, self._informing(party)),
+                Shown(reader, INFORMATION.on(BIT), bool(self._informing(party))),
             ]
         return shown
+
+    def _informing(self, party: str) -> int:
+        return self.binned.get(party, 0) * self.keeps(INFORMATION)
 
     @property
     def _remedy(self) -> str:
@@ -135,9 +146,11 @@ class Describe(Figures[Terms]):
             self.outputs * self.keeps(QUARTILES) * sum(longest[party] * self.columns[party] for party in self.parties)
         )
         curves = self.train * (self.outputs + self.times / 20) * bool(self.times)
+        binned = 300 * self.train * sum(map(self._informing, self.parties))
         memory += 60 * self.outputs * max(longest.values()) * bool(ranked) + 1e3 * curves
         return Forecast(
-            memory, whole + len(self.parties) * (4 * picked + 24 * levels * levels) + 16 * ranked + 2e3 * curves
+            memory,
+            whole + len(self.parties) * (4 * picked + 24 * levels * levels) + 16 * ranked + 2e3 * curves + binned,
         )
 
     async def _run(self, context: Context[Self, Terms, Marks]) -> dict[str, Floats]:
@@ -152,8 +165,12 @@ class Describe(Figures[Terms]):
             return {}
         members = await Members.of(context, subset, marking)
         for party in read:
-            values, shown, middles = await _Party(context, party, members).figures()
+            own = _Party(context, party, members)
+            values, shown, middles = await own.figures()
+            informs = await own.information(shown) if self._informing(party) else None
             for reader in self.readers(party):
+                if informs and (informing := await self._opened_information(*informs, reader)) is not None:
+                    found[INFORMING + party] = informing
                 figures = await self._opened(party, values, shown, reader)
                 middle = await self._opened_quartiles(*middles, reader) if middles else None
                 if figures is not None:
@@ -164,6 +181,12 @@ class Describe(Figures[Terms]):
         if self.curve_times and (curves := await open_curves(context, curved, self.times)) is not None:
             found[CURVES] = curves
         return found
+
+    async def _opened_information(self, values: Shared, shown: Bits, reader: str) -> Floats | None:
+        mark, found = await shown.engine.each(
+            shown.engine.open(own, to=reader, what=INFORMATION) for own in (shown, values)
+        )
+        return None if mark is None or found is None else np.where(mark, found, np.nan)
 
     async def _opened_quartiles(self, values: Shared, shown: Bits, reader: str) -> Floats | None:
         engine, scopes = shown.engine, _scope_of(self.outputs)
@@ -258,6 +281,14 @@ class _Party:
             where(by_group[:, edge : edge + value.shape[1]], value) for value, edge in zip(values, edges, strict=False)
         )
         return await engine.each(kept), marks, middles
+
+    async def information(self, shown: Bits) -> tuple[Shared, Bits]:
+        """Return the information values, or 0 unless the classes can have figures; and which of the two."""
+        rows, columns = self._context.rows(self._plan.train), self._plan.binned[self._party]
+        values = await information_values(
+            rows, self._party, lambda: self._own.slots, columns, self._members, self._rare_rows
+        )
+        return await where(is_shown := shown[1, 1], values), is_shown
 
     async def _shown_of_sizes(self, held: Shared) -> tuple[Bits, Bits]:
         """Return scopes × 1: whether the groups' sizes are shown, and whether anything else of this party can be.

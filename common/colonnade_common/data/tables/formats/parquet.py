@@ -18,6 +18,7 @@ from colonnade_common.data.tables.formats.typed import TIMED, TypedSource, timed
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _DAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
 _SECONDS = {"D": 86_400, "h": 3600, "H": 3600, "min": 60, "T": 60, "s": 1, "S": 1}
+_LONGEST = 4096  # of a vector
 _UNFINISHED_OR_VERSIONED = ("_temporary", "_delta_log", ".hoodie", "metadata")  # of Spark, Delta, Hudi and Iceberg
 
 
@@ -28,7 +29,7 @@ class Parquet(TypedSource):
         super().__init__(path.name or str(path), form, section)
         with self._reading():
             parts = self._parts(path)
-            self._file = self._joined(path, parts)
+            self._file = self._without_vectors(self._joined(path, parts))
             schema = self._file.collect_schema()
             self.check_width(len(schema))
             height = self._file.select(pl.len()).collect().item()
@@ -54,6 +55,23 @@ class Parquet(TypedSource):
             yield
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
             raise self.fault(f"cannot be read as Parquet ({str(error).splitlines()[0]}). Export it again.") from None
+
+    def _without_vectors(self, file: pl.LazyFrame) -> pl.LazyFrame:
+        """A column of vectors of one length becomes a column for each of their numbers."""
+        columns, vectors = list[pl.Expr](), dict[str, list[int]]()
+        for place, (name, kind) in enumerate((schema := file.collect_schema()).items()):
+            own, lengths = pl.nth(place), list[int]()
+            if isinstance(kind, pl.List | pl.Array) and kind.inner.is_numeric():
+                own = own.cast(pl.List(kind.inner))
+                lengths = file.select(own.list.len().drop_nulls().unique()).collect().to_series().to_list()
+            names = [f"{name}[{at}]" for at in range(lengths[0] if len(lengths) == 1 and lengths[0] <= _LONGEST else 0)]
+            if names and not any(part in schema for part in names):
+                vectors[name] = list(range(len(columns), len(columns) + len(names)))
+                columns += [own.list.get(at).alias(part) for at, part in enumerate(names)]
+            else:
+                columns.append(pl.nth(place))
+        self.vectors = vectors
+        return file.select(columns) if vectors else file
 
     def _parts(self, path: Path) -> list[Path]:
         if not path.is_dir():

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 
 import polars as pl
 
@@ -32,6 +33,7 @@ class Source(ABC):
     stored_as_categories: frozenset[int] = frozenset()
     stored_as_dates: frozenset[int] = frozenset()
     stored_as_seconds: frozenset[int] = frozenset()
+    vectors: Mapping[str, list[int]] = MappingProxyType({})  # the positions of a stored vector's parts, by its name
     # Whether 1.234 in a text cell has decimals when no other cell shows the mark.
     usually_points = False
 

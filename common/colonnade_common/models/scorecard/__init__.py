@@ -1,0 +1,1 @@
+"""Scorecards: merged bins, weights of evidence, a logistic regression, and whole points."""
