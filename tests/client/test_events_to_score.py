@@ -7,13 +7,18 @@ import polars as pl
 import pytest
 
 from colonnade.checks.tables import check_tables
-from colonnade_client.stages.events import events_state, read_events_to_score
+from colonnade_client.stages.events import events_state, events_to_score, read_events_to_score
 from colonnade_client.stages.periods import _of_enough_people
 from colonnade_common.data.event_reading import read_events
 from colonnade_common.data.events import Events
 from colonnade_common.errors import DataError
 from colonnade_common.federation.loading import validate
 from colonnade_common.federation.parties import ClientSettings
+
+
+def read(site, part):
+    own = site, part, {"hdl": "number"}
+    return events_to_score(read_events_to_score(*own, section="clients.lab"), *own, section="clients.lab")
 
 
 def test_scoring_keeps_the_models_recipe_and_refuses_a_renamed_test(tmp_path):
@@ -29,11 +34,11 @@ def test_scoring_keeps_the_models_recipe_and_refuses_a_renamed_test(tmp_path):
     later = ClientSettings(id="id", when="taken", predict_data=path)
 
     path.write_text("id,taken,test,value\na,01/02/2024,hdl,41\na,09/02/2024,HDL,45\n")
-    found, _ = read_events_to_score(later, part, {"hdl": "number"}, section="clients.lab")
+    found, _ = read(later, part)
     assert found.on(datetime.date(2024, 2, 15)).features.rows() == [(41,)]
     write("HDL-C")
     with pytest.raises(DataError, match='no event goes into "hdl"'):
-        read_events_to_score(later, part, {"hdl": "number"}, section="clients.lab")
+        read(later, part)
 
 
 def test_a_change_in_the_unit_of_one_test_among_others_is_refused(tmp_path):
@@ -53,11 +58,11 @@ def test_a_change_in_the_unit_of_one_test_among_others_is_refused(tmp_path):
     events = Events(read_events(site.data, site, site, section="clients.lab"), site)
     part = {"events": events_state(events, by_period=True), "profile": events.profile().state()}
     write("later.csv", 1, ["HIV,negative"] * 20)
-    _, summary = read_events_to_score(site, part, {"hdl": "number"}, section="clients.lab")
+    _, summary = read(site, part)
     assert summary["stability"] == pytest.approx({"hdl": 0}) and '"hdl" 0.00' in checked()
     write("later.csv", 0.0259, others)
     with pytest.raises(DataError, match='"hdl" has values around 1'):
-        read_events_to_score(site, part, {"hdl": "number"}, section="clients.lab")
+        read(site, part)
     assert '"hdl" has values around 1' in checked()
 
 

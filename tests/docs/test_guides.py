@@ -18,10 +18,11 @@ ROOT = Path(__file__).parents[2]
 
 
 def follow(guide, sites, monkeypatch):
-    """Write each config, run each command, and return what the last one printed. Ports become free ones."""
+    """Write each config, run each command, and return what those in the foreground printed. Ports become free ones."""
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     (sites.folder / "examples").symlink_to(ROOT / "examples")
+    printed = []
     text = (ROOT / "docs" / "guides" / guide).read_text(encoding="utf-8")
     for address in set(re.findall(r"127\.0\.0\.1:\d{4}\b", text)):
         text = re.sub(re.escape(address) + r"\b", sites.reserve_address(), text)
@@ -32,7 +33,7 @@ def follow(guide, sites, monkeypatch):
         asking = None
         for command in re.split(r"\n(?=\S)", block.strip()):
             if not command.endswith("&"):
-                printed = subprocess.run(["sh", "-c", command], cwd=sites.folder, check=True, stdout=subprocess.PIPE)
+                printed.append(subprocess.check_output(["sh", "-c", command], cwd=sites.folder, text=True))
                 continue
             process = sites.spawn(["sh", "-c", f"exec {command.removesuffix('&')}"], "background")
             if "sites/server/" in command:
@@ -42,7 +43,7 @@ def follow(guide, sites, monkeypatch):
                 asking.await_line(line)
         elif asking:
             assert asking.wait() == 0
-    return printed.stdout
+    return printed
 
 
 def test_the_clinical_study(tmp_path, monkeypatch):
@@ -67,13 +68,21 @@ def test_the_clinical_study(tmp_path, monkeypatch):
 
 def test_the_credit_model(tmp_path, monkeypatch):
     with Sites(tmp_path) as sites:
-        answer = follow("credit-model.md", sites, monkeypatch)
-    summary = load_run(tmp_path / "runs" / "credit").summary
-    assert summary["test"]["auc"] == pytest.approx(0.81, abs=0.01)
-    assert summary["validation"]["sensitivity"] >= 0.7
-    assert summary["contributions"]["bureau"]["auc"] == pytest.approx(0.70, abs=0.01)
-    assert (summary["study"]["jobs"], summary["study"]["approved_by"]) == (2, ["bureau"])
-    assert "The rows of bureau stay there" in (tmp_path / "runs" / "cohort" / "table1.html").read_text()
-    [row] = json.loads(answer)["rows"]
-    assert (row["status"], row["prediction"]) == ("ok", "bad") and row["reason_2"]
-    assert row["reason_1"] == "Earlier entries in the credit record"
+        printed = follow("credit-model.md", sites, monkeypatch)
+    guide = (ROOT / "docs" / "guides" / "credit-model.md").read_text(encoding="utf-8")
+    card, trees, months, marital = (
+        load_run(tmp_path / "runs" / name).summary for name in ("card", "trees", "months", "marital")
+    )
+    added = card["added"]["together"]
+    assert f"test AUC is {card['test']['auc']:.2f}" in guide and f"trees reach {trees['test']['auc']:.2f}" in guide
+    assert "adds {:.2f} ({:.2f} to {:.2f})".format(added["auc"], *added["interval"]) in guide
+    assert (trees["study"]["jobs"], trees["study"]["approved_by"]) == (2, ["bureau"])
+    assert "Records" in card["published"]["bureau"]["card"] and "Marital" not in json.dumps(card)
+    [[row]] = (json.loads(text)["rows"] for text in printed if text.startswith('{"rows"'))
+    assert (row["status"], row["prediction"]) == ("ok", "bad") and row["points"] < 550
+    assert (row["reason_1"], row["reason_1_effect"]) == ("Earlier entries in the credit record", "raised")
+    # The snapshots from after a default would have given an AUC near 1.
+    assert 0.75 < months["test"]["auc"] < 0.87 and months["test"] == marital["test"]
+    assert [own["group"] for own in months["groups"]] == [f"2025-0{month}" for month in range(1, 7)]
+    assert {"married", "single"} <= {own["group"] for own in marital["groups"] if "auc" in own["metrics"]}
+    assert marital["study"]["approved_by"] == ["bureau"] and marital["study"]["bits"]["bureau"]["limit"]

@@ -37,6 +37,9 @@ def approve(
     from colonnade_client.site import approval
 
     register = register_in(folder)
+    longer = [own.name for own in register.studies().values() if own.undecided and own.name.startswith(f"{name}-")]
+    if name not in register.studies() and len(longer) == 1:
+        [name] = longer
     if not (record := register.studies().get(name)):
         known = ", ".join(register.studies()) or "none"
         raise ConfigError(f'there is no study "{name}" under {folder}. Its studies are: {known}.')
@@ -79,7 +82,9 @@ def approve(
 def _show(review: "Review", *, withdrawn: str | None) -> None:
     from colonnade.studies.display import lines
 
-    what = "scoring with a model" if review.terms.model_job else "training"
+    what = (
+        "scoring with a model" if review.terms.model_job else "judging a model" if review.terms.judged else "training"
+    )
     typer.secho(f'Study "{review.name}": {"a revision of" if review.before else "a proposal for"} {what}', bold=True)
     if withdrawn:
         print(f"This site withdrew from it on {withdrawn[:10]}.")

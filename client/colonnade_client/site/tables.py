@@ -47,12 +47,12 @@ def read_for(site: ClientSettings, name: str, part: State, *, with_groups: bool 
         if bool(was) != bool(is_now):
             raise ConfigError(f"the model was trained on {kinds[bool(was)]}. Set `{key}` as it was then.")
     check_roles(site.link, part.get("linkage"), section=section)
+    also = [*Profile.from_state(part.get("profile")).columns, *site.audit_only] * with_groups
     if site.when:
-        return read_events_to_score(site, part, columns, section=section)
+        return read_events_to_score(site, part, columns, section=section, also=also)
     codes = {*code_names(custom["vectors"].shape[1])} if custom else set()
     text = [site.signal.column] if site.signal else custom["columns"] if custom else []
     if kept_out := [column for column in text if column in (*site.exclude, *site.audit_only)]:
         raise ConfigError(f"the model was trained on {kept_out[0]}, which [{section}] now keeps out. Train a new one.")
-    also = [*Profile.from_state(part.get("profile")).columns, *site.audit_only] * with_groups
     own = {column: kind for column, kind in columns.items() if column not in codes}
     return read_to_score(site, part, own, section=section, text=text, also=also)

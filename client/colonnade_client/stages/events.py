@@ -1,7 +1,7 @@
 """How this client made its columns from events: kept with its part of the model, and done again in scoring."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -32,12 +32,21 @@ def _recipe(site: ClientSettings, part: State, needed: Mapping[str, str]) -> Eve
     return recipe.model_copy(update={"before": site.before})
 
 
-def read_events_to_score(site: ClientSettings, part: State, needed: Mapping[str, str], *, section: str) -> Table:
+def read_events_to_score(
+    site: ClientSettings, part: State, needed: Mapping[str, str], *, section: str, also: Sequence[str] = ()
+) -> Table:
+    """The columns of `also` are read too, where a person's columns are simply their latest row."""
     recipe, readings = _recipe(site, part, needed), Profile.from_state(part["profile"]).readings
     names = [recipe.when, *([summary.of for summary in recipe.columns.values()] or needed)]
     columns = {name: readings[name].type for name in names if name}
     return read_to_score(
-        every_row(site), part, columns, section=section, text=filters_of(recipe), wanted=partial(wanted_cells, recipe)
+        every_row(site),
+        part,
+        columns,
+        section=section,
+        text=filters_of(recipe),
+        also=() if recipe.columns else also,
+        wanted=partial(wanted_cells, recipe),
     )
 
 
