@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 async def answer(site: Site, settings: ClientSettings, study: Study, offer: Offer, request: Request) -> Verdict:
     """A job that the policy refuses anyway is refused now, and troubles nobody for an approval."""
     if terms := study.due:
+        study.check_model()
         study.check_dates()
         if not (study.record.is_pending(terms) or study.record.declining(terms)):
             details = await in_thread(_agree, site, settings, study, offer, request)

@@ -24,6 +24,7 @@ from colonnade_common.jobs.study import MAX_SERIES, Proposal, today
 from colonnade_common.jobs.terms import Terms
 from colonnade_common.jobs.wording import amount
 from colonnade_common.link.link import Link
+from colonnade_common.models.plan import MAX_ROWS
 from colonnade_common.seeds import derive
 from colonnade_common.wire.job_pb2 import Grant, Offer, Verdict
 from colonnade_common.wire.session_pb2 import Limits
@@ -129,6 +130,8 @@ class Study:
         defences = self._request.privacy, self._settings.privacy
         if not (lock := self._lock) or any(own.code_epsilon or own.bin_epsilon for own in defences):
             return ""
+        if self._settings.custom_encoder:  # the lock holds its cells, and not the code or the files that it reads
+            return ""
         settings = self._settings.model_dump_json(exclude={"data", "predict_data"}, exclude_unset=True)
         return hmac.digest(lock.secret.encode(), (lock.cells + lock.signals + settings).encode(), "sha256").hex()
 
@@ -136,13 +139,16 @@ class Study:
         if not self.automatic and self.asked.until < today():
             raise PolicyError(f'refuses the study "{self.name}", which ended on {self.asked.until}. Raise study.until.')
 
+    def check_model(self) -> None:
+        judged = self._request.judged
+        for record in (own for own in self._site.register.studies().values() if judged in own.jobs and own.withdrawn):
+            raise PolicyError(f'has withdrawn from the study "{record.name}", which trained this model.')
+
     def check(self) -> None:
         """Refuse a job that is not approved, or no longer. This holds for as long as it runs."""
         if self.record.withdrawn:
             raise PolicyError(f'has withdrawn from the study "{self.name}".')
-        judged = self._request.judged
-        for record in (own for own in self._site.register.studies().values() if judged in own.jobs and own.withdrawn):
-            raise PolicyError(f'has withdrawn from the study "{record.name}", which trained this model.')
+        self.check_model()
         self.check_dates()
         if self.due:
             raise PolicyError(f'has not approved this job of the study "{self.name}". Run it again to propose it.')
@@ -174,6 +180,7 @@ class Study:
             bits_used=self.bits_used,
             bits_per_row=self._settings.policy.max_bits_per_row,
             changed=self._changed,
+            rare_rows=min(self._settings.policy.rare_rows, MAX_ROWS) * bool(self._request.judged),
         )
 
     def allowance(self) -> Allowance:

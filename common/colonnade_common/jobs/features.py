@@ -139,7 +139,7 @@ def _of_request(request: Request) -> Facts:
         F.OPEN: request.protocol,
         F.DESCRIBE: request.is_statistic,
         F.SERVE: request.kind == "serve",
-        F.EVALUATE: request.judged,
+        F.EVALUATE: bool(request.judged),
         F.POINTS: request.kind == "train" and request.spec.gives_points,
         F.REASONS: request.reasons,
         F.SELECT: request.select,

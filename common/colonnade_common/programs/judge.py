@@ -1,5 +1,6 @@
 """Judging a saved model on new labelled rows, as a whole and by group. No score is opened."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Annotated, Literal, Self
@@ -7,20 +8,19 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from colonnade_common.arrays import Array, Floats, Indices, Mask
+from colonnade_common.arrays import Array, Floats, Mask
 from colonnade_common.models.context import Context, Mapped
 from colonnade_common.models.plan import MAX_ROWS, Forecast, JoiningPlan, ModelPlan, SomeRows
-from colonnade_common.models.subset import as_people
 from colonnade_common.numeric.ranking import largest
 from colonnade_common.programs.evaluate import predicted
 from colonnade_common.programs.program import Program
 from colonnade_common.programs.score import margins_of
 from colonnade_common.shares.disclosure import RARE_ROWS, Opening, Shown
 from colonnade_common.shares.values import Shared, concatenate, stack
-from colonnade_common.tasks.group_tally import GroupTally
+from colonnade_common.tasks.group_tally import GroupTally, People
 from colonnade_common.tasks.spec import CURVES, EVALUATING
 from colonnade_common.tasks.tally import Findings, Scope, Tally, Truth, judge_all
-from colonnade_common.tasks.task import HALF, Task
+from colonnade_common.tasks.task import Task
 
 MAX_GROUPS = 60  # five years of months
 
@@ -38,7 +38,12 @@ class Judged(Mapped):
 class Outcomes:
     truth: Truth
     shift: Floats | float  # as `Labels.shift`
-    people: Indices
+    people: People | None = None  # if a client's column gives the groups
+    unlabelled: Collection[int] = ()  # the server's groups whose errors are suppressed
+
+    def truth_of(self, rows: slice, group: int) -> Truth:
+        """With all labels 0, no figure is about one class of a group. Nor is any other party told of that."""
+        return replace(self.truth, labels=self.truth.labels[rows] * (group not in self.unlabelled))
 
 
 class Judge(JoiningPlan, ModelPlan, Program[Judged, Outcomes, list[Findings | None]]):
@@ -96,7 +101,7 @@ class Judge(JoiningPlan, ModelPlan, Program[Judged, Outcomes, list[Findings | No
         raw = concatenate([own async for _, (own,) in margins_of(context, inputs, context.rows(self.test))])
         margins = await predicted(raw, given.shift if given else 0)
         parts = [slice(None), *(slice(*ends) for ends in pairwise(np.cumsum([0, *self.sizes])))]
-        truths = [replace(given.truth, labels=given.truth.labels[part]) if given else None for part in parts]
+        truths = [given.truth_of(part, group) if given else None for group, part in enumerate(parts, -1)]
         found = await judge_all(list(zip(self._tallies(), (margins[part] for part in parts), truths, strict=True)))
         return [*found, *await self._by_client(context, margins)]
 
@@ -110,10 +115,6 @@ class Judge(JoiningPlan, ModelPlan, Program[Judged, Outcomes, list[Findings | No
             assert own is not None
             return own[rows]
 
-        def people() -> Floats:
-            positive = context.server_labels.truth.labels[:, 0] > HALF
-            return as_people(np.array([~positive, positive]), context.server_labels.people)
-
         def rare_rows(party: str) -> Shared:
             def own() -> int:
                 return min(max(context.own[party].rare_rows, RARE_ROWS), MAX_ROWS)
@@ -122,4 +123,5 @@ class Judge(JoiningPlan, ModelPlan, Program[Judged, Outcomes, list[Findings | No
 
         members = await context.rows(self.test).numbers(client, marks, groups, bits=0, bound=1)
         least = await largest(stack([rare_rows(party) for party in self.parties], 1))
-        return await self._hidden()[0].judge_groups(margins, given.truth if given else None, members, least, people)
+        truth, people = (given.truth, given.people) if given else (None, None)
+        return await self._hidden()[0].judge_groups(margins, truth, members, least, people)

@@ -1,13 +1,14 @@
 """Judging two classes in groups whose members nobody but one client knows, and that client only in its own table."""
 
 import math
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from colonnade_common.arrays import Floats, blocks
+from colonnade_common.arrays import Floats, Indices, Mask, blocks
+from colonnade_common.models.subset import as_people
 from colonnade_common.numeric.borrows import all_of
-from colonnade_common.numeric.comparisons import below, clamp, negative
+from colonnade_common.numeric.comparisons import clamp, negative
 from colonnade_common.numeric.functions import reciprocal
 from colonnade_common.numeric.ordering import REACH, by_blocks, in_order, running
 from colonnade_common.numeric.products import both, dot, masked, matmul, multiply, number, square, where
@@ -25,6 +26,14 @@ from colonnade_common.tasks.task import HALF, Metrics, Task
 _AT_ONCE = 3  # groups in one histogram, beside all other rows
 _SCORE_BITS, _PEOPLE_BITS = 14, 16
 _ROWS = "it counts rows"
+
+
+@dataclass(frozen=True)
+class People:
+    """For each row."""
+
+    numbers: Indices
+    held: Mask  # by the client whose column gives the groups
 
 
 class GroupTally(Tally[Task]):
@@ -48,9 +57,9 @@ class GroupTally(Tally[Task]):
         return super().traffic * (1 + self._groups / _AT_ONCE)
 
     async def judge_groups(
-        self, margins: Shared, truth: Truth | None, members: Shared, rare_rows: Shared, people: Callable[[], Floats]
+        self, margins: Shared, truth: Truth | None, members: Shared, rare_rows: Shared, people: People | None
     ) -> list[Findings | None]:
-        """`members` is rows × groups. The server's `people` are each row's share of a negative and a positive one."""
+        """`members` is rows × groups. Only the server has the `truth` and the `people`."""
         self._members, self._rare_rows, self._people = members, rare_rows, people
         await self.judge(margins, truth)
         return [self._of_group(group) for group in range(self._groups)] if truth else []
@@ -66,11 +75,12 @@ class GroupTally(Tally[Task]):
             errors = (await square(scores - own)).within(1, because="a score and a label lie between 0 and 1")
             return concatenate([own * 0 + 1, flagged, own, await multiply(flagged, own), scores, errors], 1)
 
-        shares = self.given(lambda: np.floor(np.ldexp(self._people(), _PEOPLE_BITS)).T, rows, 2, bound=2**_PEOPLE_BITS)
+        shares = self.given(self._shares_of_people, rows, 6, bound=2**_PEOPLE_BITS)
         cells = concatenate([await by_blocks(terms, margins), shares.scaled(-_PEOPLE_BITS)], 1)
         sums = (await matmul(cells.T, members)).within(rows, because=_ROWS)
-        sized = await self._shown(sums[6:].sum(0, keepdims=True), None)
-        shown = stack([sized, await self._shown(sums[6:], sized)])
+        people, held = sums[6:9], sums[9:]
+        sized = await self._shown(people[:1], held[:1], None)
+        shown = stack([sized, await self._shown(people[1:], held[1:], sized)])
         counts = await clamp(sums[:4], 0, rows, bits=0)
         pairs = await multiply(counts[2], counts[0] - counts[2])
         inverses = await reciprocal(stack([counts[0], pairs]), least=1, bits=16)
@@ -81,20 +91,33 @@ class GroupTally(Tally[Task]):
         await self.open("means", await where(shown, means))
         await self.open("auc", await where(shown[1], areas))
 
-    async def _shown(self, people: Shared, allowed: Bits | None) -> Bits:
+    def _shares_of_people(self) -> Floats:
+        """Return each row's share of a person, of a negative and of a positive one. Then the same, if it is held."""
+        assert self._people is not None
+        positive = self.truth.labels[:, 0] > HALF
+        shares = as_people(np.array([np.ones_like(positive), ~positive, positive]), self._people.numbers)
+        return np.floor(np.ldexp(np.vstack([shares, shares * self._people.held]), _PEOPLE_BITS)).T
+
+    async def _shown(self, people: Shared, held: Shared, allowed: Bits | None) -> Bits:
         """Mark the groups with enough of each kind of `people`.
 
-        The others together follow by subtraction. So if they are few, the smallest of the rest goes too.
+        The others together follow by subtraction. So if they are few, the smallest of the rest goes too. The server
+        can also subtract those whom the client lacks, so they are no cover for a few that it has `held`.
         """
-        large = ~await negative(people - self._rare_rows)
-        is_large = await all_of(concatenate([large, *([allowed[None]] if allowed else [])]).T)
-        hidden = (await where(~is_large, people)).sum(1)
-        are_many, are_none = await self.engine.together(
-            all_of(~(await negative(hidden - self._rare_rows))[None]), below(hidden.sum(), [2.0**-_PEOPLE_BITS])
-        )
+        is_firm, is_empty = await self._many_and_none(held)
+        is_large = await both((await self._many_and_none(people))[0], ~await both(~is_firm, ~is_empty))
+        is_large = await both(is_large, allowed) if allowed else is_large
+        hidden = stack([(await where(~is_large, own)).sum(1) for own in (people, held)], 1)
+        are_many, are_none = await self._many_and_none(hidden)
+        is_safe = await all_of(~(await both(~are_many, ~are_none))[None])
         sizes = people.sum(0)
-        smallest = await place_of_largest(await where(is_large, math.ceil(sizes.bound) + 1 - sizes))
-        return await both(is_large, ~await both(smallest, await both(~are_many, ~are_none[0])))
+        covers = await where(await both(is_large, is_firm), math.ceil(sizes.bound) + 1 - sizes)
+        return await both(is_large, ~await both(await place_of_largest(covers), ~is_safe))
+
+    async def _many_and_none(self, people: Shared) -> tuple[Bits, Bits]:
+        """Return whether each column has enough of every kind of `people`, and whether it has nobody."""
+        many = await all_of(~(await negative(people - self._rare_rows)).T)
+        return many, await negative(people.sum(0) - 2.0**-_PEOPLE_BITS)
 
     async def _concordant(self, margins: Shared, labels: Shared) -> Shared:
         """Return each group's pairs of a positive and a negative row that are in the right order. Ties count half."""

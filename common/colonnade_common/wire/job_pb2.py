@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from colonnade_common.wire import link_pb2 as colonnade_dot_v1_dot_link__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x63olonnade/v1/job.proto\x12\x0c\x63olonnade.v1\x1a\x17\x63olonnade/v1/link.proto\"\xb4\x01\n\x05Offer\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0f\n\x07request\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x11\n\tmodel_job\x18\x05 \x01(\t\x12\x14\n\x0ckey_question\x18\x06 \x01(\x0c\x12\x10\n\x08proposal\x18\x07 \x01(\t\x12\x0e\n\x06series\x18\x08 \x01(\t\x12\x0b\n\x03ids\x18\t \x01(\x04\x12\x0e\n\x06\x64igest\x18\n \x01(\t\x12\x0e\n\x06person\x18\x0b \x01(\tJ\x04\x08\x04\x10\x05\"-\n\x07Propose\x12\"\n\x05offer\x18\x01 \x01(\x0b\x32\x13.colonnade.v1.Offer\"\x80\x02\n\x07Verdict\x12*\n\x05state\x18\x01 \x01(\x0e\x32\x1b.colonnade.v1.Verdict.State\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05until\x18\x03 \x01(\t\x12\x10\n\x08\x61pproval\x18\x04 \x01(\t\x12\x0c\n\x04lock\x18\x05 \x01(\t\x12\x0e\n\x06inputs\x18\x06 \x01(\t\x12\x0e\n\x06reason\x18\x07 \x01(\t\"l\n\x05State\x12\x11\n\rSTATE_PENDING\x10\x00\x12\x12\n\x0eSTATE_APPROVED\x10\x01\x12\x13\n\x0fSTATE_AUTOMATIC\x10\x02\x12\x13\n\x0fSTATE_WITHDRAWN\x10\x03\x12\x12\n\x0eSTATE_DECLINED\x10\x04\"\xba\x01\n\x05Grant\x12\x0e\n\x06scores\x18\x01 \x01(\x08\x12\x13\n\x0bshow_owners\x18\x02 \x01(\x08\x12\x13\n\x0bshow_cohort\x18\x03 \x01(\x08\x12\x1a\n\rbits_approved\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\tbits_used\x18\x05 \x01(\x01\x12\x0f\n\x07\x63hanged\x18\x06 \x01(\x08\x12\x14\n\x0c\x62its_per_row\x18\x07 \x01(\x01\x12\x0f\n\x07shifted\x18\x08 \x01(\x08\x42\x10\n\x0e_bits_approved\"\x94\x02\n\x06\x41\x63\x63\x65pt\x12-\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32\x18.colonnade.v1.Checkpoint\x12\x12\n\nkey_answer\x18\x03 \x01(\x0c\x12\x19\n\x11\x65xplained_columns\x18\x04 \x01(\r\x12\x0f\n\x07reasons\x18\x05 \x03(\t\x12\"\n\x05grant\x18\x06 \x01(\x0b\x32\x13.colonnade.v1.Grant\x12\r\n\x05\x65very\x18\n \x01(\t\x12\x32\n\x07\x63olumns\x18\x14 \x03(\x0b\x32!.colonnade.v1.Accept.ColumnsEntry\x1a.\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01J\x04\x08\x02\x10\x03\"x\n\x06Resume\x12:\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32%.colonnade.v1.Resume.CheckpointsEntry\x1a\x32\n\x10\x43heckpointsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\x15\n\x05Phase\x12\x0c\n\x04name\x18\x01 \x01(\t\"b\n\x05Split\x12\r\n\x05train\x18\x02 \x01(\r\x12\x12\n\nvalidation\x18\x03 \x01(\r\x12\x0c\n\x04test\x18\x04 \x01(\r\x12\"\n\x04rows\x18\x05 \x01(\x0b\x32\x14.colonnade.v1.TensorJ\x04\x08\x01\x10\x02\"#\n\x04\x44\x61ys\x12\r\n\x05\x66irst\x18\x01 \x01(\r\x12\x0c\n\x04last\x18\x02 \x01(\r\";\n\x08Prepared\x12\x15\n\rtable_columns\x18\x01 \x01(\r\x12\x18\n\x10prepared_columns\x18\x02 \x01(\r\"\xa7\x01\n\x05Width\x12\x0f\n\x07\x63olumns\x18\x01 \x01(\r\x12\r\n\x05width\x18\x02 \x01(\r\x12\x0e\n\x06layers\x18\x03 \x03(\r\x12\x0e\n\x06ranked\x18\x04 \x01(\r\x12\r\n\x05slots\x18\x05 \x01(\r\x12\x0b\n\x03key\x18\x06 \x01(\t\x12\r\n\x05marks\x18\x07 \x01(\t\x12\x0e\n\x06groups\x18\x08 \x03(\t\x12\x13\n\x0b\x63onstrained\x18\t \x01(\x08\x12\x0e\n\x06\x62inned\x18\n \x01(\r\"+\n\nCheckpoint\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0e\n\x06serial\x18\x02 \x01(\r\"\x0e\n\x0c\x43heckpointed\"\r\n\x05SavedJ\x04\x08\x01\x10\x02\"6\n\x06Groups\x12\x0c\n\x04rows\x18\x01 \x01(\r\x12\x0e\n\x06titles\x18\x02 \x03(\t\x12\x0e\n\x06\x62inned\x18\x03 \x01(\x08\"\x06\n\x04\x44oneb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x63olonnade/v1/job.proto\x12\x0c\x63olonnade.v1\x1a\x17\x63olonnade/v1/link.proto\"\xb4\x01\n\x05Offer\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0f\n\x07request\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x11\n\tmodel_job\x18\x05 \x01(\t\x12\x14\n\x0ckey_question\x18\x06 \x01(\x0c\x12\x10\n\x08proposal\x18\x07 \x01(\t\x12\x0e\n\x06series\x18\x08 \x01(\t\x12\x0b\n\x03ids\x18\t \x01(\x04\x12\x0e\n\x06\x64igest\x18\n \x01(\t\x12\x0e\n\x06person\x18\x0b \x01(\tJ\x04\x08\x04\x10\x05\"-\n\x07Propose\x12\"\n\x05offer\x18\x01 \x01(\x0b\x32\x13.colonnade.v1.Offer\"\x80\x02\n\x07Verdict\x12*\n\x05state\x18\x01 \x01(\x0e\x32\x1b.colonnade.v1.Verdict.State\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05until\x18\x03 \x01(\t\x12\x10\n\x08\x61pproval\x18\x04 \x01(\t\x12\x0c\n\x04lock\x18\x05 \x01(\t\x12\x0e\n\x06inputs\x18\x06 \x01(\t\x12\x0e\n\x06reason\x18\x07 \x01(\t\"l\n\x05State\x12\x11\n\rSTATE_PENDING\x10\x00\x12\x12\n\x0eSTATE_APPROVED\x10\x01\x12\x13\n\x0fSTATE_AUTOMATIC\x10\x02\x12\x13\n\x0fSTATE_WITHDRAWN\x10\x03\x12\x12\n\x0eSTATE_DECLINED\x10\x04\"\xcd\x01\n\x05Grant\x12\x0e\n\x06scores\x18\x01 \x01(\x08\x12\x13\n\x0bshow_owners\x18\x02 \x01(\x08\x12\x13\n\x0bshow_cohort\x18\x03 \x01(\x08\x12\x1a\n\rbits_approved\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\tbits_used\x18\x05 \x01(\x01\x12\x0f\n\x07\x63hanged\x18\x06 \x01(\x08\x12\x14\n\x0c\x62its_per_row\x18\x07 \x01(\x01\x12\x0f\n\x07shifted\x18\x08 \x01(\x08\x12\x11\n\trare_rows\x18\t \x01(\rB\x10\n\x0e_bits_approved\"\x94\x02\n\x06\x41\x63\x63\x65pt\x12-\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32\x18.colonnade.v1.Checkpoint\x12\x12\n\nkey_answer\x18\x03 \x01(\x0c\x12\x19\n\x11\x65xplained_columns\x18\x04 \x01(\r\x12\x0f\n\x07reasons\x18\x05 \x03(\t\x12\"\n\x05grant\x18\x06 \x01(\x0b\x32\x13.colonnade.v1.Grant\x12\r\n\x05\x65very\x18\n \x01(\t\x12\x32\n\x07\x63olumns\x18\x14 \x03(\x0b\x32!.colonnade.v1.Accept.ColumnsEntry\x1a.\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01J\x04\x08\x02\x10\x03\"x\n\x06Resume\x12:\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32%.colonnade.v1.Resume.CheckpointsEntry\x1a\x32\n\x10\x43heckpointsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\x15\n\x05Phase\x12\x0c\n\x04name\x18\x01 \x01(\t\"b\n\x05Split\x12\r\n\x05train\x18\x02 \x01(\r\x12\x12\n\nvalidation\x18\x03 \x01(\r\x12\x0c\n\x04test\x18\x04 \x01(\r\x12\"\n\x04rows\x18\x05 \x01(\x0b\x32\x14.colonnade.v1.TensorJ\x04\x08\x01\x10\x02\"#\n\x04\x44\x61ys\x12\r\n\x05\x66irst\x18\x01 \x01(\r\x12\x0c\n\x04last\x18\x02 \x01(\r\";\n\x08Prepared\x12\x15\n\rtable_columns\x18\x01 \x01(\r\x12\x18\n\x10prepared_columns\x18\x02 \x01(\r\"\xa7\x01\n\x05Width\x12\x0f\n\x07\x63olumns\x18\x01 \x01(\r\x12\r\n\x05width\x18\x02 \x01(\r\x12\x0e\n\x06layers\x18\x03 \x03(\r\x12\x0e\n\x06ranked\x18\x04 \x01(\r\x12\r\n\x05slots\x18\x05 \x01(\r\x12\x0b\n\x03key\x18\x06 \x01(\t\x12\r\n\x05marks\x18\x07 \x01(\t\x12\x0e\n\x06groups\x18\x08 \x03(\t\x12\x13\n\x0b\x63onstrained\x18\t \x01(\x08\x12\x0e\n\x06\x62inned\x18\n \x01(\r\"+\n\nCheckpoint\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0e\n\x06serial\x18\x02 \x01(\r\"\x0e\n\x0c\x43heckpointed\"\r\n\x05SavedJ\x04\x08\x01\x10\x02\"6\n\x06Groups\x12\x0c\n\x04rows\x18\x01 \x01(\r\x12\x0e\n\x06titles\x18\x02 \x03(\t\x12\x0e\n\x06\x62inned\x18\x03 \x01(\x08\"\x06\n\x04\x44oneb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -45,33 +45,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_VERDICT_STATE']._serialized_start=444
   _globals['_VERDICT_STATE']._serialized_end=552
   _globals['_GRANT']._serialized_start=555
-  _globals['_GRANT']._serialized_end=741
-  _globals['_ACCEPT']._serialized_start=744
-  _globals['_ACCEPT']._serialized_end=1020
-  _globals['_ACCEPT_COLUMNSENTRY']._serialized_start=968
-  _globals['_ACCEPT_COLUMNSENTRY']._serialized_end=1014
-  _globals['_RESUME']._serialized_start=1022
-  _globals['_RESUME']._serialized_end=1142
-  _globals['_RESUME_CHECKPOINTSENTRY']._serialized_start=1092
-  _globals['_RESUME_CHECKPOINTSENTRY']._serialized_end=1142
-  _globals['_PHASE']._serialized_start=1144
-  _globals['_PHASE']._serialized_end=1165
-  _globals['_SPLIT']._serialized_start=1167
-  _globals['_SPLIT']._serialized_end=1265
-  _globals['_DAYS']._serialized_start=1267
-  _globals['_DAYS']._serialized_end=1302
-  _globals['_PREPARED']._serialized_start=1304
-  _globals['_PREPARED']._serialized_end=1363
-  _globals['_WIDTH']._serialized_start=1366
-  _globals['_WIDTH']._serialized_end=1533
-  _globals['_CHECKPOINT']._serialized_start=1535
-  _globals['_CHECKPOINT']._serialized_end=1578
-  _globals['_CHECKPOINTED']._serialized_start=1580
-  _globals['_CHECKPOINTED']._serialized_end=1594
-  _globals['_SAVED']._serialized_start=1596
-  _globals['_SAVED']._serialized_end=1609
-  _globals['_GROUPS']._serialized_start=1611
-  _globals['_GROUPS']._serialized_end=1665
-  _globals['_DONE']._serialized_start=1667
-  _globals['_DONE']._serialized_end=1673
+  _globals['_GRANT']._serialized_end=760
+  _globals['_ACCEPT']._serialized_start=763
+  _globals['_ACCEPT']._serialized_end=1039
+  _globals['_ACCEPT_COLUMNSENTRY']._serialized_start=987
+  _globals['_ACCEPT_COLUMNSENTRY']._serialized_end=1033
+  _globals['_RESUME']._serialized_start=1041
+  _globals['_RESUME']._serialized_end=1161
+  _globals['_RESUME_CHECKPOINTSENTRY']._serialized_start=1111
+  _globals['_RESUME_CHECKPOINTSENTRY']._serialized_end=1161
+  _globals['_PHASE']._serialized_start=1163
+  _globals['_PHASE']._serialized_end=1184
+  _globals['_SPLIT']._serialized_start=1186
+  _globals['_SPLIT']._serialized_end=1284
+  _globals['_DAYS']._serialized_start=1286
+  _globals['_DAYS']._serialized_end=1321
+  _globals['_PREPARED']._serialized_start=1323
+  _globals['_PREPARED']._serialized_end=1382
+  _globals['_WIDTH']._serialized_start=1385
+  _globals['_WIDTH']._serialized_end=1552
+  _globals['_CHECKPOINT']._serialized_start=1554
+  _globals['_CHECKPOINT']._serialized_end=1597
+  _globals['_CHECKPOINTED']._serialized_start=1599
+  _globals['_CHECKPOINTED']._serialized_end=1613
+  _globals['_SAVED']._serialized_start=1615
+  _globals['_SAVED']._serialized_end=1628
+  _globals['_GROUPS']._serialized_start=1630
+  _globals['_GROUPS']._serialized_end=1684
+  _globals['_DONE']._serialized_start=1686
+  _globals['_DONE']._serialized_end=1692
 # @@protoc_insertion_point(module_scope)

@@ -69,7 +69,7 @@ class Verdict(_message.Message):
     def __init__(self, state: _Optional[_Union[Verdict.State, str]] = ..., name: _Optional[str] = ..., until: _Optional[str] = ..., approval: _Optional[str] = ..., lock: _Optional[str] = ..., inputs: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
 
 class Grant(_message.Message):
-    __slots__ = ("scores", "show_owners", "show_cohort", "bits_approved", "bits_used", "changed", "bits_per_row", "shifted")
+    __slots__ = ("scores", "show_owners", "show_cohort", "bits_approved", "bits_used", "changed", "bits_per_row", "shifted", "rare_rows")
     SCORES_FIELD_NUMBER: _ClassVar[int]
     SHOW_OWNERS_FIELD_NUMBER: _ClassVar[int]
     SHOW_COHORT_FIELD_NUMBER: _ClassVar[int]
@@ -78,6 +78,7 @@ class Grant(_message.Message):
     CHANGED_FIELD_NUMBER: _ClassVar[int]
     BITS_PER_ROW_FIELD_NUMBER: _ClassVar[int]
     SHIFTED_FIELD_NUMBER: _ClassVar[int]
+    RARE_ROWS_FIELD_NUMBER: _ClassVar[int]
     scores: bool
     show_owners: bool
     show_cohort: bool
@@ -86,7 +87,8 @@ class Grant(_message.Message):
     changed: bool
     bits_per_row: float
     shifted: bool
-    def __init__(self, scores: _Optional[bool] = ..., show_owners: _Optional[bool] = ..., show_cohort: _Optional[bool] = ..., bits_approved: _Optional[float] = ..., bits_used: _Optional[float] = ..., changed: _Optional[bool] = ..., bits_per_row: _Optional[float] = ..., shifted: _Optional[bool] = ...) -> None: ...
+    rare_rows: int
+    def __init__(self, scores: _Optional[bool] = ..., show_owners: _Optional[bool] = ..., show_cohort: _Optional[bool] = ..., bits_approved: _Optional[float] = ..., bits_used: _Optional[float] = ..., changed: _Optional[bool] = ..., bits_per_row: _Optional[float] = ..., shifted: _Optional[bool] = ..., rare_rows: _Optional[int] = ...) -> None: ...
 
 class Accept(_message.Message):
     __slots__ = ("checkpoints", "key_answer", "explained_columns", "reasons", "grant", "every", "columns")

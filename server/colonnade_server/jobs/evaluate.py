@@ -14,7 +14,7 @@ import polars as pl
 from pydantic import ValidationError
 
 from colonnade_common.alignment.ids import nothing_shared
-from colonnade_common.arrays import Indices
+from colonnade_common.arrays import Indices, Mask
 from colonnade_common.config.links import SERVER
 from colonnade_common.data.row_marks import OTHER, marks_to_describe
 from colonnade_common.data.scoring import compare_with_training
@@ -31,6 +31,7 @@ from colonnade_common.programs.judge import MAX_GROUPS, Judge, Judged, Outcomes
 from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_json
 from colonnade_common.storage.locks import locked_folder
+from colonnade_common.tasks.group_tally import People
 from colonnade_common.tasks.tally import Findings, Truth
 from colonnade_common.tasks.task import HALF, Coding
 from colonnade_common.wire.job_pb2 import Groups
@@ -54,6 +55,7 @@ from colonnade_server.studies.study import Study
 log = logging.getLogger(__name__)
 
 _RARE_ROWS = Policy().rare_rows
+_WITHOUT_LABELS = "flagged", "predicted"
 _STEM = 47  # letters of a study's name, beside its ending
 
 
@@ -119,10 +121,12 @@ def _check_groups(config: Federation, labelled: LabelledTable) -> None:
     if owner := (config.analysis.by or ("",))[0]:
         in_relay = owner != SERVER and [owner] not in config.groups()
         check_grouping(labelled.targets.task, by_client=owner != SERVER, in_relay=in_relay)
-        _own_groups(config, labelled, labelled.rows)
+        _own_groups(config, labelled, labelled.rows, _RARE_ROWS)
 
 
-def _own_groups(config: Federation, labelled: LabelledTable, rows: Indices) -> tuple[dict[str, Indices], list[str]]:
+def _own_groups(
+    config: Federation, labelled: LabelledTable, rows: Indices, least: int
+) -> tuple[dict[str, Indices], list[str]]:
     """Return the places among `rows` of each of the server's groups, and the names of those that are left out.
 
     What is left out follows by subtraction, so it too must be of enough people.
@@ -133,7 +137,7 @@ def _own_groups(config: Federation, labelled: LabelledTable, rows: Indices) -> t
     others = [own for own in (*table.text, *table.label_numbers) if own.name in asked.names]
     columns = {own.name: own for own in (*others, *table.features)}
     cells = cells_of(replace(table, features=pl.DataFrame(columns)), rows)
-    noted, titles = marks_to_describe(replace(cells, least=_RARE_ROWS), asked, MAX_GROUPS)
+    noted, titles = marks_to_describe(replace(cells, least=least), asked, MAX_GROUPS)
     groups: dict[str, Indices] = {
         title: np.flatnonzero(own) for title, own in zip(titles, noted.cells[0].T, strict=True) if own.any()
     }
@@ -141,10 +145,23 @@ def _own_groups(config: Federation, labelled: LabelledTable, rows: Indices) -> t
     def people(title: str) -> int:
         return table.ids.gather(rows[groups[title]]).n_unique()
 
-    if OTHER not in groups or people(OTHER) >= _RARE_ROWS:
+    if OTHER not in groups or people(OTHER) >= least:
         return groups, []
     hidden = [min(titles[:-1], key=people), OTHER]
     return {title: own for title, own in groups.items() if title not in hidden}, hidden
+
+
+def _with_a_rare_class(groups: Sequence[Indices], positive: Mask, people: Indices, least: int) -> list[int]:
+    """Return the groups whose errors would be about fewer than `least` people, directly or by subtraction."""
+
+    def are_few(rows: Indices) -> bool:
+        return min(len(np.unique(people[rows[positive[rows] == side]])) for side in (False, True)) < least
+
+    rare = [group for group, rows in enumerate(groups) if are_few(rows)]
+    others = [group for group in range(len(groups)) if group not in rare]
+    if others and len(rest := np.setdiff1d(np.arange(len(people)), np.concatenate([groups[at] for at in others]))):
+        rare += [min(others, key=lambda group: len(groups[group]))] * are_few(rest)
+    return rare
 
 
 async def _judge(attempt: Attempt, scorer: Scorer, labelled: LabelledTable, folder: Path) -> dict[str, Any]:
@@ -156,7 +173,8 @@ async def _judge(attempt: Attempt, scorer: Scorer, labelled: LabelledTable, fold
     attempt.study.fix(cohort.rows)
     attempt.budget = budget = Budget(config, attempt.study, people=cohort.count(), held=cohort.counts)
     covered, bias = await in_thread(coverage, config, labelled, cohort)
-    groups, hidden = _own_groups(config, labelled, cohort.rows)
+    least = max(_RARE_ROWS, *(grant.rare_rows for grant in attempt.study.grants.values()))
+    groups, hidden = _own_groups(config, labelled, cohort.rows, least)
     order = np.concatenate([np.empty(0, np.int64), *groups.values()])
     order = np.append(order, np.setdiff1d(np.arange(count), order))
 
@@ -176,11 +194,13 @@ async def _judge(attempt: Attempt, scorer: Scorer, labelled: LabelledTable, fold
     rows, inputs, task = cohort.rows[order], plan.spec.load().load_inputs(state["inputs"]), plan.task
     features = await in_thread(scorer.pipeline.transform, labelled.table.features, rows)
     own = Judged(inputs, await in_thread(inputs.apply, features, ()), _RARE_ROWS)
-    labels, threshold = labels_of(labelled, cohort.rows, state["classes"])[order], state.get("threshold", HALF)
+    labels, threshold = labels_of(labelled, cohort.rows, state["classes"]), state.get("threshold", HALF)
+    rare = _with_a_rare_class([*groups.values()], labels[:, 0] > HALF, cohort.persons, least) * task.has_threshold
     # The saved centre is what class weights added, or else that of the labels.
     coding = Coding() if task.has_classes else Coding(float(np.ravel(model["centre"])[0]), model["unit"])
-    truth = Truth(labels, coding, task.prior(task.coded(labels, coding)), task.boundary(threshold))
-    given = Outcomes(truth, model["centre"] if task.has_classes else 0, cohort.persons[order])
+    truth = Truth(labels[order], coding, task.prior(task.coded(labels, coding)), task.boundary(threshold))
+    people = People(cohort.persons[order], cohort.supplied[divider[0]][order]) if divider else None
+    given = Outcomes(truth, model["centre"] if task.has_classes else 0, people, rare)
     places = {name: own[order] for name, own in cohort.places.items()}
     whole, *parts = await programs.run(
         attempt, plan, {SERVER: own}, given, places=places, words=model["shares"], scratch=folder
@@ -191,6 +211,8 @@ async def _judge(attempt: Attempt, scorer: Scorer, labelled: LabelledTable, fold
     await attempt.enter("save")
     await hear_saved(attempt.links)
 
+    for group in rare:
+        parts[group] = (found := parts[group]) and Findings({key: found.metrics[key] for key in _WITHOUT_LABELS})
     sized = [_group(title, found, groups) for title, found in zip(titles, parts, strict=True)]
     notes = _suppressed([*sized, *(_group(title, None, {}) for title in hidden)])
     for note in notes:
@@ -222,7 +244,7 @@ def _group(title: str, found: Findings | None, own: dict[str, Indices]) -> dict[
 def _suppressed(groups: Sequence[dict[str, Any]]) -> list[str]:
     why = "or would give a group of so few by subtraction"
     gone = [own["group"] for own in groups if not own["rows"] and own["group"] != OTHER]
-    partly = [own["group"] for own in groups if own["rows"] and own["metrics"].keys() == {"flagged", "predicted"}]
+    partly = [own["group"] for own in groups if own["rows"] and own["metrics"].keys() == {*_WITHOUT_LABELS}]
     return [
         *[f"Left out {quote_some(gone)}: each has fewer people than rare_rows, {why}."] * bool(gone),
         *[f"Left out the errors of {quote_some(partly)}: a class there has fewer people than rare_rows, {why}."]

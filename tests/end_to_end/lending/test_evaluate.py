@@ -4,6 +4,9 @@ import pytest
 from sklearn import metrics
 
 from colonnade import ColonnadeError
+from colonnade_common.jobs.features import check_scoring
+from colonnade_common.jobs.request import Request
+from colonnade_common.storage.ledger import Ledger
 from support import QUICK, federation, synthetic_tables
 
 
@@ -52,11 +55,30 @@ def test_a_partners_audit_column_divides_the_figures_and_small_cells_go(lender, 
         **dict(known["sex"].value_counts().rows()),
         "(other)": len(pooled) - len(known),
     }
-    for name in "fm":
-        check(groups[name]["metrics"], known.filter(sex=name))
-    # Few of x default, and the errors of all other groups would give theirs.
-    assert groups["x"]["metrics"].keys() == groups["(other)"]["metrics"].keys() == {"flagged", "predicted"}
-    assert 'Left out the errors of "x"' in summary["notes"][-1]
+    check(groups["f"]["metrics"], known.filter(sex="f"))
+    check(groups["(other)"]["metrics"], pooled.filter(~pl.col("known")))
+    # Few of x default. The others would give their number, since the server knows it of those whom the bureau lacks.
+    assert groups["x"]["metrics"].keys() == groups["m"]["metrics"].keys() == {"flagged", "predicted"}
+    assert '"x"' in summary["notes"][-1]
+
+
+@pytest.mark.slow
+def test_the_servers_groups_meet_the_largest_rare_rows_in_each_class(lender, scorecard, pooled, trial, tmp_path):
+    bad = pl.col("bad") == 1
+    band = (
+        pl.when(pl.int_range(pl.len()).over("bad") < pl.when(bad).then(15).otherwise(60))
+        .then(pl.lit("safe"))
+        .otherwise(pl.col("home").replace("boat", "own"))
+    )
+    config, settings = lender.config(), {"clients.bureau.policy.rare_rows": 20}
+    config["server"]["predict_data"] = config["server"]["predict_data"].with_columns(band=band)
+    summary = trial.evaluate(config, model=scorecard, out=tmp_path, by="band", settings=settings).summary
+    groups, rows = {own["group"]: own["metrics"] for own in summary["groups"]}, pooled.with_columns(band=band)
+    for name in "own", "rent":
+        check(groups[name], rows.filter(band=name))
+    for name in "safe", "parents":
+        wanted = expected(rows.filter(band=name))
+        assert groups[name] == pytest.approx({key: wanted[key] for key in ("flagged", "predicted")}, abs=0.002)
 
 
 @pytest.mark.parametrize("by", ["home", "bureau.sex"])
@@ -109,3 +131,20 @@ def test_bad_input_is_refused(lender, scorecard, trial, tmp_path, change, by, se
         trial.evaluate(
             lender.config(lender.new.with_columns(**change)), model=scorecard, out=tmp_path, by=by, settings=settings
         )
+
+
+def test_an_open_model_is_refused_in_plain_words():
+    with pytest.raises(ColonnadeError, match=r"^evaluate needs a sealed job"):
+        check_scoring(Request(kind="evaluate", model="splitnn", protection="open", judged="0" * 32), helped=True)
+
+
+def test_a_site_that_withdrew_from_training_is_not_asked_to_approve(lender, scorecard, trial, tmp_path):
+    (tmp_path / "bureau").mkdir()
+    ledger, job = Ledger(tmp_path / "bureau" / "ledger.jsonl"), scorecard.summary["job"]
+    ledger.append("offer", job=job, study="bad", series=job, decision="accepted")
+    ledger.append("withdrawn", study="bad", by="olga")
+    with pytest.raises(ColonnadeError, match="which trained this model"):
+        trial.evaluate(
+            lender.config(), model=scorecard, out=tmp_path, settings={"clients.bureau.policy.approve": "ask"}
+        )
+    assert not list(ledger.entries("proposed"))
