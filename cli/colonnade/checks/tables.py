@@ -2,15 +2,19 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import polars as pl
 
 from colonnade.checks.findings import Finding
 from colonnade.checks.linkage import describe_fields
 from colonnade.checks.study import proposed
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.table import Location, TableSettings
+from colonnade_common.data.custom import columns_to_encode, encoded
 from colonnade_common.data.event_reading import every_row, read_events, wanted_cells
 from colonnade_common.data.events import Events, describe_rows, filters_of, narrowed
 from colonnade_common.data.periods import MAX_PERIOD_ROWS, Periods
@@ -29,7 +33,7 @@ from colonnade_server.labels.dates import check_dated
 from colonnade_server.labels.table import LabelledTable
 from colonnade_server.stages.prepare import cells_of
 
-_MOST_NAMES = 200
+_MOST_NAMES, _ROWS_TO_ENCODE = 200, 64
 
 
 def check_tables(config: Federation, party: str) -> Iterator[Finding]:
@@ -70,10 +74,17 @@ class _TableCheck:
         if site.when:
             table = yield from self._events(location, site)
         else:
+            if site.custom_encoder:
+                self._text = columns_to_encode(site.custom_encoder, location, site, section=self._section)
             table = read_table(location, site, section=self._section, text=self._text)
             yield from _describe(name, table, table.notes)
         if self._signal:
             self._signal_profile = yield from self._signals(table)
+        elif own := site.custom_encoder:
+            self._profile, rows = Profile.fit(table), table.ids.is_not_null().arg_true()[:_ROWS_TO_ENCODE]
+            few = replace(table, ids=table.ids.gather(rows), features=pl.DataFrame(), text=table.text[rows])
+            width = encoded(few, own)[0].features.width
+            yield Finding("ok", f"The encoder {own.call} makes {count(width, 'column')} of {quote_some(self._text)}.")
         elif table.features.width:
             self._profile = self._profile if site.when else Profile.fit(table)
         else:

@@ -153,6 +153,8 @@ def _read(name: str, site: ClientSettings, exclude: list[str]) -> Table:
     assert site.data is not None
     if site.when:
         raise DataError(f"leakage cannot attack {name}, whose table has events. Try a table with one row for each ID.")
+    if site.custom_encoder:
+        raise DataError(f"leakage cannot attack {name}, which has its own encoder. Give it the vectors as columns.")
     text = [site.signal.column] if site.signal else []
     return read_table(site.data, site.model_copy(update={"exclude": exclude}), section=f"clients.{name}", text=text)
 

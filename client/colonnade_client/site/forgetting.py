@@ -11,15 +11,16 @@ import polars as pl
 from colonnade_client.site import allowance
 from colonnade_client.site.lock import FOLDER, Lock
 from colonnade_common.config.table import TableSettings
+from colonnade_common.data.custom import without_people
 from colonnade_common.data.tables import Table, write_csv
 from colonnade_common.data.tables.copies import load_table
 from colonnade_common.data.tables.reader import read_records
 from colonnade_common.data.tables.writer import read_written
-from colonnade_common.errors import ConfigError, quote_some
+from colonnade_common.errors import ConfigError, DataError, quote_some
 from colonnade_common.federation.loading import load_config
 from colonnade_common.federation.parties import ClientSettings
 from colonnade_common.jobs.register import TRAINING, Register
-from colonnade_common.models.parts import is_retired, manifest_of
+from colonnade_common.models.parts import find_parts, is_retired, load_part, manifest_of, save_part
 from colonnade_common.storage import folders
 
 
@@ -36,7 +37,7 @@ class Model:
 class Forgotten:
     studies: list[str] = field(default_factory=list)  # whose locked copy held the person
     online_scores: int = 0
-    lists: list[Path] = field(default_factory=list)  # of who was scored
+    lists: list[Path] = field(default_factory=list)  # of who was scored, and of the rows in an encoder's fingerprint
     models: list[Model] = field(default_factory=list)
 
 
@@ -73,7 +74,18 @@ def forget(register: Register, parts: Sequence[str], *, by: str) -> Forgotten:
         if len(others := scored.filter(~pl.col("id").is_in(ids))) < len(scored):
             write_csv(others, path)
             found.lists.append(path)
+    found.lists += _out_of_fingerprints(folder, ids)
     return found
+
+
+def _out_of_fingerprints(folder: Path, ids: set[str]) -> Iterator[Path]:
+    """A model on the site's own encoder keeps the cells of a few people."""
+    for place, manifest in find_parts(folder / "jobs"):
+        with suppress(DataError):  # a damaged part
+            part = load_part(place, party=manifest["party"], even_retired=True)
+            if (own := part.state.get("custom_encoder")) and ids.intersection(own["ids"]):
+                save_part(place, replace(part, state=part.state | {"custom_encoder": without_people(own, ids)}))
+                yield manifest_of(place).parent
 
 
 def _settings(register: Register) -> Iterator[ClientSettings]:

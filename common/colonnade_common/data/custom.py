@@ -1,7 +1,7 @@
 """A site's own encoder. Its vectors become columns of the table, so any step and any model can take them."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from importlib import import_module
 
@@ -39,13 +39,13 @@ def code_names(width: int) -> list[str]:
 
 
 def encoded(table: Table, settings: CustomSettings, trained: State | None = None) -> tuple[Table, State]:
-    """Add the vectors of the table's text. Also return their fingerprint: a few rows' cells, and their vectors.
+    """Add the vectors of the table's text. Also return their fingerprint: a few people's cells and vectors.
 
     An encoder that no longer gives a `trained` fingerprint is refused.
     """
     function = _load(settings)
     cells = pl.DataFrame([column for column in table.text if not column.name.startswith(PREFIX)])
-    if trained:
+    if trained and trained["ids"]:
         probes = pl.DataFrame(dict(zip(trained["columns"], trained["cells"], strict=True)), strict=False)
         if not _are_alike(_vectors(function, probes.cast(pl.String), settings), trained["vectors"]):
             raise DataError(
@@ -62,18 +62,38 @@ def encoded(table: Table, settings: CustomSettings, trained: State | None = None
     features = pl.DataFrame([*table.features, *map(_column, names, vectors.T)])
     readings = table.readings | dict.fromkeys(names, Reading("number"))
     table = replace(table, features=features, readings=readings)
-    return table, trained or _fingerprint(function, cells, vectors, settings)
+    return table, trained or _fingerprint(function, table.ids, cells, vectors, settings)
 
 
-def _fingerprint(function: Callable[..., object], cells: pl.DataFrame, vectors: Floats, own: CustomSettings) -> State:
-    rows = np.unique(np.linspace(0, len(cells) - 1, _PROBES).astype(int))[::-1].copy()
+def without_people(fingerprint: State, ids: Collection[str]) -> State:
+    kept = [row for row, own in enumerate(fingerprint["ids"]) if own not in ids]
+    return fingerprint | {
+        "ids": [fingerprint["ids"][row] for row in kept],
+        "cells": [[column[row] for row in kept] for column in fingerprint["cells"]],
+        "vectors": fingerprint["vectors"][kept],
+    }
+
+
+def _fingerprint(
+    function: Callable[..., object], ids: pl.Series, cells: pl.DataFrame, vectors: Floats, own: CustomSettings
+) -> State:
+    """Blank rows would show no change, and a row without an ID could not be forgotten."""
+    rows = ids.is_not_null().arg_true().to_numpy()
+    if len(telling := rows[np.nan_to_num(vectors).any(axis=1)[rows]]):
+        rows = telling
+    rows = rows[np.unique(np.linspace(0, len(rows) - 1, _PROBES).astype(int))[::-1]]
     if not _are_alike(_vectors(function, cells[rows], own), vectors[rows]):
         raise DataError(
             f"the encoder {own.call} gives a row another vector each time, or beside other rows. New rows could not be "
             "scored. Fit it beforehand, and take out anything random.",
             public=_FAILED,
         )
-    return {"columns": cells.columns, "cells": [column.to_list() for column in cells[rows]], "vectors": vectors[rows]}
+    return {
+        "ids": ids.gather(rows).to_list(),
+        "columns": cells.columns,
+        "cells": [column.to_list() for column in cells[rows]],
+        "vectors": vectors[rows],
+    }
 
 
 def _column(name: str, values: Sequence[float]) -> pl.Series:

@@ -43,13 +43,20 @@ def save_part(job_folder: Path, part: ModelPart) -> None:
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     manifest = {"format": FORMAT, "job": part.job, "party": part.party, "model": part.model, "files": hashes}
     write_json(partial / _MANIFEST, manifest)
-    # Only an interrupted attempt at this same job can have left one.
+    if is_retired(job_folder):
+        write_atomically(partial / _RETIRED, b"")
+    # Any that is there is an earlier state of this same part.
     shutil.rmtree(final, ignore_errors=True)
     partial.replace(final)
 
 
 def load_part(
-    job_folder: Path, *, party: str, job: str | None = None, site_key: Callable[[], bytes] = bytes
+    job_folder: Path,
+    *,
+    party: str,
+    job: str | None = None,
+    site_key: Callable[[], bytes] = bytes,
+    even_retired: bool = False,
 ) -> ModelPart:
     """Read `party`'s part, and refuse one that is damaged, another party's, or not from `job`.
 
@@ -61,7 +68,7 @@ def load_part(
             f"there is no model in {job_folder}. Name the folder that a finished training job wrote.",
             public="has no part of this model.",
         )
-    if is_retired(job_folder):
+    if is_retired(job_folder) and not even_retired:
         raise DataError(f"the model in {job_folder} is retired. Use another.", public="has retired this model.")
     try:
         manifest = json.loads((folder / _MANIFEST).read_bytes())

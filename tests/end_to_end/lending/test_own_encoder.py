@@ -4,10 +4,17 @@ import pytest
 from pydantic import ValidationError
 
 from colonnade import ColonnadeError
+from colonnade.checks.tables import check_tables
+from colonnade_client.site.forgetting import forget
+from colonnade_client.site.tables import read_own
 from colonnade_common.config.table import TableSettings
+from colonnade_common.data.custom import encoded
 from colonnade_common.data.tables import read_table
 from colonnade_common.federation.loading import load_config
+from colonnade_common.jobs.register import Register
 from colonnade_common.jobs.request import Request
+from colonnade_common.models.parts import ModelPart, is_retired, load_part, retire, save_part
+from colonnade_common.storage.ledger import Ledger
 from support import federation
 
 ENCODERS = """
@@ -79,6 +86,34 @@ def test_a_faulty_encoder_is_named_at_its_own_site_alone(file, trial, tmp_path, 
     assert "ref0" not in (ledger := (tmp_path / "server" / "ledger.jsonl").read_text()) and "own_encoders" not in ledger
 
 
+def test_check_tries_the_encoder(file):
+    found = list(check_tables(load_config(file, encoder("words")), "lab"))
+    assert "makes 3 columns" in str(found) and "'fault'" not in str(found)
+    assert "cannot be loaded" in str(list(check_tables(load_config(file, encoder("absent")), "lab")))
+
+
+def test_a_forgotten_person_leaves_the_fingerprint(file, tmp_path):
+    site = load_config(file, encoder("words")).clients["lab"]
+    table, job = read_own(site, "lab"), tmp_path / "jobs" / "j"
+    save_part(job, ModelPart("j", "lab", "linear", {"custom_encoder": encoded(table, site.custom_encoder)[1]}))
+    retire(job)
+    assert "ref399" in (job / "model" / "model.json").read_text()
+    assert forget(Register(Ledger(tmp_path / "ledger.jsonl")), ["1399"], by="olga").lists == [job / "model"]
+    assert "ref399" not in (job / "model" / "model.json").read_text() and is_retired(job)
+    left = load_part(job, party="lab", even_retired=True).state["custom_encoder"]
+    assert len(left["vectors"]) == 7 and encoded(table, site.custom_encoder, left)[0].features.width == 3
+
+
+@pytest.mark.slow
+def test_a_job_is_no_free_repeat_since_the_lock_does_not_hold_the_code(file, trial, tmp_path):
+    settings = encoder("words") | {"clients.lab.policy.approve": "ask"}
+    first, second = (
+        trial.run(file, out=tmp_path / name, ledgers=tmp_path, settings=settings, report=False).summary["study"]
+        for name in "ab"
+    )
+    assert second["bits"]["lab"]["used"] == 2 * first["bits"]["lab"]["used"] > 0
+
+
 def test_only_a_clients_own_file_can_name_code(file):
     custom = {"kind": "custom", "call": "os:system"}
     assert "system" not in load_config(file, {"clients.lab.encoder": custom}).request("lab").model_dump_json()
@@ -100,4 +135,4 @@ def test_a_parquet_column_of_vectors_is_read_as_columns(tmp_path, kind):
         "text[1]": [1.5, None, None],
         "age": [3.5, 4, 9],
     }
-    assert read_table(path, TableSettings(id="id", exclude=["text"]), section="server").features.columns == ["age"]
+    assert read_table(path, TableSettings(id="id", exclude=["Text"]), section="server").features.columns == ["age"]

@@ -22,6 +22,7 @@ class Header:
             self._caseless[name.casefold()].append(position)
         for name, positions in source.vectors.items():
             self._exact[name] += positions
+            self._caseless[name.casefold()] += positions
 
     def matches(self, name: str) -> list[int]:
         if name not in self._exact:

@@ -61,8 +61,9 @@ class Parquet(TypedSource):
         columns, vectors = list[pl.Expr](), dict[str, list[int]]()
         for place, (name, kind) in enumerate((schema := file.collect_schema()).items()):
             own, lengths = pl.nth(place), list[int]()
-            if isinstance(kind, pl.List | pl.Array) and kind.inner.is_numeric():
-                own = own.cast(pl.List(kind.inner))
+            if isinstance(kind, pl.Array) and kind.inner.is_numeric():
+                own, lengths = own.cast(pl.List(kind.inner)), [kind.size]
+            elif isinstance(kind, pl.List) and kind.inner.is_numeric():
                 lengths = file.select(own.list.len().drop_nulls().unique()).collect().to_series().to_list()
             names = [f"{name}[{at}]" for at in range(lengths[0] if len(lengths) == 1 and lengths[0] <= _LONGEST else 0)]
             if names and not any(part in schema for part in names):
