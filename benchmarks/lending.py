@@ -39,7 +39,8 @@ def information_gap(trial: Trial, config: dict[str, object], pooled: pl.DataFram
         found = trial.describe(config, out=folder, settings={"clients.host.policy.publish": True}).summary
     gaps = []
     for name, own in (found["information_value"]["server"] | found["information_value"]["host"]).items():
-        bins = pd.cut(pooled[name].to_numpy(), [-np.inf, *own["edges"], np.inf]).codes
+        cells = pooled[name].to_numpy()
+        bins = pd.cut(cells, [-np.inf, *own["edges"], np.inf]).codes if "edges" in own else cells
         counts = pd.crosstab(bins, pooled["y"].to_numpy())
         shares, floored = counts / counts.sum(), counts.clip(lower=0.5)
         gaps.append(abs(own["value"] / ((shares[1] - shares[0]) * np.log(floored[1] / floored[0])).sum() - 1))

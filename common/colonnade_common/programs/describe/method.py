@@ -19,6 +19,7 @@ from colonnade_common.models.legend import MAX_NAME
 from colonnade_common.models.owners import revealing_columns
 from colonnade_common.models.subset import TOO_FEW
 from colonnade_common.programs.describe.curves import presented
+from colonnade_common.programs.describe.information import of_counts
 from colonnade_common.programs.describe.lines import Line, Statistic
 from colonnade_common.programs.describe.program import (
     CURVES,
@@ -60,7 +61,7 @@ class _Column(Settings):
 
 class _Key(Settings):
     columns: list[_Column]
-    cuttings: list[Cutting] = Field([])
+    cuttings: list[Cutting] | None = None  # of the columns of numbers, if the job wants information values
 
 
 def group(task: Task, classes: Sequence[str], labels: Floats) -> Grouping:
@@ -123,7 +124,8 @@ def hold(table: Brought) -> Held:
     somebody = (table.order >= 0)[:, None]
     standard = matrix(numbers, np.float64)[table.order] * somebody
     steps = standard * [own.scale / own.step for own in columns if own.levels is None]
-    binned = [_in_bins(column, table.edges, rare_rows) for column in cells] if table.edges is not None else []
+    measured = (column for column, own in zip(cells, columns, strict=True) if own.levels is None)
+    binned = [_in_bins(column, table.edges, rare_rows) for column in measured] if table.edges is not None else []
     terms = Terms(
         standard,
         marks[table.order] & somebody,
@@ -134,21 +136,14 @@ def hold(table: Brought) -> Held:
         table.marking,
         np.where(somebody, matrix([slots for _, slots in binned], np.uint8)[table.order], MISSING).astype(np.uint8),
     )
-    key = _Key(columns=columns, cuttings=[cutting for cutting, _ in binned])
+    key = _Key(columns=columns, cuttings=None if table.edges is None else [cutting for cutting, _ in binned])
     return Held(terms, len(numbers), len(by_level), key.model_dump_json(), len(binned))
 
 
 def _in_bins(column: pl.Series, edges: Mapping[str, Sequence[float]], rare_rows: int) -> tuple[Cutting, Slots]:
-    name = column.name[:MAX_NAME]
-    if type_of(column.dtype) == "number":
-        values = column.cast(pl.Float64).to_numpy()
-        own = [*edges.get(column.name, ())] or round_edges(values, _DECILES, least=rare_rows)
-        return Cutting(name=name, edges=own), slots_of(values, own)
-    words = column.cast(pl.String).alias("level")
-    sizes = words.drop_nulls().value_counts().sort("count", "level", descending=True)
-    levels = sizes["level"].head(MISSING - 1)
-    slots = words.replace_strict(levels, np.arange(len(levels)), default=len(levels), return_dtype=pl.Int64)
-    return Cutting(name=name, kind="category"), np.where(words.is_null(), MISSING, slots.to_numpy()).astype(np.uint8)
+    values = column.cast(pl.Float64).to_numpy()
+    own = [*edges.get(column.name, ())] or round_edges(values, _DECILES, least=rare_rows)
+    return Cutting(name=column.name[:MAX_NAME], edges=own), slots_of(values, own)
 
 
 def _divides(column: pl.Series, table: Brought) -> bool:
@@ -218,7 +213,7 @@ def present(
     }
     sizes = np.fmax.reduce([np.full(1 + len(titles), np.nan), *(own[0] for own in tables.values())])
     kept = [0, *(at for at, title in enumerate(titles, 1) if sizes[at] > 0 or (sizes[at] and title != OTHER))]
-    lines = {party: _lines(_Key.model_validate_json(keys[party]), own[:, kept]) for party, own in tables.items()}
+    lines = {party: [*_lines(_Key.model_validate_json(keys[party]), own[:, kept])] for party, own in tables.items()}
     counts = [None if size is None else int(size) for size in _cells(sizes)]
     found: dict[str, Any] = {
         "described": counts[0],
@@ -226,21 +221,32 @@ def present(
         "class_sizes": [counts[at] for at in kept[1:]],
         "table_one": {party: [line.model_dump() for line in own] for party, own in lines.items()},
     }
-    if informing := [party for party in tables if INFORMING + party in figures]:
-        found["information_value"] = {
-            party: {
-                cutting.name: {"value": value, **({"edges": cutting.edges} if cutting.kind == "number" else {})}
-                for cutting, value in zip(
-                    _Key.model_validate_json(keys[party]).cuttings, _cells(figures[INFORMING + party]), strict=True
-                )
-            }
-            for party in informing
-        }
+    informing = {
+        party: dict(_information(key, own, lines[party], figures.get(INFORMING + party)))
+        for party, own in tables.items()
+        if (key := _Key.model_validate_json(keys[party])).cuttings is not None and len(kept) == 3
+    }
+    found |= {"information_value": informing} if informing else {}
     if CURVES in figures:
         found["kaplan_meier"] = presented(
             figures[CURVES], times, ["Overall", *titles], counts[: figures[CURVES].shape[1] // 3]
         )
     return found
+
+
+def _information(
+    key: _Key, figures: Floats, lines: Sequence[Line], opened: Floats | None
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """That of a column of levels comes from its shown counts, or it would give the others. Those make one bin."""
+    if opened is not None:
+        for cutting, value in zip(key.cuttings or (), _cells(opened), strict=True):
+            yield cutting.name, {"value": value, "edges": cutting.edges}
+    sizes, absent = figures[:2, 1:]
+    for name in (column.name for column in key.columns if column.levels is not None):
+        shown = [own for own in lines if own.column == name and None not in own.values]
+        missing = absent + sum(np.array(own.values[1:]) for own in shown if own.statistic == "missing")
+        bins = np.array([missing, *(own.values[1:] for own in shown if own.statistic == "count")], np.float64)
+        yield name, {"value": round(of_counts(np.vstack([bins, sizes - bins.sum(axis=0)])), 6) if shown else None}
 
 
 def _lines(key: _Key, figures: Floats) -> Iterator[Line]:

@@ -61,7 +61,7 @@ class Terms:
     dividing: Mask  # likewise: those of the columns of few values that decide a row's group
     steps: Floats  # the numbers again, in the steps to which quartiles are rounded, and NaN where a cell is missing
     marking: Marking
-    slots: Slots  # rows × columns in bins, if the job wants those
+    slots: Slots  # rows × columns of numbers in bins, if the job wants those
 
 
 class Describe(Figures[Terms]):
@@ -117,7 +117,7 @@ class Describe(Figures[Terms]):
                 Shown(reader, QUARTILES.on(GRID), 3 * self.outputs * count),
                 Shown(reader, QUARTILES.on(BIT), 2 * count),
                 Shown(reader, INFORMATION, self._informing(party)),
-                Shown(reader, INFORMATION.on(BIT), bool(self._informing(party))),
+                Shown(reader, INFORMATION.on(BIT), self._informing(party)),
             ]
         return shown
 
@@ -283,12 +283,12 @@ class _Party:
         return await engine.each(kept), marks, middles
 
     async def information(self, shown: Bits) -> tuple[Shared, Bits]:
-        """Return the information values, or 0 unless the classes can have figures; and which of the two."""
+        """Return the information values, with 0 for those suppressed; and which are shown."""
         rows, columns = self._context.rows(self._plan.train), self._plan.binned[self._party]
-        values = await information_values(
+        values, is_safe = await information_values(
             rows, self._party, lambda: self._own.slots, columns, self._members, self._rare_rows
         )
-        return await where(is_shown := shown[1, 1], values), is_shown
+        return await where(is_shown := await _all(is_safe, shown[1, 1]), values), is_shown
 
     async def _shown_of_sizes(self, held: Shared) -> tuple[Bits, Bits]:
         """Return scopes × 1: whether the groups' sizes are shown, and whether anything else of this party can be.

@@ -161,3 +161,15 @@ def test_a_sick_cohort_is_described_whole_though_an_optional_client_lacks_some(t
         assert found.loc[key].tolist() == pytest.approx(by_pandas(pooled, *key), rel=3e-4), key
     lacking = ("ward", "", "missing") if absent == "zero" else ("(absent)", "no record at this party", "count")
     assert found.loc[lacking].tolist() == [120, 60, 60]
+
+
+def test_no_information_value_gives_a_suppressed_cell_back(trial, tmp_path):
+    """Client `a` holds `ward`, and `b` holds `dose`, whose upper bin is the ward with three cases."""
+    table = wards().assign(dose=lambda rows: rows["dose"] + 100 * (rows["ward"] == "north"))
+    settings = {"clients.b.edges": {"dose": [50]}}
+    run = trial.describe(publishing(dealt(table), "a", "b"), out=tmp_path, settings=settings)
+    found = run.summary["information_value"]
+    shares = pd.crosstab(table["ward"].replace("north", "west"), table["y"], normalize="columns")
+    expected = ((shares[1] - shares[0]) * np.log(shares[1] / shares[0])).sum()
+    assert found["a"]["ward"]["value"] == pytest.approx(expected, abs=1e-6)
+    assert found["b"]["dose"]["value"] is None and found["server"]["age"]["value"] > 0
