@@ -41,7 +41,9 @@ class Cutting(Settings):
         edge = self.edges[place - 1]
         if self.kind != "date":
             return edge
-        return str(np.datetime64(round(min(max(edge, -_DAYS), _DAYS) * _SECONDS_A_DAY), "s")).replace("T", " ")
+        # Down, since a cell in the next whole second is above the edge.
+        seconds = math.floor(round(min(max(edge, -_DAYS), _DAYS) * _SECONDS_A_DAY, 3))
+        return str(np.datetime64(seconds, "s")).replace("T", " ")
 
 
 def round_edges(values: Floats, most: int, *, least: int) -> list[float]:
@@ -55,7 +57,9 @@ def round_edges(values: Floats, most: int, *, least: int) -> list[float]:
     for middle, gap in zip(middles, np.minimum(np.diff(around)[:-1], np.diff(around)[1:]) / 8, strict=True):
         at = int(np.searchsorted(present, middle, side="right"))
         edge = _roundest(min(present[at - 1], middle - gap), max(present[at], middle + gap))
-        if min((at := int(np.searchsorted(present, _upper(edge), side="right"))) - below, len(present) - at) >= least:
+        on_it = np.searchsorted(present, _twin(edge), side="right") - np.searchsorted(present, _twin(edge))
+        at = int(np.searchsorted(present, edge, side="right") + on_it)
+        if min(at - below, len(present) - at) >= least:
             edges, below = [*edges, edge], at
     return edges
 
@@ -69,11 +73,15 @@ def _roundest(low: float, high: float) -> float:
     return float(low)
 
 
-def _upper(edges: float | Floats) -> Floats:
-    """A large table is held in 32 bits, where a value on an edge may have been rounded up."""
+def _twin(edge: float) -> float:
+    """A large table is held in 32 bits. Return what a value on the edge is rounded up to there, or else NaN."""
     with np.errstate(over="ignore"):
-        return np.asarray(np.maximum(edges, np.nan_to_num(np.float32(edges), posinf=-np.inf), dtype=np.float64))
+        short = np.float32(edge)
+    # 99,999,999 is rounded up too, but to what 100,000,000 is.
+    return float(short) if float(short) > edge == float(str(short)) else math.nan
 
 
 def slots_of(values: Floats, edges: Sequence[float]) -> Slots:
-    return np.where(np.isnan(values), MISSING, np.searchsorted(_upper(np.array(edges)), values)).astype(np.uint8)
+    places = np.searchsorted(np.array(edges, np.float64), values)
+    places -= values == np.array([math.nan, *map(_twin, edges)])[places]
+    return np.where(np.isnan(values), MISSING, places).astype(np.uint8)

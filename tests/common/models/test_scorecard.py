@@ -1,8 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from colonnade_common.data.fine_bins import round_edges, slots_of
+from colonnade_common.config.constraints import Constraints
+from colonnade_common.data.description import Description
+from colonnade_common.data.fine_bins import Cutting, round_edges, slots_of
+from colonnade_common.data.partition import Partition
+from colonnade_common.models.context import Holding
+from colonnade_common.models.owners import key_of
+from colonnade_common.models.scorecard.inputs import Characteristics
+from colonnade_common.models.scorecard.model import legend
 from common.programs.problems import problem
 from common.shares.harness import names
 
@@ -114,3 +123,36 @@ def test_a_value_on_an_edge_goes_to_the_lower_bin_in_any_precision():
     assert edges[:2] == [0.1, 0.2]
     for kind in np.float32, np.float64:
         assert (slots_of(values.astype(kind), edges) == np.repeat(np.arange(5), 20)).all()
+
+
+@pytest.mark.parametrize(("edge", "above"), [(99_999_999, 1e8), (0.1, 0.100_000_001), (1.1e10, 1.1e10 + 1)])
+def test_a_value_just_above_an_edge_goes_to_the_upper_bin(edge, above):
+    assert slots_of(np.array([edge, above]), [edge]).tolist() == [0, 1]
+
+
+def test_a_time_is_on_the_same_side_of_an_edge_as_it_is_written():
+    cutting, seconds = Cutting(name="opened", kind="date", edges=[19_800.002]), 19_800 * 86_400 + np.arange(170, 176)
+    by_hand = seconds.astype("datetime64[s]") > np.datetime64(cutting.edge(1))
+    assert (slots_of(seconds / 86_400, cutting.edges) == by_hand).all()
+
+
+def test_where_a_fine_bin_of_one_person_goes_does_not_tell_their_label():
+    x, y = np.repeat([0.0, 1, 2], [200, 1, 201]), np.r_[np.arange(200) < 20, 0, np.arange(201) < 180]
+
+    def edges(label):
+        y[200] = label
+        own = problem("scorecard", "binary", x[:, None], y, [0, 1], train=401)
+        chosen = Characteristics.fit(x[:, None], Description(["x"], constraints=Constraints(edges={"x": [0, 1]})))
+        inputs = Partition(*np.split(chosen.apply(x[:, None], []), [401, 401]))
+        own.own["c1"] = replace(own.own["c1"], input_map=chosen, inputs=inputs)
+        return [line["up_to"] for line in own.plain()[0].summaries["c1"]["card"]["x"]]
+
+    assert edges(0) == edges(1) == [0, None]
+
+
+def test_a_site_that_publishes_sends_no_level_of_fewer_than_its_rare_rows():
+    levels, cells = ["own", "rent", "boat"], np.repeat(np.eye(3), [100, 100, 15], axis=0)
+    titles = [f"home={level}" for level in levels]
+    about = Description(titles, dict.fromkeys(titles, "home"), categories={"home": levels}, rare_rows=20)
+    sent = key_of(legend(Holding(Characteristics.fit(cells, about), None, titles)), cells)
+    assert "rent" in sent and "boat" not in sent

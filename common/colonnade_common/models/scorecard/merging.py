@@ -61,7 +61,8 @@ async def merged(counts: Shared, people: Shared, wishes: Wishes, rules: Rules) -
 
     places = await masked(await _places(present, wishes))
     in_order = (await dot(present[..., None], places, 3)).within(tallies.bound, because=_ROWS)
-    cuts = await _cuts(await _spans(in_order, wishes, rules), wishes, rules)
+    spans, ends = await in_order.engine.together(_spans(in_order, wishes, rules), _ends(in_order[1].sum(0), wishes))
+    cuts = await _cuts(spans, ends, wishes, rules)
     by_place = (await number(cuts[:, :-1] & (_ENDS[:-1] > 0))).cumsum(1)
     groups = (await dot(places, by_place[:, None], 2)).within(rules.bins, because=_ONE)
     middle = (await dot(groups, wishes.middle, 1)).within(rules.bins, because=_ONE)
@@ -105,7 +106,19 @@ async def _spans(in_order: Shared, wishes: Wishes, rules: Rules) -> Shared:
     return tables[..., np.maximum(np.cumsum(_IS_SPAN).reshape(_IS_SPAN.shape) - 1, 0)]
 
 
-async def _cuts(spans: Shared, wishes: Wishes, rules: Rules) -> Bits:
+async def _ends(people: Shared, wishes: Wishes) -> Bits:
+    """Return columns × ends: where a cut may be. Those are `rare_rows` people apart.
+
+    Otherwise a fine bin of one person would go to the side that suits their label, and its owner would see which.
+    """
+    since, ends = people[:, 0], [people.engine.constant_bits(np.zeros(len(people)))]
+    for place in range(1, FINE_BINS):
+        ends.append(~(few := await negative(since - wishes.rare_rows)))
+        since = (await where(few, since) + people[:, place]).within(people.bound, because=_ROWS)
+    return stack([*ends, ends[0]], 1)
+
+
+async def _cuts(spans: Shared, ends: Bits, wishes: Wishes, rules: Rules) -> Bits:
     """Return columns × ends: where the merged bins meet, and the two outer ends."""
     engine, shape, tables = spans.engine, spans.shape[1:4], await masked(spans)
     cuts = engine.constant_bits(np.broadcast_to(_ENDS % FINE_BINS == 0, shape))
@@ -122,7 +135,8 @@ async def _cuts(spans: Shared, wishes: Wishes, rules: Rules) -> Bits:
         )
         whole, before, after = _picked(earlier[0], 2), _picked(earlier[1], 2), _picked(later, 3)
         falls = ~await negative(stack([before - left[1], left[1] - right[1], after - right[2]], -1))
-        allowed = await both(~await both(~await all_of(~falls), ~wishes.is_free[:, None]), ~cuts)
+        in_order = ~await both(~await all_of(~falls), ~wishes.is_free[:, None])
+        allowed = await all_of(stack([in_order, ~cuts, ends.broadcast(*shape)], -1))
         # The first end is a cut already, and stands for making none.
         hot, gain = await arg_max(await where(allowed, left[0] + right[0] - whole - least))
         hot, gained = hot & (_ENDS > 0), gained + gain

@@ -15,7 +15,7 @@ from colonnade_common.config.privacy import ColumnPrivacy
 from colonnade_common.data.description import Description
 from colonnade_common.errors import ConfigError
 from colonnade_common.models.context import Fitted, Fitting, Holding, Scoring
-from colonnade_common.models.legend import Legend
+from colonnade_common.models.legend import UNNAMED, Legend
 from colonnade_common.models.linear import limits
 from colonnade_common.models.linear.limits import DENSE_UNKNOWNS
 from colonnade_common.models.plan import MAX_ROWS, FitPlan, Forecast, ModelPlan
@@ -86,7 +86,9 @@ def fit_forecast(plan: FitPlan) -> Forecast:
 
 
 def legend(own: Holding) -> Legend:
-    return Legend.of_names(own.names).model_copy(update={"cuttings": [each.cutting for each in own.input_map.each]})
+    # The prepared columns' names have levels that are too rare for the card.
+    unnamed = Legend.of_names([UNNAMED] * len(own.names))
+    return unnamed.model_copy(update={"cuttings": [each.cutting for each in own.input_map.each]})
 
 
 def _points_reach(settings: ScorecardSettings) -> int:
