@@ -48,9 +48,7 @@ def information_gap(trial: Trial, config: dict[str, object], pooled: pl.DataFram
 
 
 def accuracy(trial: Trial, data: Path) -> None:
-    print_heading(
-        "Test AUC", "Scorecard", "optbinning", "Monotone trees", "XGBoost", "Largest gap in IV"
-    )
+    print_heading("Test AUC", "Scorecard", "optbinning", "Monotone trees", "XGBoost", "Largest gap in IV")
     for title, name in TABLES.items():
         guest, host = read_pair(data, name)
         pooled, test = guest.join(host, on="id").drop("id").cast(pl.Float64), held_out(len(guest), 0)

@@ -2,6 +2,7 @@ import subprocess
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import public_tables as tables
@@ -163,6 +164,7 @@ def test_a_sick_cohort_is_described_whole_though_an_optional_client_lacks_some(t
     assert found.loc[lacking].tolist() == [120, 60, 60]
 
 
+@pytest.mark.slow
 def test_no_information_value_gives_a_suppressed_cell_back(trial, tmp_path):
     """Client `a` holds `ward`, and `b` holds `dose`, whose upper bin is the ward with three cases."""
     table = wards().assign(dose=lambda rows: rows["dose"] + 100 * (rows["ward"] == "north"))
@@ -173,3 +175,14 @@ def test_no_information_value_gives_a_suppressed_cell_back(trial, tmp_path):
     expected = ((shares[1] - shares[0]) * np.log(shares[1] / shares[0])).sum()
     assert found["a"]["ward"]["value"] == pytest.approx(expected, abs=1e-6)
     assert found["b"]["dose"]["value"] is None and found["server"]["age"]["value"] > 0
+
+
+@pytest.mark.slow
+def test_an_information_value_counts_people_and_not_their_rows(trial, tmp_path):
+    """The three cases in the upper bin of `dose` have four rows each."""
+    table = wards().assign(dose=lambda rows: rows["dose"] + 100 * (rows["ward"] == "north"))
+    config = publishing(dealt(table), "b")
+    config["server"] |= {"data": pl.concat([config["server"]["data"]] * 4), "duplicates": "keep"}
+    found = trial.describe(config, out=tmp_path, settings={"clients.b.edges": {"dose": [50]}}).summary
+    assert found["information_value"]["b"]["dose"]["value"] is None
+    assert found["information_value"]["server"]["age"]["value"] > 0
