@@ -18,10 +18,12 @@ from colonnade_common.federation.parties import DataParty
 from colonnade_common.federation.schema import Federation
 from colonnade_common.jobs.combinations import RULES
 from colonnade_common.models import SPECS
-from colonnade_common.models.spec import REASONS, TABLE_ONE
+from colonnade_common.models.spec import REASONS
 from colonnade_common.open.registry import PROTOCOLS
 from colonnade_common.programs.select import spec as selection
+from colonnade_common.programs.statistics import STATISTICS
 from colonnade_common.shares.disclosure import Opening
+from colonnade_common.tasks.spec import EVALUATING
 
 _DOCS = Path(__file__).parents[1] / "docs"
 PAGE, SECURITY, COMBINATIONS = _DOCS / "configuration.md", _DOCS / "security.md", _DOCS / "combinations.md"
@@ -49,7 +51,8 @@ def _openings() -> Iterator[str]:
     sealed = {spec.plural: spec.opens for spec in SPECS.values()} | {
         "Selection": selection.OPENS,
         "Scoring with reasons": (REASONS,),
-        "Table 1": (TABLE_ONE,),
+        "Table 1": STATISTICS["describe"].opens,
+        "Evaluating a saved model": EVALUATING,
     }
     yield from _opened("A sealed job opens, to", sealed)
     yield from _opened("An open job shows, to", {protocol.title: protocol.opens for protocol in PROTOCOLS})

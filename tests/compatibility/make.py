@@ -66,6 +66,15 @@ KINDS: dict[str, dict[str, Any]] = {
         "clients.lab.absent": "zero",
     },
     "long": {"job.test_fraction": 0.75, "server.label": ["sick"]},
+    "scorecard": {"job.model": "scorecard", "server.label": ["sick"], "clients.lab.optional": True},
+    "terms": {
+        "job.model": "linear",
+        "linear.terms": ["bs(age, df=3)", "lab.ward", "lab.glucose:imaging.size", "imaging.size"],
+        "linear.missing": "mean",
+        "server.label": ["days"],
+        "clients.lab.policy.publish": True,
+        "clients.imaging.policy.publish": True,
+    },
     "kernels": {
         "job.model": "linear",
         "server.label": ["days"],

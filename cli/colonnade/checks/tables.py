@@ -81,8 +81,8 @@ class _TableCheck:
         if self._signal:
             self._signal_profile = yield from self._signals(table)
         elif own := site.custom_encoder:
-            self._profile, rows = Profile.fit(table), table.ids.is_not_null().arg_true()[:_ROWS_TO_ENCODE]
-            few = replace(table, ids=table.ids.gather(rows), features=pl.DataFrame(), text=table.text[rows])
+            self._profile, first = Profile.fit(table), table.ids.is_not_null().arg_true()[:_ROWS_TO_ENCODE]
+            few = replace(table, ids=table.ids.gather(first), features=pl.DataFrame(), text=table.text[first])
             width = encoded(few, own)[0].features.width
             yield Finding("ok", f"The encoder {own.call} makes {count(width, 'column')} of {quote_some(self._text)}.")
         elif table.features.width:

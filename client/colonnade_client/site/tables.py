@@ -52,7 +52,9 @@ def read_for(site: ClientSettings, name: str, part: State, *, with_groups: bool 
         return read_events_to_score(site, part, columns, section=section, also=also)
     codes = {*code_names(custom["vectors"].shape[1])} if custom else set()
     text = [site.signal.column] if site.signal else custom["columns"] if custom else []
-    if kept_out := [column for column in text if column in (*site.exclude, *site.audit_only)]:
+    if kept_out := [
+        column for column in text if column.casefold() in map(str.casefold, site.exclude + site.audit_only)
+    ]:
         raise ConfigError(f"the model was trained on {kept_out[0]}, which [{section}] now keeps out. Train a new one.")
     own = {column: kind for column, kind in columns.items() if column not in codes}
     return read_to_score(site, part, own, section=section, text=text, also=also)

@@ -17,7 +17,6 @@ from colonnade_client.training import Trained, Training
 from colonnade_common.arrays import Array, Indices
 from colonnade_common.config.encoders import MlpSettings
 from colonnade_common.config.links import SERVER
-from colonnade_common.data.description import Description
 from colonnade_common.data.natural_units import contrasts_of
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.signals import Rows
@@ -146,7 +145,7 @@ async def own_inputs(training: Training, relay: Relay | None = None) -> Any:
     site, about = training.attempt.settings, None
     if request.spec.takes_constraints:
         marks = training.absence.marks if training.absence else []
-        about = Description.of(training.features, site, marks=marks, rare_rows=site.policy.rare_rows)
+        about = training.features.described(site, marks=marks, rare_rows=site.policy.rare_rows)
     fit = partial(model.fit_inputs, request.model_settings, train, at_server=False, privacy=request.privacy)
     inputs = carrying(await training.attempt.compute(partial(fit, crowd=crowd, about=about)), centres)
     if relay:

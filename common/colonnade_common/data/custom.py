@@ -79,7 +79,7 @@ def _fingerprint(
 ) -> State:
     """Blank rows would show no change, and a row without an ID could not be forgotten."""
     rows = ids.is_not_null().arg_true().to_numpy()
-    if len(telling := rows[np.nan_to_num(vectors).any(axis=1)[rows]]):
+    if len(telling := rows[np.nan_to_num(vectors[rows]).any(axis=1)]):
         rows = telling
     rows = rows[np.unique(np.linspace(0, len(rows) - 1, _PROBES).astype(int))[::-1]]
     if not _are_alike(_vectors(function, cells[rows], own), vectors[rows]):

@@ -2,13 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
 
 from colonnade_common.config.constraints import Constraints
 from colonnade_common.errors import ConfigError, quote, quote_some
-
-if TYPE_CHECKING:
-    from colonnade_common.data.features import Features
 
 
 @dataclass(frozen=True)
@@ -19,24 +15,7 @@ class Description:
     categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
     constraints: Constraints = field(default_factory=Constraints)
     rare_rows: int = 0
-
-    @classmethod
-    def of(cls, features: "Features", constraints: Constraints, *, marks: Sequence[str] = (), rare_rows: int) -> Self:
-        """`marks` are further columns of 0 and 1."""
-        names, preparation = [*features.names, *marks], features.preparation
-        if not preparation:
-            check_constrained(constraints, {})
-            return cls(names, rare_rows=rare_rows)
-        cleaner = preparation.cleaner
-        check_constrained(constraints, cleaner.columns)
-        for name in constraints.monotone:
-            if name in preparation.needed_columns and name not in names:
-                raise ConfigError(
-                    f"monotone names {quote(name)}, which a step turns into other columns, so no constraint could "
-                    "hold. Remove the step, or the constraint."
-                )
-        sources = dict(zip(cleaner.names, cleaner.sources, strict=True))
-        return cls(names, sources, cleaner.columns, cleaner.categories, constraints, rare_rows)
+    marks_absence: bool = False  # its last column is 1 for a person whom the party lacks
 
     def completed(self, width: int) -> Sequence[str]:
         """Return a name for each of `width` columns, even if they have none."""

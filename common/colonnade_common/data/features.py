@@ -1,6 +1,7 @@
 """A party's whole way from its table to the columns that a model gets."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,11 +9,14 @@ import numpy as np
 import polars as pl
 
 from colonnade_common.arrays import Floats, Indices
+from colonnade_common.config.constraints import Constraints
 from colonnade_common.data.codes import Coder
+from colonnade_common.data.description import Description, check_constrained
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.preparation import Preparation
 from colonnade_common.data.signals import Rows, batches
 from colonnade_common.data.tables import Table
+from colonnade_common.errors import ConfigError, quote
 from colonnade_common.storage.state import State
 
 
@@ -52,6 +56,23 @@ class Features:
 
     def coded(self, coder: Coder | None) -> "Features":
         return Features(self.rows.map(coder.transform), self.preparation, coder) if coder else self
+
+    def described(self, constraints: Constraints, *, marks: Sequence[str] = (), rare_rows: int) -> Description:
+        """`marks` has the name of the column that marks absence, if there is one."""
+        names, preparation = [*self.names, *marks], self.preparation
+        if not preparation:
+            check_constrained(constraints, {})
+            return Description(names, rare_rows=rare_rows, marks_absence=bool(marks))
+        cleaner = preparation.cleaner
+        check_constrained(constraints, cleaner.columns)
+        for name in constraints.monotone:
+            if name in preparation.needed_columns and name not in names:
+                raise ConfigError(
+                    f"monotone names {quote(name)}, which a step turns into other columns, so no constraint could "
+                    "hold. Remove the step, or the constraint."
+                )
+        sources = dict(zip(cleaner.names, cleaner.sources, strict=True))
+        return Description(names, sources, cleaner.columns, cleaner.categories, constraints, rare_rows, bool(marks))
 
     def state(self) -> State:
         return {

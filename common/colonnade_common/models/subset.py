@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from colonnade_common.arrays import Array, Floats, Indices, Mask
+from colonnade_common.arrays import Array, Mask
 from colonnade_common.config.analysis import ALL, ANY
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Context
@@ -103,13 +103,6 @@ class Subset:
 
 def server_marks(context: Context[LearningPlan, Any, Any], marks: Callable[[], Mask], columns: int) -> Shared:
     return context.engine.input(SERVER, marks, (context.plan.train, columns), bits=0, bound=1)
-
-
-def as_people(marks: Mask, people: Indices | None) -> Floats:
-    """Divide each row of `marks` among each person's marked rows. Any sum of them is then at most a count of people."""
-    if people is None:
-        return marks.astype(np.float64)
-    return np.array([own / np.bincount(people, own)[people].clip(1) for own in marks]).reshape(marks.shape)
 
 
 async def any_of(marks: Shared) -> Shared:

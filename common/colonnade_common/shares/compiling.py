@@ -1,12 +1,17 @@
 """Compiling with numba, through a cache that may be damaged or absent."""
 
 import hashlib
+import logging
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from filelock import FileLock
+
+from colonnade_common.progress import NOTICE
+
+log = logging.getLogger(__name__)
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., None])
 _LOCK_SECONDS = 60
@@ -33,6 +38,8 @@ def _through_cache(function: Callable[..., None], signatures: list[tuple[Any, ..
         if not checksum.exists() or checksum.read_bytes() != _digest(folder.glob(pattern)):
             for path in list(folder.glob(pattern)):
                 path.unlink()
+        if not any(folder.glob("*.nbi")):  # any other party waits for the lock, and then finds them
+            log.log(NOTICE, "Compiling the arithmetic for this machine. That takes about ten seconds, and only once.")
         for signature in signatures:
             kernel.compile(signature)
         if kernel.stats.cache_misses:

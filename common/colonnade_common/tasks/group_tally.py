@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from colonnade_common.arrays import Floats, Indices, Mask, blocks
-from colonnade_common.models.subset import as_people
 from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.comparisons import clamp, negative
 from colonnade_common.numeric.functions import reciprocal
@@ -19,6 +18,7 @@ from colonnade_common.shares.ring import NARROW
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 from colonnade_common.tasks import intervals
 from colonnade_common.tasks.binary_tally import MEAN_SCORE, scores_of
+from colonnade_common.tasks.people import as_people
 from colonnade_common.tasks.spec import GROUPS
 from colonnade_common.tasks.tally import MARGIN_BITS, Figures, Findings, Scope, Tally, Truth
 from colonnade_common.tasks.task import HALF, Metrics, Task
@@ -96,7 +96,8 @@ class GroupTally(Tally[Task]):
         assert self._people is not None
         positive = self.truth.labels[:, 0] > HALF
         shares = as_people(np.array([np.ones_like(positive), ~positive, positive]), self._people.numbers)
-        return np.floor(np.ldexp(np.vstack([shares, shares * self._people.held]), _PEOPLE_BITS)).T
+        both: Floats = np.vstack([shares, shares * self._people.held])
+        return np.floor(np.ldexp(both, _PEOPLE_BITS)).T
 
     async def _shown(self, people: Shared, held: Shared, allowed: Bits | None) -> Bits:
         """Mark the groups with enough of each kind of `people`.

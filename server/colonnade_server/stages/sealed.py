@@ -10,7 +10,6 @@ import numpy as np
 from colonnade_common.arrays import Floats
 from colonnade_common.config.links import SERVER
 from colonnade_common.config.privacy import ColumnPrivacy
-from colonnade_common.data.description import Description
 from colonnade_common.data.natural_units import contrasts_of
 from colonnade_common.federation.policy import Policy
 from colonnade_common.interruption import in_thread, on_rows
@@ -53,7 +52,7 @@ async def own_holding(training: Training) -> Holding:
         own = rows.train[:, len(centres := training.features.centres) :]
         about = None
         if training.config.spec.takes_constraints:
-            about = Description.of(training.features, training.config.server, rare_rows=Policy().rare_rows)
+            about = training.features.described(training.config.server, rare_rows=Policy().rare_rows)
         fit = partial(model.fit_inputs, settings, own, at_server=True, privacy=ColumnPrivacy(), about=about)
         inputs = carrying(await in_thread(fit), centres)
         for first, *others in training.groups:

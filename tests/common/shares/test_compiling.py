@@ -52,3 +52,9 @@ def test_a_full_disk_costs_only_the_cache(load, monkeypatch):
 
     monkeypatch.setattr(numba.core.caching.Cache, "save_overload", full)
     assert [load(), load()] == [False, False]
+
+
+def test_only_the_first_load_says_that_it_compiles(load, caplog):
+    caplog.set_level("INFO")
+    assert [load(), load()] == [False, True]
+    assert caplog.text.count("Compiling") == 1

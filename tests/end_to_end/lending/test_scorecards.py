@@ -14,7 +14,7 @@ from colonnade_common.storage.folders import scoring_summary
 def points_by_hand(lines, person):
     """As a validator would add them, from scorecard.csv alone."""
     total = int(lines[0]["points"])
-    for column in {line["column"] for line in lines[1:]}:
+    for column in {line["column"] for line in lines[1:] if person["known"] or line["party"] == "server"} | {"(absent)"}:
         own, cell = [line for line in lines if line["column"] == column], person[column]
         if cell is None:
             [line] = (line for line in own if line["missing"] == "true")
@@ -49,6 +49,16 @@ def test_points_added_by_hand_from_the_card_are_those_of_predict(lender, scoreca
     assert "The scorecard" in page and "Deciles of the score" in page and "Gini" in page
 
 
+def test_people_without_a_record_are_scored_at_their_own_bad_rate(lender, scorecard, trial):
+    scored = trial.predict(lender.config(lender.old), model=scorecard).hstack(lender.old.select("bad"))
+    for _, rows in scored.group_by("status"):
+        assert rows["score"].mean() == pytest.approx(rows["bad"].mean(), abs=0.02)
+    card = scorecard.summary["published"]["bureau"]["card"]
+    assert (
+        sum(line["rows"] for line in card["usage"]) == card["(absent)"][0]["rows"] < scorecard.summary["rows"]["train"]
+    )
+
+
 def test_a_site_that_does_not_publish_keeps_its_lines(lender, scorecard, trial, tmp_path):
     run = trial.run(lender.config(baseline=False), out=tmp_path, settings={"clients.bureau.policy.publish": False})
     assert set(pl.read_csv(tmp_path / "server" / "scorecard.csv")["party"]) == {None, "server"}
@@ -63,7 +73,8 @@ def test_the_deciles_and_gini_are_those_of_the_test_scores(scorecard):
     summary, test = scorecard.summary, scorecard.predictions
     scores, bad = test["score"].to_numpy(), test["label"].cast(int).to_numpy()
     reached = np.cumsum([[step["rows"], step["positives"]] for step in summary["deciles"]], axis=0)
-    assert len(reached) == 10 and np.abs(reached[:, 0] - 50 * np.arange(1, 11)).max() < 25  # equal points stay together
+    # People with equal points stay together, so a tenth can hold more than its share.
+    assert len(reached) == 10 and np.median(np.abs(reached[:, 0] - 50 * np.arange(1, 11))) < 10
     assert reached.tolist() == [[(own := scores > step["above"]).sum(), bad[own].sum()] for step in summary["deciles"]]
     assert summary["test"]["gini"] == pytest.approx(2 * summary["test"]["auc"] - 1)
 

@@ -13,7 +13,6 @@ from colonnade_common.models.linear.objective import Point
 from colonnade_common.models.linear.spec import FIT
 from colonnade_common.models.plan import MAX_ROWS, FitPlan
 from colonnade_common.models.spec import STOP
-from colonnade_common.models.subset import as_people
 from colonnade_common.models.term_tests import LOG_BITS
 from colonnade_common.numeric.comparisons import clamp, negative
 from colonnade_common.numeric.functions import log, reciprocal
@@ -25,6 +24,7 @@ from colonnade_common.numeric.shuffles import Groups
 from colonnade_common.shares.disclosure import RARE_ROWS, Shown
 from colonnade_common.shares.values import Shared, stack
 from colonnade_common.tasks.follow_up import FollowUp
+from colonnade_common.tasks.people import as_people
 
 _BITS, _HAZARD_BITS, _PEOPLE_BITS = 22, 32, 16
 _LOG_HAZARDS = Steps(-31, 32, per_unit=512)  # the lowest stands for one that is suppressed

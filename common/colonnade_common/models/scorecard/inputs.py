@@ -15,7 +15,7 @@ from colonnade_common.models.legend import MAX_NAME
 from colonnade_common.shares.disclosure import RARE_ROWS
 from colonnade_common.storage.state import State
 
-NEUTRAL = MISSING + 1  # no cell has this bin, and it gives no points
+NEUTRAL = MISSING + 1  # of a person without a record; it gives no points
 SLOTS = NEUTRAL + 1
 
 
@@ -39,6 +39,7 @@ class Characteristic(Settings):
 class Characteristics:
     each: list[Characteristic]
     rare_rows: int
+    marks_absence: bool  # by its last column, which alone gives such a person points
 
     @classmethod
     def fit(cls, train: Floats, about: Description) -> Self:
@@ -59,14 +60,17 @@ class Characteristics:
             middle = sizes.argmax() if column in about.categories else np.searchsorted(sizes.cumsum(), sizes.sum() / 2)
             direction = about.constraints.monotone.get(column)
             each.append(found.model_copy(update={"middle": int(middle), "direction": direction}))
-        return cls(each, least)
+        return cls(each, least, about.marks_absence)
 
     @property
     def width(self) -> int:
         return len(self.each)
 
     def apply(self, features: Floats, ids: Iterable[str]) -> Slots:
-        return np.array([own.slots(features) for own in self.each], np.uint8).reshape(self.width, len(features)).T
+        slots = np.array([own.slots(features) for own in self.each], np.uint8).reshape(self.width, len(features)).T
+        if self.marks_absence:  # as missing cells, absence would count once for each column
+            slots[features[:, -1] == 1, :-1] = NEUTRAL
+        return slots
 
     def without(self, inputs: Slots, columns: Collection[str]) -> Slots:
         """A blank cell has points of its own, so a reason compares a row with the average instead."""
@@ -77,11 +81,19 @@ class Characteristics:
         return np.full((1, self.width), NEUTRAL, np.uint8)
 
     def state(self) -> State:
-        return {"characteristics": [own.model_dump_json() for own in self.each], "rare_rows": self.rare_rows}
+        return {
+            "characteristics": [own.model_dump_json() for own in self.each],
+            "rare_rows": self.rare_rows,
+            "marks_absence": self.marks_absence,
+        }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        return cls([*map(Characteristic.model_validate_json, state["characteristics"])], state["rare_rows"])
+        return cls(
+            [*map(Characteristic.model_validate_json, state["characteristics"])],
+            state["rare_rows"],
+            state["marks_absence"],
+        )
 
 
 def _of_levels(

@@ -44,7 +44,7 @@ class Wishes:
 class Rules:
     bins: int
     least_rows: float
-    bad_rate: Shared  # of all training rows
+    bad_rates: Shared  # of the rows that each column's owner holds
 
 
 async def merged(counts: Shared, people: Shared, wishes: Wishes, rules: Rules) -> Shared:
@@ -95,7 +95,7 @@ async def _spans(in_order: Shared, wishes: Wishes, rules: Rules) -> Shared:
     counts, people = (
         (own[..., last] - own[..., first]).within(rows, because=_ROWS) for own in (running[0], running[1])
     )
-    excess = await rounded(running[0, 1] - await multiply(running[0].sum(0), rules.bad_rate), _WORTH_BITS)
+    excess = await rounded(running[0, 1] - await multiply(running[0].sum(0), rules.bad_rates[:, None]), _WORTH_BITS)
     shortfalls = concatenate([people - wishes.rare_rows[:, None], counts.sum(0, keepdims=True) - rules.least_rows])
     odds, short = await engine.together(log_odds(counts), negative(shortfalls))
     surplus = (excess[:, last] - excess[:, first]).within(rows + 1, because=_ROWS)

@@ -25,12 +25,11 @@ from colonnade_common.models.scorecard.merging import Rules, Wishes, merged
 from colonnade_common.models.scorecard.regression import regress
 from colonnade_common.models.scorecard.settings import ScorecardSettings
 from colonnade_common.models.scorecard.spec import BASE_POINTS, BASE_REACH, CARD, SCORECARD
-from colonnade_common.models.subset import as_people
 from colonnade_common.models.tabulation import LOG_BITS, ODDS_REACH, bin_marks, block_rows, log_odds, tabulated
 from colonnade_common.numeric.binary import binary, xor_of_marked
 from colonnade_common.numeric.columns import Layout
 from colonnade_common.numeric.comparisons import clamp, negative, rounded
-from colonnade_common.numeric.functions import inverse_root
+from colonnade_common.numeric.functions import inverse_root, reciprocal
 from colonnade_common.numeric.join import JobRows
 from colonnade_common.numeric.lookups import one_hot
 from colonnade_common.numeric.products import Masked, dot, masked, multiply, square
@@ -40,6 +39,7 @@ from colonnade_common.shares.grid import Whole
 from colonnade_common.shares.ring import NARROW, WIDE, ceil_log2
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 from colonnade_common.storage.state import State
+from colonnade_common.tasks.people import as_people
 
 ROW_ROOM = limits.ROW_ROOM
 REMEDY = "Use fewer rows or columns, or add [select]."
@@ -191,10 +191,12 @@ def _labels(context: Fitting) -> Shared:
 
 
 async def _merged_bins(context: Fitting, settings: ScorecardSettings, tallies: Shared) -> _Bins:
-    engine, plan, tallies = context.engine, context.plan, tallies[..., :NEUTRAL]
+    plan, tallies = context.plan, tallies[..., :NEUTRAL]
     counts = await rounded(stack([tallies[0] - tallies[1], tallies[1]]).within(plan.train, because=_ROWS), 0)
-    rate = engine.input(SERVER, lambda: context.server_labels.taught.train.mean(), (1,), bits=24, bound=1)
-    rules = Rules(settings.bins, math.ceil(settings.min_bin_share * plan.train), rate)
+    totals = counts.sum(2).within(plan.train, because=_ROWS)
+    inverses = await reciprocal(totals.sum(0), least=1, bits=20)
+    rates = await product(totals[1], inverses, bits=24, within=1.01, because="it is a share")
+    rules = Rules(settings.bins, math.ceil(settings.min_bin_share * plan.train), rates)
     groups = await merged(counts, tallies[2:] if plan.repeats > 1 else counts, _wishes(context, settings), rules)
     members = await masked((await one_hot(groups, 1 << ceil_log2(settings.bins + 1), WIDE))[..., : settings.bins + 1])
     return _Bins(groups, members, (await dot(counts[..., None], members, 2)).within(plan.train, because=_ROWS))

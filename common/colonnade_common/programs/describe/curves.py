@@ -17,7 +17,6 @@ from colonnade_common.config.links import SERVER
 from colonnade_common.models.context import Context
 from colonnade_common.models.risk_sets import RiskSets
 from colonnade_common.models.spec import SURVIVAL_CURVES
-from colonnade_common.models.subset import as_people
 from colonnade_common.models.term_tests import BITS, TermTests, wald
 from colonnade_common.numeric.comparisons import below, negative, rounded
 from colonnade_common.numeric.functions import reciprocal
@@ -30,6 +29,7 @@ from colonnade_common.shares.disclosure import Opening, Shown
 from colonnade_common.shares.grid import BIT, Whole
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 from colonnade_common.tasks.follow_up import FollowUp
+from colonnade_common.tasks.people import as_people
 
 _HAZARDS = SURVIVAL_CURVES.on(Digits(most=32, octaves=15, significant=11, signed=False))
 _VARIANCES = SURVIVAL_CURVES.on(Digits(most=4, octaves=31, significant=8, signed=False))
