@@ -1,4 +1,4 @@
-"""The manual's commands run, its configs are valid and its links lead somewhere."""
+"""The manual's commands run, its configs are valid, its links lead somewhere and its paths stay short."""
 
 import os
 import re
@@ -45,3 +45,13 @@ def test_a_page_has_valid_configs_and_no_broken_link(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
     sections = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text(encoding="utf-8"))
     assert [(file, name) for file, name in sections if name not in anchors(page.parent / (file or page.name))] == []
+
+
+def test_the_four_paths_come_to_at_most_15000_words():
+    section = (ROOT / "README.md").read_text(encoding="utf-8").split("### Four paths\n")[1].split("\n#")[0]
+    paths = [line for line in section.splitlines() if line.startswith("| **")]
+    assert len(paths) == 4
+    assert all(".md)" in path for path in paths)
+    pages = set(re.findall(r"\]\(([^)#]+\.md)", section))
+    words = {page: len((ROOT / page).read_text(encoding="utf-8").split()) for page in pages}
+    assert sum(words.values()) <= 15_000, f"Move detail to the reference: {words}"
