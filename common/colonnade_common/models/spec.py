@@ -72,7 +72,8 @@ class ModelSettings(Settings):
     """A model's table in federation.toml."""
 
     class_weight: Literal["balanced"] | dict[str, Annotated[float, Field(gt=0)]] | None = Field(
-        None, description='Weights in the loss: "balanced", or a weight by class, such as `{ GBM = 2.0 }`.'
+        None,
+        description='Weights in the loss: "balanced", or by class, such as `{ GBM = 2.0 }`. A scorecard takes none.',
     )
 
     @property
