@@ -16,7 +16,7 @@ from colonnade_common.config.links import SERVER
 from colonnade_common.data.tables.cells import trim
 from colonnade_common.errors import DataError
 from colonnade_common.link.transcript import replay
-from colonnade_common.storage.folders import PREDICTIONS, REPORT, SUMMARY, TABLE_ONE
+from colonnade_common.storage.folders import PREDICTIONS, REPORT, SUMMARY, TABLE_ONE, scoring_summary
 
 TRANSCRIPTS = ".transcripts"  # no party can have this name
 
@@ -41,7 +41,7 @@ class Run:
         """The test rows. IDs and classes are text, as they were written."""
         if not (path := server_folder(self.folder) / PREDICTIONS).exists():
             raise DataError("this run has no rows. Neither Table 1 nor a job that an analyst submits gives any.")
-        return read_predictions(path)
+        return _read_predictions(path, self.summary)
 
     @cached_property
     def metrics(self) -> pl.DataFrame:
@@ -110,14 +110,18 @@ def server_folder(folder: Path) -> Path:
     return folder / SERVER if (folder / SERVER).is_dir() and not (folder / SUMMARY).exists() else folder
 
 
-def read_predictions(path: Path) -> pl.DataFrame:
+def read_scores(path: Path) -> pl.DataFrame:
+    """Read what a scoring job wrote."""
+    return _read_predictions(path, json.loads(scoring_summary(path).read_bytes()))
+
+
+def _read_predictions(path: Path, summary: dict[str, Any]) -> pl.DataFrame:
     # Polars leaves a header's doubled quotes as they are, so the header is read as a row.
     rows = pl.read_csv(path, has_header=False, infer_schema=False)
     text = rows.slice(1).rename(rows.fill_null("").row(0, named=True))
     scores = [name for name in text.columns if name.split("_")[0] == "score"]
     chances = [name for name in text.columns if re.fullmatch(r"survival_[\d.e+-]+", name)]
-    # Regression and survival have no scores.
-    numbers = scores or ["prediction", "label_time", *chances]
+    numbers = scores if scores and summary["classes"] else [*scores, "prediction", "label_time", *chances]
     types = {"table_row": pl.Int64, "points": pl.Int64, **dict.fromkeys(numbers, pl.Float64)}
     columns = [column.cast(types[column.name]) if column.name in types else trim(column) for column in text]
     return pl.DataFrame(dict(zip(trim(pl.Series(text.columns)), columns, strict=True)))

@@ -12,7 +12,7 @@ import polars as pl
 
 from colonnade.parties import credentials_of, load_server_config
 from colonnade.report import write_report
-from colonnade.runs import Run, read_predictions, server_folder
+from colonnade.runs import Run, read_scores, server_folder
 from colonnade_common.errors import explained
 from colonnade_server.jobs import score, train
 from colonnade_server.jobs.retry import WAIT_SECONDS
@@ -62,7 +62,7 @@ class Server:
                 settings,
                 scoring=True,
             )
-            return read_predictions(table)
+            return read_scores(table)
 
     def _play(
         self, job: Callable[[Service], Awaitable[None]], settings: Mapping[str, object] | None, *, scoring: bool

@@ -1,5 +1,6 @@
 """`colonnade serve` while partners fail, and while tables, policies and models change."""
 
+import re
 import signal
 import ssl
 import threading
@@ -16,6 +17,7 @@ from deployment.sites import CLIENTS, COLONNADE, wait_until
 pytestmark = pytest.mark.slow
 
 UNLIMITED = {f"clients.{name}.policy.max_scores_per_id": 10**6 for name in CLIENTS}
+GAUGES = ("score_stability", "partners_shifted")
 
 
 def trained(sites, settings):
@@ -142,6 +144,23 @@ def test_a_client_reads_its_table_again_when_it_changes_and_refuses_one_that_has
     table.write_csv(path)
     online.await_health("ok")
     assert online.score(rows[:1]) == [before]
+
+
+def test_the_metrics_show_a_partners_shift_and_the_scores_that_move_with_it(sites):
+    _, rows = trained(sites, UNLIMITED)
+    online, path = Online(sites, sites.folder / "first"), sites.folder / "lab" / "lab.csv"
+
+    def gauges():
+        text = online.http.get("/metrics").text
+        return [float(re.search(rf"^colonnade_{name} (.+)", text, re.M)[1]) for name in GAUGES]
+
+    online.score(rows)
+    stability, shifted = gauges()
+    assert stability < 0.25 and shifted == 0
+    pl.read_csv(path).with_columns(pl.col("^lab_.$").abs()).write_csv(path)
+    wait_until(lambda: online.score(rows[:1]) and gauges()[1] == 1, lambda: online.process.log)
+    online.score(rows), online.score(rows)
+    assert abs(gauges()[0] - stability) > 0.02 and "lab_0" not in online.process.log
 
 
 def test_the_limit_for_one_person_survives_a_kill_and_the_ledger_sums_what_was_served(sites):

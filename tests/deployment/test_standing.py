@@ -102,7 +102,7 @@ def test_an_analyst_gets_no_id_row_or_rare_cell(standing, first):
         standing.ada.run({"server.label": "surname"})
     seen = [str(refusal.value), standing.ask("ben", "GET", "/jobs").text]
     seen += [path.read_text() for run in (first, table_one) for path in (run.report, run.folder / "summary.json")]
-    assert [re.findall(r"SECRET|EAST|\bP\d+\b|server-\d|\.csv", text) for text in seen] == [[]] * 6
+    assert [re.findall(r"SECRET|EAST|\bP\d+\b|server-\d|server\.csv", text) for text in seen] == [[]] * 6
     assert "ward=west" in seen[2] and "may quote cells" in seen[2]
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
 
-from colonnade.runs import TRANSCRIPTS, Run, read_predictions
+from colonnade.runs import TRANSCRIPTS, Run, read_scores
 from colonnade.trial.documents import party_documents
 from colonnade.trial.inputs import Config, resolve
 from colonnade.trial.pool import Pool
@@ -165,7 +165,7 @@ class Trial:
             for client in needed:
                 summary = (scratch / client / folders.SUMMARY).read_bytes()
                 write_atomically(folders.scoring_summary(table, client), summary)
-            return read_predictions(table)
+            return read_scores(table)
 
     def evaluate(
         self,

@@ -103,6 +103,7 @@ async def _predict(service: Service, scorer: Scorer, out: Path, wait: float) -> 
         "model": request.model,
         "protection": request.protection,
         "model_job": scorer.part.job,
+        "classes": scorer.part.state["classes"],
         "rows": {"aligned": aligned, "table": len(table)},
         "statuses": statuses,
         "score_stability": stability,

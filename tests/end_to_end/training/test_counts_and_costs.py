@@ -67,8 +67,7 @@ def test_scoring_gives_the_expected_amount_for_each_rows_exposure(trial, tmp_pat
     assert run.summary["test"]["deviance"] == pytest.approx(deviance, rel=5e-3)
     ratio = tested["label"].sum() / tested["prediction"].sum()
     assert run.summary["test"]["actual_to_expected"] == pytest.approx(ratio, rel=5e-3)
-    trial.predict(config, model=run.folder, out=tmp_path / "scores.csv")
-    scored = pl.read_csv(tmp_path / "scores.csv")
+    scored = trial.predict(config, model=run.folder)
     np.testing.assert_allclose(scored["prediction"], scored["score"] * frame["years"].to_numpy(), rtol=1e-6)
     np.testing.assert_allclose(scored["prediction"].gather(tested["id"]), tested["prediction"], rtol=1e-6)
 
