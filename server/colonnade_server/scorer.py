@@ -75,7 +75,8 @@ class Scorer:
         self._adverse, self.stability = adverse, Stability(state.get("deciles"))
         if fallback and not state.get("fallback"):
             raise ConfigError(
-                "--fallback needs the server's own model, and this one has none. Train again with job.baseline = true."
+                "--fallback needs the server's own model, and this one has none. "
+                "Train again with job.baseline = true, and without terms or a condition."
             )
         self.request = Request(
             kind=kind,

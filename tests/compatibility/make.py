@@ -148,7 +148,10 @@ def main() -> None:
             for party in run.parties:
                 shutil.copytree(run.folder / party / "model", saved / kind / party / "model")
             trial.predict(
-                write_config(saved, kind, "predict_data"), model=run, out=scratch / f"{kind}.csv", fallback=True
+                write_config(saved, kind, "predict_data"),
+                model=run,
+                out=scratch / f"{kind}.csv",
+                fallback=kind != "terms",
             )
             shutil.copyfile(scratch / f"{kind}.csv", saved / kind / "scores.csv")
             print(kind, run.summary["test"])
