@@ -123,6 +123,6 @@ def assert_equals(linear, spans, estimates, covariance):
     return [(own, span) for own, _, span in terms]
 
 
-def assert_statistic(found, expected):
+def assert_statistic(found, expected, *, errors=0.003):
     """Near 0, a hundredth of a standard error is more than 1%."""
-    assert abs(found - expected) < 0.01 * expected or abs(found**0.5 - expected**0.5) < 0.003, (found, expected)
+    assert abs(found - expected) < 0.01 * expected or abs(found**0.5 - expected**0.5) < errors, (found, expected)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy.stats import chisquare
+from scipy.stats import chisquare, pearsonr
 from sklearn.linear_model import LogisticRegression
 
 from colonnade_common.errors import PolicyError
@@ -37,6 +37,12 @@ def federation(table, cohort, **clients):
 
 def is_uniform(data):
     return chisquare(np.bincount(np.frombuffer(data, np.uint8), minlength=256)).pvalue > 1e-7
+
+
+def is_shuffled(data):
+    """What remains of a party's order is masked by a permutation, and not byte by byte."""
+    places = np.frombuffer(data[: len(data) // 4 * 4], np.uint32)
+    return (np.sort(places) == np.arange(len(places))).all() and pearsonr(places, np.sort(places)).pvalue > 1e-7
 
 
 def transcribed(trial, folder, config, settings):
@@ -84,7 +90,8 @@ def test_clients_see_the_same_of_two_cohorts_with_nobody_in_common(trial, tmp_pa
     for found in masked:
         # What both clients get is the same bytes, so pooling them adds those that only one gets.
         pooled = dict.fromkeys(block for blocks in found.values() for block in blocks if len(block) > 64)
-        assert sum(map(len, pooled)) > 10_000 and is_uniform(b"".join(pooled))
+        orders = [block for block in pooled if is_shuffled(block)]
+        assert sum(map(len, pooled)) > 10_000 and is_uniform(b"".join(own for own in pooled if own not in orders))
 
 
 def test_the_server_sees_a_clients_table_only_under_its_mask_and_padded(trial, tmp_path):

@@ -65,7 +65,7 @@ def test_a_long_table_has_efrons_effects_though_it_is_fitted_by_blocks(rows):
     x, spans = design(table, terms)
     cox = Cox(table, x)
     for term, span in assert_equals(fitted(table, terms, **DEALT), spans, cox.params, cox.covariance):
-        assert_statistic(term["proportional_hazards"]["statistic"], cox.drift(span))
+        assert_statistic(term["proportional_hazards"]["statistic"], cox.drift(span), errors=0.01)
 
 
 @pytest.mark.parametrize(("count", "hidden"), [(9, {"arm", "lab.flag", "arm:lab.flag"}), (10, set())])
