@@ -71,7 +71,7 @@ def test_a_linked_model_never_scores_by_the_parties_own_ids(trial, config, run):
 @pytest.mark.slow
 def test_describe_and_a_shown_cohort_find_the_same_people(trial, config, run, tmp_path):
     assert trial.describe(config, out=tmp_path / "described").summary["linkage"] == run.summary["linkage"]
-    settings = {"study.show_cohort": True, "clients.bank.optional": True}
+    settings = {"study.show_cohort": True, "clients.bank.optional": True, "linear.missing": "mean"}
     shown = trial.run(config, out=tmp_path / "shown", settings=settings, report=False).summary
     assert shown["rows"]["aligned"] == run.summary["linkage"]["lab"]["linked"]
     assert shown["optional"]["ok"]["test"]["r2"] > 0.99
