@@ -78,6 +78,7 @@ def test_the_open_demo_has_both_keys_and_warns_at_every_party(tmp_path):
     assert "This job was open." in demo.out and load_run(tmp_path).summary["test"]["accuracy"] >= 0.94
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "status", "words"),
     [

@@ -17,6 +17,7 @@ def install(sites, party, credentials):
         (sites.folder / party / "keys" / f"{name}.pem").write_bytes(pem)
 
 
+@pytest.mark.slow
 def test_sound_sites_pass_and_no_job_starts(running, command):
     running.processes["helper"].await_line("Listening")
     running.edit("lab", {"helper.fingerprint": fingerprint_of(running.keys("helper").certificate)})

@@ -185,6 +185,7 @@ def test_a_party_that_stays_away_is_named_and_the_job_waits_for_resume(gated, tm
     assert list(gated.train(tmp_path, job, resume=True)["without"]) == ["lab", "bank"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("resume", [False, True])
 def test_an_interrupted_job_of_the_old_release_starts_again_and_says_so(gated, tmp_path, caplog, resume):
     caplog.set_level("WARNING", "colonnade_server")

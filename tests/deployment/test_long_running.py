@@ -120,6 +120,7 @@ BAD_MESSAGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", BAD_MESSAGES)
 def test_a_bad_message_is_refused_with_its_cause_and_the_next_job_runs(running, tmp_path, monkeypatch, case):
     receiver, job, target, replace, complaint, *_ = *BAD_MESSAGES[case], BROKE

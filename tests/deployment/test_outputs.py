@@ -34,6 +34,7 @@ def usual_umask():
     os.umask(before)
 
 
+@pytest.mark.slow
 def test_a_second_server_leaves_the_firsts_folder_alone_until_that_one_is_dead(sites, tmp_path):
     first = sites.provision().start_server(out := tmp_path / "job")
     first.await_line("Waiting for lab, bank")
@@ -55,6 +56,7 @@ def test_a_server_that_finds_its_port_taken_clears_no_checkpoint(sites, tmp_path
     assert contents(out) == before
 
 
+@pytest.mark.slow
 def test_a_client_that_is_started_twice_says_so_and_the_first_serves_on(running, tmp_path):
     running.train(tmp_path / "before")
     out = running.folder / "lab" / "out"
@@ -120,6 +122,7 @@ def test_all_that_a_site_writes_is_private(running, tmp_path, usual_umask):
     assert open_to_others(tmp_path / "job") == open_to_others(running.folder / "lab" / "out") == []
 
 
+@pytest.mark.slow
 def test_a_client_closes_what_the_first_release_left_open_but_not_the_users_folder(sites):
     out = sites.provision().folder / "lab" / "out"
     (out / "jobs").mkdir(parents=True)

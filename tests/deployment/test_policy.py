@@ -29,6 +29,7 @@ RULES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", RULES)
 def test_a_site_refuses_what_its_policy_forbids_until_it_changes_its_own_file(running, tmp_path, rule):
     refusing, allowing, job = RULES[rule]
@@ -69,6 +70,7 @@ def test_a_forecast_beyond_the_limit_on_disk_is_refused():
         check_forecast(Policy(max_disk_gb=2), forecast)
 
 
+@pytest.mark.slow
 def test_a_job_whose_every_forecast_is_within_the_limit_is_stopped_when_their_sum_is_not(running, tmp_path):
     job = {"splitnn.epochs": 15, "job.folds": 3}
     running.train(tmp_path / "measured", job)

@@ -60,6 +60,7 @@ def undisturbed(_running, tmp_path_factory):
     return out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("party", "error"), [("server", DataError), ("lab", PeerError)])
 def test_a_job_does_not_resume_on_changed_cells(running, undisturbed, tmp_path, monkeypatch, party, error):
     interrupt(running, tmp_path, monkeypatch)
@@ -114,6 +115,7 @@ def test_a_client_that_comes_back_with_other_ids_hears_no_second_count(running, 
     assert len(heard) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("party", ["server", "lab"])
 def test_a_damaged_newest_checkpoint_costs_one_step(running, undisturbed, tmp_path, monkeypatch, party):
     newest = interrupt(running, out := tmp_path / "job", monkeypatch)[party] / "checkpoints" / "train-2.checkpoint"
@@ -137,6 +139,7 @@ def before_the_first_offer(monkeypatch, fault):
     monkeypatch.setattr(Attempt, "offer", offer_after_the_fault)
 
 
+@pytest.mark.slow
 def test_a_job_outlives_a_helper_that_dies_before_the_clients_join_it(running, undisturbed, tmp_path, monkeypatch):
     async def restart_helper(attempt):
         running.processes["helper"].kill()
@@ -147,6 +150,7 @@ def test_a_job_outlives_a_helper_that_dies_before_the_clients_join_it(running, u
     assert_same_scores(tmp_path, undisturbed)
 
 
+@pytest.mark.slow
 def test_a_client_may_dial_the_helper_again_if_its_link_drops_as_it_joins(running, undisturbed, tmp_path, monkeypatch):
     async def join_and_drop(attempt):
         calling = dialler(running.config("lab"), running.keys("lab"), name="lab", peer="helper")
@@ -186,6 +190,7 @@ def test_a_job_is_tried_again_if_a_clients_last_message_is_lost(running, undistu
     assert_same_scores(tmp_path, undisturbed)
 
 
+@pytest.mark.slow
 def test_a_server_that_died_after_its_summary_resumes_to_its_report(running, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(CheckpointStore, "clear", lambda store: None)

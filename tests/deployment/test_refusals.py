@@ -54,6 +54,7 @@ def test_a_waiting_server_and_helper_refuse_every_impostor_and_then_run_their_jo
     assert list(summary(tmp_path / "job")["columns"]) == ["server", "lab"]
 
 
+@pytest.mark.slow
 def test_a_client_does_not_take_another_client_for_the_server(running):
     config, lab, callers = running.config("bank"), running.processes["lab"], []
     earlier = len(lab.log)

@@ -183,6 +183,7 @@ def test_an_open_job_without_a_helper_needs_approval_too(study):
     assert (study.predict(job)["status"] == "ok").sum() == ROWS
 
 
+@pytest.mark.slow
 def test_each_model_is_approved_for_scoring_and_its_ids_are_counted(study):
     study.begin()
     study.propose(scoring=True)

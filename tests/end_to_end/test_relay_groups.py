@@ -45,6 +45,7 @@ def trained(request, trial, tmp_path_factory):
     return trial.run(federation(request.param), out=tmp_path_factory.mktemp("relay") / "run")
 
 
+@pytest.mark.slow
 def test_a_group_learns_as_well_as_one_client_with_all_its_rows(trial, trained, tmp_path):
     config = federation(trained.summary["protection"], a=LAB[:600])
     del config["clients"]["b"], config["clients"]["a"]["relay"]

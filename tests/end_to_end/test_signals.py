@@ -92,6 +92,7 @@ def train(trial, federation, tmp_path_factory):
     return train
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", JOBS)
 def test_each_label_is_learnt_from_the_client_whose_lead_shows_it(train, job):
     run = train(job)[1]
@@ -131,6 +132,7 @@ def test_a_scoring_job_refuses_signals_of_another_shape(trial, train, tmp_path, 
         trial.predict(config, model=run, settings={"clients.a.signal.array": tmp_path / "short.npy"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoder", [KERNELS, ENCODER], ids=["kernels", "ddsae"])
 def test_a_sealed_relay_group_learns_from_signals_and_either_member_scores_a_row_alike(
     trial, federation, tmp_path, encoder

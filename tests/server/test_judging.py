@@ -40,6 +40,7 @@ def reference(truth, scores, threshold=0.5):
         "ks": ks_2samp(scores[truth == 1], scores[truth == 0]).statistic,
         "brier": metrics.brier_score_loss(truth, scores),
         "calibration_error": tenths["gap"].sum().abs().sum() / len(truth),
+        "gini": 2 * metrics.roc_auc_score(truth, scores) - 1,
     }
 
 
@@ -82,6 +83,7 @@ def test_folds_equal_scikit_learn_on_the_pooled_table_and_open_no_score(trial, t
     assert "Cross-validated AUC" in run.report.read_text()
 
 
+@pytest.mark.slow
 def test_steps_are_fitted_within_each_fold_and_groups_stay_together(trial, tmp_path):
     table = rare(600).assign(family=np.arange(600) // 4)
     table["y"] = (table["v"] + table["z"] + table["u"] > 0).astype(int) ^ (np.arange(600) % 7 == 0)
@@ -95,6 +97,7 @@ def test_steps_are_fitted_within_each_fold_and_groups_stay_together(trial, tmp_p
         assert found["auc"] == pytest.approx(metrics.roc_auc_score(table["y"][fold], scored(pooled, fold)), abs=0.002)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "task"), [("trees", "multiclass"), ("splitnn", "regression")])
 def test_every_model_is_cross_validated_beside_its_test_rows(trial, tmp_path, model, task):
     settings = {**QUICK[model], "job.folds": 2, "job.test_fraction": 0.2}
@@ -107,6 +110,7 @@ def test_every_model_is_cross_validated_beside_its_test_rows(trial, tmp_path, mo
     assert scores == 60 * (1 if task == "regression" else 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [0.2, "f1", "youden", {"sensitivity": 0.9}])
 def test_a_threshold_is_chosen_on_validation_rows_and_saved_with_the_model(trial, tmp_path, rule):
     table, parts = rare(), np.array(["train", "validation", "test"])[np.arange(3000) % 3]
@@ -160,6 +164,7 @@ def test_a_weight_column_equals_scikit_learns_sample_weights(trial, tmp_path):
     assert run.predictions.sort("id")["score"].to_numpy() == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["linear", "trees", "splitnn"])
 def test_class_weights_move_the_decision_and_leave_the_scores_calibrated(trial, tmp_path, model):
     table = rare()

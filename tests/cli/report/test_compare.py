@@ -84,6 +84,7 @@ def test_a_folder_without_results_is_named(runs, tmp_path):
         compared(runs[0].folder / "idle")
 
 
+@pytest.mark.slow
 def test_a_setting_that_did_nothing_is_announced_and_is_no_difference(trial, federation, tmp_path, caplog):
     idle = {
         "splitnn.class_weight": {"=1+1": 2},

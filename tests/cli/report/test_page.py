@@ -40,7 +40,7 @@ class Page(HTMLParser):
 
     def numbers(self, title):
         row = next(row for row in self.rows if row and row[0] == title and re.fullmatch(r"[−\d.,]+", row[-1]))
-        return [float(cell.replace("−", "-")) for cell in row[1:]]
+        return [float(cell.replace("−", "-")) for cell in row[1:] if not cell.startswith("95%")]
 
 
 CASES = [("binary", "splitnn"), ("multiclass", "trees"), ("multilabel", "splitnn"), ("regression", "linear")]
@@ -145,7 +145,7 @@ def test_a_sealed_jobs_page_words_and_counts_what_its_spec_opened(run):
     found = {entry["what"] for entry in run.summary["opened"]}
     assert found >= {"scores", "loss", "metrics", "curves"}
     for opening in spec.opens:
-        assert (opening.words in page.text.lower()) == (opening.what in found)
+        assert (opening.words.lower() in page.text.lower()) == (opening.what in found)
     for entry in run.summary["opened"]:
         assert [entry["what"], entry["to"], f"{entry['values']:,}", f"{entry['bits']:,}"] in page.rows
 

@@ -111,6 +111,7 @@ def test_a_singular_matrix_is_inverted_where_it_can_be():
     assert matrix @ found @ matrix == pytest.approx(matrix, abs=1e-4)
 
 
+@pytest.mark.slow
 @EACH_SIZE
 @pytest.mark.parametrize("scale", [1, 1e-5])
 def test_conjugate_residuals_reach_their_goal_at_any_scale(parties, scale):

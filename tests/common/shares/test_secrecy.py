@@ -66,7 +66,7 @@ def test_only_what_the_spec_declares_is_opened(twice):
         counted = [entry["values"] for entry in summary["opened"] if entry["to"] in (party, "everyone")]
         assert sum(len(message.values) // 8 for message in witnessed) == sum(counted)
     # Nothing is as long as the training rows.
-    assert max(entry["values"] for entry in summary["opened"]) == 80
+    assert max(entry["values"] for entry in summary["opened"]) == (96 if summary["model"] == "scorecard" else 80)
 
 
 def test_all_other_data_parties_together_cannot_unmask_the_last_ones_columns(trial, tmp_path):

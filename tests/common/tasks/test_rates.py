@@ -70,6 +70,7 @@ def test_metrics_equal_scikit_learn(power):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["visits", "poisson", "gamma", "tweedie"])
 def test_rate_ratios_equal_a_glm_with_estimated_dispersion(name):
     task, x, labels = table(name)

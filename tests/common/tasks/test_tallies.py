@@ -61,6 +61,7 @@ def reference(name, labels, scores):
             "ks": ks_2samp(score[y == 1], score[y == 0], method="asymp").statistic,
             "brier": np.mean((y - score) ** 2),
             "calibration_error": tenths.sum().abs().sum() / len(y),
+            "gini": 2 * metrics.roc_auc_score(y, score) - 1,
         }
     if name.startswith("multi"):
         decided = scores == scores.max(1, keepdims=True) if name == "multiclass" else scores > 0.5
@@ -187,7 +188,13 @@ def test_the_deviance_of_large_counts_is_true_or_null():
 
 def test_rows_of_one_class_have_no_auc():
     found = judged("binary", np.zeros((60, 1)), drawn("binary", 60)[1], in_full=True)
-    assert [name for name, value in found.metrics.items() if value is None] == ["auc", "sensitivity", "pr_auc", "ks"]
+    assert [name for name, value in found.metrics.items() if value is None] == [
+        "auc",
+        "sensitivity",
+        "pr_auc",
+        "ks",
+        "gini",
+    ]
     assert found.curves["operating_points"] is None and not found.notes
 
 

@@ -36,6 +36,7 @@ COLUMNS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", COLUMNS)
 def test_a_column_trains_as_what_it_means_and_its_owners_summary_says_how(train, case):
     written, meant, reading = COLUMNS[case]
@@ -83,6 +84,7 @@ def test_a_file_of_a_statistics_program_trains(train, tmp_path, ending):
     assert_as_pooled(train(tmp_path / f"lab.{ending}"), [SIGNAL, *INDICATORS])
 
 
+@pytest.mark.slow
 def test_a_query_trains_and_scores_and_no_file_holds_its_url(federation, tmp_path, monkeypatch, capfd):
     with closing(sqlite3.connect(tmp_path / "secret-place.db")) as connection:
         lab(x=SIGNAL, z=NOISE).to_sql("results", connection, index=False)

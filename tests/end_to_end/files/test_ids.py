@@ -61,6 +61,7 @@ def test_names_and_birthdays_join_however_they_are_typed(train):
         train(pd.concat([lab, lab[:1].assign(who="muller p0")]), server, settings)
 
 
+@pytest.mark.slow
 def test_every_party_that_is_shown_the_cohort_says_how_many_rows_are_shared_and_how_its_other_ids_differ(
     federation, tmp_path
 ):

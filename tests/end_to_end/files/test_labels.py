@@ -30,6 +30,7 @@ def server(cells):
     return pd.DataFrame({"id": IDS, "y": cells})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", BINARY)
 def test_two_classes_stay_two_however_they_are_spelt(train, case):
     cells, settings, classes, labelled = BINARY[case]

@@ -66,6 +66,7 @@ def model(trial, federation, tmp_path_factory):
     return trial.run(federation(lab=[PLAIN]), out=tmp_path_factory.mktemp("model"), report=False)
 
 
+@pytest.mark.slow
 def test_records_in_another_order_or_unit_train_as_the_usual_ones(trial, federation, model, tmp_path):
     run = trial.run(federation(lab=[MIXED]), out=tmp_path, report=False)
     assert model.summary["test"]["r2"] > 0.9
@@ -88,6 +89,7 @@ def relayed(config):
     return override(config, {"job.model": "splitnn", "splitnn": {"epochs": 3, "head": []}, **settings})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["swapped", "micro"])
 def test_a_later_member_of_a_relay_group_reads_its_records_as_the_first_does(trial, federation, tmp_path, form):
     usual, other = (

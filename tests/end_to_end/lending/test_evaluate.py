@@ -94,6 +94,7 @@ def test_a_group_of_few_people_is_suppressed_with_the_next_smallest(lender, scor
     assert "Left out" in str(summary["notes"]) and '"parents"' in summary["notes"][-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "task"), [("linear", "regression"), ("trees", "multiclass"), ("splitnn", "binary")])
 def test_every_model_and_task_can_be_judged_by_the_servers_column(trial, tmp_path, model, task):
     tables = synthetic_tables(task, rows=400)

@@ -79,6 +79,7 @@ def test_the_deciles_and_gini_are_those_of_the_test_scores(scorecard):
     assert summary["test"]["gini"] == pytest.approx(2 * summary["test"]["auc"] - 1)
 
 
+@pytest.mark.slow
 def test_what_a_partner_adds_has_delongs_paired_interval(lender, trial, tmp_path):
     config = lender.config(model="linear", contributions=True)
     bureau = config["clients"]["bureau"]
@@ -126,6 +127,7 @@ def test_information_values_are_those_of_pandas_on_the_same_bins(lender, trial, 
     assert "Information" in (tmp_path / "server" / "table1.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["scorecard", "linear", "trees"])
 def test_adverse_reasons_only_raise_the_score_and_name_a_missing_record(lender, scorecard, trial, tmp_path, model):
     config = lender.config(lender.new[:150], model=model, baseline=False) | {"trees": {"rounds": 8, "depth": 3}}

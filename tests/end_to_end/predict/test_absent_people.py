@@ -48,6 +48,7 @@ def test_a_linear_model_is_the_pooled_one_with_a_column_for_absence(trial, tmp_p
     assert not any(f"r{row:06}".encode() in sent for row in np.flatnonzero(~held)[:20])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["trees", "splitnn"])
 def test_the_other_models_learn_what_absence_means_and_score_as_they_tested(trial, tmp_path, model):
     config, x, y, held = study()
@@ -67,6 +68,7 @@ def test_an_optional_client_needs_a_sealed_job_without_selection(trial, tmp_path
         trial.run(study()[0], out=tmp_path, settings={"select.alpha": 0.05})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own_columns", [2, 0])
 def test_a_row_that_a_required_client_lacks_falls_back_to_the_servers_own_model(trial, tmp_path, own_columns):
     config, _, y, held = study()

@@ -137,6 +137,7 @@ def test_a_label_followed_by_a_tab_is_that_label(train, tables):
     assert set(run.predictions["label"]) == {"notckd", "ckd"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["splitnn", "linear", "trees"])
 def test_a_class_with_two_rows_does_not_crash_the_split(train, tables, model):
     server = tables["server"].clone()

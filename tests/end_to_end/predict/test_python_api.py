@@ -15,6 +15,7 @@ def with_frames(config, frames):
     return config
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "convert",
     [

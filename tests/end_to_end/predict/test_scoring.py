@@ -43,7 +43,8 @@ def predict(trial, federation):
     )
 
 
-@pytest.mark.parametrize("stage", ["plain", *(pytest.param(s, marks=pytest.mark.slow) for s in ("prepare", "select"))])
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", ["plain", *(s for s in ("prepare", "select"))])
 @pytest.mark.parametrize("model", MODELS)
 def test_every_id_keeps_its_score_when_all_files_are_shuffled(trained, predict, tables, model, stage):
     run = trained(model, stage)

@@ -147,6 +147,7 @@ def test_an_optional_clients_limit_counts_only_the_people_whom_it_holds(trial, t
     assert run.summary["rows"]["aligned"] == 400 and run.summary["study"]["bits"]["lab"]["limit"] == 8 * 250
 
 
+@pytest.mark.slow
 def test_a_site_publishes_its_figures_without_seeing_them(trial, tmp_path):
     config = federation(publish=True)
     ward = np.where(np.arange(400) == 9, "Huntington", np.array(["east", "west"])[np.arange(400) % 2])

@@ -99,6 +99,7 @@ COLUMN_DEFENCES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", COLUMN_DEFENCES)
 def test_a_defence_hides_the_columns_from_the_model_and_each_row_keeps_its_noise(trial, federation, tmp_path, case):
     job, key = COLUMN_DEFENCES[case]

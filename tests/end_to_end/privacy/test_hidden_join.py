@@ -105,6 +105,7 @@ def test_the_server_sees_a_clients_table_only_under_its_mask_and_padded(trial, t
     assert len(tables) >= 2 and is_uniform(b"".join(tables))
 
 
+@pytest.mark.slow
 def test_show_cohort_only_narrows_the_table(trial, tmp_path):
     table = people()
     config = federation(table, range(COHORT)) | {"study": {"show_cohort": True}}
@@ -163,6 +164,7 @@ def test_one_person_in_many_rows_cannot_make_up_a_published_mean(trial, tmp_path
         trial.describe(config, out=tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_customers_loans_share_a_row_and_their_effects_are_clustered(trial, tmp_path):
     table, random = people(), np.random.default_rng(1)
     loans = table.loc[random.permutation(np.repeat(range(COHORT), random.integers(1, 5, COHORT)))]

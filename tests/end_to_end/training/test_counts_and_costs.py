@@ -27,7 +27,8 @@ def book(task, rows):
     return frame.drop(columns="cost" if task == "poisson" else "claims"), "claims" if task == "poisson" else "cost"
 
 
-@pytest.mark.parametrize("task", ["poisson", pytest.param("tweedie", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["poisson", "tweedie"])
 def test_rate_ratios_equal_statsmodels(trial, tmp_path, task):
     frame, label = (visits(), "visits") if task == "poisson" else book(task, 8000)
     exposure = "years" if "years" in frame else None

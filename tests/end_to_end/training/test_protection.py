@@ -82,6 +82,7 @@ def test_a_model_with_no_open_protocol_stays_sealed(train, pair):
     assert [summary["protection"] for summary in run.parties.values()] == ["sealed", "sealed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", QUICK)
 def test_every_summary_counts_what_was_opened_and_the_rounds(train, model):
     run = train(synthetic_tables(), QUICK[model], record=True)

@@ -68,6 +68,7 @@ def test_the_summary_agrees_with_the_predictions(train):
     assert r2 > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", [LEARNS, {**OPEN, "splitnn.learning_rate": 0.02}], ids=["sealed", "open"])
 def test_early_stopping_keeps_the_best_epoch_at_every_party(train, job):
     tables = synthetic_tables()

@@ -10,6 +10,7 @@ from colonnade_common.errors import AbsentError, DataError, LinkLostError, Polic
 from colonnade_common.models.parts import is_retired, manifest_of, retire
 from colonnade_common.storage.files import write_atomically
 from colonnade_server.online import partners as module
+from colonnade_server.stability import Stability
 
 REFUSALS = [PolicyError("lab: refuses."), AbsentError("newcomer did not join.")]
 
@@ -31,7 +32,10 @@ class World:
             return f"fallback of {folder.name}"
 
         part = SimpleNamespace(job=folder.name)
-        return SimpleNamespace(part=part, groups=[["lab"]], falls_back=self.falls_back, results=results)
+        stability = Stability(None)
+        return SimpleNamespace(
+            part=part, groups=[["lab"]], falls_back=self.falls_back, results=results, stability=stability
+        )
 
     async def start(self, service, scorer, *, deadline):
         self.offers.append(scorer.part.job)

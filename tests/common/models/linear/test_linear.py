@@ -58,20 +58,17 @@ def public_table(request, name):
     return x[order], y[order]
 
 
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
-
-
-@pytest.mark.parametrize("clients", [1, slow(4)])
+@pytest.mark.slow
+@pytest.mark.parametrize("clients", [1, 4])
 @pytest.mark.parametrize(
     ("name", "task"),
     [
         ("breast", "binary"),
         ("diabetes", "regression"),
         ("voters", "binary"),
-        slow("computing_jobs", "multiclass"),
-        slow("flights", "binary"),
-        slow("ALLAML", "binary"),
+        ("computing_jobs", "multiclass"),
+        ("flights", "binary"),
+        ("ALLAML", "binary"),
     ],
 )
 def test_run_and_predict_equal_pooled_scikit_learn_on_public_tables(trial, request, tmp_path, name, task, clients):
@@ -199,6 +196,7 @@ def test_validation_metrics_are_those_of_the_scores(trial, tmp_path, task):
     assert {entry["what"]: entry["values"] for entry in run.summary["opened"]}["scores"] == 100 * scores.shape[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wholly", [True, False])
 def test_classes_that_separate_are_reported(trial, tmp_path, wholly):
     x, y = example("binary")

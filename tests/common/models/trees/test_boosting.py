@@ -108,6 +108,7 @@ def test_scoring_takes_no_more_rounds_with_more_trees(study):
     assert sent[0] == sent[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
 def test_the_settings_mean_what_they_mean_in_xgboost(study, task):
     # No two best gains of this table agree to four digits, where either split could win.
@@ -204,6 +205,7 @@ def test_a_client_with_only_constant_columns_changes_nothing(study):
     assert study.run(config).predictions.equals(alone.predictions)
 
 
+@pytest.mark.slow
 def test_after_selection_the_trees_are_those_of_the_kept_columns(study):
     config = study.config(clients={"lab": (2, 3), "bank": (4, 5)}) | {"select": {}}
     run = study.run(config)

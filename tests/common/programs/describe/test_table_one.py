@@ -23,7 +23,8 @@ QUARTILES = {"lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75}
 
 def cells(folder):
     table = pd.read_csv(folder / "table1.csv", dtype={"level": str}).fillna({"level": ""})
-    return table[1:].set_index(["column", "level", "statistic"]).drop(columns=["party", "difference"]).sort_index()
+    figures = table[1:].query("statistic != 'information_value'")
+    return figures.set_index(["column", "level", "statistic"]).drop(columns=["party", "difference"]).sort_index()
 
 
 def by_pandas(table, column, level, statistic):
@@ -82,6 +83,7 @@ def test_a_clients_rows_stay_at_its_site_unless_it_publishes(trial, tmp_path):
     assert "south" in (tmp_path / "a" / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_page_and_a_sheet_in_which_text_stays_text(tmp_path):
     parts = synthetic_tables()
     parts["server"] = parts["server"].rename({"x0": "=1+1", "x1": "<script>"})

@@ -47,6 +47,7 @@ def test_longley_gives_the_certified_f_statistics(trial, tmp_path, widths):
     assert kept(run) == backward_elimination(table[:16, 1:], table[:16, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "widths"),
     [("regression", (5, 7)), ("binary", (0, 6, 6)), ("multiclass", (3, 3, 3, 3)), ("multilabel", (2, 5, 5))],
@@ -161,6 +162,7 @@ def test_a_label_with_one_positive_row_is_never_selected_on(trial, tmp_path, acc
     assert not list((tmp_path / ".transcripts").glob("*_engine*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("probe", ["class", "column"])
 def test_a_class_or_a_server_column_of_one_row_changes_nothing_that_selection_opens(trial, tmp_path, probe):
     _, x, signal = informative(1)
