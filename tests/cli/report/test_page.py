@@ -66,7 +66,9 @@ def test_the_page_says_what_each_partner_added(run):
     expected = {"Server alone": summary["baseline"], **{f"With {n} blank": m for n, m in summary["without"].items()}}
     assert len(expected) == 3
     for title, scores in expected.items():
-        assert page.numbers(title)[:2] == pytest.approx([scores[metric], scores[metric] - whole], abs=5.1e-4)
+        value, change = page.numbers(title)[:2]
+        assert value == pytest.approx(scores[metric], abs=5.1e-4)
+        assert change == pytest.approx(scores[metric] - whole, abs=1.6e-3)  # a paired difference is rounded by itself
     assert "The model relies most on strong." in page.text
 
 
