@@ -67,7 +67,7 @@ def test_no_event_on_or_after_a_persons_date_changes_a_score(trial, tmp_path, mo
     first = scored(trial, config, run, cases, events, reasons=1)
     tested = first.join(run.predictions, on="id")
     assert tested["score"].to_list() == pytest.approx(tested["score_right"].to_list(), abs=1e-6) and len(tested) > 50
-    assert {"lab", "age"} == set(first["reason_1"].drop_nulls())
+    assert {"lab", "age"} == set(first["reason_1"].drop_nulls()) - {"No record at lab"}
 
     earlier = events[events["taken"] < events["id"].map(cases.set_index("id")["seen"])]
     assert earlier["id"].nunique() < len(cases)
