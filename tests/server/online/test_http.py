@@ -44,7 +44,8 @@ class Served:
 
 @asynccontextmanager
 async def serving(*keys):
-    served, partners = Served(), SimpleNamespace(present=True, can_score=True, rounds=0)
+    scorer = SimpleNamespace(stability=Stability(None))
+    served, partners = Served(), SimpleNamespace(present=True, can_score=True, rounds=0, shifted=[], scorer=scorer)
     endpoint = Endpoint("127.0.0.1:0", *keys)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         served.address = listener.getsockname()
