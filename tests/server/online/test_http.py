@@ -21,6 +21,7 @@ from colonnade_server.online import http
 from colonnade_server.online.access import Access
 from colonnade_server.online.batches import Scores
 from colonnade_server.online.rows import rows_in
+from colonnade_server.stability import Stability
 
 ROWS, TOKEN = {"rows": [{"id": "a"}]}, {"Authorization": "Bearer secret"}
 POST = b"POST /score HTTP/1.1\r\nHost: x\r\nContent-Length: 100\r\n"
@@ -207,6 +208,7 @@ def test_no_shape_of_body_takes_much_memory():
 import contextlib, re
 from colonnade_common.errors import DataError
 from colonnade_server.online.rows import rows_in
+from colonnade_server.stability import Stability
 
 def peak():
     return int(re.search(r"VmHWM:\s*(\d+)", open("/proc/self/status").read())[1]) >> 10
