@@ -25,6 +25,9 @@ CREATE TABLE IF NOT EXISTS unlogged (job TEXT PRIMARY KEY, model_job TEXT, score
 CREATE TABLE IF NOT EXISTS tried (
     day TEXT, model_job TEXT, job TEXT, ids INTEGER, logged INTEGER, PRIMARY KEY (day, model_job, job)
 );
+CREATE TABLE IF NOT EXISTS due (
+    receipt TEXT, since INTEGER, job TEXT, model_job TEXT, tried INTEGER, scored INTEGER, limited INTEGER
+);
 """
 _COUNT = "INSERT INTO scored VALUES (?, ?, 1) ON CONFLICT (day, id) DO UPDATE SET times = times + 1"
 _TIMES = "SELECT coalesce(max(times), 0) FROM scored WHERE day = ? AND id = ?"
@@ -34,8 +37,8 @@ _TRY = """
 INSERT INTO tried VALUES (?, ?, ?, ?, ?)
 ON CONFLICT (day, model_job, job) DO UPDATE SET ids = ids + excluded.ids, logged = logged + excluded.logged
 """
-_UNLOGGED = """
-SELECT job, model_job, sum(tried), sum(scored), sum(limited) FROM (
+_MAKE_DUE = """
+INSERT INTO due SELECT lower(hex(randomblob(8))), ?, job, model_job, sum(tried), sum(scored), sum(limited) FROM (
     SELECT job, model_job, 0 AS tried, scored, limited FROM unlogged
     UNION ALL SELECT job, model_job, ids - logged, 0, 0 FROM tried WHERE ids > logged
 ) GROUP BY job, model_job
@@ -88,14 +91,18 @@ class Allowance:
         return granted
 
     def settle(self) -> None:
-        """Add what was served to the ledger, a killed session's too."""
+        """Add what was served to the ledger, a killed session's too. A line's receipt shows that it is there already."""
         with self._explained(), self._database as database:
-            database.execute("BEGIN IMMEDIATE")  # so that no other session counts between reading and deleting
-            for job, model_job, tried, scored, limited in database.execute(_UNLOGGED).fetchall():
-                counts = {"ids_tried": tried, "scored_rows": scored, "limited_rows": limited}
-                self._ledger.append("served", job=job, model_job=model_job, **counts)
+            database.execute(_MAKE_DUE, (self._ledger.size,))
             database.execute("DELETE FROM unlogged")
             database.execute("UPDATE tried SET logged = ids WHERE ids > logged")
+        with self._explained(), self._database as database:
+            database.execute("BEGIN IMMEDIATE")  # so that no other session writes the same lines
+            for receipt, since, job, model_job, *numbers in database.execute("SELECT * FROM due").fetchall():
+                if all(entry.get("receipt") != receipt for entry in self._ledger.read(since)[0]):
+                    counts = dict(zip(("ids_tried", "scored_rows", "limited_rows"), numbers, strict=True))
+                    self._ledger.append("served", job=job, model_job=model_job, **counts, receipt=receipt)
+            database.execute("DELETE FROM due")
 
     def scored(self) -> list[tuple[str, str, int]]:
         """Return each day, ID and number of scores online. Release 0.2.0 kept a day's total under a blank ID."""

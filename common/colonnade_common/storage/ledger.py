@@ -21,6 +21,10 @@ class Ledger:
     def __init__(self, path: Path) -> None:
         self.path = path
 
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size if self.path.exists() else 0
+
     def entries(self, event: str) -> Iterator[Entry]:
         return (entry for entry in self.read()[0] if entry["event"] == event)
 
