@@ -3,8 +3,9 @@
 import numpy as np
 
 from colonnade_common.arrays import Array
-from colonnade_common.numeric.borrows import Test, borrows
+from colonnade_common.numeric.borrows import borrows
 from colonnade_common.numeric.comparisons import under_mask
+from colonnade_common.numeric.wide_gates import Test
 from colonnade_common.shares import kernels
 from colonnade_common.shares.engine import BITS, Form, sums
 from colonnade_common.shares.ring import BYTE, Ring, bytes_for

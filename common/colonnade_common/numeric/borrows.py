@@ -4,22 +4,26 @@ For each digit of r the dealer shares a word whose bit j says that j ≤ that di
 are shares of whether c's digit is less, and whether it is equal. Such a pair is a *wire*: a byte with "less" in bit 0,
 and "equal" in bit 4. A gate joins four wires. It opens their eight bits under a uniform byte, whose products are dealt.
 Tests of one c share the digits and the gates that they have in common.
+
+Where few bytes more would save a round, a single wide gate serves instead (`wide_gates`).
 """
 
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from colonnade_common.arrays import Array
-from colonnade_common.shares import kernels
+from colonnade_common.numeric.wide_gates import MOST_INPUTS, Test, wide_and, wide_gate
+from colonnade_common.shares import gate_kernels
 from colonnade_common.shares.engine import Engine, Form, xors
-from colonnade_common.shares.ring import BYTE, WIDE
+from colonnade_common.shares.ring import BYTE, WIDE, Ring
 from colonnade_common.shares.values import Bits
 
+ROUND_BYTES = 1 << 18  # take about as long as a round, on loopback or on a slow line
 _Key = TypeVar("_Key", bound=Hashable)
 _STATES, _PRODUCTS = xors(BYTE), xors(np.dtype("<u4"))
 _DIGIT_SIZES = 4, 5, 6
@@ -32,14 +36,6 @@ _EQUAL = (0b1111_0000,)
 _MONOMIALS = sorted({part for term in _LESS + _EQUAL for part in range(256) if part & term == part})  # 31 of them
 
 
-class Test(NamedTuple):
-    """Whether c − `offset` < r in their low `bits`; or, if `signed`, the top one of those bits of c − `offset` − r."""
-
-    bits: int
-    offset: int = 0
-    signed: bool = False
-
-
 @dataclass(frozen=True)
 class _Circuit:
     form: Form  # of a digit's dealt word
@@ -48,20 +44,43 @@ class _Circuit:
     levels: list[Array]  # gates × 4 wires; their outputs are the next wires
     outputs: Array
 
+    @property
+    def cell_bytes(self) -> int:
+        gate = 2 * _STATES.size + _PRODUCTS.size
+        return len(self.digits) * self.form.size + sum(map(len, self.levels)) * gate
+
 
 async def borrows(engine: Engine, words: Array, tests: Sequence[Test]) -> Array:
     """Return XOR shares of tests × cells. `words` are flat and wide: c at a data party, and r at the dealer."""
     if not any(test.bits for test in tests):
         return np.zeros((len(tests), len(words)), BYTE)
-    circuit = _circuit(tuple(tests))
+    circuit, gate = _circuit(tests := tuple(tests)), wide_gate(tests, None)
+    if (gate.cell_bytes - circuit.cell_bytes) * len(words) < (len(circuit.levels) - 1) * ROUND_BYTES > 0:
+        return await gate.answers(engine, words)
     digits, form = circuit.digits, circuit.form
-    dealt = await engine.deal(lambda: kernels.digit_words(words, digits, form.ring), (len(digits), len(words)), form)
+    dealt = await engine.deal(
+        lambda: gate_kernels.digit_words(words, digits, form.ring), (len(digits), len(words)), form
+    )
     wires = _wires(engine, len(circuit.leaves), circuit.levels, len(words))
     if not engine.deals:
-        kernels.digit_wires(words, dealt, digits, circuit.leaves, engine.leads, wires[1:])
+        gate_kernels.digit_wires(words, dealt, digits, circuit.leaves, engine.leads, wires[1:])
     await _pass_gates(engine, wires, circuit.levels)
     found: Array = wires[circuit.outputs] & 1
     return found
+
+
+async def counted_borrows(engine: Engine, words: Array, tests: Sequence[Test], ring: Ring) -> Array | None:
+    """As `borrows`, but as numbers in `ring`, if that is worth the round that it saves."""
+    tests = tuple(tests)
+    if not (circuit := _circuit(tests)).levels:
+        return None
+    gate, others = (
+        wide_gate(tests, ring),
+        [(circuit.cell_bytes, len(circuit.levels)), (wide_gate(tests, None).cell_bytes, 1)],
+    )
+    if any((gate.cell_bytes - size) * len(words) > rounds * ROUND_BYTES for size, rounds in others):
+        return None
+    return await gate.answers(engine, words)
 
 
 async def all_of(bits: Bits) -> Bits:
@@ -69,6 +88,8 @@ async def all_of(bits: Bits) -> Bits:
     engine, (*shape, count) = bits.engine, bits.shape
     if engine.plain:
         return Bits(engine, np.atleast_1d(bits.share.all(axis=-1)).view(BYTE))
+    if _FAN_IN < count <= MOST_INPUTS and math.prod(shape) << count - 3 < ROUND_BYTES:
+        return Bits(engine, (await wide_and(engine, bits.share.reshape(-1, count))).reshape(shape or [1]))
     levels, [output] = _levels((tuple(range(1, count + 1)),), count + 1)
     wires = _wires(engine, count, levels, math.prod(shape))
     wires[1 : count + 1] = bits.share.reshape(-1, count).T * _IS_EQUAL
@@ -88,10 +109,10 @@ async def _pass_gates(engine: Engine, wires: Array, levels: list[Array]) -> None
     first = len(wires) - sum(map(len, levels))
     for gates in levels:
         mask = engine.random((len(gates), wires.shape[1]), _STATES)
-        public = await engine.exchange(mask if engine.deals else kernels.gate_inputs(wires, gates, mask), _STATES)
+        public = await engine.exchange(mask if engine.deals else gate_kernels.gate_inputs(wires, gates, mask), _STATES)
         dealt = await engine.deal(lambda mask=mask: monomials.take(mask), mask.shape, _PRODUCTS)  # type: ignore[misc]
         if not engine.deals:
-            kernels.gate_outputs(public, dealt, selectors, wires[first:])
+            gate_kernels.gate_outputs(public, dealt, selectors, wires[first:])
         first += len(gates)
 
 
@@ -108,7 +129,7 @@ def _gate_tables() -> tuple[Array, Array]:
     return monomials, selectors
 
 
-@lru_cache(1024)
+@lru_cache(4096)
 def _circuit(tests: tuple[Test, ...]) -> _Circuit:
     """Larger digits take more bytes, so they serve only where they save a level of gates."""
     longest = max(test.bits for test in tests)

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from colonnade_common.arrays import Array
-from colonnade_common.numeric.borrows import Test, borrows
-from colonnade_common.numeric.products import Factor, Masked, Switch, masked, switch, value_of
+from colonnade_common.numeric.borrows import borrows, counted_borrows
+from colonnade_common.numeric.products import CountedSwitch, Factor, Masked, Switch, masked, switch, value_of
+from colonnade_common.numeric.wide_gates import Test
 from colonnade_common.shares.engine import Engine, sums
 from colonnade_common.shares.ring import BYTE, SPARE_BITS, WIDE, Ring, bytes_for, signed, size_of
 from colonnade_common.shares.values import Bits, Shared
@@ -90,12 +91,11 @@ async def _floors_of(
     limits = sorted({limit for span in spans for limit in span if abs(limit) < 1 << width})
     tests = [*map(Test, drops), *(Test(width + SPARE_BITS, offset + limit, signed=True) for limit in limits)]
     if not spans and not any(drops):
-        on = Switch(engine, np.zeros((len(drops), len(words)), BYTE), np.zeros((len(drops), len(words)), ring))
+        on: Switch = CountedSwitch(Shared(engine, np.zeros((len(drops), len(words)), ring), 0, 1))
+    elif (limits or any(drops)) and (found := await counted_borrows(engine, words, tests, ring)) is not None:
+        on = CountedSwitch(Shared(engine, _with_spans(engine, found, limits, spans, np.subtract), 0, 1))
     else:
-        found = await borrows(engine, words, tests)
-        if spans:
-            under = dict(zip(limits, found[len(drops) :], strict=True))
-            found = np.vstack([found[: len(drops)], _in_spans(engine, under, spans, len(words))])
+        found = _with_spans(engine, await borrows(engine, words, tests), limits, spans, np.bitwise_xor)
         on = await switch(Bits(engine, found), ring)
     floors = []
     if drops:
@@ -114,13 +114,19 @@ async def _floors_of(
     return floors, on[len(drops) :]
 
 
-def _in_spans(engine: Engine, under: dict[int, Array], spans: list[tuple[int, int]], cells: int) -> Array:
-    """A limit that needed no test lies beyond every value."""
-    found = np.empty((len(spans), cells), BYTE)
-    for row, span in zip(found, spans, strict=True):
-        low, high = (under.get(limit, int(engine.leads and limit > 0)) for limit in span)
-        row[:] = low ^ high
-    return found
+def _with_spans(
+    engine: Engine, found: Array, limits: list[int], spans: list[tuple[int, int]], minus: np.ufunc
+) -> Array:
+    """Turn the last rows, for the `limits`, to one for each span. A limit that needed no test is beyond every value."""
+    if not spans:
+        return found
+    kept = len(found) - len(limits)
+    rows = {limit: row for row, limit in enumerate(limits, kept)}
+    beyond = np.broadcast_to(np.array([[0], [engine.leads]], found.dtype), (2, found.shape[1]))
+    under = np.vstack([found, beyond])[
+        [[rows.get(limit, len(found) + (limit > 0)) for limit in span] for span in spans]
+    ]
+    return np.vstack([found[:kept], minus(under[:, 1], under[:, 0])])
 
 
 def half_step(x: Shared, bits: int) -> float:

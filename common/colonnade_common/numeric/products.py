@@ -1,5 +1,6 @@
 """Products of shared values, by Beaver's method: open each factor under a mask, and deal the masks' product."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import comb
@@ -143,8 +144,46 @@ async def both(x: Bits, y: Bits) -> Bits:
     return Bits(engine, share)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
 class Switch(Arranged):
+    """Shared bits that can be counted, and can turn shared numbers on and off."""
+
+    @abstractmethod
+    def __invert__(self) -> "Switch": ...
+
+    @abstractmethod
+    def number(self) -> Shared:
+        """Return the bits as the numbers 0 and 1."""
+
+    @abstractmethod
+    async def times(self, x: Factor) -> Shared:
+        """Return x where the bit is set, and 0 elsewhere."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class CountedSwitch(Switch):
+    """Bits that came as numbers, a round sooner than an `OpenedSwitch`. So each product takes a round."""
+
+    numbers: Shared
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.numbers.shape
+
+    def arranged(self, move: Callable[[Array], Array]) -> "CountedSwitch":
+        return CountedSwitch(self.numbers.arranged(move))
+
+    def __invert__(self) -> "CountedSwitch":
+        return CountedSwitch((1 - self.numbers).within(1, because="it is a bit"))
+
+    def number(self) -> Shared:
+        return self.numbers
+
+    async def times(self, x: Factor) -> Shared:
+        return await multiply(self.numbers.narrowed(value_of(x).ring), x)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class OpenedSwitch(Switch):
     """A bit b whose XOR with a random bit ρ is public, with ρ dealt as a number. Then b = p + (1 − 2p)ρ."""
 
     engine: Engine
@@ -155,14 +194,13 @@ class Switch(Arranged):
     def shape(self) -> tuple[int, ...]:
         return self.public.shape
 
-    def arranged(self, move: Callable[[Array], Array]) -> "Switch":
-        return Switch(self.engine, move(self.public), move(self.mask))
+    def arranged(self, move: Callable[[Array], Array]) -> "OpenedSwitch":
+        return OpenedSwitch(self.engine, move(self.public), move(self.mask))
 
-    def __invert__(self) -> "Switch":
-        return Switch(self.engine, self.public ^ 1, self.mask)
+    def __invert__(self) -> "OpenedSwitch":
+        return OpenedSwitch(self.engine, self.public ^ 1, self.mask)
 
     def number(self) -> Shared:
-        """Return the bits as the numbers 0 and 1."""
         if self.engine.deals:
             return Shared(self.engine, np.zeros_like(self.mask), 0, 1)
         if self.engine.plain:
@@ -170,7 +208,7 @@ class Switch(Arranged):
         return Shared(self.engine, self.mask + self.public * (self.engine.leads - 2 * self.mask), 0, 1)
 
     async def times(self, x: Factor) -> Shared:
-        """Return x where the bit is set, and 0 elsewhere: bx = px + (1 − 2p)(ρX − ρr). A `Masked` x takes no round."""
+        """bx = px + (1 − 2p)(ρX − ρr). A `Masked` x takes no round."""
         engine, x = self.engine, await masked(x)
         ring, shape = x.value.ring, np.broadcast_shapes(self.shape, x.shape)
         if engine.plain:
@@ -188,11 +226,11 @@ class Switch(Arranged):
 async def switch(bits: Bits, ring: Ring = WIDE) -> Switch:
     engine = bits.engine
     if engine.plain:
-        return Switch(engine, bits.share, np.broadcast_to(ring.type(0), bits.shape))
+        return OpenedSwitch(engine, bits.share, np.broadcast_to(ring.type(0), bits.shape))
     mask = engine.random(bits.shape, BITS)
     public = await engine.exchange(bits.share ^ mask, BITS)
     share = await engine.deal(lambda: mask, bits.shape, sums(ring))
-    return Switch(engine, public, mask.astype(ring) if engine.deals else share)
+    return OpenedSwitch(engine, public, mask.astype(ring) if engine.deals else share)
 
 
 async def number(bits: Bits, ring: Ring = WIDE) -> Shared:

@@ -7,14 +7,28 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from filelock import FileLock
 
+from colonnade_common.arrays import Array
 from colonnade_common.progress import NOTICE
 
 log = logging.getLogger(__name__)
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., None])
 _LOCK_SECONDS = 60
+
+
+def read(kind: Any, axes: int) -> Any:
+    return numba.types.Array(kind, axes, "C", readonly=True)
+
+
+def written(kind: Any, axes: int) -> Any:
+    return numba.types.Array(kind, axes, "C")
+
+
+def aligned(array: Array) -> Array:
+    return array if array.flags.c_contiguous and array.flags.aligned else np.array(array, order="C")
 
 
 def compiled(*signatures: tuple[Any, ...]) -> Callable[[_Kernel], _Kernel]:

@@ -1,28 +1,13 @@
 """The inner loops, compiled by numba. They see shares and public values alike, and none branches on a mask."""
 
-from typing import Any
-
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
 from colonnade_common.arrays import Array
-from colonnade_common.shares.compiling import compiled
+from colonnade_common.shares.compiling import aligned, compiled, read, written
 
 _STRETCH = 1024  # of the axis along which a loop is vectorised; this keeps its operands in the cache
 _SHORT = 8  # a shorter axis is not worth vectorising
-
-
-def _in(kind: Any, axes: int) -> Any:
-    return types.Array(kind, axes, "C", readonly=True)
-
-
-def _out(kind: Any, axes: int) -> Any:
-    return types.Array(kind, axes, "C")
-
-
-def _aligned(array: Array) -> Array:
-    return array if array.flags.c_contiguous and array.flags.aligned else np.array(array, order="C")
 
 
 def _check_inner_sizes(left: Array, right: Array) -> None:
@@ -31,17 +16,7 @@ def _check_inner_sizes(left: Array, right: Array) -> None:
         raise ValueError(f"Arrays of shapes {left.shape} and {right.shape} have no product.")
 
 
-_PRODUCTS = [(_in(word, 2), _in(word, 2), _out(word, 2)) for word in (types.uint32, types.uint64)]
-
-
-def _parity_instruction(_: Any, word: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.and_(builder.ctpop(arguments[0]), arguments[0].type(1))
-
-    return word(word), generate
-
-
-_parity: Any = intrinsic(_parity_instruction)
+_PRODUCTS = [(read(word, 2), read(word, 2), written(word, 2)) for word in (types.uint32, types.uint64)]
 
 
 def matmul(left: Array, right: Array) -> Array:
@@ -49,9 +24,9 @@ def matmul(left: Array, right: Array) -> Array:
     _check_inner_sizes(left, right)
     rows, columns = len(left), right.shape[1]
     if columns >= _SHORT:
-        _add_scaled_rows(_aligned(left), _aligned(right), product := np.zeros((rows, columns), left.dtype))
+        _add_scaled_rows(aligned(left), aligned(right), product := np.zeros((rows, columns), left.dtype))
     else:
-        _add_inner_products(_aligned(left), _aligned(right.T), product := np.zeros((rows, columns), left.dtype))
+        _add_inner_products(aligned(left), aligned(right.T), product := np.zeros((rows, columns), left.dtype))
     return product
 
 
@@ -90,10 +65,10 @@ def add_by_bin(sums: Array, bins: Array, starts: Array, values: Array) -> None:
     """Add each row of `values` to the rows of `sums` that its `bins` name. A column's bins count from its start."""
     if len(bins) != len(values) or sums.shape[1] != values.shape[1] or (starts + bins.max(0) >= len(sums)).any():
         raise ValueError("These bins do not fit their sums.")
-    _add_by_bin(_aligned(bins), starts.astype(np.int64), _aligned(values), sums)
+    _add_by_bin(aligned(bins), starts.astype(np.int64), aligned(values), sums)
 
 
-@compiled((_in(types.uint8, 2), _in(types.int64, 1), _in(types.uint32, 2), _out(types.uint32, 2)))
+@compiled((read(types.uint8, 2), read(types.int64, 1), read(types.uint32, 2), written(types.uint32, 2)))
 def _add_by_bin(bins: Array, starts: Array, values: Array, sums: Array) -> None:
     for row in range(len(bins)):
         for column in range(len(starts)):
@@ -107,13 +82,13 @@ def bit_matmul(bits: Array, packed: Array) -> Array:
     _check_inner_sizes(bits, packed)
     product = np.zeros((len(bits), packed.shape[1]), np.uint64)
     if packed.shape[1] >= _SHORT:
-        _xor_rows(_aligned(bits), _aligned(packed), product)
+        _xor_rows(aligned(bits), aligned(packed), product)
     else:
-        _xor_inner_products(_aligned(bits), _aligned(packed.T), product)
+        _xor_inner_products(aligned(bits), aligned(packed.T), product)
     return product
 
 
-@compiled((_in(types.uint8, 2), _in(types.uint64, 2), _out(types.uint64, 2)))
+@compiled((read(types.uint8, 2), read(types.uint64, 2), written(types.uint64, 2)))
 def _xor_inner_products(bits: Array, packed: Array, product: Array) -> None:
     for row in range(len(bits)):
         for word in range(len(packed)):
@@ -123,7 +98,7 @@ def _xor_inner_products(bits: Array, packed: Array, product: Array) -> None:
             product[row, word] = total
 
 
-@compiled((_in(types.uint8, 2), _in(types.uint64, 2), _out(types.uint64, 2)))
+@compiled((read(types.uint8, 2), read(types.uint64, 2), written(types.uint64, 2)))
 def _xor_rows(bits: Array, packed: Array, product: Array) -> None:
     for row in range(len(bits)):
         for k in range(bits.shape[1]):
@@ -136,11 +111,11 @@ def xor_marked(marks: Array, words: Array) -> Array:
     """Return tables × rows: the XOR of the `words` (tables × entries) at the `marks` (tables × entries × rows)."""
     if marks.ndim != 3 or marks.shape[:2] != words.shape:
         raise ValueError(f"Arrays of shapes {marks.shape} and {words.shape} have no product.")
-    _xor_marked(_aligned(marks), _aligned(words), found := np.zeros((len(marks), marks.shape[2]), words.dtype))
+    _xor_marked(aligned(marks), aligned(words), found := np.zeros((len(marks), marks.shape[2]), words.dtype))
     return found
 
 
-@compiled(*((_in(types.uint8, 3), _in(word, 2), _out(word, 2)) for word in (types.uint32, types.uint64)))
+@compiled(*((read(types.uint8, 3), read(word, 2), written(word, 2)) for word in (types.uint32, types.uint64)))
 def _xor_marked(marks: Array, words: Array, found: Array) -> None:
     for table in range(len(marks)):
         sums = found[table]
@@ -153,11 +128,11 @@ def _xor_marked(marks: Array, words: Array, found: Array) -> None:
 def rotated_lookup(hot: Array, turns: Array, table: Array) -> Array:
     """Return, for each row of `hot` and each row of `table`, the sum over j of hot[j] × table[(j + turn) mod N]."""
     found = np.empty((len(table), len(hot)), hot.dtype)
-    _add_rotated(_aligned(hot), _aligned(turns), _aligned(np.hstack([table, table])), found)
+    _add_rotated(aligned(hot), aligned(turns), aligned(np.hstack([table, table])), found)
     return found
 
 
-@compiled(*((_in(w, 2), _in(types.uint8, 1), _in(w, 2), _out(w, 2)) for w in (types.uint32, types.uint64)))
+@compiled(*((read(w, 2), read(types.uint8, 1), read(w, 2), written(w, 2)) for w in (types.uint32, types.uint64)))
 def _add_rotated(hot: Array, turns: Array, twice: Array, found: Array) -> None:
     size = hot.shape[1]
     for row in range(len(hot)):
@@ -166,76 +141,3 @@ def _add_rotated(hot: Array, turns: Array, twice: Array, found: Array) -> None:
             for j in range(size):
                 total += hot[row, j] * entries[j]
             found[kind, row] = total
-
-
-_DIGIT_WORDS = types.uint16, types.uint32, types.uint64
-_ONE = np.uint64(1)
-
-
-def digit_words(masks: Array, digits: Array, ring: np.dtype[Any]) -> Array:
-    """Return digits × masks: words whose bit j says that j ≤ the digit. See `borrows` for the digits and the wires.
-
-    The top bit of a difference is the XOR of the two top bits and the borrow. So a sign bit flips its digit's "less".
-    """
-    _digit_words(_aligned(masks), digits, words := np.empty((len(digits), len(masks)), ring))
-    return words
-
-
-@compiled(*((_in(types.uint64, 1), _in(types.uint64, 2), _out(word, 2)) for word in _DIGIT_WORDS))
-def _digit_words(masks: Array, digits: Array, words: Array) -> None:
-    for digit in range(len(digits)):
-        low, bits, sign, row = digits[digit, 0], digits[digit, 1], digits[digit, 2], words[digit]
-        for cell in range(len(masks)):
-            value = masks[cell] >> low
-            row[cell] = ((_ONE + _ONE << (value & bits)) - _ONE) ^ -np.uint64(value & sign != 0)
-
-
-def digit_wires(public: Array, words: Array, digits: Array, leaves: Array, leads: bool, wires: Array) -> None:
-    """Fill a wire for each leaf, which compares a digit of `public` less an offset with the mask's."""
-    _digit_wires(_aligned(public), _aligned(words), digits, leaves, leads, wires)
-
-
-@compiled(
-    *(
-        (_in(types.uint64, 1), _in(word, 2), *[_in(types.uint64, 2)] * 2, types.boolean, _out(types.uint8, 2))
-        for word in _DIGIT_WORDS
-    )
-)
-def _digit_wires(public: Array, words: Array, digits: Array, leaves: Array, leads: bool, wires: Array) -> None:
-    for leaf in range(len(leaves)):
-        digit, offset, wire = leaves[leaf, 0], leaves[leaf, 1], wires[leaf]
-        low, bits, sign, row = digits[digit, 0], digits[digit, 1], digits[digit, 2] * np.uint64(leads), words[digit]
-        for cell in range(len(public)):
-            value = public[cell] - offset >> low
-            at_most = np.uint64(row[cell]) >> (value & bits)
-            less = at_most >> _ONE
-            wire[cell] = (less & _ONE ^ np.uint64(value & sign != 0)) | ((at_most ^ less) & _ONE) << np.uint64(4)
-
-
-def gate_inputs(wires: Array, gates: Array, masks: Array) -> Array:
-    """Return gates × cells: each gate's four wires in a byte, under its mask."""
-    _gate_inputs(wires, gates, masks, states := np.empty(masks.shape, np.uint8))
-    return states
-
-
-@compiled((_in(types.uint8, 2), _in(types.int64, 2), _in(types.uint8, 2), _out(types.uint8, 2)))
-def _gate_inputs(wires: Array, gates: Array, masks: Array, states: Array) -> None:
-    for gate in range(len(gates)):
-        w0, w1, w2, w3 = wires[gates[gate, 0]], wires[gates[gate, 1]], wires[gates[gate, 2]], wires[gates[gate, 3]]
-        mask, state = masks[gate], states[gate]
-        for cell in range(len(state)):
-            state[cell] = (w0[cell] | w1[cell] << 1 | w2[cell] << 2 | w3[cell] << 3) ^ mask[cell]
-
-
-def gate_outputs(public: Array, dealt: Array, selectors: Array, wires: Array) -> None:
-    """Fill a wire for each gate, from its masked inputs and the mask's dealt monomials."""
-    _gate_outputs(_aligned(public), _aligned(dealt), selectors, wires)
-
-
-@compiled((_in(types.uint8, 2), _in(types.uint32, 2), _in(types.uint32, 2), _out(types.uint8, 2)))
-def _gate_outputs(public: Array, dealt: Array, selectors: Array, wires: Array) -> None:
-    for gate in range(len(public)):
-        values, words, wire = public[gate], dealt[gate], wires[gate]
-        for cell in range(len(values)):
-            value, word = values[cell], words[cell]
-            wire[cell] = _parity(word & selectors[value, 0]) | _parity(word & selectors[value, 1]) << np.uint64(4)

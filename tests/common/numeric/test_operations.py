@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from colonnade_common.numeric import columns
+from colonnade_common.numeric import borrows, columns
 from colonnade_common.numeric.binary import binary, xor_of_marked
 from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.columns import BitColumns, Columns, Layout
@@ -16,7 +16,15 @@ from colonnade_common.shares.ring import NARROW, WIDE
 from colonnade_common.shares.values import Shared, concatenate, stack
 from common.shares.harness import computed, names, scattered, scattered_bits
 
-pytestmark = pytest.mark.parametrize("parties", [2, 3, 5])
+pytestmark = pytest.mark.parametrize(
+    ("parties", "round_bytes"), [(2, 0), (2, 1 << 18), (3, 1 << 30), (5, 0), (5, 1 << 18)]
+)
+
+
+@pytest.fixture(autouse=True)
+def gates(round_bytes, monkeypatch):
+    """What a round is worth decides between narrow gates, wide ones, and wide ones that give numbers."""
+    monkeypatch.setattr(borrows, "ROUND_BYTES", round_bytes)
 
 
 def edgy(width, count=200, seed=0):
@@ -64,7 +72,7 @@ def test_bits_times_bits_and_shares(parties):
     assert (computed(lambda e: where(scattered_bits(e, p), scattered(e, x)), parties) == p * x).all()
 
 
-@pytest.mark.parametrize("count", [1, 2, 4, 5, 16, 17, 70])
+@pytest.mark.parametrize("count", [1, 2, 4, 5, 9, 12, 16, 17, 70])
 def test_the_and_of_many_bits(parties, count):
     bits = np.vstack([np.ones(count, int), 1 - np.eye(count, dtype=int), np.zeros(count, int)])
     assert computed(lambda e: all_of(scattered_bits(e, bits)), parties).tolist() == [1] + [0] * (count + 1)
