@@ -59,7 +59,7 @@ class Feature(Enum):
     LABEL_NOISE = "label_epsilon"
     COLUMN_NOISE = "code_epsilon or bin_epsilon"
     GRADIENT_NOISE = "gradient_noise"
-    OPEN_KEY = "codec, pipeline, gradient_noise or decorrelation"
+    OPEN_KEY = "codec, gradient_noise or decorrelation"
     DEFENCE = "a client's defence"
     DEFENDED_JOB = "the kind of job that it acts on"
     ENCODERS = "the split network"

@@ -7,8 +7,8 @@ from colonnade_common.numeric.borrows import borrows
 from colonnade_common.numeric.comparisons import under_mask
 from colonnade_common.numeric.wide_gates import Test
 from colonnade_common.shares import kernels
-from colonnade_common.shares.engine import BITS, Form, sums
-from colonnade_common.shares.ring import BYTE, Ring, bytes_for
+from colonnade_common.shares.engine import BITS, Form, sums, xors
+from colonnade_common.shares.ring import BYTE, WIDE, Ring, bytes_for
 from colonnade_common.shares.values import Bits, Shared
 
 
@@ -78,3 +78,17 @@ async def xor_products(x: Bits, y: Bits) -> Bits:
     first, second = await engine.together(engine.exchange(x.share ^ r, BITS), engine.exchange(y.share ^ s, BITS))
     share = await engine.deal(lambda: times(r, s), shape, BITS)
     return Bits(engine, share if engine.deals else share ^ times(first, y.share) ^ times(r, second))
+
+
+async def chosen_columns(hot: Bits, table: Bits) -> Bits:
+    """Return hot's rows × the table's: for each one-hot row, the column that it marks. The table has up to 64 rows."""
+    engine, form, places = hot.engine, xors(WIDE), np.arange(len(table), dtype=WIDE)
+    words = np.bitwise_or.reduce(table.share.astype(WIDE) << places[:, None], 0)[:, None]
+    if engine.plain:
+        return Bits(engine, digits_of(kernels.bit_matmul(hot.share, words)[:, 0], len(table)))
+    r, s = engine.random(hot.shape, BITS), engine.random(words.shape, form)
+    first, second = await engine.together(engine.exchange(hot.share ^ r, BITS), engine.exchange(words ^ s, form))
+    share = await engine.deal(lambda: kernels.bit_matmul(r, s), (len(hot), 1), form)
+    if not engine.deals:
+        share = share ^ kernels.bit_matmul(first, words) ^ kernels.bit_matmul(r, second)
+    return Bits(engine, digits_of(share[:, 0], len(table)))

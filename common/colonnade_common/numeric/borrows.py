@@ -28,6 +28,7 @@ _Key = TypeVar("_Key", bound=Hashable)
 _STATES, _PRODUCTS = xors(BYTE), xors(np.dtype("<u4"))
 _DIGIT_SIZES = 4, 5, 6
 _FAN_IN = 4
+_GROUP, _GROUP_BYTES = 8, 5  # of a long AND, and what each of its inputs then costs
 _PADDING, _IS_EQUAL = 0, 0x10  # wire 0 fills up a gate, as a digit that is always equal
 
 # A gate's two outputs, as sums modulo 2 of products of its eight bits. The highest unequal digit decides.
@@ -90,6 +91,9 @@ async def all_of(bits: Bits) -> Bits:
         return Bits(engine, np.atleast_1d(bits.share.all(axis=-1)).view(BYTE))
     if _FAN_IN < count <= MOST_INPUTS and math.prod(shape) << count - 3 < ROUND_BYTES:
         return Bits(engine, (await wide_and(engine, bits.share.reshape(-1, count))).reshape(shape or [1]))
+    if count > _FAN_IN**2 and _GROUP_BYTES * bits.share.size < ROUND_BYTES:
+        groups = np.minimum(np.arange(-(-count // _GROUP) * _GROUP), count - 1).reshape(-1, _GROUP)
+        return await all_of(await all_of(bits[..., groups]))
     levels, [output] = _levels((tuple(range(1, count + 1)),), count + 1)
     wires = _wires(engine, count, levels, math.prod(shape))
     wires[1 : count + 1] = bits.share.reshape(-1, count).T * _IS_EQUAL

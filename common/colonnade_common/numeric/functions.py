@@ -10,13 +10,14 @@ import numpy as np
 from colonnade_common.numeric import ranking
 from colonnade_common.numeric.comparisons import floors_of, rounded, shortened
 from colonnade_common.numeric.polynomials import FINE, Function, Precision, evaluate, fit, locate, piecewise
-from colonnade_common.numeric.products import masked, multiply, square
+from colonnade_common.numeric.products import masked, multiply, powers
+from colonnade_common.numeric.room import product
 from colonnade_common.shares.ring import ROOM, WIDE, ceil_log2, size_of
 from colonnade_common.shares.values import Shared, stack
 
 _FADED = 16  # a piece short of this logit, a probability is within 4e-7 of 0 or 1
 _LOG_4 = 1.3862943611198906
-_ROOT_BITS = 29
+_ROOT_BITS, GUESS_BITS = 29, 15
 _FROM_1 = "a mantissa is at least 1"
 
 
@@ -73,18 +74,15 @@ async def exp(x: Shared, bits: int, precision: Precision = FINE) -> Shared:
 
 async def softmax(x: Shared, bits: int, precision: Precision = FINE) -> tuple[Shared, Shared]:
     """Return the softmax along the last axis, and the log of the sum of eˣ, which keeps that axis."""
-    largest = (await ranking.largest(x))[..., None]
-    powers = await exp(x - largest, bits, precision)
-    scaled = await normalise(powers.sum(-1, keepdims=True), least=0.25)
-    inverse, logarithm = await scaled.apply([_reciprocal, Decimal.ln], bits + 6, FINE)
-    inverse = await rounded(await multiply(inverse, scaled.power(-2)), bits + 6)
-    chances, log_sum, largest = await x.engine.together(
-        rounded(await multiply(powers, inverse.within(1.01, because="the largest term of the sum is 1")), bits),
-        rounded(logarithm + scaled.log(bits), kept := min(bits, x.bits)),
-        rounded(largest, kept),
+    engine, largest, kept = x.engine, (await ranking.largest(x))[..., None], min(bits, x.bits)
+    raised, rough = await engine.together(exp(x - largest, bits, precision), rounded(largest, kept))
+    scaled = await normalise(raised.sum(-1, keepdims=True), least=0.25)
+    (inverse, logarithm), terms = await engine.together(
+        scaled.unrounded([_reciprocal, Decimal.ln], FINE), multiply(raised, scaled.power(-2))
     )
-    log_sum = log_sum.within(x.shape[-1], because="no term of the sum is above 1")
-    return chances.within(1.01, because="a term is no larger than the sum"), largest + log_sum
+    inverse, logarithm = await engine.together(rounded(inverse, bits + 4), rounded(logarithm, kept))
+    chances = await product(terms, inverse, bits=bits, within=1.01, because="a term is no larger than the sum")
+    return chances, rough + (logarithm + scaled.log(kept)).within(x.shape[-1], because="no term of the sum is above 1")
 
 
 @dataclass(frozen=True)
@@ -103,8 +101,11 @@ class Normalised:
         """Return the logarithm of 4^k."""
         return _pick(self.hot, [k * _LOG_4 for k in self.exponents], bits)
 
+    async def unrounded(self, functions: list[Function], precision: Precision) -> list[Shared]:
+        return await piecewise(self.mantissa, functions, 0.5, 4, precision)
+
     async def apply(self, functions: list[Function], bits: int, precision: Precision) -> list[Shared]:
-        values = await piecewise(self.mantissa, functions, 0.5, 4, precision)
+        values = await self.unrounded(functions, precision)
         return await self.hot.engine.each(rounded(value, bits, WIDE) for value in values)
 
     async def reciprocal(self, bits: int, precision: Precision = FINE) -> Shared:
@@ -118,12 +119,19 @@ class Normalised:
         return root.within(1.01, because=_FROM_1)
 
     async def refined_inverse_root(self) -> Shared:
-        """Return mantissa^−½ within 2^−27, by a step of Newton's method."""
-        guess, mantissa = await self.hot.engine.together(self.inverse_root(19), rounded(self.mantissa, 31))
-        root = await masked(guess)
-        excess = await multiply(mantissa, await rounded(await square(root), 30)) - 1
-        excess = excess.within(1, because="the product is near 1, or else 0")
-        return (await rounded(await multiply(root, 2 - await rounded(excess, 38)), _ROOT_BITS - 1)).scaled(-1)
+        """Return mantissa^−½ within 2^−27. Where x is too small, return 1."""
+        whole = replace(
+            self, mantissa=(self.mantissa - self.hot.sum(0) + 1).within(4, because="it is a mantissa, or 1")
+        )
+        guess, mantissa = await self.hot.engine.together(whole.inverse_root(GUESS_BITS), rounded(whole.mantissa, 30))
+        return await refined_root(mantissa, guess)
+
+
+async def refined_root(mantissa: Shared, guess: Shared) -> Shared:
+    """Take a step of Newton's method from a `guess` of mantissa^−½. Its terms outgrow the ring, but nearly cancel."""
+    cube = (await powers(guess, 3))[2]
+    excess = (await multiply(mantissa, cube) - guess).within(2.0**-14, because="the guess is right to its last bit")
+    return guess - (await rounded(excess, _ROOT_BITS - 1)).scaled(-1)
 
 
 def _pick(hot: Shared, values: list[float], bits: int) -> Shared:

@@ -1,6 +1,6 @@
 """Smooth functions as piecewise polynomials: split the argument, look up its piece's coefficients, and evaluate.
 
-The coefficients multiply shares, so every party must have the very same ones. They are fitted in decimal and rational
+The coefficients multiply shares, so every party must have the very same ones. They are fitted in decimal
 arithmetic, which unlike `math.exp` is the same on every platform.
 """
 
@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Context, Decimal, localcontext
-from fractions import Fraction
 from functools import cache
 
 import numpy as np
@@ -23,7 +22,7 @@ from colonnade_common.shares.values import Shared, stack
 Function = Callable[[Decimal], Decimal]
 
 # Chebyshev-Lobatto points, by degree. They include both ends, so the pieces meet.
-_NODES = [[Fraction(n, 4) for n in nodes] for nodes in ([0], [0, 4], [0, 2, 4], [0, 1, 3, 4])]
+_NODES = [[Decimal(n / 4) for n in nodes] for nodes in ([0], [0, 4], [0, 2, 4], [0, 1, 3, 4])]
 _OVERSHOOT = 1.01
 
 
@@ -92,29 +91,29 @@ async def evaluate(tables: Sequence[Table], place: Shared, fraction: Shared) -> 
 @cache
 def fit(function: Function, start: float, length: int, precision: Precision, *, fading: bool = False) -> Table:
     """A `fading` function is 0 all through its first piece."""
-    step = Fraction(length, precision.pieces)
     with localcontext(Context(prec=30)):
+        step, nodes = (
+            Decimal(length) / precision.pieces,
+            {node for own in _NODES[: precision.degree + 1] for node in own},
+        )
         pieces = [
-            {
-                node: Fraction(function(Decimal(float(Fraction(start) + (piece + node) * step))))
-                for node in {node for nodes in _NODES for node in nodes}
-            }
+            {node: function(Decimal(start) + (piece + node) * step) for node in nodes}
             for piece in range(precision.pieces)
         ]
-    bound = _OVERSHOOT * float(max(abs(value) for values in pieces for value in values.values()))
-    bits = size_of(precision.ring) - SPARE_BITS - ceil_log2(bound)
-    words = [[word % (1 << size_of(precision.ring)) for word in _interpolate(v, bits, precision)] for v in pieces]
+        bound = _OVERSHOOT * float(max(abs(value) for values in pieces for value in values.values()))
+        bits = size_of(precision.ring) - SPARE_BITS - ceil_log2(bound)
+        words = [[word % (1 << size_of(precision.ring)) for word in _interpolate(v, bits, precision)] for v in pieces]
     if fading:
         words[0] = [0] * (precision.degree + 1)
     return Table(np.array(words, precision.ring).T, bits, bound)
 
 
-def _interpolate(values: dict[Fraction, Fraction], bits: int, precision: Precision) -> list[int]:
+def _interpolate(values: dict[Decimal, Decimal], bits: int, precision: Precision) -> list[int]:
     """Round the coarsest coefficient first, so that the finer ones make up for it."""
     words = []
     for power in reversed(range(precision.degree + 1)):
-        nodes, unit = _NODES[power], Fraction(2) ** (power * precision.bits - bits)
+        nodes, unit = _NODES[power], Decimal(2) ** (power * precision.bits - bits)
         leading = sum(values[node] / math.prod(node - other for other in nodes if other != node) for node in nodes)
         words.append(round(leading / unit))
-        values = {node: value - words[-1] * unit * node**power for node, value in values.items()}
+        values = {node: value - words[-1] * unit * math.prod([node] * power) for node, value in values.items()}
     return words[::-1]

@@ -13,8 +13,8 @@ from colonnade_common.numeric.products import Masked, masked, number, switch
 from colonnade_common.shares.values import Bits, Shared, concatenate, stack
 
 # A group of f takes (f − 1) / 2 comparisons a value. While those are few, larger groups save rounds.
-_CHEAP_COMPARISONS = 4096
-_GROUPS = 3, 17
+_CHEAP_COMPARISONS = 8192
+_GROUPS = 3, 48
 
 
 async def arg_max(x: Shared) -> tuple[Bits, Shared]:

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from colonnade_common.numeric.comparisons import clamp, floors_of, half_step, negative, rounded, shortened
-from colonnade_common.numeric.functions import normalise
+from colonnade_common.numeric.functions import normalise, reciprocal
 from colonnade_common.numeric.products import Masked, dot, masked, matmul, multiply, square
 from colonnade_common.numeric.room import bits_left, matrix_product, product, shortened_for
 from colonnade_common.shares.disclosure import Opening
 from colonnade_common.shares.ring import ROOM, ceil_log2
 from colonnade_common.shares.values import Shared, concatenate
 
-_PRECISE_BITS, _FACTOR_BITS = 40, 20
+_PRECISE_BITS, _FACTOR_BITS, _QUICK_BITS = 40, 20, 30
+_RECIPROCAL_ERROR, _QUICK_ERROR = 1e-5, 2e-3
+_QUICK_SPECTRUM = 1024  # as much as seven steps cover
 _STAGE = 2.0**23
 WIDEST_SPECTRUM = _STAGE * _STAGE * 2  # the largest eigenvalue over the least
 _REFLECTION = 1.07  # the top of the spectrum lands on a fifth of it at the least, and not on zero
@@ -30,6 +32,9 @@ async def inverse(matrix: Shared, *, least: float, most: float, error: float, wh
     One run of Goldschmidt's iteration has bits for part of a wide spectrum. What it leaves of the matrix is inverted
     by a second, unless a decision that is published as `what` finds nothing left.
     """
+    if len(matrix) == 1 and error >= _RECIPROCAL_ERROR and most / least <= _STAGE:
+        found = await reciprocal(matrix.within(most, because=_SPECTRAL), least=least, bits=_FACTOR_BITS + 2)
+        return found.within(4.1 / least, because="a smaller value has 0 for its reciprocal")
     if most / least <= 8 * _STAGE:
         return await _goldschmidt(matrix, least=least, most=most, error=error)
     engine, identity, why = (
@@ -50,8 +55,27 @@ async def inverse(matrix: Shared, *, least: float, most: float, error: float, wh
     return (found + await matrix_product(off, found, bits=bits)).within(1.01 / least, because=why)
 
 
+async def quick_inverse(matrix: Shared, *, most: float, what: Opening) -> Shared | None:
+    """Invert a matrix roughly, unless a decision that is published as `what` finds an eigenvalue far below `most`."""
+    a, b, centre = await _iterate(matrix, most / _QUICK_SPECTRUM, most, _QUICK_ERROR, _QUICK_BITS, _QUICK_BITS)
+
+    async def is_whole() -> bool:
+        trace = (await shortened(a[np.diag_indices(len(a))], _QUICK_BITS)).sum()
+        return not (await a.engine.publish(await negative(trace - (1 - _QUICK_ERROR) * centre * len(a)), what=what))[0]
+
+    found, is_found = await a.engine.together(shortened(b, _QUICK_BITS), is_whole())
+    return found.times(1 / centre, _FACTOR_BITS) if is_found else None
+
+
 async def _goldschmidt(matrix: Shared, *, least: float, most: float, error: float) -> Shared:
-    """Invert a matrix whose eigenvalues are at most `most`.
+    _, b, centre = await _iterate(matrix, least, most, error, _FACTOR_BITS, _PRECISE_BITS)
+    return (await shortened(b, _PRECISE_BITS)).times(1 / centre, _FACTOR_BITS)
+
+
+async def _iterate(
+    matrix: Shared, least: float, most: float, error: float, factor_bits: int, bits: int
+) -> tuple[Shared, Shared, float]:
+    """Return A, B and the multiple that both have become, for a matrix whose eigenvalues are at most `most`.
 
     Multiply both A and B = I by M = a − A again and again, which drives A to a multiple of I, and so B to one of the
     inverse. That holds for any M, so M can be coarse. Each step narrows the spectrum by a factor of about 3.6, and
@@ -63,19 +87,19 @@ async def _goldschmidt(matrix: Shared, *, least: float, most: float, error: floa
     a, b = matrix.scaled(scale).within(1.001, because=_SPECTRAL), engine.constant(np.eye(size)).scaled(scale)
     while high - low > error * (high + low):
         shift = max(low + high, _REFLECTION * high)
-        coarse = half_step(a, _FACTOR_BITS)
-        ((factor, a), _), b = await engine.together(
-            floors_of(a, [_FACTOR_BITS, _PRECISE_BITS], a.ring, nudge=coarse + half_step(a, _PRECISE_BITS)),
-            rounded(b, _PRECISE_BITS - ceil_log2(b.bound)),
+        coarse = half_step(a, factor_bits) * (factor_bits < bits)
+        (floors, _), b = await engine.together(
+            floors_of(a, sorted({factor_bits, bits}), a.ring, nudge=coarse + half_step(a, bits)),
+            rounded(b, bits - ceil_log2(b.bound)),
         )
-        factor, a = -factor, a - coarse
+        factor, a = -floors[0], floors[-1] - coarse
         # The two halves have different fractional bits, so they are multiplied as bare words.
         words = await matmul(factor + shift * np.eye(size), concatenate([a.words, b.words], 1))
         scale = -ceil_log2(shift * shift / 4)
         low, high = (2.0**scale * edge for edge in (min(low * (shift - low), high * (shift - high)), shift * shift / 4))
         a = words[:, :size].scaled(scale - a.bits).within(1.001, because=_SPECTRAL)
         b = words[:, size:].scaled(scale - b.bits).within(1.001 * b.bound * shift * 2.0**scale, because=_SPECTRAL)
-    return (await shortened(b, _PRECISE_BITS)).times(2 / (low + high), _FACTOR_BITS)
+    return a, b, (low + high) / 2
 
 
 async def conjugate_residuals(

@@ -14,7 +14,6 @@ class NetworkSettings(SplitnnSettings):
     model_config = ConfigDict(extra="forbid")
 
     codec: Codec = Field("float32", description="Open jobs: how embeddings and gradients travel in training.")
-    pipeline: int = Field(0, ge=0, le=64, description="Open jobs: batches in flight beyond the current one.")
 
 
 class LabelDefences(LabelPrivacy):

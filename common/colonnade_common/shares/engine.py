@@ -15,6 +15,7 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -54,10 +55,12 @@ class Form:
 BITS = Form(BYTE, 0, xor=True)
 
 
+@cache
 def sums(ring: Ring, size: int | None = None) -> Form:
     return Form(ring, size or ring.itemsize)
 
 
+@cache
 def xors(ring: Ring) -> Form:
     return Form(ring, ring.itemsize, xor=True)
 
@@ -66,6 +69,7 @@ def xors(ring: Ring) -> Form:
 class Exchange:
     """A masked share on its way. After the round, `words` is the sum over all data parties."""
 
+    engine: "Engine"
     words: Array
     form: Form
 
@@ -79,10 +83,8 @@ class Engine(ABC):
     scratch: Path | None = None  # a folder for what does not fit in memory
     cluster: Cluster | None = None  # keeps the matrices instead
 
-    def __init__(self, parties: Sequence[str], disclosures: Disclosures) -> None:
-        self.parties, self.disclosures = tuple(parties), disclosures
-        self._queued: list[Exchange] = []
-        self._rounds = Rounds(self._carry_out_round)
+    def __init__(self, parties: Sequence[str], disclosures: Disclosures, rounds: Rounds | None = None) -> None:
+        self.parties, self.disclosures, self._rounds = tuple(parties), disclosures, rounds or Rounds()
 
     # What the roles do differently.
 
@@ -115,7 +117,8 @@ class Engine(ABC):
         """Carry what the client `party` has masked to the server alone."""
 
     @abstractmethod
-    async def _exchange(self, exchanges: Sequence[Exchange]) -> None: ...
+    async def carry_out(self, exchanges: Sequence[Exchange]) -> None:
+        """Make one round of these, which may belong to several of this party's programs."""
 
     @abstractmethod
     async def _tell_dealer(self, numbers: Indices | None, *, count: int, most: int) -> Indices: ...
@@ -127,13 +130,14 @@ class Engine(ABC):
 
     async def exchange(self, masked_share: Array, form: Form) -> Array:
         """Return the sum of all data parties' `masked_share`, each of which must hold a fresh uniform mask."""
-        self._queued.append(exchange := Exchange(masked_share, form))
+        self._rounds.queued.append(exchange := Exchange(self, masked_share, form))
         await self._rounds.next()
         return exchange.words
 
-    async def _carry_out_round(self) -> None:
-        exchanges, self._queued = self._queued, []
-        await self._exchange(exchanges)
+    async def until(self, is_ready: Callable[[], bool]) -> None:
+        """Let the other branches go on, until one of them has made `is_ready` true."""
+        while not is_ready():
+            await self._rounds.next()
 
     @overload
     async def together(self, a: Branch[A], b: Branch[B], /) -> tuple[A, B]: ...

@@ -57,7 +57,7 @@ class Client(Engine):
     async def to_server(self, party: str, masked: Array | None, shape: Shape, form: Form) -> Array | None:
         return None if masked is None else await self.broadcast(party, masked, shape, form)
 
-    async def _exchange(self, exchanges: Sequence[Exchange]) -> None:
+    async def carry_out(self, exchanges: Sequence[Exchange]) -> None:
         if len(self.parties) == 2:
             _add(exchanges, await swap_masked(self._server, _packed(exchanges)))
         else:
@@ -109,7 +109,7 @@ class Server(Engine):
         data = await receive_masked(self._clients[party], length_of(shape, form.size))
         return from_bytes(data, shape, form.ring, form.size)
 
-    async def _exchange(self, exchanges: Sequence[Exchange]) -> None:
+    async def carry_out(self, exchanges: Sequence[Exchange]) -> None:
         links = list(self._clients.values())
         if len(links) == 1:
             _add(exchanges, await swap_masked(links[0], _packed(exchanges)))
@@ -166,7 +166,7 @@ class Dealer(Engine):
 
     to_server = broadcast
 
-    async def _exchange(self, exchanges: Sequence[Exchange]) -> None:
+    async def carry_out(self, exchanges: Sequence[Exchange]) -> None:
         pass
 
     async def _tell_dealer(self, numbers: Indices | None, *, count: int, most: int) -> Indices:
@@ -196,7 +196,7 @@ class Plain(Engine):
     def _has_no_masks(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TypeError("The plain role has no masks.")
 
-    random = random_by_party = seed_of = deal = broadcast = to_server = _exchange = _has_no_masks
+    random = random_by_party = seed_of = deal = broadcast = to_server = carry_out = _has_no_masks
 
     async def _tell_dealer(self, numbers: Indices | None, *, count: int, most: int) -> Indices:
         assert numbers is not None

@@ -5,21 +5,30 @@ so the branches of a program are stepped here instead: each in turn, until it wa
 """
 
 import types
-from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
-from typing import Any, TypeVar
+from collections.abc import Coroutine, Generator, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from colonnade_common.shares.engine import Exchange
 
 T = TypeVar("T")
 _WAITING = object()
 
 
 class Rounds:
-    def __init__(self, carry_out: Callable[[], Awaitable[None]]) -> None:
-        self._carry_out = carry_out
+    """One party's rounds. Several of its programs can share them."""
+
+    def __init__(self) -> None:
+        self.queued: list[Exchange] = []
         self._in_branch = False
 
     async def next(self) -> None:
         """Return once the next round is over. It starts when every branch waits for it."""
-        await (_wait() if self._in_branch else self._carry_out())
+        if self._in_branch:
+            await _wait()
+        elif exchanges := self.queued:
+            self.queued = []
+            await exchanges[0].engine.carry_out(exchanges)
 
     async def share(self, branches: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
         """Run `branches` side by side, and return their results in order."""

@@ -1,5 +1,6 @@
 """Two classes, several classes, and several labels. The loss is cross-entropy."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -11,7 +12,7 @@ from colonnade_common.numeric.comparisons import rounded, shortened
 from colonnade_common.numeric.functions import sigmoid_and_softplus, softmax
 from colonnade_common.numeric.polynomials import Precision
 from colonnade_common.numeric.products import masked, multiply
-from colonnade_common.numeric.room import shortened_for
+from colonnade_common.numeric.room import dot_product
 from colonnade_common.shares.ring import NARROW, ROOM, WIDE
 from colonnade_common.shares.values import Shared
 from colonnade_common.tasks.binary_tally import BinaryTally
@@ -219,12 +220,12 @@ class Multiclass(Classification):
     async def _cross_entropy(
         self, margins: Shared, labels: Shared, bits: int, precision: Precision
     ) -> tuple[Shared, Shared]:
-        async def labelled() -> Shared:
-            products = await multiply(await shortened_for(margins, labels, terms=2 * labels.shape[1]), labels)
-            return await rounded(products.sum(1, keepdims=True), min(bits, margins.bits))
-
-        (chances, normaliser), hit = await margins.engine.together(self.chances(margins, bits, precision), labelled())
-        return chances, normaliser - hit
+        most, why = math.inf if labels.bits else margins.bound, "a row has one class"
+        (chances, normaliser), hit = await margins.engine.together(
+            self.chances(margins, bits, precision),
+            dot_product(margins, labels, bits=min(bits, margins.bits), within=most, because=why),
+        )
+        return chances, normaliser - hit[:, None]
 
     async def told(self, margins: Shared) -> Shared:
         """The softmax hides what all of a row's margins have in common."""

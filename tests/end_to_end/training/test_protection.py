@@ -67,7 +67,6 @@ def test_trees_with_no_helper_also_ask_for_randomised_bins(train, pair):
     ("key", "value"),
     [
         ("splitnn.codec", "int8"),
-        ("splitnn.pipeline", 2),
         ("privacy.gradient_noise", 15),
         ("clients.lab.privacy.decorrelation", 0.5),
     ],

@@ -15,11 +15,12 @@ from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.comparisons import negative, rounded
 from colonnade_common.numeric.products import Masked, both, masked
 from colonnade_common.numeric.room import bits_left, dot_product, matrix_product, product
-from colonnade_common.numeric.solving import inverse
+from colonnade_common.numeric.solving import inverse, quick_inverse
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Bits, Shared, concatenate
 
 _DECREMENT_BITS, _PRECISE_DECREMENT_BITS, _ESTIMATE_BITS, _DAMPING_BITS = 40, 50, 34, 30
+_SPREAD = "spread"  # among what is kept, it says that a Hessian's eigenvalues were too far apart for the quick way
 _MOST_TOLERANCE = 1e-4  # of a precise fit, whose Hessian has to settle
 _NO_LOSS = 2.0**-5  # summed over all rows, of which each then has its own class at odds of 30 to 1
 _NEGLIGIBLE = 2.0**-16  # of the loss summed over all rows: a step of 1/256 of a standard error
@@ -80,7 +81,11 @@ class DirectSteps:
         limits, error = self._limits, 1e-5 if self._limits.precise else 1e-3
         # Only Cox's Hessian, a difference, can be rounded to less than its ridge.
         least = limits.ridge * (0.9 if limits.plan.task.by_row else 0.5)
-        found = await inverse(hessian.matrix, least=least, most=limits.steepest, error=error, what=STOP)
+        found = None
+        if not (limits.precise or _SPREAD in self.kept):
+            found = await quick_inverse(hessian.matrix, most=limits.steepest, what=STOP)
+            self.kept |= {} if found else {_SPREAD: hessian.matrix.engine.zeros((1,))}
+        found = found or await inverse(hessian.matrix, least=least, most=limits.steepest, error=error, what=STOP)
         found = found.within(1.01 / least, because="the ridge bounds the inverse")
         bits = (20 if limits.precise else 10) + ceil_log2(limits.steepest)
         return await rounded(found, min(bits, bits_left(found.bound), found.bits))

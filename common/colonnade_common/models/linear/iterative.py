@@ -83,16 +83,21 @@ class IterativeSteps:
         power = min(2 - ceil_log2(limits.steepest), 0)
         least, most = math.ldexp(limits.ridge, power), math.ldexp(limits.steepest, power)
 
-        async def curved(direction: Shared) -> Shared:
-            found = await self._curved(curvatures, await centring.weights(direction.reshape(*shape)))
-            return (await centring.slopes(found)).reshape(-1).scaled(power) + direction.scaled(ceil_log2(least))
+        async def scaled(values: Shared) -> Shared:
+            scales = self._objective.penalty.scales
+            return await multiply(await shortened_for(values, scales), scales) if scales else values
 
-        target = (await centring.slopes(gradient)).reshape(-1).scaled(power)
+        async def curved(direction: Shared) -> Shared:
+            found = await self._curved(curvatures, await centring.weights(await scaled(direction.reshape(*shape))))
+            found = await scaled(await centring.slopes(found))
+            return found.reshape(-1).scaled(power) + direction.scaled(ceil_log2(least))
+
+        target = (await scaled(await centring.slopes(gradient))).reshape(-1).scaled(power)
         step = await conjugate_residuals(
-            curved, target, least=least, most=most, error=0.05, limit=INNER_STEPS, what=STOP
+            curved, target, least=least, most=most, error=0.1 if limits.wide else 0.05, limit=INNER_STEPS, what=STOP
         )
-        step = await clamp(step, -limits.weight_reach, limits.weight_reach, bits=WEIGHT_BITS)
-        return await centring.weights(step.reshape(*shape))
+        step = await scaled(step.reshape(*shape))
+        return await centring.weights(await clamp(step, -limits.weight_reach, limits.weight_reach, bits=WEIGHT_BITS))
 
     async def finish(self, point: Point, step: Shared) -> tuple[Shared, bool, None]:
         return step, self._separated, None

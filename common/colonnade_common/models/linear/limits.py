@@ -69,6 +69,11 @@ class Limits:
         return sum(self.plan.widths.values()) * self.plan.outputs <= DENSE_UNKNOWNS
 
     @property
+    def wide(self) -> bool:
+        """Whether the rows leave many directions to the penalty alone, whose size then differs widely among them."""
+        return not self.dense and 2 * sum(self.plan.widths.values()) > self.plan.train
+
+    @property
     def has_effects(self) -> bool:
         return not self.l2 and self.plan.outputs == 1 and self.dense
 

@@ -1,5 +1,6 @@
 """The L2 penalty over N, on the weights of the whitened inputs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -16,12 +17,14 @@ from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Shared, concatenate
 
 VALUE_BITS = 24
+_SCALE_BITS, _LEVEL = 12, 16  # times the ridge, which then hardly shortens a step
 
 
 @dataclass(frozen=True)
 class Penalty:
     limits: Limits
     factors: Masked  # a column
+    scales: Masked | None  # for conjugate residuals on a wide table: they make the penalties about equal
 
     @classmethod
     async def share(cls, context: Fitting, limits: Limits, *, power: int = 0) -> Self:
@@ -33,15 +36,19 @@ class Penalty:
             whitening: Whitening = context.own[party].input_map
             return whitening.penalties(limits.l2 * 2.0 ** -(limits.rows_power + power))[:, None].clip(max=most)
 
-        factors = concatenate(
-            [
-                engine.input(party, partial(own, party), (plan.widths[party], 1), bits=bits, bound=most)
-                for party in plan.parties
-            ]
-        )
+        def shared(values: Callable[[str], Floats], bits: int, bound: float) -> Shared:
+            return concatenate(
+                [engine.input(p, partial(values, p), (plan.widths[p], 1), bits=bits, bound=bound) for p in plan.parties]
+            )
+
+        def scale(party: str) -> Floats:
+            level = _LEVEL * limits.ridge
+            return np.sqrt(level / (own(party) + level)).clip(2.0**-_SCALE_BITS)
+
         # A loss that is no sum over rows ignores the intercept, so the penalty holds that at 0.
-        held = np.eye(len(factors), 1) * (not plan.task.by_row)
-        return cls(limits, await masked(factors + held))
+        held = np.eye(sum(plan.widths.values()), 1) * (not plan.task.by_row)
+        factors = await masked(shared(own, bits, most) + held)
+        return cls(limits, factors, await masked(shared(scale, _SCALE_BITS, 1)) if limits.wide else None)
 
     async def _pull(self, weights: Shared, bits: int) -> Shared:
         """Return its gradient. The softmax ignores a shift of all classes, so that is penalised too."""

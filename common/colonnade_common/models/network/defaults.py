@@ -9,10 +9,11 @@ from colonnade_common.models.network.settings import SplitnnSettings
 # On shares a step costs rounds, so a sealed job takes few and large ones. A small table needs half as many, longer.
 _STEPS, _RATE = 300, 0.02
 _SMALL_TABLE, _MEDIUM_TABLE, _LONG_TABLE = 1000, 5000, 100_000
-_BATCH, _LARGEST_BATCH = 256, 2048
+_BATCH, _PIPELINED_BATCH, _LARGEST_BATCH = 256, 320, 2048
 _WIDTH, _WIDEST = 64, 160
 _NARROW_INPUT = 64
 _DECAY = 3.0
+_PIPELINED_BATCHES = 8  # a shorter epoch would drain too often to save many rounds
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Training:
     weight_decay: float
     schedule: Literal["constant", "cosine"]
     head: list[int]
+    pipeline: int
 
     def rate(self, progress: float) -> float:
         """Return the step size once this share of the training is done."""
@@ -46,10 +48,12 @@ def width(outputs: int) -> int:
 def training(
     settings: SplitnnSettings, *, rows: int, columns: int, outputs: int, steps: int = _STEPS, rate: float = _RATE
 ) -> Training:
-    batch = settings.batch_size
-    if batch is None:
-        wanted = min(_BATCH * max(1, rows // _LONG_TABLE), _LARGEST_BATCH)
-        batch = -(-rows // -(-rows // wanted))  # of equal sizes
+    wanted, pipeline = min(_BATCH * max(1, rows // _LONG_TABLE), _LARGEST_BATCH), settings.pipeline
+    if pipeline is None:
+        pipeline = int(_PIPELINED_BATCHES * (settings.batch_size or wanted) <= rows <= _LONG_TABLE)
+        if pipeline:  # a gradient that comes a step late needs more rows, and a shorter step
+            wanted, rate = _PIPELINED_BATCH, 0.7 * rate
+    batch = settings.batch_size or -(-rows // -(-rows // wanted))  # of equal sizes
     rate *= math.sqrt(min(_NARROW_INPUT / max(columns, 1), 1))
     if rows <= _SMALL_TABLE:
         steps, rate = steps // 2, 1.5 * rate
@@ -63,4 +67,5 @@ def training(
         weight_decay=decay if settings.weight_decay is None else settings.weight_decay,
         schedule=settings.schedule or "cosine",
         head=[width(outputs)] if settings.head is None else settings.head,
+        pipeline=pipeline,
     )

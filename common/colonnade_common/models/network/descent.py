@@ -18,9 +18,9 @@ from colonnade_common.models.network.cohort import fit_standards, standard_colum
 from colonnade_common.models.network.defaults import Training
 from colonnade_common.models.network.layers import Network
 from colonnade_common.numeric.columns import Columns
-from colonnade_common.numeric.comparisons import clamp, negative, rounded, shortened
+from colonnade_common.numeric.comparisons import clamp, floors_of, rounded, shortened
 from colonnade_common.numeric.polynomials import COARSE
-from colonnade_common.numeric.products import multiply, number, where
+from colonnade_common.numeric.products import multiply, where
 from colonnade_common.seeds import derive, shuffled
 from colonnade_common.shares.ring import ceil_log2, on_grid
 from colonnade_common.shares.values import Shared, concatenate, stack
@@ -30,8 +30,9 @@ from colonnade_common.tasks.task import Room
 WEIGHT_BITS = 16
 ROW_ROOM = Room(gradient=1024, curvature=None)
 CELLS = 1 << 18  # rows × units of a pass outside the training steps
-_ERROR_BITS, _DECAY_BITS, _GRADIENT_WIDTH = 12, 8, 56
+_ERROR_BITS, _DECAY_BITS, _GRADIENT_WIDTH = 12, 8, 58
 _WEIGHT_REACH, _ERROR_REACH = 8.0, 8.0
+_SERIES = "its series adds up to 6 gradients"
 
 
 @dataclass(frozen=True)
@@ -126,17 +127,28 @@ class Trainer:
 
     async def epoch(self, state: _State, epoch: int) -> tuple[_State, Shared]:
         """Pass over the training rows once, and return the loss that they had on the way."""
-        batches, losses = self._batches, []
+        engine, training, batches, losses = self.context.engine, self.training, self._batches, list[Shared]()
         batches = [batches[place] for place in shuffled(len(batches), self.context.plan.seed, "epoch", epoch)]
-        between_clamps = max(int(_WEIGHT_REACH / (self.training.learning_rate + 2.0**-WEIGHT_BITS)), 1)
-        for step, rows in enumerate(batches, epoch * len(batches)):
-            gradient, loss = await self.gradient(state.weights, rows)
-            state = await self._update(
-                state, gradient, self.training.rate(step / (self.training.epochs * len(batches)))
-            )
-            if self._travel > 2 * _WEIGHT_REACH and (step + 1) % between_clamps == 0:
-                state = replace(state, weights=self.bounded(await clamp(state.weights, -_WEIGHT_REACH, _WEIGHT_REACH)))
-            losses.append(loss)
+        between_clamps = max(int(_WEIGHT_REACH / (training.learning_rate + 2.0**-WEIGHT_BITS)), 1)
+
+        async def lane(places: range, weights: Shared) -> None:
+            """Lanes share their rounds, and update in turn. Each guesses that the next step will be like its last."""
+            nonlocal state
+            for place in places:
+                gradient, loss = await self.gradient(weights, batches[place])
+                await engine.until(lambda place=place: len(losses) == place)  # type: ignore[misc]
+                step = epoch * len(batches) + place
+                move, momentum = await _step(state, gradient, training.rate(step / (training.epochs * len(batches))))
+                weights = self.bounded(state.weights + move)
+                if self._travel > 2 * _WEIGHT_REACH and (step + 1) % between_clamps == 0:
+                    weights = self.bounded(await clamp(weights, -_WEIGHT_REACH, _WEIGHT_REACH))
+                state = _State(weights, momentum, state.best)
+                losses.append(loss)
+                if training.pipeline and place != places[-1]:
+                    weights = self.bounded(weights + move)
+
+        lanes = min(training.pipeline + 1, len(batches))
+        await engine.each([lane(range(first, len(batches), lanes), state.weights) for first in range(lanes)])
         return state, await self._summed(losses, batches)
 
     async def gradient(self, weights: Shared, rows: slice) -> tuple[list[Shared], Shared]:
@@ -159,16 +171,6 @@ class Trainer:
             return await shortened(piece, _GRADIENT_WIDTH)
 
         return await weights.engine.each(map(decayed, pieces, edges, edges[1:])), losses
-
-    async def _update(self, state: _State, pieces: list[Shared], rate: float) -> _State:
-        """Step against g + m, and then m becomes 7/8 m + g/2. Only signs matter, so the pieces are bare words."""
-        gradient = concatenate([piece.words for piece in pieces])
-        momentum = state.momentum.with_bound(4.01 * gradient.bound + 8, because="its series adds up to 4 gradients")
-        upwards, momentum = await gradient.engine.together(
-            _negative_number(gradient + momentum), rounded((momentum * 7 + gradient * 4).scaled(-3), 0)
-        )
-        step = (upwards * 2 - 1).within(1, because="it is a sign").times(on_grid(rate, WEIGHT_BITS), WEIGHT_BITS)
-        return _State(self.bounded(state.weights + step), momentum, state.best)
 
     async def validation_loss(self, weights: Shared) -> Shared | None:
         plan, losses = self.context.plan, []
@@ -228,5 +230,15 @@ class Trainer:
         return math.log(self._classes.choices(plan.outputs) + math.expm1(self._epsilon))
 
 
-async def _negative_number(values: Shared) -> Shared:
-    return await number(await negative(values))
+async def _step(state: _State, pieces: list[Shared], rate: float) -> tuple[Shared, Shared]:
+    """Return a move against d = 2g + m, and the next momentum: 7/8 d − g. One opening of d serves both.
+
+    Only signs matter, so the pieces of the gradient are bare words.
+    """
+    gradient = concatenate([piece.words for piece in pieces])
+    direction = gradient * 2 + state.momentum.with_bound(6.01 * gradient.bound + 8, because=_SERIES)
+    [near], upwards = await floors_of(direction, [-3], direction.ring, ranges=[(-math.inf, 0)], nudge=4)
+    move = (
+        (upwards[0].number() * 2 - 1).within(1, because="it is a sign").times(on_grid(rate, WEIGHT_BITS), WEIGHT_BITS)
+    )
+    return move, (direction - near.scaled(-3) - gradient).with_bound(6.01 * gradient.bound + 8, because=_SERIES)

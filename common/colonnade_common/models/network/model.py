@@ -73,8 +73,13 @@ def fit_forecast(plan: FitPlan) -> Forecast:
     per_row = _row_bytes(plan, network)
     matrix, batch = 8 * (plan.train + plan.validation) * width, min(training.batch_size, plan.train)
     disk, steps = matrix if matrix > MEMORY_BYTES else 0, training.epochs * -(-plan.train // batch)
+    in_flight = min(training.pipeline + 1, -(-plan.train // batch))
     return Forecast(
-        memory=4 * per_row * batch + 400 * network.size + 200 * CELLS + matrix - disk + 40 * plan.train * plan.outputs,
+        memory=in_flight * (4 * per_row * batch + 400 * network.size)
+        + 200 * CELLS
+        + matrix
+        - disk
+        + 40 * plan.train * plan.outputs,
         traffic=matrix
         + training.epochs * per_row * (plan.train + plan.validation)
         + steps * _WEIGHT_BYTES * network.size,

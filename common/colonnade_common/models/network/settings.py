@@ -34,6 +34,12 @@ class SplitnnSettings(ModelSettings):
         max_length=MAX_LAYERS,
         description="The hidden layers of the head. `[]` is one linear layer. By default one of 64 units or more.",
     )
+    pipeline: int | None = Field(
+        None,
+        ge=0,
+        le=64,
+        description="Batches in flight beyond the current one. By default 1 in most sealed jobs, and 0 in open ones.",
+    )
     frozen: bool = Field(False, description="No client's encoder learns from the labels: its codes go to the head.")
 
     @property

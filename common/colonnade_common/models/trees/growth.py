@@ -16,7 +16,7 @@ from colonnade_common.numeric.binary import binary, xor_of_marked
 from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.columns import BitColumns, Columns
 from colonnade_common.numeric.comparisons import absolute, below, clamp, negative, shortened, truncate
-from colonnade_common.numeric.functions import inverse_root
+from colonnade_common.numeric.functions import inverse_root, normalise
 from colonnade_common.numeric.polynomials import Precision
 from colonnade_common.numeric.products import Masked, both, masked, multiply, square, switch, where
 from colonnade_common.numeric.ranking import place_of_largest
@@ -155,9 +155,8 @@ class Grower:
             bits = min(difference.bits, bits_left(4 * bound, taken=root_bits))
             return await where(*await engine.together(usable(), absolute(difference, bits)))
 
-        roots, sizes = await engine.together(
-            inverse_root(product, least=least * least / 4, bits=_ROOT_BITS, precision=_ROOTS), size()
-        )
+        scaled, sizes = await engine.together(normalise(product, least=least * least / 4), size())
+        roots, sizes = await engine.together(scaled.inverse_root(_ROOT_BITS, _ROOTS), multiply(sizes, scaled.power(-1)))
         ranks = (await multiply(sizes, roots)).within(bound, because="|D| ≤ G max(A, B), and neither is below `least`")
         return await place_of_largest(ranks)
 

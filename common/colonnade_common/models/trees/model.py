@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial, reduce
+from operator import xor
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,8 @@ from colonnade_common.models.trees.inputs import Candidates
 from colonnade_common.models.trees.joined import JoinedSides, Shortlist, shortlisted
 from colonnade_common.models.trees.settings import TreesSettings
 from colonnade_common.models.trees.spec import COLUMN_GAINS, PARTY_GAINS, TREES
+from colonnade_common.numeric.binary import chosen_columns
+from colonnade_common.numeric.borrows import ROUND_BYTES, all_of
 from colonnade_common.numeric.columns import MEMORY_BYTES, BitColumns, Columns, Layout
 from colonnade_common.numeric.comparisons import shortened
 from colonnade_common.numeric.join import JobRows
@@ -34,6 +38,7 @@ from colonnade_common.storage.state import State
 
 REMEDY = "Lower depth, bins or rounds under [trees], or add [select]."
 _SCORED_CELLS = 1 << 22  # rows × inner nodes
+_FEW_ROWS = 16
 # Bytes on the busiest link, as measured: for each row and leaf, each candidate at each inner node, and each row.
 _LEAF_BYTES, _CANDIDATE_BYTES, _ROW_BYTES = 9, 800, 300
 
@@ -192,6 +197,15 @@ async def margins(
 
     # With `without`, a last row of medians stands in for each group's rows in turn.
     joined = {party: await JoinedSides(context, party, inputs).at(rows) for party in rows.tables}
+    if count <= _FEW_ROWS and not without:  # as online, where the rounds are all that takes time
+        sides = {
+            party: joined.get(party)
+            or engine.input_bits(party, partial(goes_left, party), (count, span.stop - span.start))
+            for party, span in spans.items()
+        }
+        table = [reduce(xor, (sides[party] for party in group)) for group in context.plan.groups]
+        turns = await chosen_columns(choices, concatenate(table, 1))
+        return [await _add_up(shares, turns.reshape(trees, nodes, count))]
     if without:
         joined = {party: concatenate([sides, typical(party)]) for party, sides in joined.items()}
     matrix = await BitColumns.share(engine, context.layout, goes_left, rows=count + bool(without), joined=joined)
@@ -205,11 +219,22 @@ async def margins(
 
 async def _add_up(shares: Any, turns: Bits) -> Shared:
     """Return the margins, from whether each row would go left at each inner node."""
+    intercepts: Shared = shares["intercepts"]
+    values = await leaf_values(await _lefts(turns), shares["leaves"], intercepts.ring)
+    return values.reshape(-1, len(intercepts), turns.shape[2]).sum(0).T + intercepts
+
+
+async def _lefts(turns: Bits) -> Bits:
+    """Return whether each row reaches each inner node's left child: for a few rows at once, or a level at a time."""
     trees, nodes, rows = turns.shape
+    if rows <= _FEW_ROWS and nodes > 3 and turns.share.size * nodes < 8 * ROUND_BYTES:
+        # Numbered from 1, a child is twice its parent, and one more on the right. The root repeats to fill a path.
+        children = 2 * np.arange(1, nodes + 1)[:, None]
+        path = children >> np.minimum(np.arange(nodes.bit_length()), np.frexp(children)[1] - 2)
+        steps = turns.transpose(0, 2, 1)[:, :, path // 2 - 1] ^ turns.engine.constant_bits(path % 2)
+        return (await all_of(steps)).transpose(0, 2, 1)
     lefts, members = [turns[:, :1]], turns.engine.constant_bits(np.ones((trees, 1, rows)))
     for level in range(1, nodes.bit_length()):
         members = stack([lefts[-1], members ^ lefts[-1]], 2).reshape(trees, -1, rows)
         lefts.append(await both(members, turns[:, (1 << level) - 1 : (2 << level) - 1]))
-    intercepts: Shared = shares["intercepts"]
-    values = await leaf_values(concatenate(lefts, 1), shares["leaves"], intercepts.ring)
-    return values.reshape(-1, len(intercepts), rows).sum(0).T + intercepts
+    return concatenate(lefts, 1)

@@ -24,6 +24,7 @@ class SharedTraining(Settings):
 
 def completed(settings: NetworkSettings, *, rows: int, columns: int, outputs: int) -> defaults.Training:
     """In the clear a step is cheap, so there are more and smaller ones than on shares."""
+    settings = settings.model_copy(update={"pipeline": settings.pipeline or 0})
     if settings.learning_rate is not None:  # with its own rate, the job is the one that the papers describe
         published = {"weight_decay": settings.weight_decay or 0, "schedule": settings.schedule or "constant"}
         settings = settings.model_copy(update=published)

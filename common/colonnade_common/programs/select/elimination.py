@@ -16,7 +16,7 @@ import numpy as np
 from colonnade_common.models.spec import STOP
 from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.comparisons import below, clamp, negative, rounded
-from colonnade_common.numeric.functions import inverse_root, normalise
+from colonnade_common.numeric.functions import GUESS_BITS, normalise, refined_root
 from colonnade_common.numeric.products import Masked, dot, masked, matmul, multiply, number, square, switch, where
 from colonnade_common.numeric.ranking import arg_max
 from colonnade_common.numeric.room import matrix_product, product
@@ -60,17 +60,15 @@ async def fit_all(gram: Shared, targets: int) -> Fitted:
         rest = wide[k] - (await matmul(done[None, :, k], done))[0]
         rest = rest.within(1.5, because="these are covariances given the earlier columns, and scaled coefficients")
         pivot, rest = await engine.together(normalise(rest[k], least=4.0**-_SCALE_BITS), rounded(rest, 48))
-        root, raised = await engine.together(pivot.refined_inverse_root(), multiply(rest, pivot.power(-1)))
-        # Only a dependent column reaches these limits.
-        parts = await engine.together(clamp(raised[:-size], -2.05, 2.05), clamp(raised[-size:], -1.65, 1.65))
-        row = await masked(await product(await rounded(concatenate(parts), _BITS), root, bits=_BITS))
+        root, raised = await engine.together(pivot.refined_inverse_root(), _raised(rest, pivot.power(-1), size))
+        row = await masked(await product(raised, root, bits=_BITS))
         inflation = (await square(row[-size:])).within(2.8, because="the clamp holds its root to 1.65")
         moderate, vanishing = await engine.together(
             below(variances + inflation, [_MOST_INFLATION]), below(pivot.mantissa, [0.5])
         )
         alive.append(await all_of(concatenate([moderate[0], ~vanishing[0]])))
-        taken = await switch(alive[-1])
-        inflation, kept = await engine.together(taken.times(inflation), taken.times(row))
+        taken, factor = await engine.together(switch(alive[-1]), masked(inflation))
+        inflation, kept = await taken.times(factor), await taken.times(row)
         variances = (variances + inflation).within(_MOST_INFLATION, because=_MODERATE)
         kept = kept.within(1.01, because="its column is not dependent")
         done = done.joined(await masked(kept[None]))
@@ -83,36 +81,63 @@ async def fit_all(gram: Shared, targets: int) -> Fitted:
     return Fitted(concatenate(alive), await masked(start), inverted[:0], variances, coefficients, errors)
 
 
-async def ratios(fitted: Fitted) -> Shared:
-    """Return each column's F without its degrees of freedom, or 0 if the column is gone."""
+async def _raised(rest: Shared, power: Shared, size: int) -> Shared:
+    """Only a dependent column reaches these limits."""
+    raised = await multiply(rest, power)
+    parts = clamp(raised[:-size], -2.05, 2.05, bits=_BITS), clamp(raised[-size:], -1.65, 1.65, bits=_BITS)
+    return concatenate(await rest.engine.each(parts))
+
+
+@dataclass(frozen=True)
+class Tested:
+    ratios: Shared  # each column's F without its degrees of freedom, or 0 if the column is gone
+    # A variance is a mantissa over a power's square. A drop takes these, and a guess of mantissa^−½, for its pivot.
+    mantissas: Masked
+    powers: Masked
+    guesses: Masked
+
+
+async def tested_columns(fitted: Fitted) -> Tested:
     engine = fitted.alive.engine
 
-    async def losses() -> Masked:
-        roots, coefficients = await engine.together(
-            inverse_root(fitted.variances, least=4.0 ** -(_SCALE_BITS + 1), bits=21), rounded(fitted.coefficients, 34)
+    async def losses() -> tuple[Masked, list[Masked]]:
+        scaled, coefficients = await engine.together(
+            normalise(fitted.variances, least=4.0 ** -(_SCALE_BITS + 1)), rounded(fitted.coefficients, 34)
         )
-        why = "one column explains at most all of the targets"
-        return await masked(await product(coefficients, roots[:, None], bits=22, within=1.05, because=why))
+        power, why = await masked(scaled.power(-1)), "one column explains at most all of the targets"
+        roots, raised = await engine.together(
+            scaled.inverse_root(21), product(coefficients, power[:, None], bits=26, within=2.1, because=why)
+        )
+        lost, guesses, mantissas = await engine.together(
+            product(raised, roots[:, None], bits=22, within=1.05, because=why),
+            rounded(roots, GUESS_BITS),
+            rounded(scaled.mantissa, _BITS),
+        )
+        found, *pivots = await engine.each(map(masked, (lost, mantissas, power, guesses)))
+        return found, pivots
 
     async def precision() -> Shared:
         errors = fitted.errors + _LEAST_ERROR * np.eye(len(fitted.errors))
         return await rounded(await inverse(errors, least=0.9 * _LEAST_ERROR, most=1.02, error=1e-5), 18)
 
-    lost, weights = await engine.together(losses(), precision())
+    (lost, pivots), weights = await engine.together(losses(), precision())
     weighted = await matrix_product(lost, weights, bits=18, within=_RATIO_REACH, because=_FLOORED)
-    return (await dot(lost, weighted, 1)).within(_RATIO_REACH, because=_FLOORED)
+    return Tested((await dot(lost, weighted, 1)).within(_RATIO_REACH, because=_FLOORED), *pivots)
 
 
-async def eliminate(fitted: Fitted, first: Shared, count: int, threshold: Callable[[int], Shared]) -> Bits:
+async def eliminate(fitted: Fitted, tested: Tested, count: int, threshold: Callable[[int], Shared]) -> Bits:
     """Drop the column of least ratio until all reach `threshold(columns left)`, and return those that stay."""
-    engine, current = fitted.alive.engine, first
+    engine = fitted.alive.engine
+
+    async def all_stay(key: Shared, left: int) -> bool:
+        return bool((await engine.publish(~await negative(_mirrored(key) - threshold(left)), what=STOP))[0])
+
     for left in range(count, 0, -1):
-        weakest, key = await arg_max(await where(fitted.alive, _mirrored(current)))
-        least = _mirrored(key)
-        if (await engine.publish(~await negative(least - threshold(left)), what=STOP))[0]:
+        weakest, key = await arg_max(await where(fitted.alive, _mirrored(tested.ratios)))
+        is_done, fewer = await engine.together(all_stay(key, left), _without(fitted, tested, weakest))
+        if is_done:
             break
-        fitted = await _without(fitted, weakest)
-        current = await ratios(fitted)
+        fitted, tested = fewer, await tested_columns(fewer)
     return fitted.alive
 
 
@@ -120,23 +145,23 @@ def _mirrored(ratios: Shared) -> Shared:
     return (_RATIO_REACH - ratios).within(_RATIO_REACH + 1, because="no ratio is below 0, but for rounding")
 
 
-async def _without(fitted: Fitted, column: Bits) -> Fitted:
+async def _without(fitted: Fitted, tested: Tested, column: Bits) -> Fitted:
     engine, size = column.engine, len(column)
-    hot = await masked((await number(column))[None])
-    start, earlier, variance, coefficients = await engine.together(
-        matmul(hot, fitted.start),
-        matmul(hot, fitted.dropped.T),
-        matmul(hot, fitted.variances[:, None]),
-        matmul(hot, fitted.coefficients),
-    )
-    row, pivot = await engine.together(
-        matmul(earlier, fitted.dropped),
-        normalise(variance.within(1, because="one variance is picked"), least=4.0 ** -(_SCALE_BITS + 1)),
-    )
-    both = concatenate([start - row, coefficients], 1)
-    root, raised = await engine.together(pivot.refined_inverse_root(), multiply(both, pivot.power(-1)))
-    raised = raised.within(2.1, because="by Cauchy-Schwarz, neither half is above the root of the variance")
-    scaled = await masked(await product(await rounded(raised, _BITS), root, bits=_BITS))
+    numbers, coefficients = await engine.together(number(column), masked(fitted.coefficients))
+    hot = await masked(numbers[None])
+    start, earlier, coefficients = [await matmul(hot, own) for own in (fitted.start, fitted.dropped.T, coefficients)]
+    mantissa, power, guess = [
+        (await dot(hot, own[None], 1)).within(own.value.bound, because="one column is picked")
+        for own in (tested.mantissas, tested.powers, tested.guesses)
+    ]
+
+    async def row() -> Shared:
+        raised = await multiply(concatenate([start - await matmul(earlier, fitted.dropped), coefficients], 1), power)
+        why = "by Cauchy-Schwarz, neither half is above the root of the variance"
+        return await rounded(raised.within(2.1, because=why), _BITS)
+
+    raised, root = await engine.together(row(), refined_root(mantissa, guess))
+    scaled = await masked(await product(raised, root, bits=_BITS))
     u, lost = scaled[:, :size], scaled[:, size:]
     variances, coefficients, errors = await engine.together(square(u[0]), matmul(u.T, lost), matmul(lost.T, lost))
     return Fitted(

@@ -17,7 +17,7 @@ from colonnade_common.numeric.products import dot, masked, number
 from colonnade_common.numeric.ranking import top
 from colonnade_common.programs.program import Program
 from colonnade_common.programs.select.cohort import BITS, centred_columns
-from colonnade_common.programs.select.elimination import eliminate, fit_all, ratios
+from colonnade_common.programs.select.elimination import eliminate, fit_all, tested_columns
 from colonnade_common.programs.select.inputs import CandidateColumns, Targets
 from colonnade_common.programs.select.settings import MAX_SURVIVORS, SelectSettings
 from colonnade_common.programs.select.spec import COLUMN_COUNTS, F_STATISTICS, KEPT, MOST_DECISIONS, OPENS
@@ -115,7 +115,7 @@ async def _select(context: _Context) -> Selection:
     layout = Layout(plan.groups, counts["screened"])
     fitted = await fit_all(await _gram(context, layout, survivors), plan.outputs)
     counts["independent"], independent = await _tell_owners(context, layout, fitted.alive)
-    count, first = sum(counts["independent"].values()), await ratios(fitted)
+    count, tested = sum(counts["independent"].values()), await tested_columns(fitted)
 
     def freedom(columns: int) -> float:
         return (plan.train - columns - plan.outputs) / plan.outputs
@@ -128,14 +128,14 @@ async def _select(context: _Context) -> Selection:
                 fdtri(plan.outputs, plan.train - columns - plan.outputs, 1 - settings.alpha) / freedom(columns), 1e6
             )
 
-        return engine.input(SERVER, ratio, (1,), bits=first.bits, bound=1e6)
+        return engine.input(SERVER, ratio, (1,), bits=tested.ratios.bits, bound=1e6)
 
     statistics: dict[str, list[float | None]] = {}
     for party in plan.shown:
-        if (own := await engine.open(first[layout.spans[party]], to=party, what=F_STATISTICS)) is not None:
+        if (own := await engine.open(tested.ratios[layout.spans[party]], to=party, what=F_STATISTICS)) is not None:
             values = (own.clip(0) * freedom(count)).tolist()
             statistics[party] = [value if place in independent[party] else None for place, value in enumerate(values)]
-    counts["kept"], kept = await _tell_owners(context, layout, await eliminate(fitted, first, count, threshold))
+    counts["kept"], kept = await _tell_owners(context, layout, await eliminate(fitted, tested, count, threshold))
     return Selection(counts, True, {party: survivors[party][kept[party]] for party in kept}, survivors, statistics)
 
 

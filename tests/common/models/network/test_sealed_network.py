@@ -10,13 +10,15 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from colonnade_common.models.network import defaults
 from colonnade_common.models.network.descent import Trainer
 from colonnade_common.models.network.inputs import input_bits
+from colonnade_common.models.network.layers import Network
 from colonnade_common.models.network.settings import SplitnnSettings
 from colonnade_common.models.plan import INPUT_REACH
+from colonnade_common.seeds import derive, shuffled
 from colonnade_common.shares.ring import decode, on_grid
 from common.programs.problems import problem
 from common.programs.replaying import assert_equals_the_plain_program, parts_of
 from common.programs.select.pooled import federation, standardised
-from common.shares.harness import plain
+from common.shares.harness import plain, whole
 
 TASKS = ["binary", "multiclass", "multilabel", "regression"]
 
@@ -88,6 +90,39 @@ def test_the_gradients_are_those_of_autograd(task, layers, head):
     assert losses.sum() == pytest.approx(loss.item(), rel=2e-3)
     # A unit that rounding moves across zero changes one row's part of a few gradients.
     assert np.linalg.norm(found - expected.numpy()) < 0.01 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("pipeline", [0, 1, 2])
+def test_the_steps_follow_the_momentum_of_gradients_that_come_as_late_as_the_pipeline_says(pipeline):
+    x, y = example("regression")
+    settings = {"head": [], "epochs": 2, "batch_size": 40, "learning_rate": 2**-2, "schedule": "constant"}
+    settings |= {"pipeline": pipeline, "weight_decay": 0}
+    job = problem("splitnn", "regression", x, y, (3, 3, 3), train=320, settings=settings)
+    found, _, _ = job.plain()
+    table = np.hstack([on_grid(own.inputs.train, input_bits(INPUT_REACH)) for own in job.own.values()])
+    table, labels = np.c_[table, np.ones(320)], job.labels.taught.train[:, 0]
+    training = defaults.training(SplitnnSettings(**settings), rows=320, columns=9, outputs=1)
+    weights, momentum = Network(job.plan, training).first_weights(derive(job.labels.seed, "weights")), 0
+    for epoch in range(2):
+        seen = [weights] * (pipeline + 1)
+        for place in shuffled(8, job.plan.seed, "epoch", epoch):
+            rows = slice(40 * place, 40 * place + 40)
+            gradient = table[rows].T @ (table[rows] @ seen.pop(0) + labels.mean() - labels[rows])
+            move = -np.sign(2 * gradient + momentum) * 2**-2
+            weights, momentum = weights + move, 7 / 8 * momentum + 3 / 4 * gradient
+            seen.append(weights + move * bool(pipeline))
+    assert decode(found.shares["weights"].share, 16) == pytest.approx(weights, abs=1e-4)
+
+
+def test_a_pipeline_halves_the_rounds_and_equals_the_plain_program():
+    jobs = [
+        problem("splitnn", "binary", *example("binary"), (4, 5), train=320, settings=own)
+        for own in ({"head": [4], "epochs": 1, "batch_size": 20, "pipeline": lag} for lag in (0, 1))
+    ]
+    alone, piped = (job.run() for job in jobs)
+    assert piped.rounds < 0.6 * alone.rounds
+    weights = whole([piped.results[party][0].shares["weights"] for party in jobs[1].plan.parties])
+    assert (weights == whole([jobs[1].plain()[0].shares["weights"]])).all()
 
 
 def test_patience_keeps_the_epoch_of_least_validation_loss(trial, tmp_path):
