@@ -42,6 +42,7 @@ from colonnade_common.models.plan import JoinedTable
 from colonnade_common.seeds import fresh_seed
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.masks import SEED_BYTES, Masks
+from colonnade_common.shares.rounds import Rounds
 from colonnade_common.shares.witness import witness
 from colonnade_common.storage import folders
 from colonnade_common.storage.files import write_json
@@ -65,6 +66,8 @@ class Attempt:
         self.entry, self.study = entry, study
         self.bits = BitLimit(site.name, self.settings.policy, study)
         self.masks: Masks | None = None
+        self.rounds = Rounds()
+        self.memory_bytes = 0.0  # forecast for the programs that are running
         self._helper: Link | None = None
         self.linker: Linker | None = None
         self.joined: JoinedTable | None = None  # what the others know of its table, in a hidden join
@@ -156,6 +159,7 @@ class Attempt:
                 explained_columns=explained,
                 reasons=texts,
                 columns=kinds_of(table.features) if table and self.settings.policy.publish else {},
+                memory_bytes=1e9 * self.settings.policy.max_memory_gb,
                 every=self.events.recipe.every if self.events and self.by_period else "",
             )
         )

@@ -19,6 +19,8 @@ from colonnade_common.link.watching import while_linked
 from colonnade_common.progress import observer
 from colonnade_common.shares.disclosure import Disclosures, Opening
 from colonnade_common.shares.masks import SEED_BYTES, Masks
+from colonnade_common.shares.rounds import Rounds
+from colonnade_common.shares.transfer import Corrections
 from colonnade_common.shares.witness import witness
 from colonnade_common.wire.job_pb2 import Accept, Phase
 from colonnade_common.wire.session_pb2 import CloseSession, MaskSeed, SessionStarted, StartSession, TrafficReport
@@ -68,6 +70,9 @@ class Attempt:
         self._optional = optional
         self.helper: Link | None = None
         self.masks: Masks | None = None
+        self.dealt: Corrections | None = None
+        self.rounds = Rounds()
+        self.memory_bytes = 0.0  # the least that a client allows
         self.budget: Budget | None = None  # once a study's job has its cohort
         self.every: dict[str, Every] = {}  # of the clients that bring a row for each period
         self.config, self._session = config, ""
@@ -81,6 +86,7 @@ class Attempt:
             return
         self.helper = await dialler(self.config, credentials, name=SERVER, peer=HELPER).keep_dialling(seconds=seconds)
         self._counted.append(self.helper)
+        self.dealt = Corrections(self.helper)
         numbers = {name: number for number, group in enumerate(self.groups) for name in group}
         members = [
             StartSession.Member(
@@ -113,6 +119,7 @@ class Attempt:
         # Clients join the helper's session before they answer, and would dial in vain for one that is gone.
         answers = await while_linked(gather(ask(*client) for client in self.links.items()), filter(None, [self.helper]))
         self.study.accepted({name: answer.grant for name, answer in zip(self.links, answers, strict=True)})
+        self.memory_bytes = min((answer.memory_bytes for answer in answers), default=0)
         return answers
 
     def without(self, clients: Sequence[str]) -> "Attempt":
@@ -122,10 +129,13 @@ class Attempt:
         view.groups = [group for group in self.groups if group[0] not in clients]
         return view
 
-    async def enter(self, phase: str) -> None:
+    def count_as(self, phase: str) -> None:
         self.tally.enter(phase)
         for link in filter(None, (*self.links.values(), self.helper)):
             link.meter.enter(phase)
+
+    async def enter(self, phase: str) -> None:
+        self.count_as(phase)
         await gather(link.send(Phase(name=phase)) for link in self.links.values())
 
     async def take_seed(self, helper: Link) -> None:

@@ -2,6 +2,8 @@
 
 import logging
 import math
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,6 +18,7 @@ from colonnade_client.stages.events import events_state
 from colonnade_client.stages.folds import compare, judge_folds
 from colonnade_client.stages.prepare import encode, prepare
 from colonnade_client.training import Trained, Training, method_for
+from colonnade_common.arrays import Array
 from colonnade_common.data.bin_edges import bin_edges
 from colonnade_common.data.custom import encoded
 from colonnade_common.data.features import Features
@@ -25,12 +28,16 @@ from colonnade_common.federation.loading import write_document
 from colonnade_common.jobs.parties import PINNABLE
 from colonnade_common.jobs.request import Request
 from colonnade_common.models.parts import ModelPart, save_part
+from colonnade_common.models.plan import MOST_AT_ONCE
 from colonnade_common.storage import folders
 from colonnade_common.storage.checkpoints import CheckpointStore
 from colonnade_common.storage.state import State
-from colonnade_common.wire.job_pb2 import Resume, Saved
+from colonnade_common.wire.job_pb2 import Phase, Resume, Saved
+from colonnade_common.wire.shares_pb2 import Together
 
 log = logging.getLogger(__name__)
+
+_Prepared = tuple[Training, dict[str, Any]]  # with its entries for the summary
 
 
 async def train(attempt: Attempt, request: Request) -> None:
@@ -49,25 +56,22 @@ async def train(attempt: Attempt, request: Request) -> None:
     people = len(table)
     table, brought = await periods.bring(attempt, request, table)
 
-    held_out = []
-    for _ in range(request.rehearsals):
-        _, trained, _ = await _fit(await _prepare(attempt, request, table, brought, Checkpoints(None, link, {})), table)
-        held_out.append(trained.held_out if trained else None)
-        if len(held_out) == request.folds:
-            await judge_folds(attempt, request, held_out)
-    training = await _prepare(attempt, request, table, brought, checkpoints)
-    rows = training.division.known_rows
     summary: dict[str, Any] = {
-        "rows": {"aligned": sum(rows), **vars(rows), "table": people},
-        "columns": {"table": table.features.width, "prepared": training.features.width},
         "readings": table.describe_columns(),
         "notes": [*table.notes, *brought.notes, *request.spec.unheeded(site)],
     }
     profile = await attempt.compute(attempt.events.profile if attempt.events else partial(Profile.fit, table))
-    fitting = _fit(training, table)
-    del table, training  # a large table need not outlive its matrix
-    training, trained, results = await fitting
-    summary["columns"]["used"] = results.pop("used")
+    fits = (_several_fits if request.rehearsals else _only_fit)(attempt, request, table, brought, checkpoints)
+    held_out: list[Array | None] = []
+    del table  # a large one need not outlive its matrix
+    async with aclosing(fits):
+        async for (training, results), trained in fits:  # noqa: B007
+            if training.rehearsal:
+                held_out.append(trained.held_out if trained else None)
+                if len(held_out) == request.folds:
+                    await judge_folds(attempt, request, held_out)
+    rows, results = training.division.known_rows, results | (trained.summary if trained else {})
+    summary["rows"] = {"aligned": sum(rows), **vars(rows), "table": people}
     summary["notes"] += results.pop("notes", [])
 
     if await attempt.enter("save", "baseline") == "baseline":
@@ -79,36 +83,67 @@ async def train(attempt: Attempt, request: Request) -> None:
     store.clear()
 
 
+async def _only_fit(
+    attempt: Attempt, request: Request, table: Table, brought: Brought, checkpoints: Checkpoints
+) -> AsyncGenerator[tuple[_Prepared, Trained | None], None]:
+    await attempt.enter("prepare")
+    training, _ = prepared = await _prepare(attempt, request, table, brought, checkpoints)
+    del table
+    if not training.features.width:
+        await attempt.enter("evaluate")
+    yield prepared, await method_for(request).train(training) if training.features.width else None
+
+
+async def _several_fits(
+    attempt: Attempt, request: Request, table: Table, brought: Brought, checkpoints: Checkpoints
+) -> AsyncGenerator[tuple[_Prepared, Trained | None], None]:
+    """Yield the rehearsals and the final fit. The server prepares some, and then has those run side by side."""
+    from colonnade_client.stages import sealed
+
+    link, left, ready = attempt.link, request.rehearsals + 1, list[tuple[_Prepared, sealed.Announced | None]]()
+    while left or ready:
+        word = await link.receive_any(Phase, Together, seconds=math.inf)
+        if word == Phase(name="prepare") and left and len(ready) < MOST_AT_ONCE:
+            link.meter.enter("prepare")
+            left -= 1
+            kept = Checkpoints(None, link, {}) if left else checkpoints
+            training, _ = prepared = await _prepare(attempt, request, table, brought, kept)
+            ready.append((prepared, await sealed.announce(training) if training.features.width else None))
+            continue
+        if not (isinstance(word, Together) and 0 < word.fits <= len(ready)):
+            raise link.violation("other fits than those that it offered")
+        link.meter.enter("train")
+        wave, ready = ready[: word.fits], ready[word.fits :]
+        fitted = iter(await attempt.rounds.share(sealed.fit(own) for _, own in wave if own))
+        for prepared, own in wave:
+            if not own:
+                await attempt.enter("evaluate")
+            yield prepared, await sealed.evaluate(own, *next(fitted)) if own else None
+
+
 async def _prepare(
     attempt: Attempt, request: Request, table: Table, brought: Brought, checkpoints: Checkpoints
-) -> Training:
-    await attempt.enter("prepare")
+) -> _Prepared:
+    """Prepare, select and encode."""
     division = await Division.receive(attempt.link, brought, table.ids, holds_all=request.holds_all_rows)
     policy.check_training_rows(attempt.settings.policy, division.known_rows.train)
     attempt.entry.train_rows = division.known_rows.train
     if request.protection == "open":
         # An open job cannot judge the test rows without seeing them.
         attempt.entry.scored_rows = len(division.ids.test)
-    return await prepare(attempt, request, table, brought.rows, division, checkpoints)
-
-
-async def _fit(training: Training, table: Table) -> tuple[Training, Trained | None, dict[str, Any]]:
-    """Select, train and evaluate. Also return the entries for the summary."""
-    attempt, results = training.attempt, dict[str, Any]()
-    if training.request.select:
+    training = await prepare(attempt, request, table, brought.rows, division, checkpoints)
+    columns = {"table": table.features.width, "prepared": training.features.width}
+    results: dict[str, Any] = {"columns": columns}
+    if request.select:
         training, results["selection"] = await _narrowed(training, table)
-    results["used"] = training.features.width
+    columns["used"] = training.features.width
     if bins := bin_edges(training.features.preparation):
         results["bins"] = bins
-    del table
-
     await attempt.enter("train")
     if not training.features.width:
-        await attempt.enter("evaluate")
-        return training, None, results
+        return training, results
     features, figures = await encode(training)
-    trained = await method_for(training.request).train(training := replace(training, features=features))
-    return training, trained, results | figures | trained.summary
+    return replace(training, features=features), results | figures
 
 
 async def _narrowed(training: Training, table: Table) -> tuple[Training, dict[str, Any]]:

@@ -91,7 +91,7 @@ class Allowance:
         return granted
 
     def settle(self) -> None:
-        """Add what was served to the ledger, a killed session's too. A line's receipt shows that it is there already."""
+        """Add what was served to the ledger, a killed session's too. A line's receipt shows if it is there."""
         with self._explained(), self._database as database:
             database.execute(_MAKE_DUE, (self._ledger.size,))
             database.execute("DELETE FROM unlogged")

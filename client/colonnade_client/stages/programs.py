@@ -1,6 +1,7 @@
 """Checking the server's plan for a program on shares, and running this client's part of it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from colonnade_client.attempt import Attempt
@@ -31,7 +32,8 @@ async def receive_plan(
         or any(fields[key] != value for key, value in expected.items())
     ):
         raise link.violation("a plan that differs from what this client agreed to")
-    policy.check_forecast(attempt.settings.policy, plan.forecast())
+    cost = plan.forecast()
+    policy.check_forecast(attempt.settings.policy, replace(cost, memory=cost.memory + attempt.memory_bytes))
     if not attempt.offer.model_job:
         attempt.bits.check(plan, attempt.joined)
     return plan
@@ -54,14 +56,19 @@ async def run(
     if attempt.masks is None:
         raise link.violation("a sealed job without a helper")
     masks = attempt.masks.bound_to(plan.model_dump_json())
-    engine = Client(name, plan.parties, attempt.entry.disclosures, masks=masks, server=link, scratch=attempt.folder)
+    disclosures = attempt.entry.disclosures.for_program()
+    engine = Client(
+        name, plan.parties, disclosures, masks=masks, server=link, scratch=attempt.folder, rounds=attempt.rounds
+    )
     account = None if attempt.offer.model_job else attempt.bits.account
-    if account:
-        account.spend(plan)
+    reserved = account.spend(plan) if account else {}
+    attempt.memory_bytes += (memory := plan.forecast().memory)
     try:
         result = await plan.run(engine, {name: own}, words=words, progress=progress, cluster=attempt.settings.cluster)
     except NONSENSE as error:
         raise link.violation("a plan that cannot be carried out") from error
+    finally:
+        attempt.memory_bytes -= memory
     if account:
-        account.settle(plan, engine.disclosures.unused)
+        account.settle(plan, reserved, engine.disclosures.unused)
     return result

@@ -1,6 +1,7 @@
 """Fitting, evaluating and scoring a model on shares."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,7 @@ from colonnade_common.data.natural_units import contrasts_of
 from colonnade_common.data.partition import Partition
 from colonnade_common.data.signals import Rows
 from colonnade_common.jobs.request import Request
-from colonnade_common.models.context import Holding, InputMap, Progress, Ranking, Shares, is_constrained
+from colonnade_common.models.context import Fitted, Holding, InputMap, Progress, Ranking, Shares, is_constrained
 from colonnade_common.models.marking import carrying
 from colonnade_common.models.owners import key_of
 from colonnade_common.models.plan import Forecast
@@ -35,8 +36,22 @@ from colonnade_common.storage.state import State
 from colonnade_common.wire.job_pb2 import Width
 
 
+@dataclass(frozen=True)
+class Announced:
+    """A fit whose sizes the server has."""
+
+    training: Training
+    own: Holding
+    width: Width
+
+
 async def train(training: Training) -> Trained:
-    attempt, request, name = training.attempt, training.request, training.attempt.site.name
+    announced = await announce(training)
+    return await evaluate(announced, *await fit(announced))
+
+
+async def announce(training: Training) -> Announced:
+    attempt, request = training.attempt, training.request
     own = await own_holding(training, training.relay)
     encoder, width = request.encoder, own.input_map.width
     learns = request.spec.uses_encoders and isinstance(encoder, MlpSettings) and not request.frozen
@@ -49,18 +64,24 @@ async def train(training: Training) -> Trained:
     own_width = Width(columns=columns, width=width, layers=layers, ranked=ranked, slots=slots, key=key, marks=marks)
     own_width.constrained = is_constrained(own.input_map)
     await attempt.link.send(own_width)
+    return Announced(training, own, own_width)
 
+
+async def fit(announced: Announced) -> tuple[Fit, Fitted]:
+    training, own, sent = announced.training, announced.own, announced.width
+    attempt, request, name = training.attempt, training.request, training.attempt.site.name
     saved = training.checkpoints.restored("train") or {"step": 0, "outlines": {}, "words": None}
     sizes = training.division.sizes
     expected = {"model": request.model, "step": saved["step"], "shares": saved["outlines"]}
     expected |= {"train": sizes.train, "validation": sizes.validation} | ({"shown": []} if training.rehearsal else {})
-    plan = await programs.receive_plan(attempt, Fit, width=width, expected=expected)
+    plan = await programs.receive_plan(attempt, Fit, width=sent.width, expected=expected)
     if (
         plan.settings | request.model_settings.public() != plan.settings
-        or (plan.layers.get(name), plan.columns[name]) != (layers, columns)
-        or (plan.tables[name].ranked, plan.tables[name].slots) != (ranked, slots)
-        or (plan.marks.get(name), plan.has_terms) != (counts, request.asked.terms is not None)
-        or (own_width.constrained and not plan.constrained)
+        or (plan.layers.get(name), plan.columns[name]) != (list(sent.layers) or None, sent.columns)
+        or (plan.tables[name].ranked, plan.tables[name].slots) != (sent.ranked, sent.slots)
+        or (plan.marks.get(name), plan.has_terms)
+        != (own.marking and own.marking.counts, request.asked.terms is not None)
+        or (sent.constrained and not plan.constrained)
         or plan.condition.count(name) != len(request.asked.clauses)
         or (training.relay.members if training.relay else [name]) not in plan.groups
     ):
@@ -70,13 +91,17 @@ async def train(training: Training) -> Trained:
     if name in plan.published:
         own_kinds = (opening.what for opening in request.spec.opens if opening.to == "owner")
         attempt.record_published(what=[kind for kind in own_kinds if (SERVER, kind) in plan.bits])
-    fit = await programs.run(attempt, plan, own, words=saved["words"], progress=_Steps(training))
+    return plan, await programs.run(attempt, plan, own, words=saved["words"], progress=_Steps(training))
 
+
+async def evaluate(announced: Announced, plan: Fit, fit: Fitted) -> Trained:
+    training, own, sizes = announced.training, announced.own, announced.training.division.sizes
+    attempt, request, name = training.attempt, training.request, training.attempt.site.name
     await attempt.enter("evaluate")
     model = Evaluate.following(plan.model_dump(), shares=outlines(fit.shares), test=sizes.test)
     chosen = {"withhold_scores", "fold", "rule", "by_presence"}
     expected = model.model_dump(exclude=chosen) | {"rehearsal": training.rehearsal}
-    evaluation = await programs.receive_plan(attempt, Evaluate, width=width, expected=expected)
+    evaluation = await programs.receive_plan(attempt, Evaluate, width=announced.width.width, expected=expected)
     if not evaluation.withhold_scores:
         if not attempt.study.opens_scores:
             raise attempt.link.violation("a plan that opens scores, which this site has not approved")

@@ -51,10 +51,14 @@ class Account:
     def __init__(self, book: Book | None, used: Mapping[str, float]) -> None:
         self._book, self.used = book, dict(used)
         self._runs = Counter[str]()
-        self._reserved: dict[str, _Part] = {}
+        self._promised: list[Program[Any, Any, Any]] = []
 
-    def _due(self, plan: "Program[Any, Any, Any]") -> dict[str, _Part]:
-        """Return each part of the next such program that is not yet paid for.
+    def promise(self, *plans: "Program[Any, Any, Any]") -> None:
+        """Count these in each `cost` until they are spent, since others may be planned before they run."""
+        self._promised += plans
+
+    def _due(self, plan: "Program[Any, Any, Any]", ahead: int = 0) -> dict[str, _Part]:
+        """Return each part that is not yet paid for, of such a program with so many `ahead` of it.
 
         A repeat may plan figures that a limit left out before. So a part is named by whose they are, and by its size.
         """
@@ -62,18 +66,19 @@ class Account:
         for publisher, shown in plan.bits_by_publisher.items():
             for (to, kind), bits in shown.items():
                 for reader in [DECISIONS] if kind == STOP.what else plan.parties if to == EVERYONE else [to]:
-                    part = f"{name} {self._runs[name]}/{kind}/{to}/{reader}/{publisher}/{bits}"
+                    part = f"{name} {self._runs[name] + ahead}/{kind}/{to}/{reader}/{publisher}/{bits}"
                     # No limit holds where scores are opened, and a ledger counts them as rows.
                     if kind != SCORES.what and not (self._book and self._book.is_spent(part)):
                         due[part] = _Part(to, kind, reader, bits)
         return due
 
     def cost(self, plans: Sequence["Program[Any, Any, Any]"]) -> dict[str, float]:
-        """Return what these programs would add to `used`, and to the `DECISIONS`."""
-        added: dict[str, float] = defaultdict(float)
-        for plan in plans:
-            for party, bits in self._charges(plan, self._due(plan).values()).items():
+        """Return what the promised programs and these would add to `used`, and to the `DECISIONS`."""
+        added, ahead = defaultdict[str, float](float), Counter[type]()
+        for plan in (*self._promised, *plans):
+            for party, bits in self._charges(plan, self._due(plan, ahead[type(plan)]).values()).items():
                 added[party] += bits
+            ahead[type(plan)] += 1
         return added
 
     def _charges(self, plan: "Program[Any, Any, Any]", parts: Iterable[_Part]) -> dict[str, float]:
@@ -82,17 +87,22 @@ class Account:
             shown[part.reader] += part.bits
         return {DECISIONS: shown[DECISIONS]} | {party: shown_to_others(party, shown) for party in plan.parties}
 
-    def spend(self, plan: "Program[Any, Any, Any]") -> None:
-        """Call this before the program runs, so that no kill loses its bits."""
-        self._reserved = self._due(plan)
+    def spend(self, plan: "Program[Any, Any, Any]") -> dict[str, _Part]:
+        """Call this before the program runs, so that no kill loses its bits. Return what it has reserved."""
+        reserved = self._due(plan)
         self._runs[type(plan).__name__.lower()] += 1
-        self._enter(plan, self._reserved)
+        if type(plan) in (kinds := [type(other) for other in self._promised]):
+            del self._promised[kinds.index(type(plan))]
+        self._enter(plan, reserved)
+        return reserved
 
-    def settle(self, plan: "Program[Any, Any, Any]", unused: Mapping[tuple[str, str], int]) -> None:
+    def settle(
+        self, plan: "Program[Any, Any, Any]", reserved: Mapping[str, _Part], unused: Mapping[tuple[str, str], int]
+    ) -> None:
         """Give back what the program has not opened, such as the losses of iterations that it did not need."""
         # All that was opened is laid to the parts that this run paid for.
         announced, laid, refunds = plan.bits, Counter[tuple[str, str, str]](), {}
-        for name, part in self._reserved.items():
+        for name, part in reserved.items():
             to, kind, reader, bits = part
             opened = min(announced[to, kind] - unused.get((to, kind), 0) - laid[to, kind, reader], bits)
             laid[to, kind, reader] += opened

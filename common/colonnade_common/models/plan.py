@@ -25,6 +25,7 @@ from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.tasks import task_named
 from colonnade_common.tasks.task import Task
 
+MOST_AT_ONCE = 12  # fits that share their rounds
 MAX_WEIGHT, MAX_BASELINE_POINTS = 256, 100
 # The deviations at which a network's inputs are clipped.
 INPUT_REACH, FIRST_REACH = 30, 6  # the second is that of a model which does not say

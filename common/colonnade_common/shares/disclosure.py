@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -70,6 +71,10 @@ class Disclosures:
         self._bits: Counter[tuple[str, str]] = Counter()
         self.unused: Counter[tuple[str, str]] = Counter()  # of the bits that the last program announced
         self._is_held = False
+
+    def for_program(self) -> "Disclosures":
+        """Return a view that counts here too, but is held to its own program, since several can run at once."""
+        return copy(self)
 
     @contextmanager
     def held_to(self, bits: Mapping[tuple[str, str], int]) -> Iterator[None]:

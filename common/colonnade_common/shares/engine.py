@@ -65,7 +65,7 @@ def xors(ring: Ring) -> Form:
     return Form(ring, ring.itemsize, xor=True)
 
 
-@dataclass
+@dataclass(eq=False)
 class Exchange:
     """A masked share on its way. After the round, `words` is the sum over all data parties."""
 

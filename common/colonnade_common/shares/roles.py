@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, reduce
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -16,8 +16,9 @@ from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.engine import Engine, Exchange, Form, Shape, draw
 from colonnade_common.shares.masks import Masks
 from colonnade_common.shares.ring import Ring, from_bytes, length_of, to_bytes
-from colonnade_common.shares.transfer import Corrections, in_blocks, receive_masked, send_masked, swap_masked
-from colonnade_common.wire.shares_pb2 import Dealt, Decision
+from colonnade_common.shares.rounds import Rounds
+from colonnade_common.shares.transfer import Corrections, Outbox, receive_masked, send_masked, swap_masked
+from colonnade_common.wire.shares_pb2 import Decision
 
 # Programs work in blocks well below this. It stops a plan that the limits on shapes have let through.
 MAX_DRAW_BYTES = 1 << 30
@@ -28,9 +29,17 @@ class Client(Engine):
     """A data party that expands its masks, and its shares of dealt values, from its seed."""
 
     def __init__(
-        self, name: str, parties: Sequence[str], disclosures: Disclosures, *, masks: Masks, server: Link, scratch: Path
+        self,
+        name: str,
+        parties: Sequence[str],
+        disclosures: Disclosures,
+        *,
+        masks: Masks,
+        server: Link,
+        scratch: Path,
+        rounds: Rounds | None = None,
     ) -> None:
-        super().__init__(parties, disclosures)
+        super().__init__(parties, disclosures, rounds)
         self._name, self._masks, self._server, self.scratch = name, masks, server, scratch
 
     def holds(self, party: str) -> bool:
@@ -58,13 +67,9 @@ class Client(Engine):
         return None if masked is None else await self.broadcast(party, masked, shape, form)
 
     async def carry_out(self, exchanges: Sequence[Exchange]) -> None:
-        if len(self.parties) == 2:
-            _add(exchanges, await swap_masked(self._server, _packed(exchanges)))
-        else:
-            await send_masked([self._server], planes := _packed(exchanges))
-            totals = _unpacked(exchanges, await receive_masked(self._server, sum(map(len, planes))))
-            for exchange, total in zip(exchanges, totals, strict=True):
-                exchange.words = total
+        received = _unpacked(exchanges, await swap_masked(self._server, _packed(exchanges)))
+        for exchange, words in zip(exchanges, received, strict=True):
+            exchange.words = exchange.form.plus(exchange.words, words) if _is_swap(exchange) else words
 
     async def _tell_dealer(self, numbers: Indices | None, *, count: int, most: int) -> Indices:
         return _plausible(numbers, count, most, self._server)
@@ -76,11 +81,18 @@ class Server(Engine):
     leads = True
 
     def __init__(
-        self, disclosures: Disclosures, *, masks: Masks, clients: Mapping[str, Link], helper: Link, scratch: Path
+        self,
+        disclosures: Disclosures,
+        *,
+        masks: Masks,
+        clients: Mapping[str, Link],
+        dealt: Corrections,
+        scratch: Path,
+        rounds: Rounds | None = None,
     ) -> None:
-        super().__init__([SERVER, *clients], disclosures)
-        self._masks, self._clients, self._helper, self.scratch = masks, clients, helper, scratch
-        self._corrections = Corrections(helper)
+        super().__init__([SERVER, *clients], disclosures, rounds)
+        self._masks, self._clients, self.scratch = masks, clients, scratch
+        self._corrections, self._helper = dealt, dealt.helper
 
     def holds(self, party: str) -> bool:
         return party == SERVER
@@ -110,14 +122,20 @@ class Server(Engine):
         return from_bytes(data, shape, form.ring, form.size)
 
     async def carry_out(self, exchanges: Sequence[Exchange]) -> None:
-        links = list(self._clients.values())
-        if len(links) == 1:
-            _add(exchanges, await swap_masked(links[0], _packed(exchanges)))
-            return
-        length = sum(length_of(exchange.words.shape, exchange.form.size) for exchange in exchanges)
-        for link in links:
-            _add(exchanges, await receive_masked(link, length))
-        await send_masked(links, _packed(exchanges))
+        by_link: dict[Link, list[Exchange]] = {}
+        for exchange in exchanges:
+            for link in cast(Server, exchange.engine)._clients.values():
+                by_link.setdefault(link, []).append(exchange)
+        if len(by_link) == 1:
+            return _add(exchanges, await swap_masked(link, _packed(exchanges)))
+        own = {exchange: exchange.words for exchange in exchanges if _is_swap(exchange)}
+        alike: dict[tuple[Exchange, ...], list[Link]] = {}
+        for link, theirs in by_link.items():
+            _add(theirs, await receive_masked(link, sum(length_of(e.words.shape, e.form.size) for e in theirs)))
+            alike.setdefault(tuple(theirs), []).append(link)
+        for wanted, links in alike.items():
+            await send_masked(links, [plane for e in wanted for plane in to_bytes(own.get(e, e.words), e.form.size)])
+        return None
 
     async def _tell_dealer(self, numbers: Indices | None, *, count: int, most: int) -> Indices:
         numbers = _plausible(numbers, count, most, *self._clients.values(), self._helper)
@@ -133,12 +151,12 @@ class Dealer(Engine):
 
     deals = True
 
-    def __init__(self, disclosures: Disclosures, *, masks: Mapping[str, Masks], server: Link) -> None:
-        super().__init__(list(masks), disclosures)
-        self._masks, self._server = masks, server
+    def __init__(
+        self, disclosures: Disclosures, *, masks: Mapping[str, Masks], outbox: Outbox, rounds: Rounds | None = None
+    ) -> None:
+        super().__init__(list(masks), disclosures, rounds)
+        self._masks, self._outbox, self._server = masks, outbox, outbox.server
         self._clients = [stream for party, stream in masks.items() if party != SERVER]
-        self._unsent: list[Array] = []
-        self._work = 0
 
     def holds(self, party: str) -> bool:
         return False
@@ -155,8 +173,8 @@ class Dealer(Engine):
     async def deal(self, value: Callable[[], Array], shape: Shape, form: Form) -> Array:
         drawn = reduce(form.plus, (self._draw(masks, shape, form) for masks in self._clients))
         correction = (np.bitwise_xor if form.xor else np.subtract)(value(), drawn, out=drawn, casting="unsafe")
-        self._unsent += to_bytes(correction, form.size)
-        if self._work >= _WORK_BYTES:
+        self._outbox.unsent += to_bytes(correction, form.size)
+        if self._outbox.work >= _WORK_BYTES:
             await self.finish()
         return _zeros(shape, form.ring)
 
@@ -175,13 +193,11 @@ class Dealer(Engine):
         return _plausible(np.array(decision.numbers, np.int64), count, most, self._server)
 
     async def finish(self) -> None:
-        planes, self._unsent, self._work = self._unsent, [], 0
-        for block in in_blocks(planes):
-            await self._server.send_block(Dealt, block)
+        await self._outbox.send()
 
     def _draw(self, masks: Masks, shape: Shape, form: Form) -> Array:
         words = _bounded_draw(masks, shape, form, self._server)
-        self._work += words.nbytes // len(self._masks)
+        self._outbox.work += words.nbytes // len(self._masks)
         return words
 
 
@@ -212,6 +228,11 @@ def _bounded_draw(masks: Masks, shape: Shape, form: Form, server: Link) -> Array
     if math.prod(shape) * form.ring.itemsize > MAX_DRAW_BYTES:
         raise server.violation(f"a plan that needs over {MAX_DRAW_BYTES >> 30} GiB for one array")
     return draw(masks, shape, form)
+
+
+def _is_swap(exchange: Exchange) -> bool:
+    """Two parties send each other their shares. With more, the server sends the sum."""
+    return len(exchange.engine.parties) == 2
 
 
 def _packed(exchanges: Sequence[Exchange]) -> list[Array]:

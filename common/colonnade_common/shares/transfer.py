@@ -53,20 +53,32 @@ async def swap_masked(link: Link, planes: Sequence[Array]) -> Array:
     return received
 
 
+class Outbox:
+    """What the dealer has dealt and not yet sent, for all of its programs in the order in which the server takes it."""
+
+    def __init__(self, server: Link) -> None:
+        self.server, self.unsent, self.work = server, list[Array](), 0
+
+    async def send(self) -> None:
+        planes, self.unsent, self.work = self.unsent, [], 0
+        for block in in_blocks(planes):
+            await self.server.send_block(Dealt, block)
+
+
 class Corrections:
     """The server's shares of what the dealer deals, as one stream of bytes."""
 
     def __init__(self, helper: Link) -> None:
-        self._helper = helper
+        self.helper = helper
         self._blocks: deque[Array] = deque()
 
     async def take(self, length: int) -> Array:
         parts = []
         while length:
             if not self._blocks:
-                data = await self._helper.receive_block(Dealt)
+                data = await self.helper.receive_block(Dealt)
                 if not 0 < len(data) <= BLOCK_BYTES:
-                    raise self._helper.violation("dealt values of the wrong length")
+                    raise self.helper.violation("dealt values of the wrong length")
                 self._blocks.append(np.frombuffer(data, BYTE))
             block = self._blocks.popleft()
             if len(block) > length:
@@ -78,4 +90,4 @@ class Corrections:
 
     def check_used_up(self) -> None:
         if self._blocks:
-            raise self._helper.violation("more dealt values than the program takes")
+            raise self.helper.violation("more dealt values than the program takes")

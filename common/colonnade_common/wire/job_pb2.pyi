@@ -91,7 +91,7 @@ class Grant(_message.Message):
     def __init__(self, scores: _Optional[bool] = ..., show_owners: _Optional[bool] = ..., show_cohort: _Optional[bool] = ..., bits_approved: _Optional[float] = ..., bits_used: _Optional[float] = ..., changed: _Optional[bool] = ..., bits_per_row: _Optional[float] = ..., shifted: _Optional[bool] = ..., rare_rows: _Optional[int] = ...) -> None: ...
 
 class Accept(_message.Message):
-    __slots__ = ("checkpoints", "key_answer", "explained_columns", "reasons", "grant", "every", "columns")
+    __slots__ = ("checkpoints", "key_answer", "explained_columns", "reasons", "grant", "every", "columns", "memory_bytes")
     class ColumnsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -106,6 +106,7 @@ class Accept(_message.Message):
     GRANT_FIELD_NUMBER: _ClassVar[int]
     EVERY_FIELD_NUMBER: _ClassVar[int]
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     checkpoints: _containers.RepeatedCompositeFieldContainer[Checkpoint]
     key_answer: bytes
     explained_columns: int
@@ -113,7 +114,8 @@ class Accept(_message.Message):
     grant: Grant
     every: str
     columns: _containers.ScalarMap[str, str]
-    def __init__(self, checkpoints: _Optional[_Iterable[_Union[Checkpoint, _Mapping]]] = ..., key_answer: _Optional[bytes] = ..., explained_columns: _Optional[int] = ..., reasons: _Optional[_Iterable[str]] = ..., grant: _Optional[_Union[Grant, _Mapping]] = ..., every: _Optional[str] = ..., columns: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    memory_bytes: float
+    def __init__(self, checkpoints: _Optional[_Iterable[_Union[Checkpoint, _Mapping]]] = ..., key_answer: _Optional[bytes] = ..., explained_columns: _Optional[int] = ..., reasons: _Optional[_Iterable[str]] = ..., grant: _Optional[_Union[Grant, _Mapping]] = ..., every: _Optional[str] = ..., columns: _Optional[_Mapping[str, str]] = ..., memory_bytes: _Optional[float] = ...) -> None: ...
 
 class Resume(_message.Message):
     __slots__ = ("checkpoints",)

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63olonnade/v1/shares.proto\x12\x0c\x63olonnade.v1\"\x17\n\x07Program\x12\x0c\n\x04plan\x18\x01 \x01(\t\"\x16\n\x06Masked\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"\x15\n\x05\x44\x65\x61lt\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"\x1b\n\x08\x44\x65\x63ision\x12\x0f\n\x07numbers\x18\x01 \x03(\x03\"C\n\x06Opened\x12\x0c\n\x04what\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x04\x12\x0e\n\x06values\x18\x03 \x01(\x0c\x12\x0c\n\x04grid\x18\x04 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63olonnade/v1/shares.proto\x12\x0c\x63olonnade.v1\"\x17\n\x07Program\x12\x0c\n\x04plan\x18\x01 \x01(\t\"\x18\n\x08Together\x12\x0c\n\x04\x66its\x18\x01 \x01(\r\"\x16\n\x06Masked\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"\x15\n\x05\x44\x65\x61lt\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"\x1b\n\x08\x44\x65\x63ision\x12\x0f\n\x07numbers\x18\x01 \x03(\x03\"C\n\x06Opened\x12\x0c\n\x04what\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x04\x12\x0e\n\x06values\x18\x03 \x01(\x0c\x12\x0c\n\x04grid\x18\x04 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,12 +33,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_PROGRAM']._serialized_start=43
   _globals['_PROGRAM']._serialized_end=66
-  _globals['_MASKED']._serialized_start=68
-  _globals['_MASKED']._serialized_end=90
-  _globals['_DEALT']._serialized_start=92
-  _globals['_DEALT']._serialized_end=113
-  _globals['_DECISION']._serialized_start=115
-  _globals['_DECISION']._serialized_end=142
-  _globals['_OPENED']._serialized_start=144
-  _globals['_OPENED']._serialized_end=211
+  _globals['_TOGETHER']._serialized_start=68
+  _globals['_TOGETHER']._serialized_end=92
+  _globals['_MASKED']._serialized_start=94
+  _globals['_MASKED']._serialized_end=116
+  _globals['_DEALT']._serialized_start=118
+  _globals['_DEALT']._serialized_end=139
+  _globals['_DECISION']._serialized_start=141
+  _globals['_DECISION']._serialized_end=168
+  _globals['_OPENED']._serialized_start=170
+  _globals['_OPENED']._serialized_end=237
 # @@protoc_insertion_point(module_scope)

@@ -12,6 +12,12 @@ class Program(_message.Message):
     plan: str
     def __init__(self, plan: _Optional[str] = ...) -> None: ...
 
+class Together(_message.Message):
+    __slots__ = ("fits",)
+    FITS_FIELD_NUMBER: _ClassVar[int]
+    fits: int
+    def __init__(self, fits: _Optional[int] = ...) -> None: ...
+
 class Masked(_message.Message):
     __slots__ = ("data",)
     DATA_FIELD_NUMBER: _ClassVar[int]

@@ -231,7 +231,7 @@ async def _judge(attempt: Attempt, scorer: Scorer, labelled: LabelledTable, fold
         "coverage": covered,
         "shifted_clients": attempt.study.shifted,
         **cohort.linkage,
-        "notes": [*cohort.notes, *bias, *whole.notes, *notes, *budget.notes, *attempt.study.notes],
+        "notes": [*cohort.notes, *bias, *whole.notes, *notes, *budget.notes(), *attempt.study.notes],
     }
 
 

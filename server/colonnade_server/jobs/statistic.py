@@ -189,5 +189,5 @@ async def _compute(attempt: Attempt, method: Method, labelled: LabelledTable, fo
         "study": attempt.study.summary() | budget.summary(),
         "coverage": covered,
         **cohort.linkage,
-        "notes": [*labelled.notes, *cohort.notes, *bias, *notes, *budget.notes, *attempt.study.notes],
+        "notes": [*labelled.notes, *cohort.notes, *bias, *notes, *budget.notes(), *attempt.study.notes],
     }

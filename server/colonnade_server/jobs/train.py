@@ -2,6 +2,8 @@
 
 import logging
 import secrets
+from collections.abc import Iterator
+from contextlib import aclosing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -26,21 +28,21 @@ from colonnade_server.jobs.retry import WAIT_SECONDS, retry
 from colonnade_server.jobs.summary import summarise
 from colonnade_server.labels.privacy import noise_key
 from colonnade_server.labels.split_seeds import split_seed
-from colonnade_server.labels.table import LabelledTable
+from colonnade_server.labels.table import LabelledTable, Sample
 from colonnade_server.service import Service
 from colonnade_server.stages.added import Clients, added, is_comparable
 from colonnade_server.stages.align import align
 from colonnade_server.stages.baseline import baseline
-from colonnade_server.stages.cross_validation import cross_validate
+from colonnade_server.stages.cross_validation import CrossValidation, plan_folds
 from colonnade_server.stages.fallback import fallback
-from colonnade_server.stages.fit import Fitter
+from colonnade_server.stages.fit import Fitted, Fitter, Order
 from colonnade_server.stages.periods import in_periods
 from colonnade_server.stages.published import hear_saved, named_columns
 from colonnade_server.stages.save import save
 from colonnade_server.studies.budget import Budget
 from colonnade_server.studies.proposing import study_seed
 from colonnade_server.studies.study import Study
-from colonnade_server.training import method_for
+from colonnade_server.training import Evaluation, method_for
 
 log = logging.getLogger(__name__)
 
@@ -181,21 +183,13 @@ class _Job:
         cohort = replace(cohort, notes=[*cohort.notes, *notes])
         fitter = Fitter(config, self.seed, self.folder, self.home, self.labelled, cohort, attempt.study)
 
-        threshold = job.threshold if isinstance(job.threshold, float) else None
+        fitted, validated, tested = await _fit_all(fitter, attempt, sample, checkpoints)
         others: dict[str, Any] = {"coverage": covered, **cohort.linkage, **named_columns(attempt, answers)}
-        if validated := job.folds and await cross_validate(fitter, attempt, sample, threshold):
-            threshold, others["cross_validation"] = validated.threshold, validated.summary
-            others["notes"] = validated.notes
-        sample = sample if job.score_test else sample.without_test()
-        rule, groups = None if job.folds else job.rule, config.groups()
-        contributions, without = {}, dict[Clients, Array | None]()
-        for group in groups if job.contributions and len(groups) > 1 else ():
-            log.info("Training without %s.", name := config.group_name(group))
-            tested = (
-                await fitter.fit(attempt.without(group), sample, threshold=threshold, rule=rule)
-            ).trained.evaluation
-            contributions[name], without[tuple(group)] = tested.metrics("test"), tested.kept
-        fitted = await fitter.fit(attempt, sample, threshold=threshold, rule=rule, checkpoints=checkpoints)
+        if validated:
+            others |= {"cross_validation": validated.summary, "notes": validated.notes}
+        sample, groups = sample if job.score_test else sample.without_test(), config.groups()
+        contributions = {config.group_name(group): own.metrics("test") for group, own in tested.items()}
+        without: dict[Clients, Array | None] = {group: own.kept for group, own in tested.items()}
         if not is_comparable(fitted):
             await attempt.dismiss_helper()
         attempt.tally.enter("baseline")
@@ -217,7 +211,7 @@ class _Job:
         if job.contributions:
             others["contributions"] = contributions or {config.group_name(groups[0]): others["baseline"]}
         others["study"] = attempt.study.summary() | attempt.budget.summary()
-        others["notes"] = [*others.get("notes", ()), *attempt.budget.notes]
+        others["notes"] = [*others.get("notes", ()), *attempt.budget.notes()]
         await attempt.enter("save")
         await hear_saved(attempt.links)
         others["published"] = fitted.trained.published
@@ -227,3 +221,32 @@ class _Job:
         if validated:
             write_csv(validated.folds, self.folder / folders.FOLDS)
         write_json(self.folder / folders.SUMMARY, summarise(self.id, fitter, sample, fitted, attempt.tally, others))
+
+
+async def _fit_all(
+    fitter: Fitter, attempt: Attempt, sample: Sample, checkpoints: Checkpoints
+) -> tuple[Fitted, CrossValidation | None, dict[Clients, Evaluation]]:
+    """Return the final fit, what the folds found, and how the model does without each group of clients."""
+    config, job = fitter.config, fitter.config.job
+    threshold = job.threshold if isinstance(job.threshold, float) else None
+    final = Order(attempt, sample if job.score_test else sample.without_test(), None if job.folds else job.rule)
+    groups = [tuple(group) for group in config.groups() if job.contributions and len(config.groups()) > 1]
+    if not (job.folds or groups):
+        return await fitter.fit(replace(final, checkpoints=checkpoints), threshold), None, {}
+    from colonnade_server.stages.together import fit_together
+
+    folding = plan_folds(fitter, attempt, sample) if job.folds else None
+
+    def orders() -> Iterator[Order]:
+        yield from folding.orders() if folding else ()
+        for group in groups:
+            log.info("Training without %s.", config.group_name(group))
+            yield replace(final, attempt=attempt.without(group))
+        yield replace(final, checkpoints=checkpoints)
+
+    count = (job.folds or 0) * job.repeats + len(groups) + 1
+    async with aclosing(fit_together(fitter, attempt, orders(), count)) as fits:
+        validated = await folding.judged(fits, threshold) if folding else None
+        threshold = validated.threshold if validated else threshold
+        tested = {group: (await (await anext(fits)).judged(threshold)).trained.evaluation for group in groups}
+        return await (await anext(fits)).judged(threshold), validated, tested

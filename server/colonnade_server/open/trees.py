@@ -28,7 +28,8 @@ async def train(training: Training) -> Trained:
     widths = {
         name: Width(columns=len(own.names), width=own.input_map.width, key=key) for name, (own, key) in sent.items()
     }
-    trained, fit = await sealed.fit_and_evaluate(training, {SERVER: own, **held}, widths)
+    planned = sealed.Planned.of(training, {SERVER: own, **held}, widths)
+    trained = await planned.evaluated(fit := await planned.fit(), training.threshold)
     for name, link in links.items():
         assert training.attempt is not None
         disclosures, gains = training.attempt.tally.disclosures, fit.summaries[name]["column_gain"]

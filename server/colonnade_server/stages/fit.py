@@ -24,12 +24,30 @@ from colonnade_server.training import Trained, Training, method_for
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Order:
+    """A fit that is wanted. Without `checkpoints`, it is a rehearsal."""
+
+    attempt: Attempt
+    sample: Sample
+    rule: Rule | None = None
+    checkpoints: Checkpoints | None = None
+    fold: bool = False
+
+
+@dataclass(frozen=True)
+class Prepared:
     training: Training
-    trained: Trained
     columns: Mapping[str, Counts]  # of every party
     selection: dict[str, Any]
     all_columns: Features  # the server's, before any selection
+
+    def with_model(self, trained: Trained) -> "Fitted":
+        return Fitted(**vars(self), trained=trained)
+
+
+@dataclass(frozen=True)
+class Fitted(Prepared):
+    trained: Trained
 
 
 @dataclass(frozen=True)
@@ -44,19 +62,13 @@ class Fitter:
     cohort: Cohort
     study: Study
 
-    async def fit(
-        self,
-        attempt: Attempt,
-        sample: Sample,
-        *,
-        threshold: float | None,
-        rule: Rule | None = None,
-        checkpoints: Checkpoints | None = None,
-        fold: bool = False,
-    ) -> Fitted:
-        """Without `checkpoints`, it is a rehearsal."""
+    async def fit(self, order: Order, threshold: float | None) -> Fitted:
+        prepared = await self.prepare(order)
+        return prepared.with_model(await method_for(self.config).train(replace(prepared.training, threshold=threshold)))
+
+    async def prepare(self, order: Order) -> Prepared:
         config, table, raw = self.config, self.labelled.table, self.config.spec.raw_columns
-        rehearsal, checkpoints = checkpoints is None, checkpoints or Checkpoints()
+        attempt, sample, rule, checkpoints = order.attempt, order.sample, order.rule, order.checkpoints or Checkpoints()
         if rule and min(sample.labels.validation.sum(), (1 - sample.labels.validation).sum()) < RARE_ROWS:
             raise DataError(
                 f"fewer than {RARE_ROWS} validation rows have one of the classes, too few to choose a threshold. "
@@ -89,9 +101,8 @@ class Fitter:
             withhold_scores=not self.study.opens_scores,
             weights=division.order.rows.map(self.labelled.weights) if config.job.weight else None,
             repeats=self.labelled.repeats,
-            rehearsal=rehearsal,
-            fold=fold,
-            threshold=threshold,
+            rehearsal=order.checkpoints is None,
+            fold=order.fold,
             rule=rule,
             marks=await in_thread(own_marks, config, table, division.order.rows.train, preparation),
             clusters=self.labelled.groups(division.order.rows.train),
@@ -106,9 +117,8 @@ class Fitter:
 
         await attempt.enter("train")
         training = replace(training, features=await encode(training))
-        trained = await method_for(config).train(training)
         counts = {SERVER: Counts(table.features.width, len(preparation.names)), **counts}
-        return Fitted(training, trained, counts, selection, all_columns)
+        return Prepared(training, counts, selection, all_columns)
 
     async def _narrowed(self, training: Training) -> tuple[Training, dict[str, Any]]:
         """Keep the columns that selection leaves. A client that keeps none drops out."""

@@ -86,7 +86,10 @@ def plan_fit(training: Training, own: Holding, clients: Mapping[str, Width], lab
         fault = error.errors()[0]
         raise PeerError(f"the parties' inputs make no job: {fault['loc']} {fault['msg']}.") from None
     plan = plan.model_copy(update={"settings": config.spec.load().complete(settings, plan).public()})
-    return training.budget.afford(plan, partial(plan_evaluation, training)) if training.budget else plan, notes
+    if budget := training.budget:
+        plan = budget.afford(plan, partial(plan_evaluation, training))
+        budget.account.promise(plan, plan_evaluation(training, plan))
+    return plan, notes
 
 
 def _analysis(training: Training, labels: Labels) -> dict[str, Any]:

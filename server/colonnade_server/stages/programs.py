@@ -48,19 +48,21 @@ async def run(
         engine = Plain(plan.parties, Disclosures(plan.openings))
         engine.scratch = scratch
     else:
-        assert attempt and attempt.helper and attempt.masks
+        assert attempt and attempt.helper and attempt.masks and attempt.dealt
         clients = {name: attempt.links[name] for name in plan.parties if name != SERVER}
         message = shares_pb2.Program(plan=plan.model_dump_json())
         await gather(link.send(message) for link in (attempt.helper, *clients.values()))
         if plan.joined:
             await attempt.helper.send(Places(places=map(pack, places.values())))
         masks = attempt.masks.bound_to(PROGRAMS.validate_json(message.plan).model_dump_json())
-        engine = Server(attempt.tally.disclosures, masks=masks, clients=clients, helper=attempt.helper, scratch=scratch)
+        disclosures = attempt.tally.disclosures.for_program()
+        engine = Server(
+            disclosures, masks=masks, clients=clients, dealt=attempt.dealt, scratch=scratch, rounds=attempt.rounds
+        )
     cluster = attempt.config.server.cluster if attempt and not engine.plain else None
     account = attempt.budget.account if attempt and attempt.budget and len(plan.parties) > 1 else None
-    if account:
-        account.spend(plan)
+    reserved = account.spend(plan) if account else {}
     result = await plan.run(engine, own, given, words=words, progress=progress, cluster=cluster, places=places)
     if account:
-        account.settle(plan, engine.disclosures.unused)
+        account.settle(plan, reserved, engine.disclosures.unused)
     return result

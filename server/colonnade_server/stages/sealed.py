@@ -2,8 +2,10 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -19,9 +21,11 @@ from colonnade_common.models.marking import Marking, carrying
 from colonnade_common.models.plan import size_in_words
 from colonnade_common.models.stored import outlines, state_of, words_of
 from colonnade_common.programs.fit import Fit
+from colonnade_common.programs.program import Program, Result
 from colonnade_common.programs.score import Score, Scored
 from colonnade_common.progress import Report, progress
 from colonnade_common.storage.state import State
+from colonnade_common.tasks.task import Threshold
 from colonnade_common.wire.job_pb2 import Checkpoint, Width
 from colonnade_server import relay
 from colonnade_server.errors import ToldError
@@ -37,9 +41,8 @@ log = logging.getLogger(__name__)
 
 
 async def train(training: Training) -> Trained:
-    own = await own_holding(training)
-    trained, _ = await fit_and_evaluate(training, {SERVER: own}, await programs.widths_of(training.links))
-    return trained
+    planned = await Planned.with_clients(training)
+    return await planned.evaluated(await planned.fit(), training.threshold)
 
 
 async def own_holding(training: Training) -> Holding:
@@ -64,48 +67,83 @@ async def own_holding(training: Training) -> Holding:
     return Holding(inputs, applied, training.features.names, contrasts, marking)
 
 
-async def fit_and_evaluate(
-    training: Training, own: Mapping[str, Holding], clients: Mapping[str, Width]
-) -> tuple[Trained, Fitted]:
-    spec, attempt = training.config.spec, training.attempt
-    labels = replace(_labels(training), legends=legends_of(clients, training.links))
-    places = training.division.order.joined
-    plan, notes = plan_fit(training, own[SERVER], clients, labels)
-    if len(own) == 1 and clients:
-        cost = plan.forecast()
-        disk = f", and each party will keep {size_in_words(cost.disk)} on disk" if cost.disk else ""
-        log.info("Training on shares will send about %s on each link%s.", size_in_words(cost.traffic), disk)
-    saved = training.checkpoints.restored("train") or {"step": 0, "outlines": {}, "words": None}
-    start = Fit.following(plan.model_dump(), step=saved["step"], shares=saved["outlines"])
-    if start.step:
-        log.info("Resuming after %s %d.", spec.step.lower(), start.step)
-    with progress(spec.step if attempt else f"Alone: {spec.step.lower()}") as report:
-        steps = _Steps(training, report, on_shares=len(own) == 1)
-        fit = await programs.run(
-            attempt, start, own, labels, places=places, words=saved["words"], progress=steps, scratch=training.folder
+@dataclass(frozen=True)
+class Planned:
+    """A fit that is ready to run."""
+
+    training: Training
+    own: Mapping[str, Holding]
+    labels: Labels
+    plan: Fit
+    notes: list[str]
+
+    @classmethod
+    def of(cls, training: Training, own: Mapping[str, Holding], clients: Mapping[str, Width]) -> Self:
+        labels = replace(_labels(training), legends=legends_of(clients, training.links))
+        return cls(training, own, labels, *plan_fit(training, own[SERVER], clients, labels))
+
+    @classmethod
+    async def with_clients(cls, training: Training) -> Self:
+        own = await own_holding(training)
+        return cls.of(training, {SERVER: own}, await programs.widths_of(training.links))
+
+    @property
+    def is_on_shares(self) -> bool:
+        return len(self.own) < len(self.plan.parties)
+
+    async def fit(self, *, quietly: bool = False) -> Fitted:
+        """Of several fits that run side by side, one shows its progress."""
+        training, attempt, step = self.training, self.training.attempt, self.training.config.spec.step
+        if self.is_on_shares and not quietly:
+            cost = self.plan.forecast()
+            disk = f", and each party will keep {size_in_words(cost.disk)} on disk" if cost.disk else ""
+            log.info("Training on shares will send about %s on each link%s.", size_in_words(cost.traffic), disk)
+        saved = training.checkpoints.restored("train") or {"step": 0, "outlines": {}, "words": None}
+        start = Fit.following(self.plan.model_dump(), step=saved["step"], shares=saved["outlines"])
+        if start.step:
+            log.info("Resuming after %s %d.", step.lower(), start.step)
+        with nullcontext() if quietly else progress(step if attempt else f"Alone: {step.lower()}") as report:
+            fit = await self._run(start, saved["words"], _Steps(training, report, on_shares=len(self.own) == 1))
+        if fit.refusal:
+            public = "stopped the job: its rows are too few, or it has too many missing cells."
+            raise ToldError(fit.refusal, public=public)
+        return fit
+
+    async def evaluated(self, fit: Fitted, threshold: Threshold | None) -> Trained:
+        training, plan = replace(self.training, threshold=threshold), self.plan
+        labels = replace(self.labels, threshold=default_threshold(training, self.labels.shift))
+        if training.attempt:
+            await training.attempt.enter("evaluate")
+        evaluation = plan_evaluation(training, plan, outlines(fit.shares))
+        found = await replace(self, labels=labels)._run(evaluation, words := words_of(fit.shares))
+        if training.budget:
+            training.budget.note(plan.left_out)
+        model = {
+            "plan": evaluation.model_dump(exclude={"tables"}),
+            "shares": words,
+            "centre": labels.offset,
+            "unit": labels.coding.unit,
+        }
+        state, results = {"inputs": self.own[SERVER].input_map.state(), "model": model}, judged(training, found, labels)
+        notes = [*fit.notes.get(SERVER, []), *self.notes]
+        return Trained(
+            state, fit.curve, fit.summaries[SERVER], results, plan.settings, notes, named_figures(fit.published)
         )
 
-    if fit.refusal:
-        raise ToldError(fit.refusal, public="stopped the job: its rows are too few, or it has too many missing cells.")
-    if attempt:
-        await attempt.enter("evaluate")
-    evaluation = plan_evaluation(training, plan, outlines(fit.shares))
-    found = await programs.run(
-        attempt, evaluation, own, labels, places=places, words=(words := words_of(fit.shares)), scratch=training.folder
-    )
-    if training.budget:
-        training.budget.note(plan.left_out)
-    model = {
-        "plan": evaluation.model_dump(exclude={"tables"}),
-        "shares": words,
-        "centre": labels.offset,
-        "unit": labels.coding.unit,
-    }
-    state, results = {"inputs": own[SERVER].input_map.state(), "model": model}, judged(training, found, labels)
-    notes = [*fit.notes.get(SERVER, []), *notes]
-    return Trained(
-        state, fit.curve, fit.summaries[SERVER], results, plan.settings, notes, named_figures(fit.published)
-    ), fit
+    async def _run(
+        self, plan: Program[Holding, Labels, Result], words: State | None, steps: Progress | None = None
+    ) -> Result:
+        training, places = self.training, self.training.division.order.joined
+        return await programs.run(
+            training.attempt,
+            plan,
+            self.own,
+            self.labels,
+            places=places,
+            words=words,
+            progress=steps,
+            scratch=training.folder,
+        )
 
 
 async def score(state: State, rows: Scoring) -> Floats:
@@ -139,18 +177,20 @@ def _labels(training: Training) -> Labels:
 
 
 class _Steps(Progress):
-    def __init__(self, training: Training, report: Report, *, on_shares: bool) -> None:
+    def __init__(self, training: Training, report: Report | None, *, on_shares: bool) -> None:
         super().__init__()
         self._checkpoints, self._report = training.checkpoints, report
         # Clients that sent their inputs in the clear have nothing to keep.
         self._links = list(training.links.values()) if on_shares else []
-        self._pace = Pace(training.attempt.tally, training.config.spec.step) if training.attempt and on_shares else None
+        attempt = training.attempt if on_shares and report else None
+        self._pace = Pace(attempt.tally, training.config.spec.step) if attempt else None
 
     async def step_done(self, step: int, total: int, shares: Callable[[], Shares]) -> None:
         def snapshot() -> State:
             return {"step": step, **state_of(shares())}
 
-        self._report(step, total, "")
+        if self._report:
+            self._report(step, total, "")
         if self._pace:
             self._pace.step_done(total - step)
         if not await self._checkpoints.save_if_due(self._links, snapshot):

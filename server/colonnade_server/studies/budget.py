@@ -104,7 +104,7 @@ class Budget:
     """Of one attempt at a job, on a cohort of so many `people`, of whom each client has `held` some."""
 
     def __init__(self, config: Federation, study: Study, *, people: int, held: Mapping[str, int]) -> None:
-        self._people, self.notes = people, list[str]()
+        self._people, self._left_out = people, dict[str, str]()
         rows = {name: max(held[name], 1) for name in study.grants}
         most = {
             name: min(grant.bits_per_row * rows[name], grant.bits_approved)
@@ -156,10 +156,17 @@ class Budget:
             usual.account.spend(program)
 
     def note(self, left_out: Mapping[str, str]) -> None:
-        """Call this once the programs that left something out have run, since it says what then remains."""
-        for party, sentence in left_out_notes(left_out).items():
-            self.notes.append(f"{sentence} For this study it has {self._limits.left(party)} left. {_remedy(party)}")
-            log.warning("%s", self.notes[-1])
+        self._left_out |= {name: party for name, party in left_out.items() if party}
+
+    def notes(self) -> list[str]:
+        """Call this once all programs have run, since it says what then remains."""
+        notes = [
+            f"{sentence} For this study it has {self._limits.left(party)} left. {_remedy(party)}"
+            for party, sentence in left_out_notes(self._left_out).items()
+        ]
+        for note in notes:
+            log.warning("%s", note)
+        return notes
 
     def summary(self) -> dict[str, Any]:
         """Return the entries of `study` in the summary, and say in a trial where real sites' limits would act."""

@@ -47,8 +47,7 @@ def fit(*published):
 
 def charged(book, plan):
     before, account = book.bits_used, Account(book, {})
-    account.spend(plan)
-    account.settle(plan, {})
+    account.settle(plan, account.spend(plan), {})
     return book.bits_used - before
 
 
@@ -62,8 +61,7 @@ def test_what_an_earlier_run_paid_for_is_not_given_back_to_a_later_one(register)
     book = Book(register=register, digest="same")
     charged(book, fit())
     account, plan = Account(book, {}), fit("lab")
-    account.spend(plan)
-    account.settle(plan, {("server", "coefficients"): 5 * COEFFICIENT})
+    account.settle(plan, account.spend(plan), {("server", "coefficients"): 5 * COEFFICIENT})
     assert book.bits_used == 9 * COEFFICIENT + 4 * CAUSE
 
 

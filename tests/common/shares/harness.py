@@ -14,6 +14,7 @@ from colonnade_common.shares.grid import Unrounded
 from colonnade_common.shares.masks import Masks
 from colonnade_common.shares.ring import WIDE, signed
 from colonnade_common.shares.roles import Client, Dealer, Plain, Server
+from colonnade_common.shares.transfer import Corrections, Outbox
 from colonnade_common.shares.values import Bits, Shared
 
 ANYTHING = Opening("anything", EVERYONE, "anything", Unrounded())
@@ -68,7 +69,7 @@ def run(program, parties, *, declared=(ANYTHING,), scratch=None, transcripts=Non
                 Disclosures(declared),
                 masks=Masks(seeds["server"]),
                 clients=clients,
-                helper=ends["helper"][0],
+                dealt=Corrections(ends["helper"][0]),
                 scratch=scratch,
             ),
             **{
@@ -83,7 +84,9 @@ def run(program, parties, *, declared=(ANYTHING,), scratch=None, transcripts=Non
                 for name in clients
             },
             "helper": Dealer(
-                Disclosures(declared), masks={party: Masks(seeds[party]) for party in parties}, server=ends["helper"][1]
+                Disclosures(declared),
+                masks={party: Masks(seeds[party]) for party in parties},
+                outbox=Outbox(ends["helper"][1]),
             ),
         }
 

@@ -143,9 +143,13 @@ def against(messages, program, *, peer):
             )
         disclosures, masks = Disclosures([ANYTHING]), Masks(bytes(32))
         if peer == "server":
-            engine = Dealer(disclosures, masks={"server": masks, "c1": Masks(bytes(32))}, server=at_helper)
+            engine = Dealer(
+                disclosures, masks={"server": masks, "c1": Masks(bytes(32))}, outbox=transfer.Outbox(at_helper)
+            )
         else:
-            engine = Server(disclosures, masks=masks, clients={"c1": client}, helper=helper, scratch=None)
+            engine = Server(
+                disclosures, masks=masks, clients={"c1": client}, dealt=transfer.Corrections(helper), scratch=None
+            )
         await program(engine)
         await engine.finish()
 

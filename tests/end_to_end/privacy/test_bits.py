@@ -128,12 +128,9 @@ def test_a_job_leaves_figures_out_before_it_is_refused_and_a_repeat_is_free(tria
     used = spent(tmp_path)["server"]
     assert first.summary["test"]["auc"] > 0.7 and first.summary["linear"]["coefficients"] and first.summary["curve"]
     assert first.summary["operating_points"] is None and "Metrics" in first.report.read_text()
-    # The server's note gives what the fit left. What the clients add is opened after it.
-    later = sum(entry["bits"] for entry in first.summary["opened"] if entry["what"] == "added AUC")
-    for party, summary in first.parties.items():
-        left = 600 - used + later * (party == "server")
+    for summary in first.parties.values():
         [note] = [note for note in summary["notes"] if "left out" in note]
-        assert "the report's curves" in note and "the limit of lab" in note and f"{left} of its 600 bits" in note
+        assert "the report's curves" in note and "the limit of lab" in note and f"{600 - used} of its 600 bits" in note
 
     assert run("again").summary["test"] == first.summary["test"] and spent(tmp_path)["server"] == used
     with pytest.raises(PolicyError, match=r"must show the others \d+ bits, and the limit of lab has \d+ of its 600"):

@@ -24,7 +24,7 @@ _SCALE_BITS, _LEVEL = 12, 16  # times the ridge, which then hardly shortens a st
 class Penalty:
     limits: Limits
     factors: Masked  # a column
-    scales: Masked | None  # for conjugate residuals on a wide table: they make the penalties about equal
+    scales: Masked | None = None  # for conjugate residuals on a wide table: they make the penalties about equal
 
     @classmethod
     async def share(cls, context: Fitting, limits: Limits, *, power: int = 0) -> Self:

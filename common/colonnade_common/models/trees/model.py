@@ -86,8 +86,9 @@ def fit_forecast(plan: FitPlan) -> Forecast:
     candidates, rows = sum(plan.widths.values()), plan.train + plan.validation
     settings, sizes = TreesSettings.model_validate(plan.settings), _sizes(plan)
     leaves, trees = 1 << settings.depth, settings.rounds * plan.outputs
-    growing = max(TREE_CELLS, leaves * max(min(rows, BLOCK_ROWS), 8 * candidates))
-    memory = 40 * growing + 3e3 * max(CANDIDATE_CELLS, candidates) + rows * (3 * leaves + 100 * plan.outputs)
+    each = leaves * max(min(rows, BLOCK_ROWS), 8 * candidates)
+    growing, ranked = min(TREE_CELLS, each * plan.outputs), min(CANDIDATE_CELLS, leaves * candidates * plan.outputs)
+    memory = 5e7 + 40 * max(growing, each) + 3e3 * max(ranked, candidates) + rows * (3 * leaves + 100 * plan.outputs)
     memory += 3 * trees * leaves * candidates + rows * candidates / 8 + min(sizes["bins_bytes"], MEMORY_BYTES)
     return Forecast(memory, sizes["bins_bytes"] + trees * sizes["tree_bytes"], sizes["disk_bytes"])
 

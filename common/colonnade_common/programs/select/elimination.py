@@ -113,7 +113,7 @@ async def tested_columns(fitted: Fitted) -> Tested:
             rounded(roots, GUESS_BITS),
             rounded(scaled.mantissa, _BITS),
         )
-        found, *pivots = await engine.each(map(masked, (lost, mantissas, power, guesses)))
+        found, *pivots = await engine.together(masked(lost), masked(mantissas), masked(power), masked(guesses))
         return found, pivots
 
     async def precision() -> Shared:
@@ -147,9 +147,9 @@ def _mirrored(ratios: Shared) -> Shared:
 
 async def _without(fitted: Fitted, tested: Tested, column: Bits) -> Fitted:
     engine, size = column.engine, len(column)
-    numbers, coefficients = await engine.together(number(column), masked(fitted.coefficients))
+    numbers, factors = await engine.together(number(column), masked(fitted.coefficients))
     hot = await masked(numbers[None])
-    start, earlier, coefficients = [await matmul(hot, own) for own in (fitted.start, fitted.dropped.T, coefficients)]
+    start, earlier, coefficients = [await matmul(hot, own) for own in (fitted.start, fitted.dropped.T, factors)]
     mantissa, power, guess = [
         (await dot(hot, own[None], 1)).within(own.value.bound, because="one column is picked")
         for own in (tested.mantissas, tested.powers, tested.guesses)
