@@ -20,6 +20,7 @@ from colonnade_common.link.transcript import replay
 from colonnade_server.jobs.score import predict
 from colonnade_server.jobs.train import train
 from colonnade_server.service import start_service
+from deployment.forked import Forked
 
 CLIENTS = ("lab", "bank")
 ROWS, UNSHARED = 600, 20
@@ -69,7 +70,10 @@ class Process:
         self._log = log
         with log.open("wb") as file:
             environment = {**os.environ, "OMP_NUM_THREADS": "1"}
-            self.popen = subprocess.Popen(command, stdout=file, stderr=file, cwd=cwd, env=environment)
+            if command[: len(COLONNADE)] == COLONNADE:
+                self.popen = Forked(command[len(COLONNADE) :], log=log, cwd=cwd, environment=environment)
+            else:
+                self.popen = subprocess.Popen(command, stdout=file, stderr=file, cwd=cwd, env=environment)
 
     @property
     def log(self):
