@@ -39,8 +39,8 @@ class Ecgs:
         signals = read_signals(settings, [row["filename_lr"] for row in rows], scratch=scratch)[:]
         self.signals: dict[str, Floats] = {"limb": signals[:, :6], "chest": signals[:, 6:]}
 
-    def federation(self, method: str, *, samples: int = SAMPLES) -> Config:
-        """Return the federation for `method`, with the first `samples` of each lead. Its tables are data frames."""
+    def federation(self, method: str) -> Config:
+        """Return the federation for `method`. Its tables are data frames."""
         example = SEALED.get(method, "open")
         path = write_federation(self._source, self._scratch / "example", by_sex=method == "relay", method=example)
         config = tomllib.loads(path.read_text(encoding="utf-8"))
@@ -49,17 +49,15 @@ class Ecgs:
         config["job"]["baseline"] = False
         if method in ("dense", "mlp", "pca"):
             config["splitnn"] = dict(_PAPER_TRAINING)
-        if method.startswith("code-"):  # only their pretraining is reported
-            config["splitnn"]["epochs"] = 1
         for name, client in config["clients"].items():
             group, ids = client.get("relay", name), client["data"]["ecg_id"]
-            signals = self.signals[group][:, :, :samples]
+            signals = self.signals[group]
             if method == "pca":  # column steps need columns: one for each sample of each lead
                 del client["signal"]
                 client["data"] = pl.from_numpy(signals.reshape(len(signals), -1)).with_columns(ids)
                 client["prepare"] = [{"step": "pca", "components": 64}]
             else:
-                array = self._scratch / f"{group}-{samples}.npy"
+                array = self._scratch / f"{group}.npy"
                 if not array.exists():
                     np.save(array, signals)
                 client["signal"] = {"column": "record", "array": str(array)}
@@ -87,9 +85,6 @@ def _encoder(method: str, example: Config) -> Config:
         "convolutional": example,
         "relay": example,
         "unpretrained": example | {"epochs": 0},
-        "code-250": example | {"code": 2},
-        "code-125": example | {"code": 1},
-        "code-63": example | {"code": 1, "layers": [32, 48, 64, 64]},
         "dense": {"kind": "ddsae", "form": "dense"},
         "mlp": {"layers": [256, 128, 64]},
         "pca": {"layers": [128, 64]},

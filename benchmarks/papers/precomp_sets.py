@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from benchmarks.federations import opened
-
 CLIENTS = ("first", "second")
 _DIABETES_ROWS = 7386
 
@@ -26,7 +24,6 @@ class DataSet:
     head: tuple[int, ...]
     batch_size: int  # the paper gives none
     paper: dict[str, tuple[float, float]]  # accuracy and F1 by variant
-    paper_kept: dict[str, tuple[int, int]]  # Table II: each client's share of columns, in percent
     categories: tuple[str, ...] = ()  # those that are written as numbers
 
     def federation(self, source: Path, folder: Path) -> dict[str, Any]:
@@ -40,13 +37,12 @@ class DataSet:
             table.select("row", *own).write_csv(folder / f"{client}.csv")
             types = {name: "category" for name in self.categories if name in own}
             clients[client] = {"data": str(folder / f"{client}.csv"), "id": "row", "types": types}
-        config = {
+        return {
             "job": {"test_fraction": 0.2, "baseline": False},
             "splitnn": {"epochs": 200, "batch_size": self.batch_size, "learning_rate": 0.001, "head": list(self.head)},
             "server": {"data": str(folder / "server.csv"), "id": "row", "label": self.label, "positive": self.positive},
             "clients": clients,
         }
-        return opened(config)
 
 
 def _text(path: Path) -> pl.DataFrame:
@@ -81,7 +77,6 @@ DATA_SETS = (
             "MI": (97.85, 96.9), "MI + PCA": (97.85, 97.47), "MI + AE": (98.57, 98.07),
             "SCS": (97.14, 96.22), "SCS + PCA": (98.57, 98), "SCS + AE": (97.85, 96.77),
         },
-        {"PCA": (25, 25), "AE": (25, 25)},
     ),
     DataSet(
         "Diabetes", "diabetes_prediction_dataset.csv", _diabetes, "diabetes", "1", ("gender", "age"), (16, 8), (), 1024,
@@ -89,7 +84,6 @@ DATA_SETS = (
             "Plain": (88.70, 89.95), "PCA": (88.22, 89.42), "AE": (87.82, 88.56),
             "QI": (87.07, 88.24), "QI + PCA": (86.67, 87.84), "QI + AE": (84.57, 85.53),
         },
-        {"PCA": (25, 25), "AE": (28, 28)},
     ),
     DataSet(
         "Glioma", "TCGA_InfoWithGrade.csv", _text, "Grade", "1", ("Gender", "Age_at_diagnosis", "Race"),
@@ -99,7 +93,6 @@ DATA_SETS = (
             "QI": (87.5, 86.79), "QI + PCA": (88.69, 88.19), "QI + AE": (86.3, 86.22),
             "SCS": (89.28, 86.95), "SCS + PCA": (90.47, 88.88), "SCS + AE": (87.5, 86.79),
         },
-        {"PCA": (21, 14), "AE": (28, 28)},
         categories=("Race",),
     ),
     DataSet(
@@ -110,7 +103,6 @@ DATA_SETS = (
             "MI": (98.75, 98.41), "MI + PCA": (97.5, 97.5), "MI + AE": (96.25, 95.8),
             "SCS": (98.75, 98.66), "SCS + PCA": (97.5, 97.29), "SCS + AE": (95, 95.83),
         },
-        {"PCA": (23, 33), "AE": (23, 25)},
     ),
 )
 # fmt: on

@@ -52,13 +52,16 @@ class Server:
         wait: float | None = None,
         fallback: bool = False,
         reasons: int = 0,
+        adverse: bool = False,
     ) -> pl.DataFrame:
         """Score `predict_data`, as `colonnade predict` does, and return its rows in order."""
         folder = server_folder(model.folder if isinstance(model, Run) else Path(model))
         with tempfile.TemporaryDirectory() as scratch:
             table = Path(out or Path(scratch) / "predictions.csv")
             self._play(
-                lambda service: score.predict(service, folder, table, wait=wait, fallback=fallback, reasons=reasons),
+                lambda service: score.predict(
+                    service, folder, table, wait=wait, fallback=fallback, reasons=reasons, adverse=adverse
+                ),
                 settings,
                 scoring=True,
             )

@@ -83,6 +83,22 @@ def test_folds_equal_scikit_learn_on_the_pooled_table_and_open_no_score(trial, t
     assert "Cross-validated AUC" in run.report.read_text()
 
 
+def test_fits_share_their_rounds_as_far_as_a_sites_memory_allows_and_no_result_changes(trial, tmp_path):
+    config, several = federation(synthetic_tables(), tmp_path), {"job.folds": 3, "job.contributions": True}
+    quick = {**QUICK["splitnn"], "splitnn.epochs": 4, "job.test_fraction": 0.2}
+    together, apart = (
+        trial.run(config, out=tmp_path / str(limit), settings=quick | several | own, report=False).summary
+        for limit, own in enumerate([{}, {"clients.lab.policy.max_memory_gb": 0.11}])
+    )
+    for key in "test", "cross_validation", "contributions", "added":
+        assert together[key] == apart[key]
+    messages = [
+        sum(flow["messages"] for flow in own["wire"]["links"] if (flow["phase"], flow["from"]) == ("train", "lab"))
+        for own in (together, apart)
+    ]
+    assert messages[0] < messages[1] / 3
+
+
 @pytest.mark.slow
 def test_steps_are_fitted_within_each_fold_and_groups_stay_together(trial, tmp_path):
     table = rare(600).assign(family=np.arange(600) // 4)

@@ -71,3 +71,17 @@ def test_jobs_that_run_side_by_side_share_one_limit(register):
     first.account.spend(fit())
     with pytest.raises(PolicyError, match=r"refuses to show 75 more bits\. For this study, lab has 25 of its 100"):
         second.check(fit(), None)
+
+
+def test_a_promised_program_counts_until_it_is_spent_and_a_repeat_of_both_is_free(register):
+    def account():
+        return Account(Book(register=register, digest="same"), {})
+
+    first, one = account(), account().cost([fit()])["lab"]
+    first.promise(fit())
+    assert first.cost([fit()])["lab"] == 2 * one > 0
+    first.spend(fit())
+    assert first.cost([fit()])["lab"] == one
+    first.spend(fit())
+    (again := account()).promise(fit())
+    assert again.cost([fit()])["lab"] == 0

@@ -8,7 +8,7 @@ from colonnade_common.numeric import functions
 from colonnade_common.numeric.comparisons import rounded
 from colonnade_common.numeric.polynomials import COARSE, FINE
 from colonnade_common.numeric.products import matmul, multiply
-from colonnade_common.numeric.solving import conjugate_residuals, inverse
+from colonnade_common.numeric.solving import conjugate_residuals, inverse, quick_inverse
 from colonnade_common.shares.values import concatenate, stack
 from common.shares.harness import ANYTHING, computed, plain, real, whole
 
@@ -125,3 +125,21 @@ def test_conjugate_residuals_reach_their_goal_at_any_scale(parties, scale):
         return await conjugate_residuals(product, right, least=2**-18, most=2, error=0.02, limit=40, what=ANYTHING)
 
     assert np.linalg.norm(matrix @ numbers(program, parties, 28) - target) < 0.03 * np.linalg.norm(target)
+
+
+@EACH_SIZE
+@pytest.mark.parametrize("least", [3 / 1000, 3 / 10_000, 0])
+def test_the_quick_inverse_is_right_or_says_that_the_spectrum_is_too_wide(parties, least):
+    matrix = spectrum(np.r_[least, np.geomspace(3 / 1000, 3, 19)])
+
+    async def program(engine):
+        return await quick_inverse(real(engine, matrix, 40), most=3, what=ANYTHING) or engine.zeros(matrix.shape)
+
+    found = np.linalg.eigvals(numbers(program, parties, 20) @ matrix)
+    assert found == pytest.approx(np.full(20, float(least == 3 / 1000)), abs=2.5e-3)
+
+
+@pytest.mark.parametrize("value", [2.0**-20, 0.3, 1])
+def test_the_inverse_of_one_number(value):
+    found = numbers(lambda e: inverse(real(e, np.array([[value]]), 40), least=2**-20, most=1, error=1e-5), 2, 20)
+    assert found == pytest.approx(1 / value, rel=1e-5)
