@@ -1,4 +1,4 @@
-"""Where the rounds of a sealed job go, on default_credit. A round that several operations share is divided among them."""
+"""Where the rounds of a sealed job go, on default_credit. A round that operations share is divided among them."""
 
 import argparse
 import json

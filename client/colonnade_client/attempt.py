@@ -38,7 +38,7 @@ from colonnade_common.jobs.request import Request
 from colonnade_common.jobs.study import today
 from colonnade_common.link.link import Link
 from colonnade_common.link.watching import while_linked
-from colonnade_common.models.plan import JoinedTable
+from colonnade_common.models.plan import Forecast, JoinedTable
 from colonnade_common.seeds import fresh_seed
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.masks import SEED_BYTES, Masks
@@ -67,7 +67,7 @@ class Attempt:
         self.bits = BitLimit(site.name, self.settings.policy, study)
         self.masks: Masks | None = None
         self.rounds = Rounds()
-        self.memory_bytes = 0.0  # forecast for the programs that are running
+        self.running: list[Forecast] = []  # of the programs that are under way
         self._helper: Link | None = None
         self.linker: Linker | None = None
         self.joined: JoinedTable | None = None  # what the others know of its table, in a hidden join

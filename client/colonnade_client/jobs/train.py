@@ -119,6 +119,7 @@ async def _several_fits(
             if not own:
                 await attempt.enter("evaluate")
             yield prepared, await sealed.evaluate(own, *next(fitted)) if own else None
+        del wave, fitted
 
 
 async def _prepare(

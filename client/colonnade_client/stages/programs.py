@@ -32,8 +32,9 @@ async def receive_plan(
         or any(fields[key] != value for key, value in expected.items())
     ):
         raise link.violation("a plan that differs from what this client agreed to")
-    cost = plan.forecast()
-    policy.check_forecast(attempt.settings.policy, replace(cost, memory=cost.memory + attempt.memory_bytes))
+    costs = plan.forecast(), *attempt.running
+    memory, disk = sum(cost.memory for cost in costs), sum(cost.disk for cost in costs)
+    policy.check_forecast(attempt.settings.policy, replace(costs[0], memory=memory, disk=disk))
     if not attempt.offer.model_job:
         attempt.bits.check(plan, attempt.joined)
     return plan
@@ -62,13 +63,13 @@ async def run(
     )
     account = None if attempt.offer.model_job else attempt.bits.account
     reserved = account.spend(plan) if account else {}
-    attempt.memory_bytes += (memory := plan.forecast().memory)
+    attempt.running.append(cost := plan.forecast())
     try:
         result = await plan.run(engine, {name: own}, words=words, progress=progress, cluster=attempt.settings.cluster)
     except NONSENSE as error:
         raise link.violation("a plan that cannot be carried out") from error
     finally:
-        attempt.memory_bytes -= memory
+        attempt.running.remove(cost)
     if account:
         account.settle(plan, reserved, engine.disclosures.unused)
     return result

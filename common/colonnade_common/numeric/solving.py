@@ -56,7 +56,10 @@ async def inverse(matrix: Shared, *, least: float, most: float, error: float, wh
 
 
 async def quick_inverse(matrix: Shared, *, most: float, what: Opening) -> Shared | None:
-    """Invert a matrix roughly, unless a decision that is published as `what` finds an eigenvalue far below `most`."""
+    """Invert a matrix roughly, unless a decision that is published as `what` finds an eigenvalue far below `most`.
+
+    The trace decides, and of a matrix with over about 200 rows it would miss one.
+    """
     a, b, centre = await _iterate(matrix, most / _QUICK_SPECTRUM, most, _QUICK_ERROR, _QUICK_BITS, _QUICK_BITS)
 
     async def is_whole() -> bool:

@@ -4,8 +4,10 @@ Every party must draw its masks in the same order. asyncio's tasks run in the or
 so the branches of a program are stepped here instead: each in turn, until it waits for the next round.
 """
 
+import asyncio
 import types
 from collections.abc import Coroutine, Generator, Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -46,6 +48,11 @@ class Rounds:
                     self._in_branch = outer
                 if running:
                     await self.next()
+        except (Exception, asyncio.CancelledError):
+            for branch in running.values():  # a program may have to wait as it cleans up, which `close` forbids
+                with suppress(Exception, asyncio.CancelledError):
+                    await _advance(branch, asyncio.CancelledError())
+            raise
         finally:
             for branch in running.values():
                 branch.close()
@@ -58,10 +65,12 @@ def _wait() -> Generator[object, None, None]:
 
 
 @types.coroutine
-def _advance(branch: Coroutine[Any, Any, Any]) -> Generator[Any, Any, StopIteration | None]:
+def _advance(
+    branch: Coroutine[Any, Any, Any], ending: BaseException | None = None
+) -> Generator[Any, Any, StopIteration | None]:
     """Run `branch` until it ends or waits for a round. Whatever else it waits for is asyncio's business."""
     try:
-        request = branch.send(None)
+        request = branch.throw(ending) if ending else branch.send(None)
         while request is not _WAITING:
             try:
                 answer = yield request

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -87,6 +87,15 @@ class Planned:
         own = await own_holding(training)
         return cls.of(training, {SERVER: own}, await programs.widths_of(training.links))
 
+    @cached_property
+    def _saved(self) -> State:
+        return self.training.checkpoints.restored("train") or {"step": 0, "outlines": {}, "words": None}
+
+    @cached_property
+    def start(self) -> Fit:
+        """The plan as it is sent, from any checkpoint on."""
+        return Fit.following(self.plan.model_dump(), step=self._saved["step"], shares=self._saved["outlines"])
+
     @property
     def is_on_shares(self) -> bool:
         return len(self.own) < len(self.plan.parties)
@@ -98,12 +107,12 @@ class Planned:
             cost = self.plan.forecast()
             disk = f", and each party will keep {size_in_words(cost.disk)} on disk" if cost.disk else ""
             log.info("Training on shares will send about %s on each link%s.", size_in_words(cost.traffic), disk)
-        saved = training.checkpoints.restored("train") or {"step": 0, "outlines": {}, "words": None}
-        start = Fit.following(self.plan.model_dump(), step=saved["step"], shares=saved["outlines"])
-        if start.step:
-            log.info("Resuming after %s %d.", step.lower(), start.step)
+        if self.start.step:
+            log.info("Resuming after %s %d.", step.lower(), self.start.step)
         with nullcontext() if quietly else progress(step if attempt else f"Alone: {step.lower()}") as report:
-            fit = await self._run(start, saved["words"], _Steps(training, report, on_shares=len(self.own) == 1))
+            fit = await self._run(
+                self.start, self._saved["words"], _Steps(training, report, on_shares=len(self.own) == 1)
+            )
         if fit.refusal:
             public = "stopped the job: its rows are too few, or it has too many missing cells."
             raise ToldError(fit.refusal, public=public)

@@ -1,5 +1,6 @@
 """A sealed job's several fits. As many as every party's memory allows run side by side, in the same rounds."""
 
+import math
 from collections import Counter
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from itertools import accumulate
 from colonnade_common.link.link import gather
 from colonnade_common.models import context
 from colonnade_common.models.plan import MOST_AT_ONCE
+from colonnade_common.programs.fit import Fit
 from colonnade_common.wire.shares_pb2 import Together
 from colonnade_server.attempt import Attempt
 from colonnade_server.stages.fit import Fitted, Fitter, Order, Prepared
@@ -34,12 +36,20 @@ async def fit_together(
     for number, order in enumerate(orders, 1):
         prepared = await fitter.prepare(order)
         ready.append((prepared, planned := await Planned.with_clients(prepared.training)))
-        sizes.append(planned.plan.forecast().memory)
+        sizes.append(_memory(planned.start))
         while ready and (number == count or len(ready) == MOST_AT_ONCE or sum(sizes) + sizes[-1] > room):
             size = max(sum(total <= room for total in accumulate(sizes)), 1)
             wave, ready, sizes = ready[:size], ready[size:], sizes[size:]
             for own, fit in zip(wave, await _side_by_side(attempt, [planned for _, planned in wave]), strict=True):
                 yield Unjudged(*own, fit)
+            del wave
+
+
+def _memory(plan: Fit) -> float:
+    """Each fit also keeps a party's prepared table and its inputs. One that needs the disk runs alone."""
+    rows = {party: table.rows for party, table in plan.tables.items()}
+    cells = max(rows.get(party, plan.train + plan.validation) * count for party, count in plan.columns.items())
+    return math.inf if (cost := plan.forecast()).disk else cost.memory + 24 * cells
 
 
 async def _side_by_side(attempt: Attempt, plans: Sequence[Planned]) -> list[context.Fitted]:

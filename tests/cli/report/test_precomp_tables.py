@@ -1,18 +1,18 @@
 from benchmarks.papers.precomp_sets import DATA_SETS
-from benchmarks.papers.precomp_tables import CONTROLS, Result, render
+from benchmarks.papers.precomp_tables import CONTROL, Result, render
 
 
-def test_each_table_pairs_its_own_variants_with_plain_on_the_same_split():
+def test_each_variant_stands_beside_its_sealed_job_and_is_paired_with_plain_on_the_same_split():
     breast = DATA_SETS[0]
-    # Accuracy on three splits, and bytes. PCA is one point behind on each split; the others lose or save too little.
-    outcomes = {"Plain": ([90, 94, 98], 1000), "PCA": ([89, 93, 97], 600), "AE": ([80, 80, 80], 100)}
+    # Accuracy on three splits, and bytes. PCA is one point behind on each split, and sealed a further two.
+    outcomes = {"Plain": ([90, 94, 98], 1000), "PCA": ([89, 93, 97], 600)}
     results = [
-        Result(breast.name, name, split, accuracy, accuracy, sent, None, 699, [4, 5])
-        for name in (*breast.paper, *CONTROLS)
+        Result(breast.name, name, protection, split, accuracy - 2 * loss, accuracy, sent + 100 * loss, [4, 5])
+        for name in (*breast.paper, CONTROL)
+        for loss, protection in enumerate(["open", "sealed"])
         for accuracies, sent in [outcomes.get(name, ([90, 94, 98], 800))]
         for split, accuracy in enumerate(accuracies)
     ]
-    tables = dict(section.split("\n\n", 1) for section in render(results[::-1]).split("### ")[1:])
-    row = "| Breast | PCA | 93.0 ± 4.0 | 97.85 | −1.0 (0.0) | 93.0 ± 4.0 | 97.24 | −1.0 (0.0) | 600 B | 40% |"
-    assert [title for title, table in tables.items() if row in table] == ["Table I: compression"]
-    assert tables["At least 30% fewer bytes for at most one point"].endswith("| Breast | PCA |")
+    beside, paired = render(results[::-1]).split("\n\n")
+    assert "| Breast | PCA | 97.8 | 93.0 ± 4.0 | 97.0 | 91.0 ± 4.0 | 600 B | 700 B |" in beside
+    assert "| Breast | PCA | 93.0 ± 4.0 | 97.8 | −1.0 (0.0) | 93.0 | 97.2 | 100% | 40% |" in paired

@@ -13,6 +13,7 @@ from colonnade_common.programs.fit import Fit
 from colonnade_common.shares.disclosure import Disclosures
 from colonnade_common.shares.masks import Masks
 from colonnade_common.shares.roles import Dealer
+from colonnade_common.shares.transfer import Outbox
 
 pytestmark = pytest.mark.slow
 
@@ -72,7 +73,7 @@ def assert_stays_within_the_ring(model, task, outputs, rows, weight_bound, **cha
     )
     plan = plan.model_copy(update={"settings": spec.load().complete(settings, plan).public()})
     masks = {party: Masks(secrets.token_bytes(32)) for party in widths}
-    engine = Idle(opened := Disclosures(spec.opens), masks=masks, server=None)
+    engine = Idle(opened := Disclosures(spec.opens), masks=masks, outbox=Outbox(None))
     shares = asyncio.run(plan.run(engine, {})).shares
     plan = Evaluate.following(plan.model_dump(), shares=outlines(shares), test=rows // 4 + 1)
     asyncio.run(plan.run(engine, {}))

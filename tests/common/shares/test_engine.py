@@ -104,6 +104,24 @@ def test_independent_operations_share_their_rounds():
     assert run(lambda e: program(e, 1), names(3)).rounds == run(lambda e: program(e, 7), names(3)).rounds
 
 
+def test_a_fault_in_one_branch_is_raised_as_it_is_once_the_others_have_cleaned_up():
+    cleaned = []
+
+    async def waiting(engine):
+        try:
+            await engine.until(lambda: False)
+        finally:
+            await asyncio.sleep(0.001)
+            cleaned.append(True)
+
+    async def failing():
+        raise PeerError("gone")
+
+    with pytest.raises(PeerError, match="gone"):
+        plain(lambda engine: engine.together(engine.each([waiting(engine)]), waiting(engine), failing()))
+    assert cleaned == [True, True]
+
+
 def test_sixty_four_clients():
     x = np.arange(-40, 40) * 1001
     found = computed(lambda engine: rounded(scattered(engine, x, bits=5), 0), 65)
