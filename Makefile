@@ -23,10 +23,10 @@ demo: $(BASE)
 	$(BIN)/colonnade demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 test-slow: install
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
 
 test-install:
 	PYTHON=$(PYTHON) scripts/test-install.sh

@@ -32,8 +32,9 @@ class Forked:
     def poll(self):
         return self.returncode
 
-    def wait(self):
-        self._process.join()
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        return self.returncode
 
     def send_signal(self, number):
         os.kill(self.pid, number)

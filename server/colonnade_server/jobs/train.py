@@ -183,8 +183,8 @@ class _Job:
         cohort = replace(cohort, notes=[*cohort.notes, *notes])
         fitter = Fitter(config, self.seed, self.folder, self.home, self.labelled, cohort, attempt.study)
 
-        fitted, validated, tested = await _fit_all(fitter, attempt, sample, checkpoints)
         others: dict[str, Any] = {"coverage": covered, **cohort.linkage, **named_columns(attempt, answers)}
+        fitted, validated, tested = await _fit_all(fitter, attempt, sample, checkpoints)
         if validated:
             others |= {"cross_validation": validated.summary, "notes": validated.notes}
         sample, groups = sample if job.score_test else sample.without_test(), config.groups()

@@ -17,7 +17,7 @@ from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Shared, concatenate
 
 VALUE_BITS = 24
-_SCALE_BITS, _LEVEL = 12, 16  # times the ridge, which then hardly shortens a step
+_SCALE_BITS, _LEVEL = 12, 256  # times the ridge. Under 128, conjugate residuals run out of bits and stall.
 
 
 @dataclass(frozen=True)

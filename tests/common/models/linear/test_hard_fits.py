@@ -1,5 +1,6 @@
 """Fits that are hard in fixed point, against statsmodels and NIST. One bad column costs only its own effect."""
 
+import asyncio
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,10 @@ from statsmodels.duration.hazard_regression import PHReg
 
 from colonnade_common.data.contrast import Contrast
 from colonnade_common.models.context import Progress
+from colonnade_common.models.spec import STOP
 from colonnade_common.models.stored import outlines
+from colonnade_common.shares.disclosure import Disclosures
+from colonnade_common.shares.roles import Plain
 from common.models.linear.awkward import Table, awkward, cohort, faults, labels_for, pooled
 from common.programs.problems import problem
 from common.shares.harness import plain, whole
@@ -304,3 +308,14 @@ def test_a_level_that_separates_long_before_the_fit_ends_keeps_its_side(seed):
     table.y[:6], table.x[0, 4] = 1, 0
     coefficient = assert_right(table, null=[4]).summaries["c1"]["coefficients"]["x2"]
     assert 0 < coefficient * (2 * side - 1) < 10
+
+
+@pytest.mark.parametrize(("task", "classes"), [("binary", 2), ("multiclass", 6)])
+def test_a_table_that_is_wide_at_both_parties_takes_few_inner_steps(task, classes):
+    random = np.random.default_rng(0)
+    y = np.arange(81) % classes
+    x = random.normal(size=(81, 6)) @ random.normal(size=(6, 400)) + random.normal(size=(81, 400))
+    job = problem("linear", task, x + random.normal(size=(classes, 400))[y], y, (200, 200), train=80)
+    engine = Plain(job.plan.parties, opened := Disclosures(job.plan.openings))
+    assert asyncio.run(job.program(engine))[0].summaries["server"]["converged"]
+    assert opened.values(STOP) < 200  # one for each inner step, and two for each of Newton's
