@@ -121,11 +121,10 @@ async def conjugate_residuals(
     never lengthens the residual, which bounds every vector that enters an inner product. It opens a bit at each step.
     """
     engine, size = target.engine, target.share.size
-    coarse = await shortened(target, (ROOM - 4 - size.bit_length()) // 2)
-    # With this floor, what rounding took from `coarse` cannot make the scaled target much longer than 2.
-    floor = size * 4.0**-coarse.bits
-    length = await normalise((await square(coarse)).sum() + floor, least=floor)
-    residual = await masked(await product(target, length.power(-1), bits=_UNIT_BITS, within=3, because=_SHORT))
+    # Near an optimum the target is too short for its square to be told from 0, so one scaling is not enough.
+    target, first = await _to_unit_length(target, _PRECISE_BITS)
+    target, second = await _to_unit_length(target, _UNIT_BITS)
+    residual = await masked(target)
     goal = (await shortened((await dot(residual, residual, 0)).within(9, because=_SHORT), 40)).times(error * error, 16)
     image_bits = _UNIT_BITS - max(ceil_log2(most), 0)
     solution, direction, image = engine.zeros((size,)), residual, None  # x, p and Ap
@@ -151,7 +150,16 @@ async def conjugate_residuals(
         left = (await dot(residual, residual, 0)).within(10, because=_SHORT)
         if (await engine.publish(await negative(left - goal), what=what))[0]:
             break
-    return await multiply(solution, length.power(1))
+    return await product(await multiply(solution, second), first, bits=_PRECISE_BITS, clamped=True)
+
+
+async def _to_unit_length(x: Shared, bits: int) -> tuple[Shared, Shared]:
+    """Return x over a power of two that is about its length, and that power. A very short x stays shorter than 1."""
+    coarse = await shortened(x, (ROOM - 4 - x.share.size.bit_length()) // 2)
+    # With this floor, what rounding took from `coarse` cannot make the result much longer than 2.
+    floor = x.share.size * 4.0**-coarse.bits
+    length = await normalise((await square(coarse)).sum() + floor, least=floor)
+    return await product(x, length.power(-1), bits=bits, within=3, because=_SHORT), length.power(1)
 
 
 @dataclass(frozen=True)

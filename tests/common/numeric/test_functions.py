@@ -113,7 +113,7 @@ def test_a_singular_matrix_is_inverted_where_it_can_be():
 
 @pytest.mark.slow
 @EACH_SIZE
-@pytest.mark.parametrize("scale", [1, 1e-5])
+@pytest.mark.parametrize("scale", [1, 1e-5, 1e-9])
 def test_conjugate_residuals_reach_their_goal_at_any_scale(parties, scale):
     matrix, target = spectrum(np.geomspace(1e-3, 2, 12)), scale * np.random.default_rng(1).uniform(-1, 1, 12)
 
@@ -121,10 +121,10 @@ def test_conjugate_residuals_reach_their_goal_at_any_scale(parties, scale):
         async def product(x):
             return (await matmul(real(engine, matrix, 28), x[:, None])).reshape(-1)
 
-        right = real(engine, target, 28, bound=1)
+        right = real(engine, target, 44, bound=1)
         return await conjugate_residuals(product, right, least=2**-18, most=2, error=0.02, limit=40, what=ANYTHING)
 
-    assert np.linalg.norm(matrix @ numbers(program, parties, 28) - target) < 0.03 * np.linalg.norm(target)
+    assert np.linalg.norm(matrix @ numbers(program, parties, 40) - target) < 0.03 * np.linalg.norm(target)
 
 
 @EACH_SIZE

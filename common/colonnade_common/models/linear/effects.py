@@ -255,12 +255,12 @@ class Turn:
     @classmethod
     def of(cls, own: Holding) -> Self:
         whitening: Whitening = own.input_map
-        contrasts = np.zeros((len(own.contrasts), len(whitening.factor)))
-        for row, contrast in zip(contrasts, own.contrasts, strict=True):
-            row[list(contrast.weights)] = list(contrast.weights.values())
-        standard, axes = contrasts * whitening.factor, whitening.axes
-        copied = np.linalg.norm(standard - standard @ axes @ axes.T, axis=1) > 1e-6 * np.linalg.norm(standard, axis=1)
-        matrix = standard @ whitening.basis * ~copied[:, None]
+        matrix, copied = np.zeros((len(own.contrasts), whitening.width)), np.zeros(len(own.contrasts), np.bool_)
+        for place, contrast in enumerate(own.contrasts):
+            columns = list(contrast.weights)
+            standard = whitening.factor[columns] * list(contrast.weights.values())
+            copied[place] = np.square(standard @ whitening.axes[columns]).sum() < (1 - 1e-12) * (standard @ standard)
+            matrix[place] = 0 if copied[place] else standard @ whitening.basis[columns]
         fractions, powers = np.frexp(np.linalg.norm(matrix, axis=1).clip(1e-300))
         lengths = np.ldexp(np.ceil(fractions * _LENGTH_STEPS) / _LENGTH_STEPS, powers)
         return cls((matrix / lengths[:, None]).clip(-1, 1), lengths, copied)

@@ -7,7 +7,7 @@ from colonnade_common.errors import quote_some
 from colonnade_common.models.linear.limits import DENSE_UNKNOWNS
 from colonnade_common.shares.disclosure import RARE_ROWS
 
-_MOST_NAMES = 200
+_FEW_NAMES, _MOST_NAMES = 3, 200
 _QUANTILE = 'prepare = [{ step = "quantile" }]'
 
 NOT_SHOWN = (
@@ -108,7 +108,9 @@ class Cause(Enum):
         ]
         if any(effect not in columns for effect in effects) and columns and self in _OF_A_COLUMN:
             remedy += " If it is a reference level, name another in reference."
-        return f"There is {', and '.join(missing)}: {cause.format(columns=quote_some(columns, _MOST_NAMES))}. {remedy}"
+        is_repeated = len(columns) > _FEW_NAMES and list(columns) in (list(effects), list(coefficients))
+        named = "each of those columns" if is_repeated else quote_some(columns, _MOST_NAMES)
+        return f"There is {', and '.join(missing)}: {cause.format(columns=named)}. {remedy}"
 
 
 _OF_A_COLUMN = Cause.CONSTANT, Cause.RARE, Cause.FEW, Cause.SINGLING

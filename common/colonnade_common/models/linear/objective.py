@@ -122,7 +122,7 @@ class Objective:
         for rows in blocks(len(self.columns), BLOCK_CELLS // plan.outputs):
             margins, labels = await self._margins(weights, slice(1) if flat else rows), self.labels[rows]
             outcome = await plan.task.judge(margins, labels, bits=self._row_bits, precision=FINE, room=ROW_ROOM)
-            if plan.task.exclusive and self._may_saturate:
+            if plan.task.exclusive and plan.label_epsilon is None and (self.limits.precise or self.limits.wide):
                 # A probability near 1 is off by more than the others are large, so the true class takes their sum.
                 errors = outcome.errors - await multiply(labels, outcome.errors.sum(1, keepdims=True))
                 outcome = replace(outcome, errors=errors.within(1.01, because="it is a sum of probabilities"))

@@ -310,12 +310,14 @@ def test_a_level_that_separates_long_before_the_fit_ends_keeps_its_side(seed):
     assert 0 < coefficient * (2 * side - 1) < 10
 
 
-@pytest.mark.parametrize(("task", "classes"), [("binary", 2), ("multiclass", 6)])
-def test_a_table_that_is_wide_at_both_parties_takes_few_inner_steps(task, classes):
+@pytest.mark.parametrize(
+    ("task", "classes", "half"), [("binary", 2, 200), ("multiclass", 6, 200), ("multiclass", 4, 1500)]
+)
+def test_a_table_that_is_wide_at_both_parties_takes_few_inner_steps(task, classes, half):
     random = np.random.default_rng(0)
     y = np.arange(81) % classes
-    x = random.normal(size=(81, 6)) @ random.normal(size=(6, 400)) + random.normal(size=(81, 400))
-    job = problem("linear", task, x + random.normal(size=(classes, 400))[y], y, (200, 200), train=80)
+    x = random.normal(size=(81, 6)) @ random.normal(size=(6, 2 * half)) + random.normal(size=(81, 2 * half))
+    job = problem("linear", task, x + random.normal(size=(classes, 2 * half))[y], y, (half, half), train=80)
     engine = Plain(job.plan.parties, opened := Disclosures(job.plan.openings))
     assert asyncio.run(job.program(engine))[0].summaries["server"]["converged"]
     assert opened.values(STOP) < 200  # one for each inner step, and two for each of Newton's
