@@ -148,7 +148,7 @@ async def conjugate_residuals(
         )
         residual = await masked(shorter)
         left = (await dot(residual, residual, 0)).within(10, because=_SHORT)
-        if (await engine.publish(await negative(left - goal), what=what))[0]:
+        if (await engine.publish(~await negative(goal - left), what=what))[0]:
             break
     return await product(await multiply(solution, second), first, bits=_PRECISE_BITS, clamped=True)
 

@@ -259,11 +259,20 @@ class Turn:
         for place, contrast in enumerate(own.contrasts):
             columns = list(contrast.weights)
             standard = whitening.factor[columns] * list(contrast.weights.values())
-            copied[place] = np.square(standard @ whitening.axes[columns]).sum() < (1 - 1e-12) * (standard @ standard)
+            copied[place] = _leaves_span(whitening.axes, columns, standard)
             matrix[place] = 0 if copied[place] else standard @ whitening.basis[columns]
         fractions, powers = np.frexp(np.linalg.norm(matrix, axis=1).clip(1e-300))
         lengths = np.ldexp(np.ceil(fractions * _LENGTH_STEPS) / _LENGTH_STEPS, powers)
         return cls((matrix / lengths[:, None]).clip(-1, 1), lengths, copied)
+
+
+def _leaves_span(axes: Floats, columns: list[int], weights: Floats) -> bool:
+    along, whole = weights @ axes[columns], weights @ weights
+    if along @ along < 0.99 * whole:  # as in most of a wide table, where the exact test would be slow
+        return True
+    rest = axes @ along
+    rest[columns] -= weights
+    return bool(rest @ rest > 1e-12 * whole)
 
 
 async def _log_of_common_weight(context: Fitting) -> Shared | None:

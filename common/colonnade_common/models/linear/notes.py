@@ -108,7 +108,7 @@ class Cause(Enum):
         ]
         if any(effect not in columns for effect in effects) and columns and self in _OF_A_COLUMN:
             remedy += " If it is a reference level, name another in reference."
-        is_repeated = len(columns) > _FEW_NAMES and list(columns) in (list(effects), list(coefficients))
+        is_repeated = len(columns) > _FEW_NAMES and {tuple(effects), tuple(coefficients)} - {()} == {tuple(columns)}
         named = "each of those columns" if is_repeated else quote_some(columns, _MOST_NAMES)
         return f"There is {', and '.join(missing)}: {cause.format(columns=named)}. {remedy}"
 

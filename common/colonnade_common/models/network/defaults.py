@@ -13,6 +13,7 @@ _BATCH, _PIPELINED_BATCH, _LARGEST_BATCH = 256, 320, 2048
 _WIDTH, _WIDEST = 64, 160
 _NARROW_INPUT = 64
 _DECAY = 3.0
+_MOST_DECAY = 0.02  # beyond this, a deep network gives up its smaller classes
 _PIPELINED_BATCHES = 8  # a shorter epoch would drain too often to save many rounds
 
 
@@ -59,7 +60,7 @@ def training(
         steps, rate = steps // 2, 1.5 * rate
     elif rows > (_MEDIUM_TABLE if outputs > 2 else _LONG_TABLE):
         steps *= 2
-    decay = min(_DECAY / rows * min(max(columns / _NARROW_INPUT, 1), 4), 1)
+    decay = min(_DECAY / rows * min(max(columns / _NARROW_INPUT, 1), 4), _MOST_DECAY)
     return Training(
         epochs=settings.epochs or max(round(steps / -(-rows // batch)), 1),
         batch_size=batch,

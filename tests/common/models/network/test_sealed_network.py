@@ -169,6 +169,14 @@ def test_the_defaults_do_as_well_as_scikit_learns(task):
     assert np.mean(gaps) > -0.02
 
 
+def test_a_deep_network_on_few_rows_keeps_its_smaller_classes():
+    random = np.random.default_rng(0)
+    y = np.tile([0, 0, 0, 0, 0, 1, 1, 2, 3, 4], 16)
+    x = standardised(random.normal(size=(5, 256))[y] + random.normal(size=(len(y), 256)), 60)
+    _, _, margins = problem("splitnn", "multiclass", x, y, (128, 128), train=60, settings={"head": [16] * 3}).plain()
+    assert np.mean(margins.argmax(axis=1) == y[60:]) > 0.95
+
+
 def test_the_network_follows_a_heavy_tail():
     random = np.random.default_rng(0)
     x = random.lognormal(0, 1.5, (1000, 4))
