@@ -3,6 +3,8 @@ BIN := .venv/bin
 BASE := .venv/.base
 INSTALLED := .venv/.installed
 PIP_INSTALL := $(BIN)/pip install --constraint constraints.txt
+# Tests start hundreds of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-slow test-install test-compose soak lint format stubs reference
 

@@ -1,5 +1,6 @@
 import logging
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,17 @@ from colonnade.trial import Trial
 
 # Tests run side by side, and beside the parties. Threads that spin would starve them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_configure(config):
+    """Give each of xdist's workers, with the parties that it starts, cores of its own.
+
+    A job is mostly parties waking each other, which costs a sixth less on one core and without preemption.
+    """
+    if sys.platform == "linux" and (worker := getattr(config, "workerinput", None)):
+        cores, number = sorted(os.sched_getaffinity(0)), int(worker["workerid"].removeprefix("gw"))
+        os.sched_setaffinity(0, cores[number % worker["workercount"] :: worker["workercount"]] or cores)
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 @pytest.fixture(autouse=True)

@@ -73,13 +73,15 @@ class Cox:
             risk = np.flatnonzero((self.strata == stratum) & (self.entries < time) & (time <= self.times))
             is_tied = self.events[risk] & (self.times[risk] == time)
             tied, count = risk[is_tied], is_tied.sum()
-            shares = hazards[risk] * (1 - np.arange(count)[:, None] / count * is_tied)
-            shares /= shares.sum(axis=1, keepdims=True)
-            means, mean_weight = shares @ x[risk], self.weights[tied].mean()
+            # Each tied event's shares of the risk are a mix of two rows: the hazards of all, and those of the tied.
+            both = np.array([hazards[risk], hazards[risk] * is_tied])
+            mix = np.column_stack([np.ones(count), -np.arange(count) / count])
+            mix /= (mix @ both.sum(axis=1))[:, None]
+            means, shares, mean_weight = mix @ (both @ x[risk]), mix.sum(axis=0) @ both, self.weights[tied].mean()
             self.schoenfeld[tied] = x[tied] - means.mean(axis=0)
             self.scores[tied] += self.weights[tied, None] * self.schoenfeld[tied]
-            self.scores[risk] -= mean_weight * (shares.sum(axis=0)[:, None] * x[risk] - shares.T @ means)
-            expected[risk] += mean_weight * shares.sum(axis=0)
+            self.scores[risk] -= mean_weight * (shares[:, None] * x[risk] - both.T @ (mix.T @ means))
+            expected[risk] += mean_weight * shares
             between = between + mean_weight * means.T @ means
             self.steps.append((stratum, time, self.weights[tied].sum() / hazards[risk].sum()))
         self.covariance = np.linalg.inv(x.T * expected @ x - between)

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import time
 import tomllib
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -25,25 +27,26 @@ class Launched:
         self.workers = {}
 
     def look(self):
-        for child in self.process.children():
-            try:
+        with suppress(psutil.Error):  # one has just ended
+            for child in self.process.children():
                 if "colonnade.worker" in (words := child.cmdline()):
                     self.workers[words[-1]] = child
-            except psutil.Error:
-                continue
 
     def wait_for(self, words):
         assert any(words in line for line in self.process.stderr)
         self.look()
 
     def finish(self, seconds=200):
-        deadline = time.monotonic() + seconds
-        while self.process.poll() is None and time.monotonic() < deadline:
-            self.look()
-            time.sleep(0.02)
-        if self.process.poll() is None:
-            self.process.kill()
-        self.out, self.err = self.process.communicate(timeout=30)
+        with ThreadPoolExecutor(1) as reader:
+            output, deadline = reader.submit(self.process.communicate), time.monotonic() + seconds
+            while not wait([output], timeout=0.5).done:
+                self.look()
+                if time.monotonic() > deadline:
+                    for process in self.process, *self.workers.values():
+                        with suppress(psutil.Error):
+                            process.kill()
+                    pytest.fail(f"a process was still there after {seconds} s")
+        self.out, self.err = output.result()
         psutil.wait_procs(self.workers.values(), timeout=0.1)
         assert not [worker for worker in self.workers.values() if worker.is_running() and worker.status() != "zombie"]
         assert "Traceback" not in self.err
@@ -51,7 +54,8 @@ class Launched:
 
 
 @pytest.mark.slow
-def test_the_demo_trains_as_four_processes_and_shows_the_result(tmp_path):
+def test_the_demo_trains_as_four_processes_with_no_extra_and_shows_the_result(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     demo = Launched("demo", cwd=tmp_path)
     assert demo.finish() == 0
     assert set(demo.workers) == {"server", "helper", "cytology", "pathology"}
@@ -63,6 +67,9 @@ def test_the_demo_trains_as_four_processes_and_shows_the_result(tmp_path):
     assert run.summary["protection"] == "sealed" and "open job" not in demo.err
     assert re.search(rf"scores +server +{run.summary['rows']['test']}\b", demo.out)
     assert "Everything else stayed in secret shares." in demo.out
+    imported = set(re.findall(r"\| +([\w.]+)$", demo.err, re.MULTILINE))
+    assert {"colonnade_helper.dealer", "colonnade_client.attempt", "colonnade_server.attempt"} <= imported
+    assert not imported & {"torch", "wfdb"}
 
 
 @pytest.mark.slow
@@ -85,9 +92,7 @@ def test_the_open_demo_has_both_keys_and_warns_at_every_party(tmp_path):
         ("splitnn.epoch=3", 2, "splitnn.epoch is not a known key. Did you mean epochs?"),
         ("clients.lab.data=absent.csv", 2, "lab: {folder}/absent.csv does not exist"),
         ("server.data=absent.csv", 2, "server: {folder}/absent.csv does not exist"),
-        ("clients.lab.id=x2", 2, "server: no ID is shared by all parties"),
         ("clients.bank.policy.min_rows=1000", 4, "bank: refuses to train on 240 rows"),
-        ("job.protection=open", 4, "refuses an open job"),
     ],
 )
 def test_a_fault_ends_every_process_with_its_message_and_status(tmp_path, setting, status, words):

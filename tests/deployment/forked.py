@@ -11,6 +11,8 @@ _CONTEXT.set_forkserver_preload(
     [
         "colonnade.main",
         *(f"colonnade_{module}" for module in (*_ROLES, "client.stages.sealed", "server.stages.sealed")),
+        "colonnade.report",
+        "colonnade_client.open.network",
         *(f"colonnade_common.models.{model}.model" for model in _MODELS),
     ]
 )

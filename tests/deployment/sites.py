@@ -28,7 +28,7 @@ PATIENCE_SECONDS = 120  # reached only by a test that fails
 COLONNADE = [sys.executable, "-m", "colonnade"]
 
 
-def wait_until(condition, explain=lambda: "", *, pause=0.01):
+def wait_until(condition, explain=lambda: "", *, pause=0.03):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (result := condition()):
         assert time.monotonic() < deadline, f"waited in vain\n{explain()}"
@@ -212,4 +212,4 @@ def assert_no_mask_was_reused(transcripts, *, masked):
         words = np.frombuffer(b"".join(data[: len(data) // 8 * 8] for data in blocks), np.uint64)
         if stream[0] == "lab":  # it gets the sums, and that of a published count is the count itself
             words = words[words > ROWS]
-        assert len(np.unique(words)) == len(words) > ROWS, stream
+        assert np.diff(np.sort(words)).all() and len(words) > ROWS, stream

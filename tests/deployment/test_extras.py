@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,6 @@ from colonnade_common.data.codes import Coder
 from colonnade_common.data.records import read_record
 from colonnade_common.data.steps.projections import fit_projection
 from colonnade_common.errors import ConfigError, PolicyError
-from deployment.sites import COLONNADE
 
 BASE_PATH = os.pathsep.join(filter(None, [str(Path(__file__).parent / "base_install"), os.environ.get("PYTHONPATH")]))
 OPEN = {"job.protection": "open"}
@@ -27,16 +25,6 @@ AUTOENCODER = {"clients.lab.prepare": [{"step": "autoencoder"}]}
 def base_install(monkeypatch):
     """For this process, which may have imported the extras already."""
     monkeypatch.setattr(extras, "find_spec", lambda _: None)
-
-
-@pytest.mark.slow
-def test_no_process_of_the_demo_imports_an_extra_that_is_there(tmp_path):
-    environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
-    demo = subprocess.run([*COLONNADE, "demo", "--out", tmp_path], capture_output=True, text=True, env=environment)
-    imported = set(re.findall(r"\| +([\w.]+)$", demo.stderr, re.MULTILINE))
-    assert demo.returncode == 0
-    assert {"colonnade_helper.dealer", "colonnade_client.attempt", "colonnade_server.attempt"} <= imported
-    assert not imported & {"torch", "wfdb"}
 
 
 @pytest.mark.slow

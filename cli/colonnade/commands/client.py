@@ -1,5 +1,6 @@
 """`colonnade client`."""
 
+import gc
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Annotated
@@ -79,4 +80,5 @@ def client(
                     await stack.enter_async_context(showing_console(site.name, out, endpoint))
                 await (serve_once(site) if once else serve(site))
 
+    gc.freeze()  # the collection after each job need not walk through the modules
     play(name, role())

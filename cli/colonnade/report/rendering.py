@@ -1,5 +1,6 @@
 """The templates, with the filters that word their figures."""
 
+from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,6 +12,11 @@ _FILTERS = "score", "figure", "fixed", "edge", "p_value", "change", "tick", "siz
 
 
 def fill(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(**values)
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -20,4 +26,4 @@ def fill(template: str, **values: Any) -> str:
     )
     environment.filters.update({name: getattr(wording, name) for name in _FILTERS})
     environment.filters["svg_file"] = svg_file
-    return environment.get_template(template).render(**values)
+    return environment

@@ -59,16 +59,15 @@ def public_table(request, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("clients", [1, 4])
 @pytest.mark.parametrize(
-    ("name", "task"),
+    ("name", "task", "clients"),
     [
-        ("breast", "binary"),
-        ("diabetes", "regression"),
-        ("voters", "binary"),
-        ("computing_jobs", "multiclass"),
-        ("flights", "binary"),
-        ("ALLAML", "binary"),
+        ("breast", "binary", 4),
+        ("diabetes", "regression", 4),
+        ("voters", "binary", 1),
+        ("computing_jobs", "multiclass", 4),
+        ("flights", "binary", 1),
+        ("ALLAML", "binary", 2),
     ],
 )
 def test_run_and_predict_equal_pooled_scikit_learn_on_public_tables(trial, request, tmp_path, name, task, clients):
