@@ -35,6 +35,13 @@ def _train(settings: AutoencoderSettings, matrix: Floats, width: int, seed: int)
     scale = math.sqrt(squares / rows) or 1.0
     with seeded(seed):
         encoder, decoder = nn.Linear(columns, width), nn.Linear(width, columns)
+    # From random weights, it takes very long to choose between axes of nearly the same variance.
+    axes = torch.from_numpy(fit_pca(PcaSettings(components=width), matrix).weights)
+    with torch.no_grad():
+        decoder.weight.zero_()
+        encoder.weight[: axes.shape[1]], decoder.weight[:, : axes.shape[1]] = axes.T, axes
+        encoder.bias.zero_()
+        decoder.bias.zero_()
     parameters = [*encoder.parameters(), *decoder.parameters()]
     # Adam moves every weight at the same pace, so a unit's input moves in proportion to the number of its weights.
     first_rate = settings.learning_rate or min(0.01, 1 / max(columns, width))

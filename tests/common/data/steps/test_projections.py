@@ -46,6 +46,14 @@ def test_autoencoder_keeps_nearly_as_much_held_out_variance_as_pca(breast, unit)
     assert autoencoder.n_components_ == 8
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_autoencoder_finds_the_main_axis_though_the_next_are_nearly_as_long(seed):
+    random = np.random.default_rng(seed)
+    table = random.normal(size=(5000, 4)) * [1, 1, 1.15, 1]
+    code = Autoencoder(random_state=seed).fit_transform(table)
+    assert abs(np.corrcoef(code[:, 0], table[:, 2])[0, 1]) > 0.97
+
+
 def test_autoencoder_finds_the_factors_of_a_wide_table():
     random = np.random.default_rng(0)
     factors = random.normal(size=(160, 4))
