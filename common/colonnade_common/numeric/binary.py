@@ -5,6 +5,7 @@ import numpy as np
 from colonnade_common.arrays import Array
 from colonnade_common.numeric.borrows import borrows
 from colonnade_common.numeric.comparisons import under_mask
+from colonnade_common.numeric.products import modulo_two
 from colonnade_common.numeric.wide_gates import Test
 from colonnade_common.shares import kernels
 from colonnade_common.shares.engine import BITS, Form, sums, xors
@@ -64,7 +65,7 @@ async def xor_of_marked(marks: Bits, table: Bits, ring: Ring) -> Shared:
 
 
 async def xor_products(x: Bits, y: Bits) -> Bits:
-    """Return a stack of matrix products modulo 2, by Beaver's method."""
+    """Return a stack of matrix products modulo 2."""
     engine, shape = x.engine, (*x.shape[:2], y.shape[2])
 
     def times(left: Array, right: Array) -> Array:
@@ -72,23 +73,12 @@ async def xor_products(x: Bits, y: Bits) -> Bits:
         product: Array = (left.astype(np.float32) @ right.astype(np.float32)).astype(np.int32).astype(BYTE) & 1
         return product
 
-    if engine.plain:
-        return Bits(engine, times(x.share, y.share))
-    r, s = engine.random(x.shape, BITS), engine.random(y.shape, BITS)
-    first, second = await engine.together(engine.exchange(x.share ^ r, BITS), engine.exchange(y.share ^ s, BITS))
-    share = await engine.deal(lambda: times(r, s), shape, BITS)
-    return Bits(engine, share if engine.deals else share ^ times(first, y.share) ^ times(r, second))
+    return Bits(engine, await modulo_two(engine, times, x.share, y.share, shape))
 
 
 async def chosen_columns(hot: Bits, table: Bits) -> Bits:
     """Return hot's rows × the table's: for each one-hot row, the column that it marks. The table has up to 64 rows."""
     engine, form, places = hot.engine, xors(WIDE), np.arange(len(table), dtype=WIDE)
     words = np.bitwise_or.reduce(table.share.astype(WIDE) << places[:, None], 0)[:, None]
-    if engine.plain:
-        return Bits(engine, digits_of(kernels.bit_matmul(hot.share, words)[:, 0], len(table)))
-    r, s = engine.random(hot.shape, BITS), engine.random(words.shape, form)
-    first, second = await engine.together(engine.exchange(hot.share ^ r, BITS), engine.exchange(words ^ s, form))
-    share = await engine.deal(lambda: kernels.bit_matmul(r, s), (len(hot), 1), form)
-    if not engine.deals:
-        share = share ^ kernels.bit_matmul(first, words) ^ kernels.bit_matmul(r, second)
+    share = await modulo_two(engine, kernels.bit_matmul, hot.share, words, (len(hot), 1), form)
     return Bits(engine, digits_of(share[:, 0], len(table)))

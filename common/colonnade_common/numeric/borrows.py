@@ -11,7 +11,7 @@ Where few bytes more would save a round, a single wide gate serves instead (`wid
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -45,7 +45,7 @@ class _Circuit:
     levels: list[Array]  # gates × 4 wires; their outputs are the next wires
     outputs: Array
 
-    @property
+    @cached_property
     def cell_bytes(self) -> int:
         gate = 2 * _STATES.size + _PRODUCTS.size
         return len(self.digits) * self.form.size + sum(map(len, self.levels)) * gate
@@ -55,9 +55,11 @@ async def borrows(engine: Engine, words: Array, tests: Sequence[Test]) -> Array:
     """Return XOR shares of tests × cells. `words` are flat and wide: c at a data party, and r at the dealer."""
     if not any(test.bits for test in tests):
         return np.zeros((len(tests), len(words)), BYTE)
-    circuit, gate = _circuit(tests := tuple(tests)), wide_gate(tests, None)
-    if (gate.cell_bytes - circuit.cell_bytes) * len(words) < (len(circuit.levels) - 1) * ROUND_BYTES > 0:
-        return await gate.answers(engine, words)
+    circuit = _circuit(tests := tuple(tests))
+    if (rounds_saved := len(circuit.levels) - 1) > 0:
+        gate = wide_gate(tests, None)
+        if (gate.cell_bytes - circuit.cell_bytes) * len(words) < rounds_saved * ROUND_BYTES:
+            return await gate.answers(engine, words)
     digits, form = circuit.digits, circuit.form
     dealt = await engine.deal(
         lambda: gate_kernels.digit_words(words, digits, form.ring), (len(digits), len(words)), form

@@ -9,7 +9,7 @@ import numpy as np
 
 from colonnade_common.arrays import Array
 from colonnade_common.shares import kernels
-from colonnade_common.shares.engine import BITS, Engine, sums
+from colonnade_common.shares.engine import BITS, Engine, Form, Shape, sums
 from colonnade_common.shares.ring import WIDE, Ring
 from colonnade_common.shares.values import Arranged, Bits, Shared, concatenate
 
@@ -131,17 +131,22 @@ async def powers(x: Factor, degree: int) -> list[Shared]:
     return results
 
 
-async def both(x: Bits, y: Bits) -> Bits:
-    """Return x AND y, with broadcasting: the same product, modulo 2."""
-    engine = x.engine
+async def modulo_two(
+    engine: Engine, times: Callable[[Array, Array], Array], x: Array, y: Array, shape: Shape, form: Form = BITS
+) -> Array:
+    """Return XOR shares of a product that is linear in each factor. `form` is that of y and of the result."""
     if engine.plain:
-        return Bits(engine, x.share & y.share)
-    r, s = engine.random(x.shape, BITS), engine.random(y.shape, BITS)
-    first, second = await engine.together(engine.exchange(x.share ^ r, BITS), engine.exchange(y.share ^ s, BITS))
-    share = await engine.deal(lambda: r & s, np.broadcast_shapes(x.shape, y.shape), BITS)
-    if not engine.deals:
-        share = share ^ (first & y.share) ^ (r & second)
-    return Bits(engine, share)
+        return times(x, y)
+    r, s = engine.random(x.shape, BITS), engine.random(y.shape, form)
+    first, second = await engine.together(engine.exchange(x ^ r, BITS), engine.exchange(y ^ s, form))
+    share = await engine.deal(lambda: times(r, s), shape, form)
+    return share if engine.deals else share ^ times(first, y) ^ times(r, second)
+
+
+async def both(x: Bits, y: Bits) -> Bits:
+    """Return x AND y, with broadcasting."""
+    shape = np.broadcast_shapes(x.shape, y.shape)
+    return Bits(x.engine, await modulo_two(x.engine, np.bitwise_and, x.share, y.share, shape))
 
 
 class Switch(Arranged):

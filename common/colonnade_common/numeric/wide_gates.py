@@ -7,7 +7,7 @@ masked bits that its term reads. It can share the tables as numbers, which saves
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +43,7 @@ class WideGate:
         """Bits go eight to a byte."""
         return 2 << self.digits if self.ring else 1 << self.digits - 2
 
-    @property
+    @cached_property
     def cell_bytes(self) -> int:
         table = self._entries * (self.ring or BYTE).itemsize
         return (len(self.lengths) * self.digits << self.size - 3) + len(self.tests) * (table + 2 * _STATES.size)
