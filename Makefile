@@ -3,6 +3,8 @@ BIN := .venv/bin
 BASE := .venv/.base
 INSTALLED := .venv/.installed
 PIP_INSTALL := $(BIN)/pip install --constraint constraints.txt
+# In their own order, the longest files are not left to the end.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 # Tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -25,10 +27,10 @@ demo: $(BASE)
 	$(BIN)/colonnade demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-slow: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
+	$(PYTEST) -m slow
 
 test-install:
 	PYTHON=$(PYTHON) scripts/test-install.sh

@@ -40,7 +40,7 @@ for party in helper client-1 client-2; do
 done
 
 # A second job finds the same helper and clients still running.
-compose run --rm --use-aliases -T -e NUMBA_DEBUG_CACHE=1 server --set job.seed=1 >"$scratch/second"
+compose run --rm --use-aliases -T -e NUMBA_DEBUG_CACHE=1 server --set job.seed=1 --set splitnn.epochs=15 >"$scratch/second"
 grep -q '^\[cache\] data loaded' "$scratch/second" || fail "the second server did not find the first one's compiled loops"
 compose cp server:/results "$scratch/results"
 

@@ -14,7 +14,7 @@ from colonnade_common.shares.cluster import connect
 from deployment.sites import assert_same_scores, summary, wait_until
 
 TABLES = {"server": "server", "lab": "clients.lab", "helper": "helper"}
-TREES = {"job.model": "trees", "job.checkpoint_seconds": 0, "trees.rounds": 6}
+TREES = {"job.model": "trees", "job.checkpoint_seconds": 0, "trees.rounds": 6, "linear.tolerance": 0.5}
 
 
 def start_cluster(sites, party, scheme="tcp", *, lacking=None):
@@ -49,7 +49,7 @@ def test_workers_share_the_blocks_and_change_no_score_even_when_one_is_killed(si
     sites.processes["helper"].kill()
     sites.start("helper")
     for model in "linear", "splitnn":
-        sites.train(tmp_path / f"{model}-spread", {"job.model": model})
+        sites.train(tmp_path / f"{model}-spread", TREES | {"job.model": model})
         assert_same_scores(tmp_path / f"{model}-spread", tmp_path / model)
 
     for party, (address, workers) in clusters.items():

@@ -7,18 +7,18 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
 from colonnade_common import errors
-from colonnade_common.config.links import SERVER
+from colonnade_common.config.links import HELPER, SERVER
 from colonnade_common.errors import ColonnadeError, PeerError
 
 _GRACE_SECONDS = 10.0  # after one party fails, for the others to notice and say what they saw
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
-_Answer = tuple[str, "subprocess.Popen[str]", ColonnadeError | None]
+_Answer = tuple["subprocess.Popen[str]", ColonnadeError | None]
 
 
 class Pool:
@@ -28,6 +28,7 @@ class Pool:
 
     def carry_out(self, orders: Mapping[str, Mapping[str, Any]], *, threads: int) -> None:
         """Give each worker its order and wait for all. Raise the failure of the party at fault."""
+        self._reassign_idle_clients(orders)
         try:
             for name, order in orders.items():
                 if name not in self.workers or self.workers[name].poll() is not None:
@@ -44,15 +45,22 @@ class Pool:
         for name in list(self.workers):
             self._end(name)
 
+    def _reassign_idle_clients(self, wanted: Collection[str]) -> None:
+        """Otherwise each new name would cost a process's start, and its memory until the trial ends."""
+        idle = [name for name in self.workers if _is_client(name) and name not in wanted]
+        new = [name for name in wanted if _is_client(name) and name not in self.workers]
+        for old, name in zip(idle, new, strict=False):
+            self.workers[name] = self.workers.pop(old)
+
     def _collect(self, busy: set[str]) -> dict[str, ColonnadeError]:
         failures: dict[str, ColonnadeError] = {}
         deadline = None
         while busy:
             try:
-                name, worker, failure = self._answers.get(timeout=deadline and max(0, deadline - time.monotonic()))
+                worker, failure = self._answers.get(timeout=deadline and max(0, deadline - time.monotonic()))
             except queue.Empty:
                 break
-            if name not in busy or worker is not self.workers.get(name):
+            if (name := next((name for name in busy if self.workers[name] is worker), None)) is None:
                 continue
             busy.remove(name)
             if failure:
@@ -77,18 +85,18 @@ class Pool:
         command = [sys.executable, "-P", "-m", "colonnade.worker", name]
         worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment)
         self.workers[name] = worker
-        threading.Thread(target=self._listen, args=(name, worker), daemon=True).start()
+        threading.Thread(target=self._listen, args=(worker,), daemon=True).start()
 
-    def _listen(self, name: str, worker: "subprocess.Popen[str]") -> None:
+    def _listen(self, worker: "subprocess.Popen[str]") -> None:
         assert worker.stdout is not None
         with worker.stdout:
             for line in worker.stdout:
                 failure = json.loads(line)
-                self._answers.put((name, worker, failure and getattr(errors, failure[0])(failure[1])))
+                self._answers.put((worker, failure and getattr(errors, failure[0])(failure[1])))
         status = worker.wait()
         ending = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
         self._answers.put(
-            (name, worker, PeerError(f"its process {ending}. Check that memory suffices, and run the job again."))
+            (worker, PeerError(f"its process {ending}. Check that memory suffices, and run the job again."))
         )
 
     def _dismiss(self, names: set[str]) -> None:
@@ -106,6 +114,10 @@ class Pool:
             with suppress(BrokenPipeError):
                 assert worker.stdin is not None
                 worker.stdin.close()
+
+
+def _is_client(name: str) -> bool:
+    return name not in (SERVER, HELPER) and not name.startswith(".")
 
 
 def _root_cause(failures: Mapping[str, ColonnadeError]) -> ColonnadeError:

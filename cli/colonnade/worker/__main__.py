@@ -39,7 +39,7 @@ async def work(name: str, launcher: TextIO, answers: TextIO) -> None:
     threading.Thread(target=listen, daemon=True).start()
     while True:
         order = await orders.get()
-        start_logging(name, level=order["log_level"], timed=False)
+        start_logging(order.get("party", name), level=order["log_level"], timed=False)
         failure = await _failure_of(order, dismissed)
         print(json.dumps(failure and [public_kind(failure), str(failure)]), file=answers, flush=True)
         gc.collect(1)

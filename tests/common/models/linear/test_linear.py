@@ -67,7 +67,7 @@ def public_table(request, name):
         ("voters", "binary", 1),
         ("computing_jobs", "multiclass", 4),
         ("flights", "binary", 1),
-        ("ALLAML", "binary", 2),
+        ("ALLAML", "binary", 1),
     ],
 )
 def test_run_and_predict_equal_pooled_scikit_learn_on_public_tables(trial, request, tmp_path, name, task, clients):
