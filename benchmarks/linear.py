@@ -38,8 +38,10 @@ def tables(data: Path, name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 def pooled_scores(guest: pl.DataFrame, host: pl.DataFrame, test: Mask, task: str) -> Floats:
     """Gaps take the mean before columns are scaled. A regression's scores are in the label's deviations."""
-    x, y = np.hstack([guest.drop("id", "y"), host.drop("id")]).astype(np.float64), guest["y"].to_numpy()
-    x = make_pipeline(SimpleImputer(), StandardScaler()).fit(x[~test]).transform(x)
+    own, theirs = (part.to_numpy().astype(np.float64) for part in (guest.drop("id", "y"), host.drop("id")))
+    cleaning, y = make_pipeline(SimpleImputer(), StandardScaler()), guest["y"].to_numpy()
+    # A client does not know the training rows, so it scales by its whole table.
+    x = np.hstack([cleaning.fit(own[~test]).transform(own), cleaning.fit_transform(theirs)])
     if task == "regression":
         return np.asarray(Ridge().fit(x[~test], y[~test]).predict(x[test])[:, None] / y.std())
     solver = "lbfgs" if x.shape[1] > len(x) else "newton-cholesky"

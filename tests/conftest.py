@@ -1,6 +1,7 @@
 import logging
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -18,8 +19,9 @@ def pytest_configure(config):
     """
     if sys.platform == "linux" and (worker := getattr(config, "workerinput", None)):
         cores, number = sorted(os.sched_getaffinity(0)), int(worker["workerid"].removeprefix("gw"))
-        os.sched_setaffinity(0, cores[number % worker["workercount"] :: worker["workercount"]] or cores)
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        with suppress(OSError):  # a sandbox may allow neither
+            os.sched_setaffinity(0, cores[number % worker["workercount"] :: worker["workercount"]] or cores)
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 @pytest.fixture(autouse=True)
