@@ -1,4 +1,4 @@
-"""Where the rounds of a sealed job go, on default_credit. A round that operations share is divided among them."""
+"""Where the rounds of a sealed job go. A round that operations share is divided among them."""
 
 import argparse
 import json
@@ -10,13 +10,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from benchmarks import digits, selection
 from benchmarks.federations import pair_federation, print_heading, print_row, read_pair, summary_of
+from benchmarks.papers import sffs
 from colonnade.trial import Trial
 
 _FILE = "COLONNADE_ROUNDS"
 # An exchange counts for the first of these functions that is on its stack.
 OPERATIONS = {
     "judge_all": "Metrics",
+    "fit_all": "Selection's Cholesky factor",
+    "tested_columns": "Selection's F tests",
+    "eliminate": "Choosing and dropping columns",
+    "_select": "The rest of selection",
+    "conjugate_residuals": "Conjugate residuals",
     "scarcities_of": "Tests for rare columns",
     "_inverse_of": "Inverting the Hessian",
     "hessian": "Forming the Hessian",
@@ -32,7 +39,7 @@ OPERATIONS = {
     "backward": "The backward pass",
     "_step": "The update",
 }
-JOBS: dict[str, dict[str, Any]] = {
+ON_CREDIT: dict[str, dict[str, Any]] = {
     "A linear fit": {"job.model": "linear"},
     "Ten trees": {"job.model": "trees", "trees.rounds": 10},
     "The default network": {},
@@ -62,9 +69,19 @@ def watch() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="a folder with pairs/default_credit_hetero_*.csv.gz")
-    config = pair_federation(*read_pair(parser.parse_args().data, "default_credit"))
+    parser.add_argument("--data", type=Path, required=True, help="a folder with pairs/ and wide/")
+    data = parser.parse_args().data
+    credit = pair_federation(*read_pair(data, "default_credit"))
     with tempfile.TemporaryDirectory() as folder:
+        jobs = {
+            **{name: (credit, settings) for name, settings in ON_CREDIT.items()},
+            "A linear fit on arcene": (
+                sffs.federation(data / "wide/arcene.mat", Path(folder), 0),
+                {"job.model": "linear"},
+            ),
+            "Selection among 500 columns, and a linear fit": (selection.federation(10_000, 500), {}),
+            "The digits job": (digits.federation(), {}),
+        }
         hook = (
             "import sys\nif sys.orig_argv[-1] == 'server':\n    import benchmarks.rounds\n    benchmarks.rounds.watch()"
         )
@@ -72,7 +89,7 @@ def main() -> None:
         paths = folder, str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])
         os.environ.update({"PYTHONPATH": os.pathsep.join(paths), _FILE: f"{folder}/counts.json"})
         print_heading("Job", "Rounds", "By operation")
-        for name, settings in JOBS.items():
+        for name, (config, settings) in jobs.items():
             with Trial() as trial:
                 rounds = summary_of(trial, config, settings)["wire"]["rounds"]
             counts = Counter(json.loads(Path(os.environ[_FILE]).read_text())).most_common()
