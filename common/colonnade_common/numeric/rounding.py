@@ -18,7 +18,8 @@ _BLOCK_CELLS = 1 << 12  # each is compared with every octave
 async def step_places(x: Shared, grid: Steps) -> Shared:
     x, room = await rounded(x, max(x.bits, 0), WIDE), ROOM - 2 - grid.per_unit.bit_length()
     if x.width > room:
-        x = await shortened(await clamp(x, math.floor(grid.low), math.ceil(grid.high)), room)
+        low, high = math.floor(grid.low), math.ceil(grid.high)
+        x = await clamp(x, low, high, bits=min(x.bits, room - max(-low, high).bit_length()))
     return await clamp(x * grid.per_unit, *grid.span, bits=0)
 
 

@@ -13,7 +13,7 @@ from colonnade_common.shares.disclosure import Opening
 from colonnade_common.shares.ring import ROOM, ceil_log2
 from colonnade_common.shares.values import Shared, concatenate
 
-_PRECISE_BITS, _FACTOR_BITS, _QUICK_BITS = 40, 20, 30
+_PRECISE_BITS, _FACTOR_BITS, _QUICK_BITS = 40, 20, 26
 _RECIPROCAL_ERROR, _QUICK_ERROR = 1e-5, 2e-3
 _QUICK_SPECTRUM = 1024  # as much as seven steps cover
 _STAGE = 2.0**23
@@ -55,41 +55,44 @@ async def inverse(matrix: Shared, *, least: float, most: float, error: float, wh
     return (found + await matrix_product(off, found, bits=bits)).within(1.01 / least, because=why)
 
 
-async def quick_inverse(matrix: Shared, *, most: float, what: Opening) -> Shared | None:
-    """Invert a matrix roughly, unless a decision that is published as `what` finds an eigenvalue far below `most`.
+async def quick_inverse(matrix: Shared, *, most: float) -> tuple[Shared, Shared]:
+    """Return a rough inverse, and a number that is negative if an eigenvalue lies too far below `most` for it.
 
     The trace decides, and of a matrix with over about 200 rows it would miss one.
     """
     a, b, centre = await _iterate(matrix, most / _QUICK_SPECTRUM, most, _QUICK_ERROR, _QUICK_BITS, _QUICK_BITS)
-
-    async def is_whole() -> bool:
-        trace = (await shortened(a[np.diag_indices(len(a))], _QUICK_BITS)).sum()
-        return not (await a.engine.publish(await negative(trace - (1 - _QUICK_ERROR) * centre * len(a)), what=what))[0]
-
-    found, is_found = await a.engine.together(shortened(b, _QUICK_BITS), is_whole())
-    return found.times(1 / centre, _FACTOR_BITS) if is_found else None
+    return b, a[np.diag_indices(len(a))].sum() - (1 - _QUICK_ERROR) * centre * len(a)
 
 
 async def _goldschmidt(matrix: Shared, *, least: float, most: float, error: float) -> Shared:
-    _, b, centre = await _iterate(matrix, least, most, error, _FACTOR_BITS, _PRECISE_BITS)
-    return (await shortened(b, _PRECISE_BITS)).times(1 / centre, _FACTOR_BITS)
+    return (await _iterate(matrix, least, most, error, _FACTOR_BITS, _PRECISE_BITS))[1]
+
+
+def _narrowings(low: float, high: float, error: float) -> tuple[list[tuple[float, int]], float]:
+    """Return each step's shift and its power of two, and the value to which they take all of this interval."""
+    steps = []
+    while high - low > error * (high + low):
+        shift = max(low + high, _REFLECTION * high)
+        steps.append((shift, scale := -ceil_log2(shift * shift / 4)))
+        low, high = (2.0**scale * edge for edge in (min(low * (shift - low), high * (shift - high)), shift * shift / 4))
+    return steps, (low + high) / 2
 
 
 async def _iterate(
     matrix: Shared, least: float, most: float, error: float, factor_bits: int, bits: int
 ) -> tuple[Shared, Shared, float]:
-    """Return A, B and the multiple that both have become, for a matrix whose eigenvalues are at most `most`.
+    """Return A, B and c, for a matrix whose eigenvalues are at most `most`.
 
-    Multiply both A and B = I by M = a − A again and again, which drives A to a multiple of I, and so B to one of the
-    inverse. That holds for any M, so M can be coarse. Each step narrows the spectrum by a factor of about 3.6, and
-    the interval that holds it is known in advance. Eigenvalues from `least` up are inverted within a relative `error`.
-    Those below are multiplied by less than they should be.
+    Multiply both A and B = I / c by M = a − A again and again, which drives A to cI, and so B to the inverse. That
+    holds for any M, so M can be coarse. Each step narrows the spectrum by a factor of about 3.6, and the interval that
+    holds it is known in advance. Eigenvalues from `least` up are inverted within a relative `error`. Those below are
+    multiplied by less than they should be.
     """
     engine, size, scale = matrix.engine, len(matrix), -ceil_log2(most)
-    low, high = least * 2.0**scale, most * 2.0**scale
-    a, b = matrix.scaled(scale).within(1.001, because=_SPECTRAL), engine.constant(np.eye(size)).scaled(scale)
-    while high - low > error * (high + low):
-        shift = max(low + high, _REFLECTION * high)
+    steps, centre = _narrowings(least * 2.0**scale, most * 2.0**scale, error)
+    a = matrix.scaled(scale).within(1.001, because=_SPECTRAL)
+    b = engine.constant(np.eye(size) / centre, _FACTOR_BITS).scaled(scale)
+    for shift, scale in steps:
         coarse = half_step(a, factor_bits) * (factor_bits < bits)
         (floors, _), b = await engine.together(
             floors_of(a, sorted({factor_bits, bits}), a.ring, nudge=coarse + half_step(a, bits)),
@@ -98,11 +101,9 @@ async def _iterate(
         factor, a = -floors[0], floors[-1] - coarse
         # The two halves have different fractional bits, so they are multiplied as bare words.
         words = await matmul(factor + shift * np.eye(size), concatenate([a.words, b.words], 1))
-        scale = -ceil_log2(shift * shift / 4)
-        low, high = (2.0**scale * edge for edge in (min(low * (shift - low), high * (shift - high)), shift * shift / 4))
         a = words[:, :size].scaled(scale - a.bits).within(1.001, because=_SPECTRAL)
         b = words[:, size:].scaled(scale - b.bits).within(1.001 * b.bound * shift * 2.0**scale, because=_SPECTRAL)
-    return a, b, (low + high) / 2
+    return a, b, centre
 
 
 async def conjugate_residuals(

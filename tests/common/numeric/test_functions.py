@@ -5,9 +5,9 @@ import pytest
 from scipy import special
 
 from colonnade_common.numeric import functions
-from colonnade_common.numeric.comparisons import rounded
+from colonnade_common.numeric.comparisons import negative, rounded
 from colonnade_common.numeric.polynomials import COARSE, FINE
-from colonnade_common.numeric.products import matmul, multiply
+from colonnade_common.numeric.products import matmul, multiply, where
 from colonnade_common.numeric.solving import conjugate_residuals, inverse, quick_inverse
 from colonnade_common.shares.values import concatenate, stack
 from common.shares.harness import ANYTHING, computed, plain, real, whole
@@ -133,7 +133,8 @@ def test_the_quick_inverse_is_right_or_says_that_the_spectrum_is_too_wide(partie
     matrix = spectrum(np.r_[least, np.geomspace(3 / 1000, 3, 19)])
 
     async def program(engine):
-        return await quick_inverse(real(engine, matrix, 40), most=3, what=ANYTHING) or engine.zeros(matrix.shape)
+        found, margin = await quick_inverse(real(engine, matrix, 40), most=3)
+        return await where(~await negative(margin), found)
 
     found = np.linalg.eigvals(numbers(program, parties, 20) @ matrix)
     assert found == pytest.approx(np.full(20, float(least == 3 / 1000)), abs=2.5e-3)

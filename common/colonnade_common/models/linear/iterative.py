@@ -9,6 +9,7 @@ import numpy as np
 from colonnade_common.arrays import blocks
 from colonnade_common.models.linear.limits import BLOCK_CELLS, WEIGHT_BITS
 from colonnade_common.models.linear.objective import Objective, Point
+from colonnade_common.models.linear.steps import Steps
 from colonnade_common.models.spec import STOP
 from colonnade_common.numeric.comparisons import below, clamp, negative, rounded, total
 from colonnade_common.numeric.products import Masked, both, dot, masked, multiply
@@ -53,15 +54,14 @@ class _Centring:
         return concatenate([slopes[:1], centred])
 
 
-class IterativeSteps:
+class IterativeSteps(Steps):
     def __init__(self, objective: Objective, tolerance: float) -> None:
         self._objective, self._limits, self._tolerance = objective, objective.limits, tolerance
         self._separated = False
         self._centring: _Centring | None = None
-        self.kept: dict[str, Shared] = {}
+        self.kept = {}
 
     async def step(self, point: Point) -> tuple[Shared, bool]:
-        """Return the step from `point`, and whether it is the last."""
         most = math.ceil(math.sqrt(self._limits.crowding))
         curvatures, gradient = await point.value.engine.together(
             self._curvatures(point), clamp(point.gradient, -most, most)

@@ -8,12 +8,14 @@ from colonnade_common.arrays import Floats
 from colonnade_common.config.links import SERVER
 from colonnade_common.models.curve import record_losses
 from colonnade_common.models.linear.cox import Cox
-from colonnade_common.models.linear.direct import DirectSteps
 from colonnade_common.models.linear.information import Information
 from colonnade_common.models.linear.iterative import IterativeSteps
 from colonnade_common.models.linear.limits import WEIGHT_BITS
 from colonnade_common.models.linear.objective import Objective, Point
+from colonnade_common.models.linear.penalised import PenalisedSteps
+from colonnade_common.models.linear.precise import PreciseSteps
 from colonnade_common.models.linear.settings import LinearSettings
+from colonnade_common.models.linear.steps import Steps
 from colonnade_common.models.losses import prior_of
 from colonnade_common.models.spec import STOP
 from colonnade_common.numeric.comparisons import below, clamp, negative, rounded
@@ -39,15 +41,15 @@ class Solution:
 
 async def solve(objective: Objective | Cox, settings: LinearSettings) -> Solution:
     context, tolerance = objective.context, max(settings.tolerance, _LEAST_TOLERANCE)
-    is_wide = isinstance(objective, Objective) and not objective.limits.dense
-    steps = IterativeSteps(objective, tolerance) if is_wide else DirectSteps(objective, tolerance)  # type: ignore[arg-type]
+    steps = _steps_for(objective, tolerance)
     weights, flat = context.shares.get("weights") or _first_weights(objective), not context.shares
     if flat and isinstance(objective, Cox) and objective.steps_roughly:
         weights, flat = await _head_start(replace(objective, is_coarse=True), weights, tolerance), False
     point = await objective.at(weights, flat=flat)
+    await steps.look_ahead(point)
     for iteration in range(context.plan.step + 1, settings.max_iterations + 1):
         step, is_last = await steps.step(point)
-        lower = None if is_last else await _descend(objective, point, step)
+        lower = None if is_last else await _descend(objective, steps, point, step)
         point = lower or point
         await record_losses(context, point.train_loss, point.validation_loss)
         if is_last:
@@ -62,10 +64,16 @@ async def solve(objective: Objective | Cox, settings: LinearSettings) -> Solutio
     return Solution(point.weights, settings.max_iterations, point)
 
 
+def _steps_for(objective: Objective | Cox, tolerance: float) -> Steps:
+    if isinstance(objective, Cox) or objective.limits.precise:
+        return PreciseSteps(objective, tolerance)
+    return (PenalisedSteps if objective.limits.dense else IterativeSteps)(objective, tolerance)
+
+
 async def _head_start(objective: Cox, weights: Shared, tolerance: float) -> Shared:
     """Come near the optimum by a few steps on a cheaper loss."""
     point: Point = await objective.at(weights, flat=True)
-    steps = DirectSteps(objective, tolerance)
+    steps = PreciseSteps(objective, tolerance)
     for _ in range(_HEAD_STEPS):
         step, _ = await steps.step(point)
         if (await step.engine.publish(await negative(steps.kept["decrement"] - _NEAR), what=STOP))[0]:
@@ -76,16 +84,21 @@ async def _head_start(objective: Cox, weights: Shared, tolerance: float) -> Shar
             if (await step.engine.publish(is_short, what=STOP))[0]:
                 return await _bounded(objective, point.weights - step, WEIGHT_BITS)
             break
-        if (lower := await _descend(objective, point, step)) is None:
+        if (lower := await _descend(objective, steps, point, step)) is None:
             break
         point = lower
     return point.weights
 
 
-async def _descend(objective: Objective | Cox, point: Point, step: Shared) -> Point | None:
+async def _descend(objective: Objective | Cox, steps: Steps, point: Point, step: Shared) -> Point | None:
+    engine = step.engine
+
+    async def is_lower(trial: Point) -> bool:
+        return bool((await engine.publish(await negative(await objective.rise(point, trial) - _SLACK), what=STOP))[0])
+
     for _ in range(_HALVINGS):
         trial = await objective.at(await _bounded(objective, point.weights - step, WEIGHT_BITS))
-        if (await step.engine.publish(await negative(await objective.rise(point, trial) - _SLACK), what=STOP))[0]:
+        if (await engine.together(is_lower(trial), steps.look_ahead(trial)))[0]:
             return trial
         step = await rounded(step.scaled(-1), WEIGHT_BITS)
     return None

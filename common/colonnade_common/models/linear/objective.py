@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from colonnade_common.arrays import Indices, blocks
+from colonnade_common.arrays import blocks
 from colonnade_common.models.context import Fitting
 from colonnade_common.models.linear.crossing import Inputs
 from colonnade_common.models.linear.limits import BLOCK_CELLS, ROW_ROOM, Limits
@@ -130,19 +130,22 @@ class Objective:
         return Outcome(*(concatenate([getattr(part, field.name) for part in outcomes]) for field in fields(Outcome)))
 
     async def hessian(self, point: Point, *, expected: bool = False) -> Hessian:
-        """The `expected` one gives the variances.
+        """The `expected` one gives the variances."""
+        return await self.hessian_of(await self.curvatures(point, expected=expected))
 
-        It takes a weighted Gram matrix for each output, or under a softmax for each pair of classes. Those of a class's
-        pairs add up to its own block, so no rounding can take the whole below 0.
-        """
-        limits, (width, outputs), own = self.limits, point.weights.shape, np.eye(point.weights.shape[1])
+    async def curvatures(self, point: Point, *, expected: bool = False) -> Shared:
+        """Return each training row's, for each output, or under a softmax for each pair of classes."""
+        is_softmax = self.context.plan.task.exclusive
+        found = await (self._between_classes(point) if is_softmax else self._by_output(point, expected=expected))
+        return await self.row_weights.weigh(found, self._train)
+
+    async def hessian_of(self, curvatures: Shared) -> Hessian:
+        """A class's pairs add up to its own block, so no rounding can take the whole below 0."""
+        limits, width, outputs = self.limits, self.context.layout.width, self.context.plan.outputs
+        directions = np.eye(outputs)
         if self.context.plan.task.exclusive:
-            first, second = np.triu_indices(outputs, 1)
-            curvatures, directions = await self._between_classes(point, first, second), own[first] - own[second]
-        else:
-            curvatures, directions = await self._curvatures(point, expected=expected), own
+            directions = np.subtract(*directions[np.array(np.triu_indices(outputs, 1))])
         assert self.squarable is not None
-        curvatures = await self.row_weights.weigh(curvatures, self._train)
         sums = await self.squarable.grams(curvatures.T, bits=limits.hessian_bits - limits.rows_power)
         grams = sums.scaled(-limits.rows_power)
         rows = [
@@ -158,7 +161,7 @@ class Objective:
         """Whether true labels can drive probabilities all the way to 0 and 1."""
         return self.limits.precise and self.context.plan.task.has_classes and self.context.plan.label_epsilon is None
 
-    async def _curvatures(self, point: Point, *, expected: bool) -> Shared:
+    async def _by_output(self, point: Point, *, expected: bool) -> Shared:
         task = self.context.plan.task
         bits = self.limits.curvature_width + (1 if task.has_classes else -1 if task.quadratic else 7)
         curvatures = await (task.curvature if expected else task.observed_curvature)(point.predicted, bits)
@@ -166,8 +169,8 @@ class Objective:
             curvatures += (await square(await rounded(point.errors, _FLOOR_BITS))).scaled(_FLOOR_POWER)
         return await rounded(curvatures, bits)
 
-    async def _between_classes(self, point: Point, first: Indices, second: Indices) -> Shared:
-        chances = await masked(point.predicted)
+    async def _between_classes(self, point: Point) -> Shared:
+        chances, (first, second) = await masked(point.predicted), np.triu_indices(self.context.plan.outputs, 1)
         curvatures = (await multiply(chances[:, first], chances[:, second])).within(0.251, because="p + q is at most 1")
         if self._may_saturate:
             errors = await masked(await rounded(point.errors, _FLOOR_BITS))

@@ -1,7 +1,7 @@
-"""Newton's steps by inverting the Hessian. A step's *decrement* is its square, weighted by the curvature.
+"""Newton's steps with no penalty to speak of. A step's *decrement* is its square, weighted by the curvature.
 
-In a precise fit, a direction may have far less curvature than the ridge λ. Its slope is then mere rounding, but the
-inverse B would make a long step of that. So steps are damped by a power of I − λB, which is near 1 in other directions.
+A direction may have far less curvature than the ridge λ. Its slope is then mere rounding, but the Hessian's inverse B
+would make a long step of that. So steps are damped by a power of I − λB, which is near 1 in other directions.
 """
 
 import numpy as np
@@ -10,45 +10,42 @@ from colonnade_common.models.linear.cox import Cox
 from colonnade_common.models.linear.information import Information
 from colonnade_common.models.linear.limits import WEIGHT_BITS
 from colonnade_common.models.linear.objective import Hessian, Objective, Point
+from colonnade_common.models.linear.steps import Steps
 from colonnade_common.models.spec import STOP
 from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.comparisons import negative, rounded
 from colonnade_common.numeric.products import Masked, both, masked
 from colonnade_common.numeric.room import bits_left, dot_product, matrix_product, product
-from colonnade_common.numeric.solving import inverse, quick_inverse
+from colonnade_common.numeric.solving import inverse
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Bits, Shared, concatenate
 
-_DECREMENT_BITS, _PRECISE_DECREMENT_BITS, _ESTIMATE_BITS, _DAMPING_BITS = 40, 50, 34, 30
-_SPREAD = "spread"  # among what is kept, it says that a Hessian's eigenvalues were too far apart for the quick way
-_MOST_TOLERANCE = 1e-4  # of a precise fit, whose Hessian has to settle
+_DECREMENT_BITS, _ESTIMATE_BITS, _DAMPING_BITS = 50, 34, 30
+_MOST_TOLERANCE = 1e-4  # the Hessian has to settle
 _NO_LOSS = 2.0**-5  # summed over all rows, of which each then has its own class at odds of 30 to 1
 _NEGLIGIBLE = 2.0**-16  # of the loss summed over all rows: a step of 1/256 of a standard error
 
 
-class DirectSteps:
+class PreciseSteps(Steps):
     def __init__(self, objective: Objective | Cox, tolerance: float) -> None:
         self._objective, self._limits = objective, objective.limits
-        self._tolerance = min(tolerance, _MOST_TOLERANCE) if self._limits.precise else tolerance
+        self._tolerance = min(tolerance, _MOST_TOLERANCE)
         shares = objective.context.shares
-        # What a resumed fit needs. A precise one also has its first inverse, and its last Hessian and decrement.
-        self.kept: dict[str, Shared] = {} if self._limits.precise and "goals" not in shares else dict(shares)
+        # The first inverse and the last, the last Hessian and decrement, and the goals.
+        self.kept = dict(shares) if "goals" in shares else {}
         self._hessian = Hessian(shares["hessian"]) if "hessian" in shares else None
         self._earlier: Hessian | None = None
         self._was_rough = False
         self._damping: list[Masked] = []  # the second power and the eighth
 
     async def step(self, point: Point) -> tuple[Shared, bool]:
-        """Return the step from `point`, and whether it is the last."""
         constant = self._limits.plan.task.quadratic  # least squares has the same Hessian everywhere
-        # Near an optimum the Hessian hardly changes, so the last one can tell whether to stop, and spare a new one.
-        # A rough one gives no variance under a penalty, so it too can serve twice.
+        # A rough one gives no variance under a penalty, so the last one can tell whether to stop.
         spares = self._was_rough and bool(self._limits.l2) and not getattr(self._objective, "is_coarse", False)
-        stale = "inverse" in self.kept and (constant or spares or not self._limits.precise)
+        stale = "inverse" in self.kept and (constant or spares)
         if not stale:
             await self._invert(point)
-        if self._limits.precise:
-            self._damping = await self._dampings()
+        self._damping = await self._dampings()
         step = await self._solved(point.gradient, WEIGHT_BITS)
         if (await step.engine.publish(await self._is_last(point, step), what=STOP))[0]:
             return step, True
@@ -58,10 +55,7 @@ class DirectSteps:
         return step, False
 
     async def finish(self, point: Point, step: Shared) -> tuple[Shared, bool, Information | None]:
-        """Return the last step, whether the classes separate, and what the Hessian says of the weights."""
         limits, objective, task = self._limits, self._objective, self._limits.plan.task
-        if not limits.precise:
-            return step, False, None
         assert self._hessian is not None
         covariance, is_rough = self.kept["inverse"], self._was_rough and not limits.l2
         if is_rough and isinstance(objective, Cox):
@@ -78,34 +72,28 @@ class DirectSteps:
         return step, bool(separated), information
 
     async def _inverse_of(self, hessian: Hessian) -> Shared:
-        limits, error = self._limits, 1e-5 if self._limits.precise else 1e-3
+        limits = self._limits
         # Only Cox's Hessian, a difference, can be rounded to less than its ridge.
         least = limits.ridge * (0.9 if limits.plan.task.by_row else 0.5)
-        found = None
-        if not (limits.precise or _SPREAD in self.kept):
-            found = await quick_inverse(hessian.matrix, most=limits.steepest, what=STOP)
-            self.kept |= {} if found else {_SPREAD: hessian.matrix.engine.zeros((1,))}
-        found = found or await inverse(hessian.matrix, least=least, most=limits.steepest, error=error, what=STOP)
+        found = await inverse(hessian.matrix, least=least, most=limits.steepest, error=1e-5, what=STOP)
         found = found.within(1.01 / least, because="the ridge bounds the inverse")
-        bits = (20 if limits.precise else 10) + ceil_log2(limits.steepest)
-        return await rounded(found, min(bits, bits_left(found.bound), found.bits))
+        return await rounded(found, min(20 + ceil_log2(limits.steepest), bits_left(found.bound), found.bits))
 
     async def _invert(self, point: Point) -> None:
         self._was_rough = isinstance(self._objective, Cox) and self._objective.steps_roughly
         hessian = await self._objective.hessian(point)
         self.kept["inverse"] = await self._inverse_of(hessian)
-        if self._limits.precise:
-            self._earlier, self._hessian, self.kept["hessian"] = self._hessian, hessian, hessian.matrix
-            if "goals" not in self.kept:
-                self.kept |= {"first": self.kept["inverse"], "goals": await self._goals(hessian.matrix[0, 0])}
+        self._earlier, self._hessian, self.kept["hessian"] = self._hessian, hessian, hessian.matrix
+        if "goals" not in self.kept:
+            self.kept |= {"first": self.kept["inverse"], "goals": await self._goals(hessian.matrix[0, 0])}
 
     async def _goals(self, mean_curvature: Shared) -> Shared:
         """Return the decrements that are short and negligible. Rare labels and row weights scale the loss down."""
         unit = await rounded(mean_curvature.scaled(2 * self._limits.plan.task.has_classes), 24)
         goals = [self._tolerance**2, _NEGLIGIBLE / self._limits.plan.train]
         bits = 8 - ceil_log2(min(goals))
-        found = await product(unit, unit.engine.constant(goals, bits), bits=_PRECISE_DECREMENT_BITS, clamped=True)
-        return found + 2.0**-_PRECISE_DECREMENT_BITS
+        found = await product(unit, unit.engine.constant(goals, bits), bits=_DECREMENT_BITS, clamped=True)
+        return found + 2.0**-_DECREMENT_BITS
 
     async def _dampings(self) -> list[Masked]:
         shrunk, powers = await rounded(self.kept["inverse"].scaled(ceil_log2(self._limits.ridge)), _DAMPING_BITS), []
@@ -119,19 +107,13 @@ class DirectSteps:
 
     async def _solved(self, gradient: Shared, bits: int) -> Shared:
         step = await matrix_product(self.kept["inverse"], gradient.reshape(-1, 1), bits=bits, clamped=True)
-        if self._limits.precise:
-            step = await matrix_product(self._damping[0], step, bits=bits, clamped=True)
+        step = await matrix_product(self._damping[0], step, bits=bits, clamped=True)
         return step.reshape(*gradient.shape)
 
     async def _is_last(self, point: Point, step: Shared) -> Bits:
-        limits, gradient = self._limits, point.gradient
-        if limits.precise:
-            # With about as much curvature as the ridge, steps crawl and figures are withheld. That holds nothing up.
-            step = await matrix_product(self._damping[1], step.reshape(-1, 1), bits=WEIGHT_BITS, clamped=True)
-        bits = _PRECISE_DECREMENT_BITS if limits.precise else _DECREMENT_BITS
-        decrement = await dot_product(gradient.reshape(1, -1), step.reshape(1, -1), bits=bits, clamped=True)
-        if not limits.precise:
-            return await negative(decrement - self._tolerance**2)
+        # With about as much curvature as the ridge, steps crawl and figures are withheld. That holds nothing up.
+        step = await matrix_product(self._damping[1], step.reshape(-1, 1), bits=WEIGHT_BITS, clamped=True)
+        decrement = await dot_product(point.gradient.reshape(1, -1), step.T, bits=_DECREMENT_BITS, clamped=True)
         # Near an optimum, a negligible step is followed by a short one. Two in a row lead to no optimum.
         pair = decrement + self.kept.get("decrement", 1)
         self.kept["decrement"] = decrement
