@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from statsmodels.duration.hazard_regression import PHReg
 
 from colonnade_common.data.contrast import Contrast
@@ -267,6 +267,17 @@ def test_a_penalised_fit_on_a_sick_cohort_is_scikit_learns(task, widths, table):
     expected = LogisticRegression(tol=1e-10, solver="newton-cholesky").fit(z[:300], y[:300]).predict_proba(z[300:])
     assert fit.summaries["server"]["converged"]
     assert softmax(np.c_[np.zeros((100, int(task == "binary"))), margins], axis=1) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_levels_that_are_common_only_in_the_cohort_do_not_stall_a_fit(seed):
+    random, others = np.random.default_rng(seed), np.zeros((60_000, 10))
+    x = np.c_[random.normal(size=(300, 2)), random.random((300, 8)) < 0.3]
+    y = x @ random.normal(size=10) / 2 + random.normal(size=300)
+    fit, _, margins = problem("linear", "regression", x, y, (2, 8), train=250, others=others).plain()
+    z = x / np.r_[x[:250, :2].std(axis=0), np.vstack([x, others])[:, 2:].std(axis=0)]
+    assert fit.summaries["server"]["converged"] and fit.summaries["server"]["iterations"] <= 4
+    assert margins[:, 0] == pytest.approx(Ridge().fit(z[:250], y[:250]).predict(z[250:]), abs=5e-4)
 
 
 @pytest.mark.slow
