@@ -27,7 +27,7 @@ OPERATIONS = {
     "scarcities_of": "Tests for rare columns",
     **dict.fromkeys(["inverse", "quick_inverse", "is_spread"], "Inverting the Hessian"),
     **dict.fromkeys(["curvatures", "hessian_of"], "Forming the Hessian"),
-    **dict.fromkeys(["_is_last", "_end_from", "is_short", "_is_rounding"], "Testing whether to stop"),
+    **dict.fromkeys(["_is_last", "_end_from", "is_short", "is_rounding"], "Testing whether to stop"),
     **dict.fromkeys(["_solved", "_step_by"], "Newton's step"),
     "judge": "The loss and its slope",
     **dict.fromkeys(["_descend", "is_lower"], "The gradient, and testing the step"),

@@ -18,14 +18,12 @@ from colonnade_common.models.linear.settings import LinearSettings
 from colonnade_common.models.linear.steps import Steps
 from colonnade_common.models.losses import prior_of
 from colonnade_common.models.spec import STOP
-from colonnade_common.numeric.borrows import all_of
 from colonnade_common.numeric.comparisons import below, clamp, negative, rounded
 from colonnade_common.numeric.products import number
 from colonnade_common.numeric.room import matrix_product
 from colonnade_common.shares.values import Shared
 
 _LEAST_TOLERANCE = 2.0**-18  # the rounding of the gradient alone gives steps nearly this long
-_ROUNDING = 2.0 ** (3 - WEIGHT_BITS)  # how far weights wander at an optimum
 _SLACK = 2.0**-15  # the error of the loss
 _HALVINGS = 24
 _HEAD_STEPS, _NEAR = 5, 2.0**-10  # a decrement, after whose step a row's log hazard is right to about three digits
@@ -53,7 +51,7 @@ async def solve(objective: Objective | Cox, settings: LinearSettings) -> Solutio
         step, is_last = await steps.step(point)
         if not is_last:
             lower, is_last = await step.engine.together(
-                _descend(objective, steps, point, step), _is_rounding(objective, step)
+                _descend(objective, steps, point, step), steps.is_rounding(step)
             )
             point = point if is_last else lower or point
         await record_losses(context, point.train_loss, point.validation_loss)
@@ -73,14 +71,6 @@ def _steps_for(objective: Objective | Cox, tolerance: float) -> Steps:
     if isinstance(objective, Cox) or objective.limits.precise:
         return PreciseSteps(objective, tolerance)
     return (PenalisedSteps if objective.limits.dense else IterativeSteps)(objective, tolerance)
-
-
-async def _is_rounding(objective: Objective | Cox, step: Shared) -> bool:
-    """Where a cohort lies far from its table's mean, a weight's last bit moves margins by more than the tolerance."""
-    if not objective.limits.dense:
-        return False  # an inexact step can be as short far from the optimum
-    under = await below(step.reshape(-1), [-_ROUNDING, _ROUNDING])
-    return bool((await step.engine.publish(await all_of(under[0] ^ under[1]), what=STOP))[0])
 
 
 async def _head_start(objective: Cox, weights: Shared, tolerance: float) -> Shared:

@@ -6,13 +6,15 @@ from colonnade_common.models.linear.limits import WEIGHT_BITS
 from colonnade_common.models.linear.objective import Objective, Point
 from colonnade_common.models.linear.steps import Steps
 from colonnade_common.models.spec import STOP
-from colonnade_common.numeric.comparisons import clamp, negative, rounded
+from colonnade_common.numeric.borrows import all_of
+from colonnade_common.numeric.comparisons import below, clamp, negative, rounded
 from colonnade_common.numeric.room import bits_left, dot_product, matrix_product
 from colonnade_common.numeric.solving import inverse, quick_inverse
 from colonnade_common.shares.ring import ceil_log2
 from colonnade_common.shares.values import Bits, Shared
 
 _SPREAD = "spread"  # among what is kept, it says that a Hessian's eigenvalues were too far apart for the quick way
+_ROUNDING = 2.0 ** (3 - WEIGHT_BITS)  # how far weights wander at an optimum
 _SPECTRAL = "the bound of an inverse is that of its eigenvalues"
 
 
@@ -48,6 +50,11 @@ class PenalisedSteps(Steps):
         least = 0.9 * limits.ridge
         found = await inverse(hessian, least=least, most=limits.steepest, error=1e-3, what=STOP)
         return await self._step_by(found.within(1.01 / least, because="the ridge bounds the inverse"), point), False
+
+    async def is_rounding(self, step: Shared) -> bool:
+        """In a cohort far from its table's mean, a weight's last bit moves the margins by more than the tolerance."""
+        under = await below(step.reshape(-1), [-_ROUNDING, _ROUNDING])
+        return bool((await step.engine.publish(await all_of(under[0] ^ under[1]), what=STOP))[0])
 
     async def _new_curvatures(self, point: Point) -> Shared | None:
         """Least squares has the same Hessian everywhere."""

@@ -17,6 +17,10 @@ class Steps(ABC):
     async def step(self, point: Point) -> tuple[Shared, bool]:
         """Return the step from `point`, and whether it is the last."""
 
+    async def is_rounding(self, step: Shared) -> bool:
+        """Tell, while a step is tested, whether it is too short to take, and so the last after all."""
+        return False
+
     async def finish(self, point: Point, step: Shared) -> tuple[Shared, bool, Information | None]:
         """Return the last step, whether the classes separate, and what the Hessian says of the weights."""
         return step, False, None
