@@ -56,9 +56,7 @@ def best_step(context: Fitting) -> Shared:
 async def has_stalled(context: Fitting, step: int) -> bool:
     if (patience := context.plan.patience) is None or step <= patience:
         return False
-    return bool(
-        (await context.engine.publish(await negative(best_step(context) - (step - patience + 1)), what=STOP))[0]
-    )
+    return await context.engine.decide(await negative(best_step(context) - (step - patience + 1)), what=STOP)
 
 
 def curve_shown(plan: FitPlan, steps: int) -> Shown:

@@ -93,7 +93,7 @@ class Subset:
             return True
         people = (await self.firsts(concatenate([self.rows, (1 - self.rows).within(1, because=_A_BIT)], 1))).sum(0)
         enough = ~await negative(people - concatenate([self.min_rows, self.rare_rows]))
-        return bool((await self.rows.engine.publish(await all_of(enough[None]), what=STOP))[0])
+        return await self.rows.engine.decide(await all_of(enough[None]), what=STOP)
 
     async def is_few(self, counts: Shared) -> Bits:
         """Return whether each count of people is under `rare_rows`, but not 0."""

@@ -45,7 +45,7 @@ async def inverse(matrix: Shared, *, least: float, most: float, error: float, wh
     first = await _goldschmidt(matrix, least=most / _STAGE, most=most, error=error)
     rest = await matrix_product(first, matrix, bits=_PRECISE_BITS + 8, within=1.1, because=_SPECTRAL)
     missing = len(matrix) - (await rounded(rest[np.diag_indices(len(matrix))], _FACTOR_BITS)).sum()
-    if what and (await engine.publish(await negative(missing - max(2.0**-8, error * len(matrix))), what=what))[0]:
+    if what and await engine.decide(await negative(missing - max(2.0**-8, error * len(matrix))), what=what):
         return first
     second = await _goldschmidt(rest, least=least * _STAGE / most, most=1.1, error=1e-3)
     bits = bits_left(1.01 / least)
@@ -149,7 +149,7 @@ async def conjugate_residuals(
         )
         residual = await masked(shorter)
         left = (await dot(residual, residual, 0)).within(10, because=_SHORT)
-        if (await engine.publish(~await negative(goal - left), what=what))[0]:
+        if await engine.decide(~await negative(goal - left), what=what):
             break
     return await product(await multiply(solution, second), first, bits=_PRECISE_BITS, clamped=True)
 

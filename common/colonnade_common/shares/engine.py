@@ -208,6 +208,10 @@ class Engine(ABC):
         published: list[int] = (await self._tell_dealer(numbers, count=counts.share.size, most=most)).tolist()
         return published
 
+    async def decide(self, bit: Bits, *, what: Opening) -> bool:
+        """Publish one bit, on which the program branches."""
+        return bool((await self.publish(bit, what=what))[0])
+
     def _seen(self, what: Opening, values: Floats | None) -> Floats | None:
         if values is not None and self.disclosures.witness:
             self.disclosures.witness(what, values)

@@ -94,7 +94,7 @@ class Cases:
         counted = await multiply(chosen, counted) if chosen else counted
         missing: dict[tuple[str, str], Floats | None] = {}
         cases = cls(context, subset, chosen, counted, await subset.firsts(counted), missing)
-        if chosen and not (await engine.publish(await cases._are_enough(chosen), what=STOP))[0]:
+        if chosen and not await engine.decide(await cases._are_enough(chosen), what=STOP):
             return TOO_FEW_CASES
         if not (Limits.of(plan).has_effects and any(map(plan.readers, plan.parties))):
             return cases
@@ -105,7 +105,7 @@ class Cases:
             return cases
         counts = concatenate([own.sum(0) for own in lacking.values()])
         within = await all_of((~await negative(cases.eligible - counts * _ONE_IN))[None])
-        return cases if (await engine.publish(within, what=STOP))[0] else cases._lacking()
+        return cases if await engine.decide(within, what=STOP) else cases._lacking()
 
     @property
     def eligible(self) -> Shared:

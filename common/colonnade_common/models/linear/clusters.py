@@ -56,11 +56,9 @@ class Clusters:
         if groups and plan.grouped:
             squares = await dot(counted, await groups.totals(counted), 0)
             # A little under, so that so many groups of unequal sizes are enough.
-            if (
-                await engine.publish(
-                    await negative(await square(counted.sum()) - squares * (_FEWEST_GROUPS - 1)), what=STOP
-                )
-            )[0]:
+            if await engine.decide(
+                await negative(await square(counted.sum()) - squares * (_FEWEST_GROUPS - 1)), what=STOP
+            ):
                 return None
         logs = await log(concatenate([firsts.sum(), firsts.sum() - 1]), least=1, bits=LOG_BITS)
         if isinstance(objective, Cox):

@@ -167,7 +167,7 @@ class Cox:
             one, yes = await Wide.exp(margins[:1], NEAR, rows=len(margins)), engine.constant_bits(np.ones(1))
             return one.repeated(len(margins)), (yes, yes)
         under = await number(await below(margins, [NEAR.lowest, NEAR.highest]))
-        if not (await engine.publish(await negative((under[0] + (1 - under[1])).sum() - 1), what=STOP))[0]:
+        if not await engine.decide(await negative((under[0] + (1 - under[1])).sum() - 1), what=STOP):
             return await engine.together(Wide.exp(margins, FAR, only=only), self._range_of(margins))
         near = margins.within(NEAR.highest + 1e-6, because="that has been tested")
         yes = engine.constant_bits(np.ones(1))
@@ -229,7 +229,7 @@ class Cox:
         gap = await matrix_product(inverse, await self._gram(point.predicted) - rough.first, bits=BITS, clamped=True)
         gap = await clamp(gap, -1, 1)
         squares = await dot_product(gap.reshape(1, -1), gap.T.reshape(1, -1), bits=BITS)
-        return bool((await self.context.engine.publish(await negative(squares - _MOST_GAP**2), what=STOP))[0])
+        return await self.context.engine.decide(await negative(squares - _MOST_GAP**2), what=STOP)
 
     async def _gram(self, counts: Shared) -> Shared:
         limits, bits, power = self.limits, self.limits.hessian_bits, self.limits.rows_power
@@ -283,7 +283,7 @@ class Cox:
 
     async def is_in_range(self, point: Point) -> bool:
         assert isinstance(point, CoxPoint)
-        return bool((await self.context.engine.publish(point.in_range, what=STOP))[0])
+        return await self.context.engine.decide(point.in_range, what=STOP)
 
     async def model_weights(self, weights: Shared) -> Shared:
         """The intercept makes the margin of the training rows' means 0."""

@@ -285,7 +285,7 @@ async def _log_of_common_weight(context: Fitting) -> Shared | None:
         assert context.server_labels.training_weights is not None
         return context.server_labels.training_weights[counted_rows(context)]
 
-    if (await engine.publish(engine.input_bits(SERVER, lambda: np.ptp(weights()) > 0, (1,)), what=STOP))[0]:
+    if await engine.decide(engine.input_bits(SERVER, lambda: np.ptp(weights()) > 0, (1,)), what=STOP):
         return None
     return engine.input(SERVER, lambda: math.log(min(weights().max() / bound, 1)), (1,), bits=LOG_BITS, bound=8)
 

@@ -98,7 +98,7 @@ async def _are_spread(cox: Cox, by_time: Groups) -> bool:
     if context.plan.staggered:
         events = await where(await negative(1.01 - await cox.sets.crowds(_counted(cox), people)), events)
     few = await negative(events.sum() - await by_time.totals(events) - await largest(stack(asked, 1)) + 0.01)
-    return bool((await engine.publish(await negative((await number(few)).sum() - 1), what=STOP))[0])
+    return await engine.decide(await negative((await number(few)).sum() - 1), what=STOP)
 
 
 def baseline_shown(plan: FitPlan) -> Shown:

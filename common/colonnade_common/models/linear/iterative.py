@@ -108,7 +108,7 @@ class IterativeSteps(Steps):
         under = await below(decrement, [-(2.0**-28), self._tolerance**2])
         short = under[0] ^ under[1]
         if not limits.plan.task.may_separate or limits.l2 > limits.plan.train * limits.ridge / 16:
-            return bool((await engine.publish(short, what=STOP))[0])
+            return await engine.decide(short, what=STOP)
         # With no penalty to speak of, a step that moves margins but hardly lowers the loss moves only certain rows.
         moved = await rounded(await self._mean_square_move(step), 20)
         flat = await negative(concatenate([decrement - moved.scaled(-_FLAT_BITS), 2.0**-16 - moved]))

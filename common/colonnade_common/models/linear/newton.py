@@ -79,12 +79,12 @@ async def _head_start(objective: Cox, weights: Shared, tolerance: float) -> Shar
     steps = PreciseSteps(objective, tolerance)
     for _ in range(_HEAD_STEPS):
         step, _ = await steps.step(point)
-        if (await step.engine.publish(await negative(steps.kept["decrement"] - _NEAR), what=STOP))[0]:
+        if await step.engine.decide(await negative(steps.kept["decrement"] - _NEAR), what=STOP):
             # The step is taken unchecked, unless it would move some row's margin far.
             ahead = await matrix_product(objective.inputs, step, bits=8, clamped=True)
             under = await number(await below(ahead, [-1, 1]))
             is_short = await negative((under[0] + (1 - under[1])).sum() - 1)
-            if (await step.engine.publish(is_short, what=STOP))[0]:
+            if await step.engine.decide(is_short, what=STOP):
                 return await _bounded(objective, point.weights - step, WEIGHT_BITS)
             break
         if (lower := await _descend(objective, steps, point, step)) is None:
@@ -97,7 +97,7 @@ async def _descend(objective: Objective | Cox, steps: Steps, point: Point, step:
     engine = step.engine
 
     async def is_lower(trial: Point) -> bool:
-        return bool((await engine.publish(await negative(await objective.rise(point, trial) - _SLACK), what=STOP))[0])
+        return await engine.decide(await negative(await objective.rise(point, trial) - _SLACK), what=STOP)
 
     for _ in range(_HALVINGS):
         trial = await objective.at(await _bounded(objective, point.weights - step, WEIGHT_BITS))

@@ -186,7 +186,7 @@ class Objective:
             return True
         clamped = (await number(~await below(point.predicted, [0.99 * ROW_ROOM.gradient])))[0]
         count = await summed([await self.row_weights.weigh(clamped.padded(VALUE_BITS), self._train)])
-        return not (await self.context.engine.publish(await negative(-count), what=STOP))[0]
+        return not await self.context.engine.decide(await negative(-count), what=STOP)
 
     async def model_weights(self, weights: Shared) -> Shared:
         return weights

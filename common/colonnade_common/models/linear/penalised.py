@@ -32,7 +32,7 @@ class PenalisedSteps(Steps):
 
     async def step(self, point: Point) -> tuple[Shared, bool]:
         engine, limits = point.value.engine, self._limits
-        if self._ending and (await engine.publish(self._ending[1], what=STOP))[0]:
+        if self._ending and await engine.decide(self._ending[1], what=STOP):
             return self._ending[0], True
         if self._curvatures is None:
             return await _solved(self.kept["inverse"], point.gradient), False
@@ -41,7 +41,7 @@ class PenalisedSteps(Steps):
             found, margin = await quick_inverse(hessian, most=limits.steepest)
 
             async def is_spread() -> bool:
-                return bool((await engine.publish(await negative(margin), what=STOP))[0])
+                return await engine.decide(await negative(margin), what=STOP)
 
             step, has_failed = await engine.together(self._step_by(found, point), is_spread())
             if not has_failed:
@@ -54,7 +54,7 @@ class PenalisedSteps(Steps):
     async def is_rounding(self, step: Shared) -> bool:
         """In a cohort far from its table's mean, a weight's last bit moves the margins by more than the tolerance."""
         under = await below(step.reshape(-1), [-_ROUNDING, _ROUNDING])
-        return bool((await step.engine.publish(await all_of(under[0] ^ under[1]), what=STOP))[0])
+        return await step.engine.decide(await all_of(under[0] ^ under[1]), what=STOP)
 
     async def _new_curvatures(self, point: Point) -> Shared | None:
         """Least squares has the same Hessian everywhere."""

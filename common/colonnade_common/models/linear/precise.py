@@ -47,7 +47,7 @@ class PreciseSteps(Steps):
             await self._invert(point)
         self._damping = await self._dampings()
         step = await self._solved(point.gradient, WEIGHT_BITS)
-        if (await step.engine.publish(await self._is_last(point, step), what=STOP))[0]:
+        if await step.engine.decide(await self._is_last(point, step), what=STOP):
             return step, True
         if stale and not constant:
             await self._invert(point)
@@ -68,8 +68,8 @@ class PreciseSteps(Steps):
             self._solved(point.gradient, _ESTIMATE_BITS),
             Information.of(self._earlier, self._hessian, *inverses, ridge=limits.ridge),
         )
-        separated = task.may_separate and (await step.engine.publish(await information.separated(), what=STOP))[0]
-        return step, bool(separated), information
+        separated = task.may_separate and await step.engine.decide(await information.separated(), what=STOP)
+        return step, separated, information
 
     async def _inverse_of(self, hessian: Hessian) -> Shared:
         limits = self._limits

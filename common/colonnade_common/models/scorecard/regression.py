@@ -63,7 +63,7 @@ async def regress(outer: Fitting, columns: Shared, is_held: Bits) -> tuple[Share
         signs = await negative(concatenate([weights[None] + _NEGLIGIBLE, weights[None]])) & has_sign
         is_wrong, is_kept = await engine.together(both(signs[0], ~is_held), both(~signs[1], ~is_held))
         weights, is_held = await where(is_kept, weights), is_held ^ is_wrong
-        if (await engine.publish(await all_of(~is_wrong[None]), what=STOP))[0]:
+        if await engine.decide(await all_of(~is_wrong[None]), what=STOP):
             return weights, solution.settled
         context = Fitting(engine, context.plan, {}, context.labels, {"weights": weights[:, None]})
     return weights, False

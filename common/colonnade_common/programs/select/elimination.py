@@ -130,7 +130,7 @@ async def eliminate(fitted: Fitted, tested: Tested, count: int, threshold: Calla
     engine = fitted.alive.engine
 
     async def all_stay(key: Shared, left: int) -> bool:
-        return bool((await engine.publish(~await negative(_mirrored(key) - threshold(left)), what=STOP))[0])
+        return await engine.decide(~await negative(_mirrored(key) - threshold(left)), what=STOP)
 
     for left in range(count, 0, -1):
         weakest, key = await arg_max(await where(fitted.alive, _mirrored(tested.ratios)))
